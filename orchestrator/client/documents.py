@@ -31,6 +31,15 @@ _JSON_LITERAL = re.compile(
     r"(?i:true|false)|-?(0|[1-9][0-9]{0,30})(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?"
 )
 _MERGE_KEY = "<<"
+_PROSE_KEYS = (
+    "description",
+    "instructions",
+    "role",
+    "goal",
+    "backstory",
+    "expected_output",
+    "prompt",
+)
 
 
 @dataclass(frozen=True)
@@ -225,11 +234,7 @@ class _Builder:
             )
 
         if isinstance(event, yaml.ScalarEvent):
-            node = Node(
-                _unquoted(event.value) if event.implicit[0] else event.value,
-                line,
-                characters=len(event.value),
-            )
+            node = Node(_scalar(event, path), line, characters=len(event.value))
         elif isinstance(event, yaml.SequenceStartEvent):
             items = [self._node(*item, (*path, n)) for n, item in enumerate(self._until_end())]
             node = _collection(items, items, line)
@@ -266,6 +271,19 @@ class _Builder:
             if isinstance(event, yaml.CollectionEndEvent):
                 return
             yield event, line
+
+
+def _scalar(event: yaml.ScalarEvent, path: FieldPath) -> str | None:
+    text: str = event.value
+    if event.implicit[0]:
+        return _unquoted(text)
+    is_prose = bool(path) and path[-1] in _PROSE_KEYS
+    if event.style not in (">", "|") or is_prose or "\n" in text.strip():
+        return text
+    # YAML ends a block with a newline, which nobody means as part of a name or a path.
+    line = Unquoted(text.strip())
+    line.typed = text
+    return line
 
 
 def _unquoted(text: str) -> Unquoted | None:

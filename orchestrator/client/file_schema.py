@@ -87,15 +87,24 @@ def _by_name(item: Schema) -> Schema:
 
 def _or_null(form: Schema) -> Schema:
     """An empty value means the default."""
-    if "enum" in form:
-        return form | {"enum": [*form["enum"], None]}
     if isinstance(form.get("type"), list):
         return form | {"type": [*form["type"], "null"]}
     return {"if": _NULL, "else": form}
 
 
+def _in_any_case(*words: str) -> str:
+    """A pattern, since those of JSON Schema take no flags."""
+    spelt = ("".join(f"[{c}{c.upper()}]" if c.isalpha() else c for c in word) for word in words)
+    return rf"^\s*({'|'.join(spelt)})\s*$"
+
+
+def _choice(*words: str) -> Schema:
+    """The `enum` is what editors offer."""
+    return _either({"enum": list(words)}, {"type": "string", "pattern": _in_any_case(*words)})
+
+
 def _of_kind(*kinds: str) -> Schema:
-    return {"type": "object", "properties": {"kind": {"enum": list(kinds)}}, "required": ["kind"]}
+    return {"type": "object", "properties": {"kind": _choice(*kinds)}, "required": ["kind"]}
 
 
 def _mapping(properties: Schema, required: Sequence[str] = ()) -> Schema:
@@ -121,7 +130,7 @@ class _Writer:
             as_condition: _ref("termination"),
             get_args(Duration)[1].func: _ref("duration"),
         }
-        summary = _either({"enum": list(SUMMARIES)}, function)
+        summary = _either(_choice(*SUMMARIES), function)
         instance = _if_mapping(_ref("Instance"), function)
         switch_or_names = _listed(_TEXT)
         # The fields that have a validator of their own.
@@ -177,7 +186,7 @@ class _Writer:
                 {
                     "description": "provider:name, such as openai:gpt-5.4-mini.",
                     "type": "string",
-                    "pattern": f"^({ECHO}$|({'|'.join(PROVIDERS)}):.)",
+                    "pattern": f"{_in_any_case(ECHO)}|{_in_any_case(*PROVIDERS)[:-1]}:.",
                 },
             ),
             "selection": self._tagged(METHODS, _ref("function")),
@@ -194,7 +203,7 @@ class _Writer:
 
     def _team(self, kind: Any) -> Schema:
         reference = self._definition(kind)
-        own = {"kind": {"const": kind.kind}, "$schema": {"type": "string"}}
+        own = {"kind": _choice(kind.kind), "$schema": {"type": "string"}}
         self._definitions[kind.__name__]["properties"] |= own
         return reference
 
@@ -241,7 +250,7 @@ class _Writer:
             # What follows the first is for Python alone, as an `Agent` in place of its name is.
             return self._form(next(a for a in arguments if a is not NoneType), marks)
         if origin is Literal:
-            return {"enum": list(arguments)}
+            return _choice(*arguments)
         if origin is Sequence and (BY_NAME in marks or AS_LIST in marks):
             return (_by_name if BY_NAME in marks else _listed)(self._form(arguments[0]))
         if origin is Mapping:
@@ -265,7 +274,8 @@ class _Writer:
             forms[tag] |= {"description": inspect.cleandoc(kind.__doc__)} if kind.__doc__ else {}
             bare += [] if needs_one else [tag]
         one_key = _mapping(forms) | {"minProperties": 1, "maxProperties": 1}
-        return _if_mapping(one_key, _either({"enum": bare}, *other_texts))
+        one_key["patternProperties"] = {_in_any_case(tag): form for tag, form in forms.items()}
+        return _if_mapping(one_key, _either(_choice(*bare), *other_texts))
 
     def _arguments(self, kind: Any) -> tuple[Schema, Schema | None, bool]:
         """All as a mapping, the first alone, and whether any is required."""

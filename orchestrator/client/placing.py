@@ -11,6 +11,7 @@ from orchestrator.core.definition import seconds
 from orchestrator.core.errors import CodeError, UsageError, unknown
 from orchestrator.core.routing import DEFAULT_QUEUE, PRIORITIES, checked_queue
 from orchestrator.core.settings import Settings
+from orchestrator.core.text import as_choice
 from orchestrator.engine.submitting import Placement
 
 MAX_LABELS = 50
@@ -25,7 +26,7 @@ def placement_of(
 ) -> tuple[Placement, dict[str, Callable[..., Any]]]:
     """Also the function that `notify` names, by its stored name."""
     priority = "medium" if options.get("priority") is None else options["priority"]
-    if priority not in PRIORITIES:
+    if (priority := as_choice(priority, PRIORITIES)) not in PRIORITIES:
         raise UsageError(unknown("priority", str(priority), PRIORITIES))
     start = _start_of(options.get("start_at"))
     notify, functions = _notify(options.get("notify"), settings)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import replace
 from datetime import timedelta
-from typing import Annotated, Any, ClassVar, Self, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar, get_args, get_origin
 
 from pydantic import (
     AfterValidator,
@@ -23,6 +23,7 @@ from pydantic_core import ErrorDetails
 
 from orchestrator.core import jsontext, placeholders
 from orchestrator.core.errors import DefinitionError, FieldPath, Problem, refuse, unknown
+from orchestrator.core.text import as_choice
 
 T = TypeVar("T")
 
@@ -79,10 +80,18 @@ class Definition(BaseModel):
         given |= fields
         optional = self._optional_fields()
         given = {k: v for k, v in given.items() if v is not None or k not in optional}
+        for name, choices in self._choices().items():
+            if name in given and given[name] not in choices:
+                given[name] = as_choice(given[name], choices)
         try:
             super().__init__(**given)
+        except RecursionError:
+            if not (problems := _depth_problems(given)):
+                raise
         except ValidationError as error:
-            problems = [problem for found in error.errors() for problem in self._explain(found)]
+            problems = _depth_problems(given) or [
+                problem for found in error.errors() for problem in self._explain(found)
+            ]
             # A misspelt key also leaves the real one missing: show the cause first.
             problems.sort(key=lambda problem: not problem.message.startswith("unknown key"))
         else:
@@ -109,6 +118,13 @@ class Definition(BaseModel):
         return frozenset(
             name for name, field in cls.model_fields.items() if not field.is_required()
         )
+
+    @classmethod
+    @functools.cache
+    def _choices(cls) -> dict[str, tuple[str, ...]]:
+        """The fields that hold one of a few words, with those words."""
+        hints = ((name, field.annotation) for name, field in cls.model_fields.items())
+        return {name: get_args(hint) for name, hint in hints if get_origin(hint) is Literal}
 
     @classmethod
     def _explain(cls, found: ErrorDetails) -> list[Problem]:
@@ -141,6 +157,22 @@ class Definition(BaseModel):
         if (ours := _FOREIGN_KEYS.get(key)) in cls.model_fields:
             return f"unknown key {key!r}. Here it is called {ours!r}."
         return unknown("key", key, cls.model_fields)
+
+
+def _depth_problems(fields: Mapping[str, Any]) -> list[Problem]:
+    """The fields that are too deep to be read, or even to be quoted in a message."""
+    message = f"this is nested more than {jsontext.MAX_DEPTH} deep. Flatten it."
+    return [Problem(message, (name,)) for name, value in fields.items() if _is_too_deep(value)]
+
+
+def _is_too_deep(value: Any) -> bool:
+    level = [value]
+    for _ in range(jsontext.MAX_DEPTH):
+        nests = (each.items() if isinstance(each, dict) else children(each) for each in level)
+        # By identity, or data that holds itself twice would double at each level.
+        if not (level := list({id(v): v for nest in nests for _, v in nest}.values())):
+            return False
+    return True
 
 
 def _forms_of(class_name: str) -> str:
@@ -181,16 +213,16 @@ def from_tagged(what: str, value: Any, kinds: Mapping[str, Callable[..., T]]) ->
     if not isinstance(value, dict) or len(value) != 1:
         raise DefinitionError(f"expected one {what}, such as {{{next(iter(kinds))}: ...}}.")
     [(tag, fields)] = value.items()
-    if tag not in kinds:
+    if (tag := as_choice(tag, kinds)) not in kinds:
         raise DefinitionError(Problem(unknown(what, str(tag), kinds), (tag,)))
     try:
         if isinstance(fields, dict):
             return kinds[tag](**fields)
         return kinds[tag]() if fields is None else kinds[tag](fields)
     except DefinitionError as error:
-        raise error.under(tag) from None
+        raise error.under(*value) from None
     except TypeError as error:  # from a function, which doesn't check its own arguments
-        raise DefinitionError(Problem(f"{error}.", (tag,))) from None
+        raise DefinitionError(Problem(f"{error}.", (*value,))) from None
 
 
 def unknown_names(path: FieldPath, names: Iterable[str], valid: Sequence[str]) -> Iterator[Problem]:

@@ -26,6 +26,7 @@ from orchestrator.core.events import Event, RunStarted
 from orchestrator.core.memo import once_per_object
 from orchestrator.core.model import ECHO, Model, ModelLike, RateLimit, as_model
 from orchestrator.core.result import Result
+from orchestrator.core.text import as_choice
 
 MAX_NESTING = 5
 MAX_AGENTS = 1000
@@ -202,13 +203,13 @@ class Team(Definition):
 
 def is_team(value: Any) -> bool:
     """Whether it is a team, or a mapping that says it is."""
-    kind = value.get("kind") if isinstance(value, Mapping) else None
+    kind = as_choice(value.get("kind"), _DEFINITIONS) if isinstance(value, Mapping) else None
     return isinstance(value, Team) or (isinstance(kind, str) and kind in _DEFINITIONS)
 
 
 def as_team(fields: Mapping[str, Any]) -> Team:
     """The team that a file or storage holds as a mapping with a `kind`."""
-    kind = fields.get("kind")
+    kind = as_choice(fields.get("kind"), _DEFINITIONS)
     if not isinstance(kind, str):
         message = f"say what kind of team this is: {', '.join(_DEFINITIONS)}."
         for typo in difflib.get_close_matches("kind", map(str, fields), n=1, cutoff=0.7):

@@ -2,11 +2,19 @@
 
 import re
 from collections.abc import Iterable
+from typing import Any
 
 from orchestrator.core.errors import folded_name
 
 # Control characters but tab and newline, direction overrides, and lone surrogates.
 _UNSAFE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+UNSPACED = (
+    r"\u0e01-\u0eff\u0f40-\u0fbc\u1000-\u103f\u1780-\u17d3"  # Thai, Lao, Tibetan, Burmese, Khmer
+    r"\u3005\u3041-\u309f\u30a1-\u30fa\u30fc-\u30ff\uac00-\ud7a3"  # kana, and Korean
+    r"\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U000323af"  # Han
+)
+"""For a character class: the scripts in which spaces don't show where each word ends."""
 
 
 def safe(text: str) -> str:
@@ -24,6 +32,12 @@ def excerpt(text: str, limit: int) -> str:
     if len(text) <= limit:
         return text
     return f"{text[:limit]} [... {len(text) - limit:,} more characters]"
+
+
+def as_choice(value: Any, choices: Iterable[str]) -> Any:
+    """The choice that `value` spells in any letter case, or else `value` as it is."""
+    wanted = value.strip().lower() if isinstance(value, str) else None
+    return next((choice for choice in choices if choice == wanted), value)
 
 
 def mentions(text: str, phrase: str, *, ignore_case: bool, whole_word: bool) -> bool:
@@ -44,7 +58,7 @@ def named_in(text: str, names: Iterable[str]) -> list[str]:
 
 
 def _spaced(text: str) -> str:
-    return " ".join(re.findall(r"[^\W_]+", text.casefold()))
+    return " ".join(re.findall(rf"[{UNSPACED}]|[^\W_{UNSPACED}]+", text.casefold()))
 
 
 def _pattern(phrase: str, whole_word: bool) -> str:

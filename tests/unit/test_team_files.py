@@ -163,7 +163,7 @@ def test_functions_are_found_beside_the_file():
         ("    agent:", "\tagent:", "Indent with spaces"),
         ("name: ", "name:\xa0", "no-break space"),
         ("kind: crew", "```yaml\nkind: crew", "they are Markdown"),
-        ("kind: crew", "kind: CREW", "Did you mean 'crew'?"),
+        ("kind: crew", "kind: Crews", "Did you mean 'crew'?"),
     ],
 )
 def test_a_mistake_is_named_by_file_line_and_field(old, new, message):

@@ -15,8 +15,9 @@ from orchestrator.core.events import RunStarted
 from orchestrator.core.memo import once_per_object
 from orchestrator.core.messages import USER
 from orchestrator.core.model import OWN_PROVIDERS, Model, ModelLike, RateLimit, as_model
-from orchestrator.core.routing import Priority
+from orchestrator.core.routing import PRIORITIES, Priority
 from orchestrator.core.team import Team
+from orchestrator.core.text import as_choice
 from orchestrator.teams.crew import checks, work
 from orchestrator.teams.crew.options import INVALID_CONFIG, Delegation, Review
 from orchestrator.teams.crew.task import Task
@@ -37,6 +38,10 @@ def _as_embedder(value: Any) -> Any:
     if names_a_model or isinstance(value, Model) or (isinstance(value, dict) and "name" in value):
         return as_model(value)
     return as_function(value)
+
+
+def _as_priority(value: Any) -> Any:
+    return as_choice(value, PRIORITIES)
 
 
 def _as_memory_scope(value: Any) -> Any:
@@ -68,9 +73,10 @@ class Crew(Team):
     vote: Function | None = None
     """`(task, candidates, agent) -> index`, in place of a member's model or policy."""
     max_parallel: PositiveCount | None = None
-    priority_weights: Mapping[Priority, Annotated[float, Field(allow_inf_nan=False)]] = Field(
-        default_factory=dict
-    )
+    priority_weights: Mapping[
+        Annotated[Priority, BeforeValidator(_as_priority)],
+        Annotated[float, Field(allow_inf_nan=False)],
+    ] = Field(default_factory=dict)
     share_context: bool = True
     max_context: PositiveCount = 32_000
     """Characters of earlier outputs that a task without dependencies is shown."""
@@ -132,7 +138,7 @@ class Crew(Team):
         return next((member for member in self.members if member.name == review.by), None)
 
     def asks_a_person(self, review: Review) -> bool:
-        return review.by == USER and self.reviewer(review) is None
+        return as_choice(review.by, [USER]) == USER and self.reviewer(review) is None
 
     def has_model(self, agent: Agent) -> bool:
         return agent.policy is None and bool(agent.model or self.model)

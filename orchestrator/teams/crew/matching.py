@@ -1,13 +1,20 @@
 """Finding the member who fits a task, by the words that they share."""
 
+import functools
 import re
+import unicodedata
 from collections.abc import Callable, Sequence
 
 from orchestrator.core.agent import Agent
 from orchestrator.core.errors import folded_name
+from orchestrator.core.text import UNSPACED
 from orchestrator.teams.crew.task import Task
 
-_SCANNED_CHARACTERS = 20_000
+_SCANNED_CHARACTERS = 40_000
+# Accents, and the vowel signs of Indian scripts, are part of a word, though `\w` leaves them out.
+_WORD = re.compile(rf"(?:[^\W_{UNSPACED}]|[\u0300-\u036f\u0900-\u0963\u0970-\u0dff])+")
+# With no spaces to go by, each two characters in a row count as a word, and so does a lone one.
+_PAIR = re.compile(rf"(?=([{UNSPACED}]{{2}}|(?<![{UNSPACED}])[{UNSPACED}]))")
 _FILLER = re.compile(
     r"an?|and|are|as|at|be|by|do|for|from|i[nst]|o[fnr]|y?our|that|the|this|to|with|you"
 )
@@ -26,8 +33,9 @@ _ROLE_WORDS = {
 
 def keywords(text: str) -> dict[str, str]:
     """The text's words, by their stems."""
-    words = re.findall(r"[^\W_]+", text[:_SCANNED_CHARACTERS].casefold())
-    return {_stem(word): word for word in words if not _FILLER.fullmatch(word)}
+    text = unicodedata.normalize("NFKC", text[:_SCANNED_CHARACTERS]).casefold()
+    words = (word for word in dict.fromkeys(_WORD.findall(text)) if not _FILLER.fullmatch(word))
+    return {_stem(word): word for word in words} | {pair: pair for pair in _PAIR.findall(text)}
 
 
 def text_of(task: Task) -> str:
@@ -38,7 +46,8 @@ def best_match(
     text: str, candidates: Sequence[Agent], load: Callable[[str], tuple[int, int]]
 ) -> tuple[Agent, str]:
     """The best fit and why. A capability counts double; ties go to the least loaded."""
-    wanted = keywords(text)
+    # A role or a capability may be a word of one character.
+    wanted = keywords(text) | {one: one for one in re.findall(f"[{UNSPACED}]", text)}
 
     def fit(agent: Agent) -> tuple[int, list[str]]:
         implied = " ".join(_ROLE_WORDS.get(word, "") for word in keywords(agent.role).values())
@@ -71,6 +80,7 @@ def member_called(name: str, members: Sequence[Agent]) -> Agent | None:
     return None
 
 
+@functools.lru_cache(maxsize=20_000)
 def _stem(word: str) -> str:
     """Rough, but it joins an agent noun to its verb, which standard stemmers don't."""
     word = re.sub(r"y(sts?|sis|tics|[sz](e[sd]?|ing))$", "y", word)
