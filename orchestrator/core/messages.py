@@ -1,7 +1,7 @@
 """What agents say."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
@@ -68,6 +68,20 @@ class Message(Definition):
         """The content, unless it is an image's data, in which any word may turn up."""
         return "[an image]" if self.content_type == "image" else self.content
 
+    @property
+    def quote(self) -> str:
+        """Its words for use in another text, where no `status` says that they were cut off."""
+        return f"{self.words} [cut off by a token limit]" if self.is_truncated else self.words
+
+    @property
+    def is_truncated(self) -> bool:
+        return self.status == "truncated"
+
+    @property
+    def only_hands_off(self) -> bool:
+        """Its author handed off without a word, so the content is ours."""
+        return self.handoff is not None and self.content == transfer_notice(self.handoff)
+
     def _problems(self) -> Iterator[Problem]:
         if self.content_type == "image" and not _IMAGE_URL.match(self.content):
             message = "give an image as an http(s) URL, or as data:image/png;base64,..."
@@ -90,4 +104,19 @@ class Reply(Definition):
 
 def as_script(messages: Iterable[Message]) -> str:
     """Messages as one text, each under its speaker's name."""
-    return "\n".join(f"{message.source}: {message.words}" for message in messages)
+    return "\n".join(f"{message.source}: {message.quote}" for message in messages)
+
+
+def transfer_notice(name: str) -> str:
+    """The content of a message whose author handed off without a word."""
+    return f"Transferring to {name}."
+
+
+def gap_notice(count: int) -> str:
+    """What tells a model that it is shown only the end of a conversation."""
+    return f"({count:,} earlier {'message is' if count == 1 else 'messages are'} left out here.)"
+
+
+def message_behind(output: Any, messages: Sequence[Message]) -> Message | None:
+    """The message that a conversation's output was taken from."""
+    return next((message for message in reversed(messages) if message.content == output), None)

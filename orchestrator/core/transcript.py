@@ -1,8 +1,9 @@
 """The messages in a log, for every kind of team that holds a conversation."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import datetime
-from typing import Any, Self
+from functools import partial
+from typing import Any, NamedTuple, Self
 
 from orchestrator.core.events import Event, Fact, RunStarted
 from orchestrator.core.log import Log
@@ -15,9 +16,11 @@ class MessageReceived(Fact):
     sent: bool = False
     """It came from outside, through `send`, and is nobody's turn."""
     seen: int = 0
-    """The last event that its author was shown, where that matters."""
+    """The last event that its author was shown. Messages that were sent later come after it."""
     calls: tuple[Message, ...] = ()
     """The tool calls of its turn and their results, where the team shares them."""
+    own_calls: tuple[Message, ...] = ()
+    """The same where it doesn't: only the author is reminded of them, and long ones are cut."""
     guest: dict[str, Any] | None = None
     """The stored agent that it hands off to, if the team doesn't list that one."""
 
@@ -27,7 +30,7 @@ class MessageReceived(Fact):
         return self.model_copy(update={"message": message, "calls": calls})
 
     def describe(self) -> str:
-        return f"{self.message.source}: {self.message.words}"
+        return f"{self.message.source}: {self.message.quote}"
 
 
 class StopRequested(Fact):
@@ -41,8 +44,13 @@ class StopRequested(Fact):
 
 
 def transcript(log: Log, *, calls: bool = True) -> list[Message]:
-    """With `calls` off, tool calls and their results are left out."""
+    """The messages in order, where one that was sent during a turn comes after that turn.
+
+    With `calls` off, tool calls and their results are left out.
+    """
     messages = log.gather(_all_in if calls else _said_in)
+    for start, middle, end in log.fold(_ORDER_OF_ALL if calls else _ORDER_OF_SAID, _Order()).swaps:
+        messages[start:end] = messages[middle:end] + messages[start:middle]
     if not log.gather(_mutable_in):
         return messages
     return [said.model_copy(deep=True) if _is_mutable(said) else said for said in messages]
@@ -56,6 +64,33 @@ def _all_in(event: Event) -> Sequence[Message]:
 
 def _said_in(event: Event) -> Sequence[Message]:
     return [message for message in _all_in(event) if not message.is_call]
+
+
+class _Order(NamedTuple):
+    """How the order of a transcript differs from that in which its messages were stored."""
+
+    length: int = 0
+    sent: tuple[int, ...] = ()
+    """The event of each sent message at the transcript's end, which a turn may yet overtake."""
+    swaps: tuple[tuple[int, int, int], ...] = ()
+    """Each has the bounds of two neighbouring slices that change places."""
+
+
+def _order_after(pick: Callable[[Event], Sequence[Message]], order: _Order, event: Event) -> _Order:
+    fact = event.data
+    if type(fact) is RunStarted:
+        return _Order(len(pick(event)))
+    if type(fact) is not MessageReceived:
+        return order
+    middle, end = order.length, order.length + len(pick(event))
+    if fact.sent:
+        return _Order(end, order.sent + (event.id,) * (end - middle), order.swaps)
+    unseen = tuple(at for at in order.sent if at > (fact.seen or event.id))
+    swap = ((middle - len(unseen), middle, end),) if unseen else ()
+    return _Order(end, unseen, order.swaps + swap)
+
+
+_ORDER_OF_ALL, _ORDER_OF_SAID = partial(_order_after, _all_in), partial(_order_after, _said_in)
 
 
 def _mutable_in(event: Event) -> Sequence[Message]:

@@ -246,8 +246,8 @@ def test_a_swarm_follows_handoffs_until_a_plain_reply():
     assert (play.reply("answer", "1042").say().speakers, play.stop_code) == ("a c c", "REPLIED")
 
 
-def test_a_swarm_stops_after_100_turns_or_with_nobody_to_hand_to():
-    endless = Play(chat(kind=Swarm)).say(*["x"] * 100, handoff="a")
+def test_a_swarm_stops_at_its_own_limit_or_with_nobody_to_hand_to():
+    endless = Play(chat(kind=Swarm, max_rounds=4)).say(*["x"] * 4, handoff="a")
     away = chat(kind=Swarm).with_status("b", "offline")
 
     assert (endless.stop_code, Play(away).say(handoff="b").stop_code) == (

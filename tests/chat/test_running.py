@@ -254,7 +254,7 @@ def test_live_controls_are_in_force_from_the_next_turn(anywhere, trace, backgrou
     trace.release("turn 3")
 
     result = waiting.result()
-    assert [m.content for m in result.messages] == ["Go", "Be brief", "ann 1", "cy 3"]
+    assert [m.content for m in result.messages] == ["Go", "ann 1", "Be brief", "cy 3"]
     assert (result.stop_code, result.stop_reason, result.state) == (
         "STOPPED",
         "Enough",

@@ -124,14 +124,19 @@ class Conversation(Team):
     def members(self) -> list[Agent]:
         return [self.served(agent) for agent in self.agents]
 
-    def backstops(self) -> list[Condition]:
+    @property
+    def limits_a_count(self) -> bool:
+        """Whether the user bounded its length. If not, the default backstop does."""
+        is_bounded = self.termination and self.termination.is_bounded()
+        return bool(self.max_rounds or self.max_messages or is_bounded)
+
+    def backstops(self, uncounted_rounds: int = 0) -> list[Condition]:
+        """The default one allows `uncounted_rounds` more."""
         rounds = self.max_rounds
-        if not (
-            rounds or self.max_messages or (self.termination and self.termination.is_bounded())
-        ):
+        if not self.limits_a_count:
             # A count that is only one of several conditions, all needed, must still be reachable.
             counts = (getattr(c, c.tag or "") for c in self._conditions() if c.tag in _COUNTS)
-            rounds = DEFAULT_MAX_ROUNDS + max(counts, default=0)
+            rounds = DEFAULT_MAX_ROUNDS + max(counts, default=0) + uncounted_rounds
         given = [
             self.max_messages
             and simple.MaxMessageTermination.model_construct(max_messages=self.max_messages),

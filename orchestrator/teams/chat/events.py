@@ -85,6 +85,8 @@ class NestedBriefed(Fact):
     name: str | None = None
     """None if no trigger fired."""
     prompt: str = ""
+    seen: int = 0
+    """The last event that had happened when the prompt was written."""
 
     def describe(self) -> str:
         return self.name or ""

@@ -6,6 +6,7 @@ from typing import Any
 
 from orchestrator.core.events import StepFailed, StepRetrying, start_of
 from orchestrator.core.kind import Record
+from orchestrator.core.log import Log
 from orchestrator.core.messages import USER
 from orchestrator.core.model import Usage
 from orchestrator.core.team import Team
@@ -23,6 +24,8 @@ def report(chat: Team, record: Record) -> dict[str, Any]:
     summed = next((fact for fact in facts if isinstance(fact, events.ChatSummarised)), None)
     count = sum(not message.is_call for message in messages)
     brief = f"{count} message{'s' * (count != 1)}" + (f". {ended.reason}" if ended else "")
+    if ended and (late := _sent_too_late(record.log)):
+        brief += f". {late} sent during the last turn got no answer"
     participants = list(
         dict.fromkeys([*(a.name for a in chat.agents), *(t.speaker for t in turns)])
     )
@@ -39,6 +42,13 @@ def report(chat: Team, record: Record) -> dict[str, Any]:
         "participants": participants,
         "metrics": _metrics(record, participants),
     }
+
+
+def _sent_too_late(log: Log) -> int:
+    """How many messages were sent during the last turn."""
+    said = [(event.id, event.data) for event in log if isinstance(event.data, MessageReceived)]
+    turn_at, turn = next(((at, fact) for at, fact in reversed(said) if not fact.sent), (0, None))
+    return sum(turn.seen < at < turn_at for at, _ in said) if turn and turn.seen else 0
 
 
 def _metrics(record: Record, participants: list[str]) -> dict[str, Any]:

@@ -39,6 +39,8 @@ def _go_on(table: Table) -> bool:
         return False
     elif state.summed_up:
         _finish(table)
+    elif turns.has_only_handed_off(table):
+        turns.fail_for_no_answer(table)
     elif state.stop:
         table.emit(events.TerminationTriggered(**state.stop.model_dump()))
         state.doing = Doing(what="summary")
@@ -98,9 +100,9 @@ def _take_in(table: Table, doing: Doing, event: Event) -> None:
     match event.data:
         case MessageReceived(sent=False) as turn if doing.what == "turn":
             turns.spoken(table, turn, event.id)
-        case MessageReceived(sent=False, message=summary):
+        case MessageReceived(sent=False, message=summary, seen=seen):
             state.doing = None
-            hearing.message(table, summary, event.id, may_trigger=False)
+            hearing.message(table, summary, event.id, seen=seen, may_trigger=False)
         case events.SpeakerProposed() as found:
             state.tokens += found.tokens
             turns.proposed(

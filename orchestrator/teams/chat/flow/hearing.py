@@ -24,18 +24,35 @@ def opening(table: Table, start: RunStarted, at: int) -> None:
 
 
 def message(
-    table: Table, said: Message, at: int, *, may_trigger: bool = True, ending: Stop | None = None
+    table: Table,
+    said: Message,
+    at: int,
+    *,
+    seen: int = 0,
+    may_trigger: bool = True,
+    ending: Stop | None = None,
 ) -> None:
-    """`ending` is why to stop here if no condition gives a reason."""
-    state, sides = table.state, table.chat.nested_chats
+    """`seen` is the last event that its author saw. `ending` is why to stop here if no condition
+    gives a reason."""
+    state, seen = table.state, seen or at
     if said.is_call:
         return
     if may_trigger:
-        cued = [side.name for side in sides if side.is_cued_by(said)]
-        if cued or any(side.when or side.state_key for side in sides):
-            state.cues = [*(cue for cue in state.cues if cue.names), Cue(at=at, names=cued)]
+        _note_triggers(table, said, at, seen)
     state.tokens += said.tokens
+    cues_of_the_last = state.floor.cues
     _hear(table, [said], at, ending=ending)
+    if seen < state.sent_at < at:  # what was sent meanwhile comes after it, and so is the last
+        state.last_at, state.floor.cues, state.floor.streak = state.sent_at, cues_of_the_last, 0
+
+
+def _note_triggers(table: Table, said: Message, at: int, seen: int) -> None:
+    state, sides = table.state, table.chat.nested_chats
+    cued = [side.name for side in sides if side.is_cued_by(said)]
+    if cued or any(side.when or side.state_key for side in sides):
+        earlier = [cue for cue in state.cues if cue.at <= seen and cue.names]
+        later = [cue for cue in state.cues if cue.at > seen]
+        state.cues = [*earlier, Cue(at=at, names=cued), *later]
 
 
 def silence(table: Table) -> None:
@@ -93,10 +110,11 @@ def _test(table: Table, said: Message | None, *, is_task: bool = False) -> Heard
     chat, state = table.chat, table.state
     voters = [agent.name for agent in table.selectable()]
     moment = Moment(said, is_task, state.count, state.rounds, state.tokens, state.seconds, voters)
+    backstops = chat.backstops(state.rounds_in_vain)
     return Heard(
         count=state.count,
         fired=chat.termination.test_all(moment, state.memory) if chat.termination else {},
-        backstop=next(filter(None, (each.test(moment, {}) for each in chat.backstops())), None),
+        backstop=next(filter(None, (each.test(moment, {}) for each in backstops)), None),
     )
 
 

@@ -25,6 +25,8 @@ class Doing(BaseModel):
     asks_a_person: bool = False
     is_stale: bool = False
     """A choice that something has overtaken."""
+    seen: int = 0
+    """In a person's turn: the last message that there was when they were asked."""
 
 
 class Heard(BaseModel):
@@ -58,12 +60,16 @@ class ChatState(BaseModel):
     seed: str = ""
     count: int = 0
     rounds: int = 0
+    rounds_in_vain: int = 0
+    """Those of a swarm up to its last failure for only handing off. A resume starts a new count."""
     tokens: int = 0
     seconds: float = 0
     """As of the last timer."""
     last_at: int = 0
     sent_at: int = 0
     """The events of the last message, and of the last one that was sent in."""
+    is_handed_on: bool = False
+    """The last turn ended in a handoff to another agent."""
     floor: Floor = Field(default_factory=Floor)
     memory: Memory = Field(default_factory=dict)
     errored: list[str] = Field(default_factory=list)

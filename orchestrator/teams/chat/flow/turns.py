@@ -2,6 +2,7 @@
 
 from orchestrator.core.agent import Agent
 from orchestrator.core.commands import Ask
+from orchestrator.core.events import Failure
 from orchestrator.core.messages import USER, Message
 from orchestrator.core.requests import Deadline, Question, RequestAnswered
 from orchestrator.core.stored import guest_from_data
@@ -9,7 +10,7 @@ from orchestrator.core.transcript import MessageReceived
 from orchestrator.teams.chat import events, work
 from orchestrator.teams.chat.conversation import TeamAgent
 from orchestrator.teams.chat.flow import hearing
-from orchestrator.teams.chat.flow.state import Doing, Guest, Table
+from orchestrator.teams.chat.flow.state import Doing, Guest, Table, Trouble
 from orchestrator.teams.chat.selection.asked import ManualSelector
 from orchestrator.teams.chat.selection.selector import Choice, Scene, round_robin
 from orchestrator.teams.chat.termination.condition import Stop
@@ -73,7 +74,8 @@ def answered(table: Table, doing: Doing, answer: RequestAnswered, at: int) -> No
             answer.value,
             role="user",
             status="complete" if answer.by else "defaulted",
-        )
+        ),
+        seen=doing.seen,
     )
     table.emit(said)
     if doing.what == "turn":
@@ -97,12 +99,33 @@ def spoken(table: Table, turn: MessageReceived, at: int) -> None:
     table.emit(events.RoundEnded(round=state.rounds, speaker=said.source))
 
     ending = None
-    if table.chat.selector is None and said.handoff is None:
-        if state.sent_at > (turn.seen or at):  # it has yet to see what was sent meanwhile
-            state.handoff, state.floor.streak = said.source, 0
-        else:
-            ending = Stop(code="REPLIED", reason=f"{said.source} replied")
-    hearing.message(table, said, at, ending=ending)
+    is_reply = table.chat.selector is None and said.handoff is None
+    asks_the_user = said.handoff == USER and not table.chat.find(USER)
+    if state.sent_at > (turn.seen or at) and (is_reply or asks_the_user):
+        state.handoff = said.source  # it has yet to see what was sent meanwhile
+    elif is_reply:
+        ending = Stop(code="REPLIED", reason=f"{said.source} replied")
+    state.is_handed_on = said.handoff not in (None, USER)
+    hearing.message(table, said, at, seen=turn.seen, ending=ending)
+
+
+def has_only_handed_off(table: Table) -> bool:
+    """Whether a swarm has met the default backstop, while its agents pass the conversation on."""
+    chat, state = table.chat, table.state
+    is_out_of_rounds = state.stop is not None and state.stop.code == "MAX_ROUNDS"
+    is_default_swarm = chat.selector is None and not chat.limits_a_count
+    return is_out_of_rounds and is_default_swarm and state.is_handed_on
+
+
+def fail_for_no_answer(table: Table) -> None:
+    state = table.state
+    message = (
+        f"after {state.rounds} turns nobody has answered: {state.floor.last} handed off to "
+        f"{state.handoff}. Tell the agents when to answer, or take out the handoffs that lead "
+        "back. Then amend the run, and resume it."
+    )
+    state.stop, state.rounds_in_vain = None, state.rounds
+    state.trouble = Trouble(error=Failure(code="NO_ANSWER", message=message))
 
 
 def _scene(table: Table) -> Scene:
@@ -137,6 +160,7 @@ def _give(table: Table, choice: Choice) -> None:
         table.start(work.BriefParticipant(agent=name))
     elif (agent or state.guests[name]).is_asked:
         question = Question(prompt=f"It is the turn of {name}.", agent=name)
+        state.doing.seen = max(state.last_at, state.sent_at)
         _ask(table, state.doing, question, (agent and agent.deadline) or chat.deadline)
     else:
         guest_at = None if agent else state.guests[name].at

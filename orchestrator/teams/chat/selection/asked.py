@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, Field
 from orchestrator.core.agent import Agent, name_of_member, roster
 from orchestrator.core.definition import PositiveCount
 from orchestrator.core.errors import Unreadable, UsageError, folded_name
-from orchestrator.core.messages import Message
+from orchestrator.core.messages import Message, gap_notice
 from orchestrator.core.model import ModelLike
 from orchestrator.core.requests import Deadline
 from orchestrator.core.text import excerpt, named_in
@@ -57,6 +57,8 @@ class LLMSelector(Method):
         said = [
             f"{m.source}: {excerpt(m.words, _MESSAGE_CHARACTERS)}" for m in messages[-self.recent :]
         ]
+        if len(messages) > self.recent:
+            said.insert(0, gap_notice(len(messages) - self.recent))
         others = [name for name in scene.names if messages and name != messages[-1].source]
         addressed = named_in(messages[-1].words, others) if others else []
         parts = [

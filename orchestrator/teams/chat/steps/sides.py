@@ -1,10 +1,14 @@
 """Starting a nested chat or a seated team, and bringing back what it came to."""
 
+import itertools
+from typing import Any
+
 from orchestrator.agents.functions import call_function
 from orchestrator.core import jsontext
 from orchestrator.core.agent import Agent
 from orchestrator.core.events import event_at
-from orchestrator.core.messages import Message, as_script
+from orchestrator.core.messages import Message, as_script, message_behind
+from orchestrator.core.result import TeamResult
 from orchestrator.core.step import Step
 from orchestrator.core.transcript import MessageReceived
 from orchestrator.teams.chat import events, work
@@ -14,7 +18,7 @@ from orchestrator.teams.chat.steps.setting import Setting
 
 def check_triggers(chat: Conversation, job: work.CheckTriggers, step: Step) -> events.NestedBriefed:
     setting = Setting(chat, step)
-    ctx = setting.context(Agent(job.agent))
+    ctx, messages = setting.context(Agent(job.agent)), _up_to(job.message_at, setting)
     for side in chat.nested_chats:
         by_hand = side.state_key is not None and step.state.get(side.state_key)
         if by_hand:
@@ -22,35 +26,53 @@ def check_triggers(chat: Conversation, job: work.CheckTriggers, step: Step) -> e
         if (
             by_hand
             or side.name in job.cued
-            or (
-                side.when
-                and call_function(ctx.next_call(), side.when, list(setting.messages), step.state)
-            )
+            or (side.when and call_function(ctx.next_call(), side.when, list(messages), step.state))
         ):
             prompt = (
                 side.filled(ctx.inputs).prompt or event_at(step.log, job.message_at).data.text()
             )
-            return events.NestedBriefed(name=side.name, prompt=prompt)
+            return events.NestedBriefed(name=side.name, prompt=prompt, seen=step.log[-1].id)
     return events.NestedBriefed()
+
+
+def _up_to(event_id: int, setting: Setting) -> list[Message]:
+    """The transcript as far as that event's message. A person's answer is stored just before it."""
+    later = itertools.takewhile(lambda event: event.id >= event_id, reversed(setting.step.log))
+    *_, cue = (event.data.message for event in later if isinstance(event.data, MessageReceived))
+    messages = setting.messages
+    last = next(at for at in reversed(range(len(messages))) if messages[at].id == cue.id)
+    return messages[: last + 1]
 
 
 def brief_participant(
     chat: Conversation, job: work.BriefParticipant, step: Step
 ) -> events.NestedBriefed:
-    shown = Setting(chat, step).shown()
-    return events.NestedBriefed(
-        name=job.agent, prompt=as_script(shown) if shown[1:] else shown[0].words
-    )
+    shown = Setting(chat, step).shown(Agent(job.agent))
+    prompt = as_script(shown) if shown[1:] else shown[0].quote
+    return events.NestedBriefed(name=job.agent, prompt=prompt, seen=step.log[-1].id)
 
 
 def collect(chat: Conversation, job: work.CollectFromNested, step: Step) -> MessageReceived:
     result = step.report(job.child)
+    briefed = next(e.data for e in reversed(step.log) if isinstance(e.data, events.NestedBriefed))
+    fields = _as_a_turn(result) if chat.find(job.agent) else _as_a_summary(job.agent, result)
     tokens = result.usage.input_tokens + result.usage.output_tokens
-    if chat.find(job.agent):
-        text = "" if result.output is None else jsontext.as_text(result.output)
-        return MessageReceived(message=Message(job.agent, text, tokens=tokens))
-    metadata = {"nested": job.agent, "stop_code": result.stop_code}
+    return MessageReceived(message=Message(job.agent, tokens=tokens, **fields), seen=briefed.seen)
+
+
+def _as_a_turn(result: TeamResult) -> dict[str, Any]:
+    last = message_behind(result.output, result.messages)
+    return {
+        "content": "" if result.output is None else jsontext.as_text(result.output),
+        "status": "truncated" if last and last.is_truncated else "complete",
+    }
+
+
+def _as_a_summary(name: str, result: TeamResult) -> dict[str, Any]:
+    cut = next((m for m in result.messages if m.is_truncated and m.quote == result.summary), None)
     structured = {"reflection": result.reflection.model_dump()} if result.reflection else {}
-    return MessageReceived(
-        message=Message(job.agent, result.summary, tokens=tokens, metadata=metadata | structured)
-    )
+    return {
+        "content": cut.words if cut else result.summary,
+        "status": "truncated" if cut else "complete",
+        "metadata": {"nested": name, "stop_code": result.stop_code} | structured,
+    }

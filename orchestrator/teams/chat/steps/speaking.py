@@ -10,9 +10,10 @@ from orchestrator.core.agent import Agent, roster, transfer_name
 from orchestrator.core.errors import StepError, unknown
 from orchestrator.core.events import event_at
 from orchestrator.core.exchange import ToolResult
-from orchestrator.core.messages import USER, Message, Role
+from orchestrator.core.messages import USER, Message, Role, transfer_notice
 from orchestrator.core.step import Step
 from orchestrator.core.stored import guest_from_data
+from orchestrator.core.text import excerpt
 from orchestrator.core.tool import tool
 from orchestrator.core.transcript import MessageReceived
 from orchestrator.teams.chat import events, work
@@ -20,6 +21,7 @@ from orchestrator.teams.chat.conversation import Conversation, TeamAgent
 from orchestrator.teams.chat.steps.setting import Setting
 
 _ROLES: dict[str, Role] = {"human": "user", "tool": "tool"}
+_OWN_CALL_CHARACTERS = 2000
 
 
 def take_turn(
@@ -33,17 +35,18 @@ def take_turn(
     others = {other.name: other.filled(ctx.inputs) for other in chat.agents}
     exits = [_transfer_tool(name, _about(others.get(name))) for name in agent.handoffs]
     brief = Brief(_briefing(chat, ctx), exits=exits, takes_handoffs=True, task=setting.task)
-    answer = respond(ctx, setting.shown(), with_own_output_type(brief, ctx))
+    answer = respond(ctx, setting.shown(agent), with_own_output_type(brief, ctx))
 
     handoff = answer.value if isinstance(answer.value, Handoff) else None
     if handoff and not handoff.agent and handoff.name not in (*others, USER):
         message = f"{agent} handed off to an {unknown('agent', handoff.name, [*others, USER])}"
         raise StepError(message, code="UNKNOWN_SPEAKER", retry=False)
-    is_swarm = chat.selector is None
+    is_swarm, calls = chat.selector is None, _as_messages(agent, answer.results)
     return MessageReceived(
         message=_message(agent, answer, handoff, step.tokens()),
-        seen=step.log[-1].id if is_swarm else 0,
-        calls=_as_messages(agent, answer.results) if is_swarm else (),
+        seen=step.log[-1].id,
+        calls=calls if is_swarm else (),
+        own_calls=() if is_swarm else tuple(map(_shortened, calls)),
         guest=handoff.agent if handoff and handoff.name not in others else None,
     )
 
@@ -60,7 +63,7 @@ def _message(agent: Agent, answer: Answer, handoff: Handoff | None, tokens: int)
     wordless = handoff and not answer.text.strip()
     return Message(
         agent.name,
-        f"Transferring to {handoff.name}."
+        transfer_notice(handoff.name)
         if handoff and wordless
         else answer.text
         if handoff
@@ -83,6 +86,11 @@ def _as_messages(agent: Agent, results: Sequence[ToolResult]) -> tuple[Message, 
             Message(agent.name, result.text, role="tool", content_type="function_result")
         )
     return tuple(messages)
+
+
+def _shortened(call: Message) -> Message:
+    """Each later turn of its author pays for it again."""
+    return call.model_copy(update={"content": excerpt(call.content, _OWN_CALL_CHARACTERS)})
 
 
 def _about(agent: Agent | None) -> str:

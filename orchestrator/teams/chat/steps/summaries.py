@@ -3,10 +3,11 @@
 from orchestrator.agents.loop import Brief, consult, respond
 from orchestrator.agents.structured import ask_for, read_as
 from orchestrator.core.agent import Agent
-from orchestrator.core.events import StepFailed, start_of
+from orchestrator.core.events import StepFailed
 from orchestrator.core.messages import USER, Message, as_script
 from orchestrator.core.result import Reflection
 from orchestrator.core.step import Step
+from orchestrator.core.transcript import MessageReceived
 from orchestrator.teams.chat import events, work
 from orchestrator.teams.chat.conversation import Conversation
 from orchestrator.teams.chat.steps.setting import Setting
@@ -17,13 +18,8 @@ def summarise(chat: Conversation, job: work.Summarise, step: Step) -> events.Cha
     ctx, messages = setting.context(Agent(job.agent)), setting.messages
     if callable(chat.summary):
         return events.ChatSummarised(summary=consult(ctx, Brief(), chat.summary, messages).value)
-    replies = messages[len(start_of(step.log).opening) :]
     if chat.summary not in ("llm", "reflection"):
-        failures = (e.data for e in reversed(step.log) if isinstance(e.data, StepFailed))
-        silence = next(
-            (f"{f.agent} failed: {f.error.message}" for f in failures), "Nothing was said."
-        )
-        return events.ChatSummarised(summary=replies[-1].words if replies else silence)
+        return events.ChatSummarised(summary=_last_words(step))
 
     script = f"A conversation:\n{as_script(messages)}"
     if chat.summary == "llm":
@@ -38,6 +34,15 @@ def summarise(chat: Conversation, job: work.Summarise, step: Step) -> events.Cha
     )
     reflection = respond(ctx, [Message(USER, prompt)], brief).value
     return events.ChatSummarised(summary=_in_words(reflection), reflection=reflection)
+
+
+def _last_words(step: Step) -> str:
+    """The last message to be stored, so one that was sent during the last turn isn't it."""
+    said = (e.data.message for e in reversed(step.log) if isinstance(e.data, MessageReceived))
+    if last := next((message for message in said if not message.is_call), None):
+        return last.quote
+    failures = (e.data for e in reversed(step.log) if isinstance(e.data, StepFailed))
+    return next((f"{f.agent} failed: {f.error.message}" for f in failures), "Nothing was said.")
 
 
 def _in_words(reflection: Reflection) -> str:
