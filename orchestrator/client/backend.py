@@ -62,14 +62,19 @@ class Backend:
         return tx
 
     def _engine_once(self, prepare: Callable[[], None]) -> Engine:
-        if self._pid != os.getpid():  # a forked child has none of its parent's threads or sockets
-            self._pid, self._lock = os.getpid(), threading.RLock()
-            self._engine = self._embedded = self._bell = None
+        self._notice_fork()
         with self._lock:
             if self._engine is None:
                 prepare()
                 self._engine = Engine(self.database, self._dispatcher())
             return self._engine
+
+    def _notice_fork(self) -> None:
+        """A forked child has none of its parent's threads or sockets, and none of its runs."""
+        if self._pid != os.getpid():
+            self._engine = self._embedded = self._bell = None
+            self._lock = threading.RLock()
+            self._pid = os.getpid()
 
     def read(self, run_id: str, look: Callable[[Transaction, RunRow], T]) -> T:
         return self.engine.database.read(lambda tx: look(tx, self._find(tx, run_id)))
@@ -89,6 +94,7 @@ class Backend:
         return bell.listening(run_id) if bell else nullcontext(threading.Event())
 
     def attend(self, run_id: str, owner: object, resolve: Resolve) -> threading.Event:
+        self._notice_fork()
         worker = self._embedded
         while not (halted := worker and worker.attend(run_id, owner, resolve)):
             with self._lock:
@@ -98,6 +104,7 @@ class Backend:
         return halted
 
     def leave(self, owner: object, run_id: str | None = None) -> None:
+        self._notice_fork()
         if self._embedded is not None:
             self._embedded.leave(owner, run_id)
 
@@ -112,7 +119,8 @@ class Backend:
             return RecordOnly()
         from orchestrator.engine import broker
 
-        dispatcher = broker.CeleryDispatcher(broker.celery_app(self.settings.broker_url))
+        app = broker.celery_app(self.settings.broker_url, self.settings.host_options)
+        dispatcher = broker.CeleryDispatcher(app)
         self._bell = dispatcher.bell
         return dispatcher
 

@@ -2,15 +2,15 @@
 
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from urllib.parse import urlsplit
 
+from orchestrator.core.broker_address import BrokerAddress, HostOptions
 from orchestrator.core.definition import seconds
 from orchestrator.core.errors import DefinitionError, UsageError
 from orchestrator.core.model import Model
 
-DEFAULT_FOLDER = ".orchestrator"
+DEFAULT_FILE = Path(".orchestrator", "runs.db")
 
 
 @dataclass(frozen=True)
@@ -26,17 +26,20 @@ class Settings:
     """How long a run waits for a provider that is down, before it pauses."""
     max_abandoned: int = 100
     """Threads that a worker may leave behind in code that hangs, before it drains and exits."""
+    host_options: HostOptions = field(default_factory=HostOptions)
 
     @classmethod
-    def load(cls, database_url: str | None = None, broker_url: str | None = None) -> "Settings":
+    def load(
+        cls,
+        database_url: str | None = None,
+        broker_url: str | None = None,
+        host_options: HostOptions | None = None,
+    ) -> "Settings":
         database_url = database_url or variable("DATABASE_URL")
         broker_url = variable("BROKER_URL") if broker_url is None else broker_url
-        if broker_url and not _is_redis_url(broker_url):
-            raise UsageError(
-                f"the broker URL {masked(broker_url)!r} is not Redis, or is broken. "
-                "Write it like redis://localhost:6379/0.",
-                code="INVALID_SETTING",
-            )
+        host_options = host_options or HostOptions()
+        if broker_url:
+            _check_broker(broker_url, host_options)
         if broker_url and not database_url:
             raise UsageError(
                 "a broker is set but no database, so jobs and workers would each use a file of "
@@ -44,12 +47,13 @@ class Settings:
                 code="INVALID_SETTING",
             )
         return cls(
-            database_url or f"sqlite:///{Path.cwd() / DEFAULT_FOLDER / 'runs.db'}",
+            database_url or f"sqlite:///{Path.cwd() / DEFAULT_FILE}",
             broker_url or None,
             lease=_duration("LEASE_SECONDS", cls.lease, least=0.5),
             grace=_duration("GRACE_SECONDS", cls.grace, least=0),
             outage=_duration("OUTAGE_SECONDS", cls.outage, least=0),
             max_abandoned=_count("MAX_ABANDONED", cls.max_abandoned),
+            host_options=host_options,
         )
 
 
@@ -67,13 +71,12 @@ def masked(url: str) -> str:
     return re.sub(r"^((?:[\w+]+://)?[^:/]*:)(?!//).*@", r"\1***@", url)
 
 
-def _is_redis_url(url: str) -> bool:
+def _check_broker(url: str, host_options: HostOptions) -> None:
     try:
-        parts = urlsplit(url)
-        by_number = parts.port != 0 and bool(re.fullmatch(r"/?\d*", parts.path))
-    except ValueError:
-        return False
-    return parts.scheme == "redis+socket" or (parts.scheme in ("redis", "rediss") and by_number)
+        BrokerAddress.parse(url, host_options)
+    except ValueError as error:
+        message = f"the broker URL {masked(url)!r} {error}"
+        raise UsageError(message, code="INVALID_SETTING") from None
 
 
 def variable(name: str) -> str | None:

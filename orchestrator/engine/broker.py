@@ -4,13 +4,14 @@ import contextlib
 import logging
 import math
 import time
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator
 from functools import partial
 from typing import Any
 
 from celery import Celery
 from redis.exceptions import ResponseError
 
+from orchestrator.core.broker_address import BrokerAddress, HostOptions
 from orchestrator.core.errors import describe
 from orchestrator.core.routing import DEFAULT_QUEUE, PRIORITIES
 from orchestrator.core.settings import masked
@@ -27,41 +28,40 @@ STEP_TASK = "orchestrator.step"
 _PRIORITY_STEP = 3  # the Redis transport has a list for each of 0, 3, 6 and 9
 _IN_TRANSIT_SECONDS = 3.0
 _REST_AFTER_FAILURE_SECONDS = 1.0
+_CONNECTIONS = 10
 
 
 class OwnApp(Celery):
     """It keeps to its broker, whatever the `CELERY_BROKER_*` variables say."""
 
-    def __init__(self, broker_url: str) -> None:
+    def __init__(self, broker_url: str, address: BrokerAddress) -> None:
         super().__init__("orchestrator", set_as_current=False)
-        self.broker_url = broker_url
+        self.broker_url, self._address = broker_url, address
 
     def connection_for_write(self, url: str | None = None, **options: Any) -> Any:
-        return super().connection_for_write(url or self.broker_url, **options)
+        return super().connection_for_write(url or self._address.url, **options)
 
     def connection_for_read(self, url: str | None = None, **options: Any) -> Any:
-        connection: Any = super().connection_for_read(url or self.broker_url, **options)
+        connection: Any = super().connection_for_read(url or self._address.url, **options)
         # A worker's waits between reconnections would grow to 30 s, and no setting reaches them.
         connection.ensure_connection = partial(connection.ensure_connection, interval_max=2)
         return connection
 
 
-def celery_app(broker_url: str, transport_options: Mapping[str, Any] | None = None) -> OwnApp:
-    app = OwnApp(broker_url)
+def celery_app(broker_url: str, host_options: HostOptions | None = None) -> OwnApp:
+    host_options = host_options or HostOptions()
+    address = BrokerAddress.parse(broker_url, host_options)
+    app = OwnApp(broker_url, address)
     app.conf.update(
-        broker_read_url=broker_url,
-        broker_write_url=broker_url,
+        broker_read_url=address.url,
+        broker_write_url=address.url,
+        broker_transport_options=address.transport,
+        broker_use_ssl=address.tls,
+        broker_user=host_options.user,
+        broker_password=host_options.password,
         broker_connection_retry_on_startup=True,
         broker_connection_max_retries=None,
-        broker_transport_options={
-            **(transport_options or {}),
-            # Redelivery is the sweep's job. With this on, a long step would be delivered again,
-            # and a worker exits if Redis restarts while it holds a message.
-            "ack_emulation": False,
-            "socket_timeout": 5,
-            "socket_connect_timeout": 2,
-            "max_retries": 0,
-        },
+        broker_channel_error_retry=True,  # or a worker exits when its Redis becomes a replica
         task_default_queue=QUEUE,
         worker_pool="threads",
         task_acks_late=True,
@@ -82,26 +82,31 @@ class CeleryDispatcher:
     def __init__(self, app: OwnApp, queues: Collection[str] = ()) -> None:
         """`queues` are those that this process receives from."""
         self._app = app
+        # Celery's own pools are shared by address, whatever certificate each app would accept.
+        self._connections: Any = app.connection_for_write().Pool(_CONNECTIONS)
         self._last_received = {(q, rank): UNSENT for q in queues for rank in range(len(PRIORITIES))}
         self._resting_until = -math.inf
         self.bell = Bell(self._unpooled_redis)
 
     def send(self, wakeup: Wakeup) -> None:
-        self._try(
-            lambda: self._app.send_task(
-                COORDINATE_TASK if wakeup.step is None else STEP_TASK,
-                [part for part in vars(wakeup).values() if part is not None],
-                queue=celery_queue(wakeup.queue),
-                priority=wakeup.rank * _PRIORITY_STEP,
-                retry=False,
-                ignore_result=True,
-            )
-        )
+        def publish() -> None:
+            with self._pooled() as connection:
+                self._app.send_task(
+                    COORDINATE_TASK if wakeup.step is None else STEP_TASK,
+                    [part for part in vars(wakeup).values() if part is not None],
+                    queue=celery_queue(wakeup.queue),
+                    priority=wakeup.rank * _PRIORITY_STEP,
+                    retry=False,
+                    ignore_result=True,
+                    connection=connection,
+                )
+
+        self._try(publish)
 
     def ring(self, run_id: str) -> None:
         def publish() -> None:
             # A Redis user may lack the right to the channel, which says nothing of the queues.
-            with self._pooled() as (_, client), contextlib.suppress(ResponseError):
+            with self.redis() as client, contextlib.suppress(ResponseError):
                 client.publish(CHANNEL, run_id)
 
         self._try(publish)
@@ -144,20 +149,28 @@ class CeleryDispatcher:
 
     def lengths(self) -> list[int]:
         """Of the list of each queue and rank. Raises if the broker can't be reached."""
-        with self._pooled() as (channel, client):
-            pipe = client.pipeline(transaction=False)
+        with self._pooled() as connection:
+            channel = connection.default_channel
+            pipe = channel.Client(connection_pool=channel.pool).pipeline(transaction=False)
             for queue, rank in self._last_received:
                 pipe.llen(channel._q_for_pri(celery_queue(queue), rank * _PRIORITY_STEP))
             return list(pipe.execute())
 
     @contextlib.contextmanager
-    def _pooled(self) -> Iterator[tuple[Any, Any]]:
-        """The transport's channel, and a Redis client."""
-        connections: Any = self._app.pool
-        with connections.acquire(block=True) as connection:
-            channel = connection.default_channel
-            with channel.conn_or_acquire() as client:
-                yield channel, client
+    def redis(self) -> Iterator[Any]:
+        """A Redis client, which names keys as the transport does."""
+        with self._pooled() as connection, connection.default_channel.conn_or_acquire() as client:
+            yield client
+
+    @contextlib.contextmanager
+    def _pooled(self) -> Iterator[Any]:
+        with self._connections.acquire(block=True) as connection:
+            sockets = connection.default_channel.pool
+            try:
+                yield connection
+            except Exception:
+                sockets.disconnect()  # after a failover, the same address leads to another server
+                raise
 
     @contextlib.contextmanager
     def _unpooled_redis(self) -> Iterator[Any]:

@@ -3,7 +3,7 @@
 import logging
 import math
 import os
-import sqlite3
+import re
 import threading
 import time
 import weakref
@@ -11,12 +11,14 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any, TypeVar
+from urllib.parse import unquote
 
 import sqlalchemy as sa
 import tenacity
 
 from orchestrator.core.errors import StorageError, UsageError
-from orchestrator.core.settings import DEFAULT_FOLDER, masked
+from orchestrator.core.settings import masked
+from orchestrator.store import sqlite_files
 from orchestrator.store.drafts import Draft
 from orchestrator.store.transaction import CLOCK, Transaction
 
@@ -25,7 +27,11 @@ T = TypeVar("T")
 logger = logging.getLogger(__name__)
 
 RETRY_SECONDS = 10.0
-_SQLITE_BUSY_SECONDS = 5.0
+
+_READ_ONLY = "25006"
+_MISSING_TABLE_OR_COLUMN = ("42P01", "42703")
+_HOST = r"(\[[^\]]+\]|[^\[\]:,/?@]+)(?::([0-9]+))?"
+_HOST_LIST = re.compile(rf"(postgres[\w+]*://(?:[^@/]*@)?)({_HOST}(?:,{_HOST})+)(?=[/?]|$)")
 
 # The second and third values tell one installation from another, behind any host name or pooler.
 _WHEN_AND_WHERE = sa.text(
@@ -60,13 +66,15 @@ class Database:
         self._writing: AbstractContextManager[Any] = (
             threading.Lock() if self.file else nullcontext()
         )
+        self._in_use = sqlite_files.in_use if self.file else nullcontext
         self._closer = weakref.finalize(self, _dispose, self._engine, self._pid)
         self._closer.atexit = False
 
     def __str__(self) -> str:
         if self.file:
             return str(self.file)
-        return masked(self.url.set(drivername="postgresql").render_as_string(hide_password=True))
+        shown = masked(self.url.set(drivername="postgresql").render_as_string(hide_password=True))
+        return shown.replace("%2C", ",")
 
     def dedicated(self) -> "Database":
         """The same database on a connection of its own, which a busy pool can't hold up."""
@@ -166,11 +174,13 @@ class Database:
 
     def close(self) -> None:
         """Not while others use it: one that is asking for a connection could wait for 30 s."""
-        _dispose(self._engine, self._pid)
+        with self._in_use():
+            _dispose(self._engine, self._pid)
 
     def _transact(self, work: Callable[[Transaction], T], *, write: bool) -> T:
         engine = self._own_engine()
-        with self._writing if write else nullcontext(), engine.connect() as connection:
+        turn = self._writing if write else nullcontext()
+        with self._in_use(), turn, engine.connect() as connection:
             if self.file:
                 connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
                 now = time.time()
@@ -180,8 +190,11 @@ class Database:
                 idle = f"{self.idle_timeout * 1000:.0f}"
                 now = connection.execute(_BEGIN, {"idle": idle}).scalar_one()
                 self._saw_time(now)
-            result = work(Transaction(connection, self._clock() if self._clock else now))
+            tx = Transaction(connection, self._clock() if self._clock else now)
+            result = work(tx)
             connection.commit()
+            if self.file and tx.erases:
+                sqlite_files.empty_log(connection)
             return result
 
     def _own_engine(self) -> sa.Engine:
@@ -202,8 +215,7 @@ class Database:
             )(transact)
         except (sa.exc.DBAPIError, sa.exc.TimeoutError) as error:
             raise StorageError(
-                f"the database {self} can't be used: {_reason(error)}. Check that it is running "
-                "and writable, and that ORCHESTRATOR_DATABASE_URL is right.",
+                f"the database {self} can't be used: {_reason(error)}. {_cure(error)}",
                 code=None if _is_transient(error) else "DATABASE_ERROR",
             ) from error
 
@@ -214,7 +226,7 @@ class Database:
 
 def parse_url(text: str) -> sa.URL:
     try:
-        url = sa.make_url(text)
+        url = _with_host_list(text) or sa.make_url(text)
     except (sa.exc.ArgumentError, ValueError):
         url = sa.URL.create("unreadable")
     backend = url.get_backend_name()
@@ -230,18 +242,41 @@ def parse_url(text: str) -> sa.URL:
     )
 
 
+def _with_host_list(text: str) -> sa.URL | None:
+    """libpq's `one:5432,two:5432` as SQLAlchemy spells it. None if the URL has no such list."""
+    if not (found := _HOST_LIST.match(text)):
+        return None
+    servers = re.findall(_HOST, found[2])
+    query = {"host": ",".join(unquote(host.strip("[]")) for host, _ in servers)}
+    if any(port for _, port in servers):
+        query["port"] = ",".join(port or "5432" for _, port in servers)
+    return sa.make_url(found[1] + text[found.end() :]).update_query_dict(query)
+
+
 def _create_engine(url: sa.URL, connections: int) -> sa.Engine:
     pool: dict[str, Any] = {"pool_size": connections, "max_overflow": 0, "hide_parameters": True}
     if url.drivername == "sqlite":
-        file = Path(url.database or "")
-        return sa.create_engine(url, creator=lambda: _connect_sqlite(file), **pool)
+        return sqlite_files.create_engine(url, **pool)
     # Without these, a server that vanishes leaves its clients blocked for a quarter of an hour.
-    limits = {"connect_timeout": 5, "keepalives_idle": 10, "tcp_user_timeout": 30_000}
-    unset = {name: value for name, value in limits.items() if name not in url.query}
+    wanted: dict[str, Any] = {
+        "connect_timeout": 5,
+        "keepalives_idle": 10,
+        "tcp_user_timeout": 30_000,
+    }
+    if "," in ",".join(url.normalized_query.get("host", ())):  # the first may be a standby
+        wanted["target_session_attrs"] = "read-write"
+    unset = {name: value for name, value in wanted.items() if name not in url.query}
     engine = sa.create_engine(url, connect_args=unset, isolation_level="READ COMMITTED", **pool)
     sa.event.listen(engine, "connect", _mind_a_pooler, insert=True)
     sa.event.listen(engine, "do_executemany", _execute_one_by_one)
+    sa.event.listen(engine, "handle_error", _leave_a_read_only_server)
     return engine
+
+
+def _leave_a_read_only_server(context: sa.engine.ExceptionContext) -> None:
+    """In a failover, the pool's connections may stay read-only when new ones can write."""
+    if _sqlstate(context.original_exception) == _READ_ONLY:
+        context.is_disconnect = True
 
 
 def _execute_one_by_one(cursor: Any, statement: str, rows: Any, _: object) -> bool:
@@ -259,33 +294,32 @@ def _mind_a_pooler(connection: Any, _: object) -> None:
     connection.rollback()
 
 
-def _connect_sqlite(file: Path) -> sqlite3.Connection:
-    try:
-        if not file.parent.is_dir():
-            file.parent.mkdir(parents=True, exist_ok=True)
-            if file.parent.name == DEFAULT_FOLDER:
-                (file.parent / ".gitignore").write_text("*\n")
-    except OSError as error:
-        raise sqlite3.DatabaseError(str(error)) from error
-    connection = sqlite3.connect(
-        file, timeout=_SQLITE_BUSY_SECONDS, isolation_level=None, check_same_thread=False
-    )
-    try:
-        for pragma in ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON"):
-            connection.execute(f"PRAGMA {pragma}")
-    except sqlite3.Error:
-        connection.close()
-        raise
-    return connection
-
-
 def _dispose(engine: sa.Engine, owner: int) -> None:
     engine.dispose(close=owner == os.getpid())
 
 
 def _is_transient(error: BaseException) -> bool:
     transient = sa.exc.OperationalError | sa.exc.InterfaceError | sa.exc.TimeoutError
-    return isinstance(error, transient) or getattr(error, "connection_invalidated", False)
+    is_dropped = getattr(error, "connection_invalidated", False)
+    return isinstance(error, transient) or is_dropped or _lacks_tables(error)
+
+
+def _lacks_tables(error: BaseException) -> bool:
+    """Whether a table or column is gone, as it is during a restore and after an older one."""
+    return isinstance(error, sa.exc.DBAPIError) and (
+        _sqlstate(error) in _MISSING_TABLE_OR_COLUMN
+        or _reason(error).startswith(("no such table", "no such column"))
+    )
+
+
+def _cure(error: BaseException) -> str:
+    if _lacks_tables(error):
+        return "If it has been emptied or restored, run `orchestrator migrate`."
+    return "Check that it is running and writable, and that ORCHESTRATOR_DATABASE_URL is right."
+
+
+def _sqlstate(error: BaseException) -> str | None:
+    return getattr(getattr(error, "orig", error), "sqlstate", None)
 
 
 def _reason(error: BaseException | None) -> str:

@@ -23,6 +23,8 @@ class Transaction:
         self._connection, self.now = connection, now
         self.steps: dict[tuple[str, int], StepRow] = {}
         """By run and number: those that it has locked or written, as they now stand."""
+        self.erases = False
+        """Set by work that deletes users' text, of which SQLite's log must then keep no copy."""
 
     @property
     def is_draft(self) -> bool:
@@ -51,7 +53,7 @@ class Transaction:
 
     def insert_if_new(self, table: sa.Table, row: Columns) -> bool:
         statement = _insert_if_new(table, self.connection.dialect.name)
-        return self.execute(statement, row).first() is not None
+        return self.execute(statement, row).rowcount > 0
 
     def upsert(self, table: sa.Table) -> postgresql.Insert | sqlite.Insert:
         """An INSERT that takes an ON CONFLICT clause."""
@@ -69,7 +71,9 @@ def _update(table: sa.Table, key: tuple[str, ...]) -> sa.Executable:
 
 @functools.cache
 def _insert_if_new(table: sa.Table, dialect: str) -> sa.Executable:
-    return _upsert(table, dialect).on_conflict_do_nothing().returning(*table.primary_key)
+    # It is counted, since RETURNING would need SQLite 3.35.
+    insert = _upsert(table, dialect).on_conflict_do_nothing()
+    return insert.execution_options(preserve_rowcount=True)
 
 
 def _upsert(table: sa.Table, dialect: str) -> postgresql.Insert | sqlite.Insert:

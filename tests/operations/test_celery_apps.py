@@ -30,7 +30,7 @@ from orchestrator_workers import install
 from tests.support.teams import traced_crew
 
 app = Celery("shop", broker=os.environ["THEIR_BROKER"])
-app.conf.task_time_limit = 600
+app.conf.task_default_rate_limit = "1/h"
 client = install(app, traced_crew)
 
 @app.task(name="shop.order")
@@ -76,7 +76,7 @@ def test_a_users_app_submits_from_a_task_gets_its_callback_and_drains(
         ["a", "b", "c"],
     )
     assert (trace.notes()[0]["pid"] == worker.pid) == (pool == "threads")
-    assert all(name in worker.stderr + worker.stdout for name in ("task_time_limit", "prefetch"))
+    assert "worker_prefetch_multiplier" in worker.stderr + worker.stdout
 
     trace.hold("a")
     theirs.send_task("orchestrator.submit", ["crew"], {"inputs": trace.inputs}, task_id="scheduled")

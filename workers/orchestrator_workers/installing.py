@@ -3,15 +3,19 @@
 import atexit
 import os
 import sys
+import threading
+import uuid
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from celery import Celery, Task, signals
 
+from orchestrator.client.backend import backend_for
 from orchestrator.client.client import Client
 from orchestrator.client.placing import queues_in
-from orchestrator.core.budget import Budget
+from orchestrator.core.broker_address import HostOptions
 from orchestrator.core.errors import OrchestratorError, UsageError
 from orchestrator.core.routing import DEFAULT_QUEUE, DEFAULT_RANK
 from orchestrator.core.settings import Settings, variable
@@ -26,11 +30,13 @@ from orchestrator.engine.broker import (
 )
 from orchestrator.engine.dispatch import Wakeup
 from orchestrator.engine.services import Services
+from orchestrator_workers.held_submits import HeldSubmits
 from orchestrator_workers.node import Node
 from orchestrator_workers.served_code import Code, load_code
 
 SUBMIT_TASK = "orchestrator.submit"
 _USERS_DEFAULT_QUEUE = "celery"
+_NO_TIME_LIMIT = 365 * 86400  # None would mean the app's own
 
 
 class CeleryWarning(UserWarning):
@@ -48,10 +54,7 @@ def install(
 
     `code` is loaded when a worker starts. Returns a client of the same database and broker.
     """
-    installation = Installation(app, code, queues, database_url, monitor)
-    return Client(
-        database_url=installation.settings.database_url, broker_url=installation.settings.broker_url
-    )
+    return _AppClient(Installation(app, code, queues, database_url, monitor).settings)
 
 
 def own_app() -> Celery:
@@ -62,6 +65,14 @@ def own_app() -> Celery:
     app.conf.worker_concurrency = 32
     install(app, *filter(None, map(str.strip, (variable("CODE") or "").split(","))))
     return app
+
+
+class _AppClient(Client):
+    """A client that reaches the broker as the app does, with the options that are in no URL."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._backend = backend_for(settings)
+        self._backend.clients.add(self)
 
 
 class _OnOurQueue(Task):  # type: ignore[type-arg]
@@ -85,9 +96,8 @@ class Installation:
             raise UsageError(
                 "this Celery app has been installed into already. Give all its code at once."
             )
-        if not (url := app.broker_url if isinstance(app, OwnApp) else app.conf.broker_write_url):
-            raise UsageError("the Celery app has no broker. Configure it before install(app).")
-        self.settings = Settings.load(database_url, url)
+        self.settings = Settings.load(database_url, *_broker_of(app))
+        self._held_submits: dict[int, HeldSubmits] = {}
         self.node: Node | None = None
         self._app, self._code, self._monitor = app, code, monitor or variable("MONITOR")
         self._queues = queues_in(queues)
@@ -130,16 +140,25 @@ class Installation:
         @self._app.task(name=SUBMIT_TASK, bind=True, base=_OnOurQueue, **ours)
         def submit(sent: Any, team: str, task: str | None = None, **options: Any) -> str:
             """By default the run has the message's id, so one that is delivered twice makes one."""
-            client = Client(
-                database_url=self.settings.database_url, broker_url=self.settings.broker_url
-            )
-            budget = options.pop("budget", None)
-            given: Any = {
-                "run_id": sent.request.id,
-                "budget": budget and Budget(**budget),
-                **options,
-            }
-            return client.submit(team, task, **given).id
+            run_id = options.get("run_id")
+            if run_id is None:
+                run_id = sent.request.id or uuid.uuid4().hex
+            self._submits().submit({**options, "team": team, "task": task, "run_id": run_id})
+            return str(run_id)
+
+        # The app's limits are meant for its own tasks. Steps have their own timeouts and rates.
+        own_task: Any
+        for own_task in (coordinate, step, submit):
+            own_task.rate_limit = None
+            if not isinstance(self._app, OwnApp):
+                own_task.time_limit = own_task.soft_time_limit = _NO_TIME_LIMIT
+
+    def _submits(self) -> HeldSubmits:
+        """Those of this process, which may be a pool's child."""
+        if (pid := os.getpid()) not in self._held_submits:
+            client = partial(_AppClient, self.settings)
+            self._held_submits[pid] = HeldSubmits(client, self._dispatcher())
+        return self._held_submits[pid]
 
     def _handle(self, wakeup: Wakeup) -> None:
         if self.node is not None:
@@ -177,13 +196,16 @@ class Installation:
         except OrchestratorError as error:  # Celery would log it, and go on without us
             print(f"error: {error}", file=sys.stderr)
             raise SystemExit(2) from None
+        threading.Thread(
+            target=self._submits().retry_until,
+            args=(self.node.worker.stopped,),
+            name="orchestrator-submits",
+            daemon=True,
+        ).start()
 
     def _dispatcher(self) -> CeleryDispatcher:
         """On an app of our own, whose timeouts keep a frozen broker from blocking a step."""
-        own = broker.celery_app(
-            self.settings.broker_url or "", self._app.conf.broker_transport_options
-        )
-        own.conf.broker_use_ssl = self._app.conf.broker_use_ssl
+        own = broker.celery_app(self.settings.broker_url or "", self.settings.host_options)
         return CeleryDispatcher(own, self._queues)
 
     def _send_task(self, name: str, argument: dict[str, Any]) -> None:
@@ -204,18 +226,38 @@ class Installation:
                 atexit.register(os._exit, self.node.exit_code)
 
 
+def _broker_of(app: Celery) -> tuple[str, HostOptions]:
+    if isinstance(app, OwnApp):
+        return app.broker_url, HostOptions()
+    conf = app.conf
+    if not (url := conf.broker_write_url):
+        raise UsageError("the Celery app has no broker. Configure it before install(app).")
+    return url if isinstance(url, str) else ";".join(url), HostOptions(
+        transport=dict(conf.broker_transport_options),
+        tls=dict(conf.broker_use_ssl) if isinstance(conf.broker_use_ssl, Mapping) else {},
+        user=conf.broker_user,
+        password=conf.broker_password,
+    )
+
+
 def _harms(app: Celery, worker: Any) -> Iterator[str]:
-    if worker.time_limit or worker.soft_time_limit:
-        yield "task_time_limit cuts off long steps and repeats their calls. Set limits per task."
     if worker.prefetch_multiplier != 1:
         yield "worker_prefetch_multiplier lets steps wait behind long ones. Set it to 1."
     if "json" not in str(app.conf.accept_content):
         yield "accept_content refuses the JSON of our messages. Add 'json'."
     if not str(getattr(worker.pool_cls, "__module__", "")).endswith(("thread", "prefork", "solo")):
         yield "this pool can stall the heartbeat, so steps are taken over. Use threads or prefork."
-    for option in app.conf.broker_transport_options.keys() & {
-        "global_keyprefix",
-        "sep",
-        "priority_steps",
-    }:
-        yield f"clients don't know the transport option {option}, so each submit waits for a sweep."
+    if isinstance(app, OwnApp):
+        return
+    url = str(app.conf.broker_read_url)
+    if url.startswith("rediss://") and "ssl_" not in url and not app.conf.broker_use_ssl:
+        yield (
+            "the app's own connections accept any certificate, unlike ours. "
+            "Add ?ssl_cert_reqs=required to its broker URL."
+        )
+    options = app.conf.broker_transport_options
+    for option in sorted(options.keys() & {"global_keyprefix", "sep", "priority_steps"}):
+        yield (
+            f"only the client that install() returns knows the transport option {option}, so "
+            "another's submit waits for a sweep."
+        )
