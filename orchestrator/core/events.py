@@ -102,6 +102,8 @@ class RunStarted(Fact):
     state: dict[str, Any] = Field(default_factory=dict)
     seed: str = ""
     """The source of a flow's random choices."""
+    tasks_given: bool = False
+    """The caller gave the crew's tasks, so they are part of what was asked."""
 
     @property
     def opening(self) -> list[Message]:
