@@ -105,6 +105,7 @@ def export(
         Literal["json", "markdown"],
         typer.Option(
             "--format",
+            case_sensitive=False,
             help="json has the result, events and ledger; markdown the transcript and outputs.",
         ),
     ] = "json",

@@ -92,7 +92,7 @@ def filters_from(
     newer_than: str | None,
 ) -> "Filters":
     return {
-        "status": status,
+        "status": status and [name.strip().lower() for name in status],
         "team": team,
         "labels": key_values(labels or []),
         "error_code": error_code,

@@ -7,6 +7,7 @@ from orchestrator.client.admission import checked_id
 from orchestrator.client.placing import Span, checked_labels, span
 from orchestrator.core.errors import UsageError, unknown
 from orchestrator.core.result import STATUSES, Status
+from orchestrator.core.text import as_choice
 from orchestrator.store.searches import Filter
 
 
@@ -30,6 +31,7 @@ def filter_of(given: Filters) -> Filter:
         if isinstance(status, Collection | None) and not isinstance(status, str)
         else [status]
     )
+    statuses = [as_choice(name, STATUSES) for name in statuses]
     for name in statuses:
         if name not in STATUSES:
             raise UsageError(unknown("status", str(name), STATUSES))

@@ -1,8 +1,8 @@
 """What a client can do to a run. Each is one transaction, and safe to repeat."""
 
 from orchestrator.core.budget import Budget
-from orchestrator.core.errors import ConflictError
-from orchestrator.core.events import RunCancelled, RunResumed
+from orchestrator.core.errors import CodeError, ConflictError
+from orchestrator.core.events import RunCancelled, RunPaused, RunResumed
 from orchestrator.engine import spending
 from orchestrator.engine.locked_run import LockedRun
 from orchestrator.store import runs, steps
@@ -11,6 +11,8 @@ from orchestrator.store import runs, steps
 def pause(run: LockedRun) -> None:
     if run.ended:
         raise has_ended(run, "paused")
+    if run.row.error_code == CodeError.code:  # or it would go on by itself, once a worker has it
+        run.set_status("paused", RunPaused())
     run.pause()
 
 

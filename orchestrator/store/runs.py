@@ -34,7 +34,8 @@ if hasattr(os, "register_at_fork"):
 
 
 def new_version() -> int:
-    return _versions.getrandbits(63)
+    """Negative, since the database refuses the others, which the release of schema 0001 draws."""
+    return ~_versions.getrandbits(63)
 
 
 def add_definition(tx: Transaction, digest: str, body: str) -> None:
@@ -63,6 +64,7 @@ def labels_of(tx: Transaction, run_ids: Collection[str]) -> dict[str, dict[str, 
 
 
 def delete(tx: Transaction, run_ids: Collection[str]) -> None:
+    tx.erases = True
     tx.execute(sa.delete(runs).where(runs.c.id.in_(list(run_ids))))
 
 

@@ -25,6 +25,7 @@ from orchestrator.core.messages import USER
 from orchestrator.core.requests import Deadline
 from orchestrator.core.stored import possible_guests
 from orchestrator.core.team import Team, as_team, is_team
+from orchestrator.core.text import as_choice
 from orchestrator.teams.chat.selection.selector import Method
 from orchestrator.teams.chat.termination import ConditionLike, simple
 from orchestrator.teams.chat.termination.condition import Condition
@@ -64,7 +65,7 @@ def as_participant(value: Any) -> Any:
 
 def _as_summary(value: Any) -> Any:
     if isinstance(value, str) and ":" not in value:
-        if value not in SUMMARIES:
+        if (value := as_choice(value, SUMMARIES)) not in SUMMARIES:
             raise ValueError(f"{unknown('summary', value, SUMMARIES)} Or give a function.")
         return str(value)
     function = as_function(value)
