@@ -21,6 +21,7 @@ from orchestrator.core.settings import masked
 from orchestrator.store import sqlite_files
 from orchestrator.store.drafts import Draft
 from orchestrator.store.transaction import CLOCK, Transaction
+from orchestrator.store.version import STORED_VERSION, refuse_other
 
 T = TypeVar("T")
 
@@ -39,6 +40,9 @@ _WHEN_AND_WHERE = sa.text(
 )
 # Set per transaction, so that it holds behind a pooler and leaks into nobody else's session.
 _BEGIN = sa.text(f"SELECT {CLOCK}, set_config('idle_in_transaction_session_timeout', :idle, true)")
+# Reading the version also holds a migration off until the transaction has ended.
+_BEGIN_AT_VERSION = sa.text(f"{_BEGIN.text}, {STORED_VERSION}")
+_VERSION = sa.text(f"SELECT {STORED_VERSION}")
 
 
 class Database:
@@ -56,10 +60,14 @@ class Database:
         self.url = parse_url(url)
         self.file = Path(self.url.database or "") if self.url.drivername == "sqlite" else None
         self.idle_timeout = idle_timeout
+        self.schema: str | None = None
+        """Once this is set, a transaction is refused if the tables are at another version."""
         self._clock = clock
         self._engine = _create_engine(self.url, connections)
         self._pid = os.getpid()
         self._place: list[Any] = []
+        self._joined: weakref.WeakSet[Any] = weakref.WeakSet()
+        """The callers' transactions that have read the version, which then can't change."""
         self._clock_offset = -math.inf
         """The server's clock less this machine's monotonic one; too low by a reply's delay."""
         # SQLite's own wait for its write lock sleeps and isn't fair.
@@ -80,7 +88,7 @@ class Database:
         """The same database on a connection of its own, which a busy pool can't hold up."""
         url = self.url.render_as_string(hide_password=False)
         twin = Database(url, idle_timeout=self.idle_timeout, connections=1, clock=self._clock)
-        twin._writing = self._writing
+        twin._writing, twin.schema = self._writing, self.schema
         return twin
 
     def read(self, work: Callable[[Transaction], T], *, patience: float = RETRY_SECONDS) -> T:
@@ -170,6 +178,9 @@ class Database:
                 _, *self._place = self.read(lambda tx: tx.execute(_WHEN_AND_WHERE).one())
             if place != self._place:
                 raise elsewhere
+        if self.schema and connection.get_transaction() not in self._joined:
+            refuse_other(self, connection.scalar(_VERSION), self.schema)
+            self._joined.add(connection.get_transaction())
         return Transaction(connection, self._clock() if self._clock else now)
 
     def close(self) -> None:
@@ -183,13 +194,15 @@ class Database:
         with self._in_use(), turn, engine.connect() as connection:
             if self.file:
                 connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
-                now = time.time()
+                now, found = time.time(), connection.scalar(_VERSION) if self.schema else None
             else:
                 if not write:
                     connection.execution_options(isolation_level="REPEATABLE READ")
                 idle = f"{self.idle_timeout * 1000:.0f}"
-                now = connection.execute(_BEGIN, {"idle": idle}).scalar_one()
+                begin = _BEGIN_AT_VERSION if self.schema else _BEGIN
+                now, *_, found = connection.execute(begin, {"idle": idle}).one()
                 self._saw_time(now)
+            refuse_other(self, found, self.schema)
             tx = Transaction(connection, self._clock() if self._clock else now)
             result = work(tx)
             connection.commit()
