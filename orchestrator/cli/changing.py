@@ -1,6 +1,7 @@
 """Commands that change a run as it goes: send, stop, update-state and amend."""
 
-from typing import TYPE_CHECKING, Annotated, Any, cast
+import json
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn, cast
 
 import typer
 
@@ -15,6 +16,7 @@ from orchestrator.cli.options import (
     key_values,
     load,
 )
+from orchestrator.core.errors import UsageError
 
 if TYPE_CHECKING:
     from orchestrator.core.messages import Role
@@ -61,7 +63,7 @@ def update_state(
     ],
 ) -> None:
     """Set some keys of a run's state."""
-    find(run_id).update_state({k: _data(text) for k, text in key_values(pairs).items()})
+    find(run_id).update_state({k: _data(k, text) for k, text in key_values(pairs).items()})
     terminal.note("Updated.")
 
 
@@ -76,10 +78,19 @@ def amend(
     terminal.note("Amended.")
 
 
-def _data(text: str) -> Any:
-    from orchestrator.core import jsontext
+def _data(key: str, text: str) -> Any:
+    """JSON that can't be stored is refused, where text that is no JSON stays text."""
+    from orchestrator.core.jsontext import MAX_DEPTH
+
+    def not_json(word: str) -> NoReturn:  # Python's reader would take NaN and Infinity
+        raise json.JSONDecodeError(word, text, 0)
 
     try:
-        return jsontext.plain(jsontext.decode(text))
-    except ValueError:
+        return json.loads(text, parse_constant=not_json)
+    except json.JSONDecodeError:
         return text
+    except RecursionError:
+        problem = f"it is nested more than {MAX_DEPTH} deep"
+    except ValueError:
+        problem = "a number in it has too many digits"
+    raise UsageError(f"the value of {key} can't be stored: {problem}. For text, add JSON's quotes.")

@@ -62,6 +62,7 @@ def list_runs(
     older_than: OlderThan = None,
     newer_than: NewerThan = None,
     limit: Annotated[int, typer.Option(help="At most this many.")] = 50,
+    show_all: Annotated[bool, typer.Option("--all", help="All of them, with no limit.")] = False,
     after: Annotated[
         str | None, typer.Option(metavar="ID", help="The page after this run.")
     ] = None,
@@ -69,23 +70,29 @@ def list_runs(
 ) -> None:
     """List runs, newest first."""
     filters = filters_from(status, team, labels, error_code, older_than, newer_than)
-    found = client().summaries(limit=limit, after=after and find(after).id, **filters)
+    page = None if show_all else limit
+    found = client().summaries(limit=page, after=after and find(after).id, **filters)
     if as_json:
         terminal.put_json(found)
     elif found:
         terminal.put(views.run_table(found))
     else:
         terminal.note("No runs found. `orchestrator run TEAM` starts one.")
-    if len(found) == limit:
-        terminal.note(f"For the next page, add --after={shlex.quote(found[-1].run_id)}")
+    if len(found) == page and client().list(limit=1, after=found[-1].run_id, **filters):
+        last = shlex.quote(found[-1].run_id)
+        terminal.note(f"There are more. For all, add --all; for the next page, --after={last}")
 
 
 @app.command(epilog=examples("requests --json"))
 def requests(
-    limit: Annotated[int, typer.Option(help="At most this many.")] = 200, as_json: AsJson = False
+    limit: Annotated[int | None, typer.Option(min=1, help="At most this many.")] = None,
+    as_json: AsJson = False,
 ) -> None:
     """List what awaits a person, oldest first."""
-    found = client().requests(limit=limit)
+    from orchestrator.client.client import MAX_PAGE
+
+    with_next = client().requests(limit=limit + 1 if limit and limit < MAX_PAGE else None)
+    found = with_next[:limit]
     rows = [
         (r.run_id, r.id, r.kind, views.timestamp(r.opened_at), terminal.one_line(r.prompt, 100))
         for r in found
@@ -96,6 +103,8 @@ def requests(
         terminal.put(views.table([("RUN", "REQUEST", "KIND", "SINCE", "PROMPT"), *rows]))
     else:
         terminal.note("Nothing awaits a person.")
+    if len(with_next) > len(found):
+        terminal.note("There are more. For all, leave out --limit.")
 
 
 @app.command(epilog=examples("export brief-1 --format markdown"))

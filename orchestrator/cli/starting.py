@@ -1,6 +1,9 @@
 """Commands that start a run: run and submit."""
 
+import itertools
 import os
+import shlex
+import sys
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -24,6 +27,7 @@ from orchestrator.core.errors import UsageError
 
 if TYPE_CHECKING:
     from orchestrator.client.run import Run
+    from orchestrator.core.team import Team
 
 app = typer.Typer()
 
@@ -134,8 +138,11 @@ def _start(
     from orchestrator.client.loading import is_a_name
     from orchestrator.client.starting import Manner
 
+    pair = _pair_before(task, options)
     if is_a_name(source) and not tools:
         by_name = client()
+        if task and pair and (team := by_name.teams().get(source)):
+            _mind_missing_quotes(team, task, pair)
         try:
             return by_name._start(source, task, options, Manner(to_wait, model=model))
         except UsageError as error:
@@ -144,8 +151,34 @@ def _start(
             cure = _other_places(source, str(by_name._backend.database))
             raise UsageError(f"{error}\n{cure}", code=error.code) from None
     loaded = load(source, model, tools)
+    if task and pair:
+        _mind_missing_quotes(loaded.team, task, pair)
     with loaded.locating():
         return client()._start(loaded.team, task, options, Manner(to_wait, source=loaded.source))
+
+
+def _pair_before(task: str | None, options: Any) -> str | None:
+    """The KEY=VALUE that a task of one word was typed right after, and so may be the end of."""
+    if task is None or task.split() != [task]:
+        return None
+    pairs = [
+        f"{key}={value}" for name in ("inputs", "labels") for key, value in options[name].items()
+    ]
+    before = [word for word, following in itertools.pairwise(sys.argv) if following == task]
+    return next((pair for pair in pairs if any(word.endswith(pair) for word in before)), None)
+
+
+def _mind_missing_quotes(team: "Team", task: str, pair: str) -> None:
+    """A team that needs a task may well have been given this one, so that is only a warning."""
+    key, _, value = pair.partition("=")
+    cure = f"If it is part of the value, write {key}={shlex.quote(f'{value} {task}')}."
+    if team.kind in ("chat", "swarm") or getattr(team, "tasks", None) == ():
+        terminal.note(f"warning: {task!r} is taken as the task. {cure}")
+    else:
+        raise UsageError(
+            f"{task!r} would be taken as the task, and {team.name!r} needs none. {cure} "
+            "If it is the task, put it right after the team."
+        )
 
 
 def _other_places(name: str, database: str) -> str:

@@ -44,7 +44,6 @@ OneOrMany = Annotated[
 ]
 
 _UNDER_WAY = ("pending", "running", "waiting")
-_PAGE = 1000
 
 
 @app.command(epilog=examples("pause brief-1", "pause --team brief --dry-run"))
@@ -152,22 +151,11 @@ def _chosen(
     as_json: bool = False,
 ) -> list["Run"]:
     """The run with that id, or all that match and have a fitting status."""
-    from orchestrator.core.result import STATUSES
-
     if (run_id is None) != any(filters.values()):
         raise UsageError("give either a run's id, or filters such as --status, --team and --label.")
-    found = [find(run_id)] if run_id is not None else []
-    asked = filters["status"] or fitting
-    statuses = [status for status in asked if status in fitting or status not in STATUSES]
-    while (run_id is None and statuses) and (
-        page := client().list(
-            limit=_PAGE, after=found[-1].id if found else None, **filters | {"status": statuses}
-        )
-    ):
-        found += page
-    found.reverse()
+    found = [find(run_id)] if run_id is not None else _matching(filters, fitting)
     if dry_run:
-        ids = [run.id for run in found if run_id is None or run.status in fitting]
+        ids = [run.id for run in found if run_id is None or _fits(run, fitting)]
         if as_json:
             terminal.put_json(ids)
         elif ids:
@@ -175,6 +163,25 @@ def _chosen(
         terminal.note(f"{len(ids)} would be changed. Nothing was.")
         raise typer.Exit
     return found
+
+
+def _matching(filters: "Filters", fitting: tuple[str, ...]) -> list["Run"]:
+    """Oldest first."""
+    from orchestrator.client.filters import filter_of
+
+    wanted, found = filter_of(filters), []
+    if statuses := [status for status in wanted.statuses or fitting if status in fitting]:
+        found += client().list(**filters | {"status": statuses})
+    admits_pauses = "paused" in (wanted.statuses or ["paused"]) and "paused" not in fitting
+    if admits_pauses and wanted.error_code in (None, CodeError.code):
+        # These go on by themselves once a worker has their code, so they are under way too.
+        found += client().list(**filters | {"status": "paused", "error_code": CodeError.code})
+    return found[::-1]
+
+
+def _fits(run: "Run", fitting: tuple[str, ...]) -> bool:
+    row = run._backend.row(run.id)
+    return row.status in fitting or (row.status, row.error_code) == ("paused", CodeError.code)
 
 
 def _apply(

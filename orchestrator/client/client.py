@@ -90,21 +90,24 @@ class Client:
         return Run(self._backend, self, run_id)
 
     def list(
-        self, *, limit: int = 50, after: str | None = None, **filters: Unpack[Filters]
+        self, *, limit: int | None = None, after: str | None = None, **filters: Unpack[Filters]
     ) -> builtins.list[Run]:
-        """The newest runs first. For the next page, give the last one's id as `after`."""
+        """Every run that matches, newest first.
+
+        For pages, give a `limit`, and then the id of the last run so far as `after`.
+        """
         rows = self._read(self._page(limit, after, filters))
         return [Run(self._backend, self, row.id) for row in rows]
 
     def summaries(
-        self, *, limit: int = 50, after: str | None = None, **filters: Unpack[Filters]
+        self, *, limit: int | None = None, after: str | None = None, **filters: Unpack[Filters]
     ) -> builtins.list[RunSummary]:
-        """The same page as `list`, with each run's status and usage, in one read."""
+        """The same runs as `list`, with each run's status and usage, in one read."""
         page = self._page(limit, after, filters)
         return self._read(lambda tx: overview.summaries(tx, page(tx)))
 
-    def requests(self, *, limit: int = 200) -> builtins.list[OpenRequest]:
-        """What awaits a person, in any run, oldest first."""
+    def requests(self, *, limit: int | None = None) -> builtins.list[OpenRequest]:
+        """All that awaits a person, in any run, oldest first."""
         return self._read(partial(overview.requests, limit=_checked(limit)))
 
     def teams(self) -> dict[str, Team]:
@@ -170,7 +173,7 @@ class Client:
         return self._backend.engine.database.read(look)
 
     def _page(
-        self, limit: int, after: str | None, filters: Filters
+        self, limit: int | None, after: str | None, filters: Filters
     ) -> Callable[[Transaction], builtins.list[RunRow]]:
         wanted, limit = filter_of(filters), _checked(limit)
         last = (
@@ -181,8 +184,8 @@ class Client:
         return lambda tx: searches.newest(tx, wanted, limit, last)
 
 
-def _checked(limit: int) -> int:
-    if not isinstance(limit, int) or not 1 <= limit <= MAX_PAGE:
+def _checked(limit: int | None) -> int | None:
+    if limit is not None and not (isinstance(limit, int) and 1 <= limit <= MAX_PAGE):
         raise UsageError(f"a limit of {limit!r} can't be used. Give 1 to {MAX_PAGE:,}.")
     return limit
 

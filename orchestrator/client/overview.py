@@ -16,8 +16,15 @@ from orchestrator.store import requests as stored_requests
 from orchestrator.store.tables import RunRow
 from orchestrator.store.transaction import Transaction
 
+_IDS_A_QUERY = 1000  # databases limit a statement's parameters
+
 
 def summaries(tx: Transaction, rows: list[RunRow]) -> list[RunSummary]:
+    starts = range(0, len(rows), _IDS_A_QUERY)
+    return [each for at in starts for each in _summaries(tx, rows[at : at + _IDS_A_QUERY])]
+
+
+def _summaries(tx: Transaction, rows: list[RunRow]) -> list[RunSummary]:
     ids = [row.id for row in rows]
     labels, used = runs.labels_of(tx, ids), calls.usage_by_run(tx, ids)
     return [
@@ -38,7 +45,7 @@ def summaries(tx: Transaction, rows: list[RunRow]) -> list[RunSummary]:
     ]
 
 
-def requests(tx: Transaction, limit: int) -> list[OpenRequest]:
+def requests(tx: Transaction, limit: int | None) -> list[OpenRequest]:
     found = [r for row in searches.with_open_requests(tx, limit) for r in requests_of(tx, row)]
     return sorted(found, key=lambda request: request.opened_at)[:limit]
 

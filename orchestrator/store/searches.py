@@ -11,6 +11,7 @@ from orchestrator.store.tables import (
     RunRow,
     TeamRow,
     WorkerRow,
+    events,
     labels,
     requests,
     runs,
@@ -33,7 +34,7 @@ class Filter:
 
 
 def newest(
-    tx: Transaction, wanted: Filter, limit: int, after: RunRow | None = None
+    tx: Transaction, wanted: Filter, limit: int | None, after: RunRow | None = None
 ) -> list[RunRow]:
     """Without their flows' state, which can be large."""
     columns = [column for column in runs.c if column.name not in ("flow_state", "holds")]
@@ -81,11 +82,12 @@ def prunable(
     return list(tx.execute(query).scalars())
 
 
-def with_open_requests(tx: Transaction, limit: int) -> list[RunRow]:
-    """Those that have waited longest come first."""
+def with_open_requests(tx: Transaction, limit: int | None) -> list[RunRow]:
+    """The runs of the `limit` open requests that have waited longest."""
+    opened = (events.c.run_id == requests.c.run_id) & (events.c.number == requests.c.opened)
     asking = sa.select(requests.c.run_id).where(requests.c.status == sa.literal_column("'open'"))
-    query = sa.select(runs).where(runs.c.id.in_(asking)).order_by(runs.c.updated_at, runs.c.id)
-    return RunRow.read(tx.execute(query.limit(limit)))
+    oldest = asking.join(events, opened).order_by(events.c.time, requests.c.run_id).limit(limit)
+    return RunRow.read(tx.execute(sa.select(runs).where(runs.c.id.in_(oldest)).order_by(runs.c.id)))
 
 
 def unfinished_definitions(tx: Transaction) -> list[sa.Row[Any]]:
