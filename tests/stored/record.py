@@ -1,6 +1,7 @@
 """Stops runs of every kind midway, and prints their rows as SQL that both databases take.
 
-python -m tests.stored.record > tests/stored/SCHEMA.sql
+python -m tests.stored.record kinds > tests/stored/SCHEMA.sql
+python -m tests.stored.record journals > tests/stored/SCHEMA-journals.sql
 """
 
 import contextlib
@@ -11,7 +12,7 @@ from unittest import mock
 from orchestrator import Budget, RunError, models
 from orchestrator.store import tables
 from orchestrator.testing import Crashed, IsolatedClient
-from tests.stored import teams
+from tests.stored import journal_teams, teams
 from tests.support.provider import Provider
 
 # By run: its team, its inputs, and where it dies.
@@ -39,6 +40,38 @@ def stop_runs_midway(client):
     client.get("paused").pause()
 
 
+def stop_journals_midway(client):
+    def crash(run_id, team, when, at, nth=1, **options):
+        client.crash(when, at, nth=nth)
+        with contextlib.suppress(Crashed):
+            client.run(team, "Go", run_id=run_id, **options)
+
+    crew_of = journal_teams.crew_of
+    paying = crew_of(journal_teams.wire_beside_a_fetch)
+    basket = {"basket": {"items": [], "owner": "kim"}, "count": 0, "coupon": "SPRING"}
+    crash("branches", crew_of(journal_teams.in_branches), "before", "tool", 4)
+    crash("identical", crew_of(journal_teams.draw_alike), "before", "tool:fetch")
+    crash("typed", crew_of(journal_teams.double_the_price), "before", "tool:fetch")
+    crash("state", crew_of(journal_teams.shop), "before", "tool", 3, state=basket)
+    crash("cut-off", paying, "after", "tool:wire", inputs={"cents": 50})
+    crash("in-doubt", paying, "after", "tool:wire", inputs={"cents": 60})
+    client.get("in-doubt").wait()
+    client.run(paying, "Go", run_id="approval", inputs={"cents": 500})
+    [request] = client.run(paying, "Go", run_id="approved", inputs={"cents": 600}).requests
+    client.get("approved").approve(request.id, by="kim")
+    client.run(journal_teams.paying_chat(700), "Go", run_id="model-approval")
+    crash("next-turn", journal_teams.paying_chat(70), "before", "step", 2)
+    crash("budget", journal_teams.talk, "after", "model", 2, budget=Budget(model_calls=3))
+    client.run(journal_teams.remembering, run_id="memory", inputs={"answer": "Open from nine"})
+    client.submit(journal_teams.remembering, run_id="recall", inputs={"answer": ""})
+
+
+SETS = {
+    "kinds": (stop_runs_midway, teams.model),
+    "journals": (stop_journals_midway, journal_teams.model),
+}
+
+
 def literal(column, value):
     if column == "origin":  # it holds this machine's folders
         return "'{}'"
@@ -59,10 +92,11 @@ def inserts(tx):
 
 
 if __name__ == "__main__":
+    stop_midway, model = SETS[sys.argv[1]]
     provider = Provider()
-    provider.answer_with(teams.model)
+    provider.answer_with(model)
     os.environ.update(OPENAI_BASE_URL=f"{provider.url}/v1", OPENAI_API_KEY="none")
     with mock.patch("socket.gethostname", return_value="host"), IsolatedClient() as client:
         client._backend.services.models = models
-        stop_runs_midway(client)
+        stop_midway(client)
         sys.stdout.write(client._backend.database.read(lambda tx: "".join(inserts(tx))))
