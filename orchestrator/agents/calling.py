@@ -117,7 +117,7 @@ class _Call:
             reply, usage = step.wait(step.models.start_call(replace(whole, turns=turns)))
         except Unavailable as unavailable:
             if unavailable.was_sent:
-                self._place.lose(model.name, self._agent)
+                self._place.lose(self.charge(model), self._agent)
             raise
         except Overflow as overflow:
             self._narrow(trimming.size(turns) * 2 // 3)

@@ -69,7 +69,7 @@ class Guard:
             tool=self.name,
             arguments=shown,
         )
-        is_lenient = deadline is not None and deadline.default == "approve"
+        is_lenient = deadline is not None and deadline.default.strip().lower() == "approve"
         answer = place.ask(question, None if is_repeat and is_lenient else deadline, self.request)
         if answer.decision == "approve":
             return None

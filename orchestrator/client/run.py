@@ -205,8 +205,9 @@ class Run:
             raise UsageError("an answer needs some text. To just say yes, approve the request.")
         return self._reply(request_id, "answer", admission.checked_data("the answer", text), by)
 
-    def approve(self, request_id: str, *, by: str | None = None) -> bool:
-        return self._reply(request_id, "approve", None, by)
+    def approve(self, request_id: str, *, note: str = "", by: str | None = None) -> bool:
+        """Say yes. A `note` is for the record: no agent is shown it."""
+        return self._reply(request_id, "approve", None, by, note)
 
     def reject(self, request_id: str, reason: str = "", *, by: str | None = None) -> bool:
         return self._reply(
@@ -220,14 +221,16 @@ class Run:
         result: Any = ...,
         retry: bool = False,
         fail: bool = False,
+        note: str = "",
         by: str | None = None,
     ) -> bool:
         """Settle a call in doubt: give its result, have it made again, or declare it failed."""
         if (result is not ...) + bool(retry) + bool(fail) != 1:
             raise UsageError("resolve takes exactly one of: result, retry, fail.")
         if result is ...:
-            return self._reply(request_id, "retry" if retry else "fail", None, by)
-        return self._reply(request_id, "result", admission.checked_data("the result", result), by)
+            return self._reply(request_id, "retry" if retry else "fail", None, by, note)
+        found = admission.checked_data("the result", result)
+        return self._reply(request_id, "result", found, by, note)
 
     def amend(self, team: Team) -> None:
         """Store a new revision of the team, which the steps made from now on use."""
@@ -322,10 +325,13 @@ class Run:
     def _activity(self) -> Activity:
         return self._backend.read(self.id, activity_of)
 
-    def _reply(self, request_id: str, decision: Decision, value: Any, by: str | None) -> bool:
+    def _reply(
+        self, request_id: str, decision: Decision, value: Any, by: str | None, note: str = ""
+    ) -> bool:
+        note = admission.checked_data("the note", str(note or ""))
         who = _login() if by is None else admission.checked_id("by", by)
         return self._backend.engine.change(
-            self.id, lambda run: replies.reply(run, request_id, decision, value, who)
+            self.id, lambda run: replies.reply(run, request_id, decision, value, who, note)
         )
 
 

@@ -48,7 +48,7 @@ class Question(BaseModel, frozen=True):
     def reading(self, default: str) -> tuple[Decision, str | None]:
         """A deadline's default as a reply."""
         for decision in self.decisions:
-            if decision == default and decision in ("approve", "reject", "fail"):
+            if decision == default.strip().lower() and decision in ("approve", "reject", "fail"):
                 return decision, None
         return self.decisions[0], default
 
@@ -83,10 +83,13 @@ class RequestAnswered(Fact):
     """The answer, the reason, or the call's result."""
     by: str | None = None
     """None if its deadline passed."""
+    note: str = ""
+    """What the person wrote for the record. No agent is shown it."""
 
     def describe(self) -> str:
         value = f" ({self.value})" if self.value else ""
-        return f"{self.request}: {self.decision}{value}, by {self.by or 'default'}"
+        note = f": {self.note}" if self.note else ""
+        return f"{self.request}: {self.decision}{value}, by {self.by or 'default'}{note}"
 
     def text(self) -> str:
         return str(self.value or "")

@@ -9,7 +9,7 @@ from typing import Any, Literal, Protocol, TypeVar
 from pydantic import BaseModel
 
 from orchestrator.core.commands import Work
-from orchestrator.core.events import Failure, StepFact, ToolCalled
+from orchestrator.core.events import Fact, Failure, StepFact, ToolCalled
 from orchestrator.core.exchange import ModelReply, ModelRequest, Unavailable
 from orchestrator.core.log import Log
 from orchestrator.core.model import Model, RateLimit, Usage
@@ -48,6 +48,10 @@ class Outage(Park):
     def __init__(self, unavailable: Unavailable) -> None:
         super().__init__(delay=unavailable.retry_after)
         self.message = str(unavailable)
+
+
+class TurnedAway(Park):
+    """The call at work was refused and did nothing, so it is not in doubt, even with `once`."""
 
 
 class CodeMissing(Interruption):
@@ -170,7 +174,7 @@ class Journal(Protocol):
     def would_repeat(self, once: Once) -> bool:
         """Whether another call may have had this one's effect, in the same task or turn."""
 
-    def lose(self, model: str, agent: str) -> None:
+    def lose(self, charge: Charge, agent: str) -> None:
         """Enter in the ledger a try of this call that was sent and got no answer."""
 
     def accept_failure(self) -> None:
@@ -184,6 +188,8 @@ class Step(Protocol):
     """One claim of one step."""
 
     run_id: str
+    nonce: str
+    """Tells the run from any other that has had its id."""
     attempt: int
     parent: str | None
     log: Log
@@ -197,6 +203,15 @@ class Step(Protocol):
 
     def note(self, kind: type[StepFact], **fields: Any) -> None:
         """Add an event about this step to the log."""
+
+    def latest(self, matches: Callable[[Fact], bool]) -> Fact | None:
+        """The newest such fact in the whole run as it is now, in any scope."""
+
+    def at_run_end(self, callback: Callable[[], None]) -> None:
+        """Have `callback` called once in this process, when the run has ended or been deleted."""
+
+    def time_left(self) -> float:
+        """The seconds until this claim times out; 0 once it has ended."""
 
     def listener(self, agent: str) -> Callable[[str], None] | None:
         """Where a reply's text goes as it comes, if anyone in this process listens."""

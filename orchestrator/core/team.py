@@ -154,6 +154,15 @@ class Team(Definition):
         changed: Self = mapped(self, renamed)
         return changed.with_default_model(new)
 
+    @property
+    def is_dry(self) -> bool:
+        """Whether it uses the model `echo`, so that its answers are not real."""
+        return self._uses_echo()
+
+    @once_per_object
+    def _uses_echo(self) -> bool:
+        return any(isinstance(part, Model) and part.name == ECHO for _, part in walk(self))
+
     @once_per_object
     def could_use_default_model(self) -> bool:
         parts = (part for _, part in walk(self) if isinstance(part, Agent))

@@ -82,7 +82,7 @@ def _check_options(function: Callable[..., Any], options: ToolOptions) -> None:
         refuse("give a deadline as Deadline(after, default).")
     if deadline and not (approval or options.get("once")):
         refuse("its deadline is for an approval. Set approval=True.")
-    if deadline and deadline.default not in ("approve", "reject"):
+    if deadline and deadline.default.strip().lower() not in ("approve", "reject"):
         refuse("the default of an approval is 'approve' or 'reject'.")
     if (doubt := options.get("doubt_deadline")) and doubt.default == "retry":
         refuse("only a person can order a retry. Make the default 'fail', or a result.")

@@ -2,7 +2,9 @@
 
 import concurrent.futures
 import contextlib
+import itertools
 import threading
+import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
@@ -11,7 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from orchestrator.core import code, jsontext
 from orchestrator.core.commands import Work
 from orchestrator.core.errors import CodeError, StorageError
-from orchestrator.core.events import StepFact, TextStreamed, ToolCalled, state_after
+from orchestrator.core.events import Fact, StepFact, TextStreamed, ToolCalled, state_after
 from orchestrator.core.log import Log
 from orchestrator.core.result import TeamResult
 from orchestrator.core.step import (
@@ -25,12 +27,12 @@ from orchestrator.core.step import (
     PastCall,
 )
 from orchestrator.core.team import Team
-from orchestrator.engine import reports, spending
+from orchestrator.engine import reports, run_ends, spending
 from orchestrator.engine.cache import Cache
 from orchestrator.engine.entries import past_call
 from orchestrator.engine.journal import JournalPlace
 from orchestrator.engine.locked_run import LockedRun, about, work_of
-from orchestrator.store import calls, memories, steps
+from orchestrator.store import calls, memories, runs, steps
 from orchestrator.store.tables import CallRow, StepRow
 from orchestrator.store.transaction import Transaction
 from orchestrator.store.upkeep import ClaimKey
@@ -123,6 +125,7 @@ class Claim:
         self._errand = (
             [views.path_of(self._whole_log, step.scope), task] if is_for_a_task else step.number
         )
+        self.ends_at = time.monotonic() + step.timeout - step.worked
         self.interrupted: Future[Interruption] = Future()
         self.last_failures: list[str] = []
         """The places of the calls that have failed on user code since one last succeeded."""
@@ -173,6 +176,18 @@ class Claim:
     def note(self, kind: type[StepFact], **fields: Any) -> None:
         fact = kind(**about(self.row), **fields)
         self.write(lambda run: run.append(fact, self.fenced_step(run).scope))
+
+    def latest(self, matches: Callable[[Fact], bool]) -> Fact | None:
+        known = self._whole_log
+        since = self._glance(lambda tx: runs.log(tx, self.run_id, after=len(known), upto=2**31 - 1))
+        facts = (event.data for event in itertools.chain(reversed(since), reversed(known)))
+        return next(filter(matches, facts), None)
+
+    def at_run_end(self, callback: Callable[[], None]) -> None:
+        run_ends.watch(self.worker.engine.database, self.run_id, self.nonce, callback)
+
+    def time_left(self) -> float:
+        return max(0.0, self.ends_at - time.monotonic())
 
     def listener(self, agent: str) -> Callable[[str], None] | None:
         def tell(text: str) -> None:

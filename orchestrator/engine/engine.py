@@ -7,6 +7,7 @@ from typing import TypeVar
 from orchestrator.core.errors import RunNotFound
 from orchestrator.core.step import Interruption
 from orchestrator.core.team import Team
+from orchestrator.engine import run_ends
 from orchestrator.engine.dispatch import Dispatcher
 from orchestrator.engine.locked_run import LockedRun
 from orchestrator.engine.recall import Recall
@@ -83,6 +84,8 @@ class Engine:
             self.dispatcher.send(wakeup)
         if run.has_just_halted:
             self.dispatcher.ring(run.row.id)
+        if run.ended and not run.row.deliveries:
+            run_ends.announce(run.row.nonce)
         self.on_commit(run)
 
     def not_found(self, run_id: str) -> RunNotFound:

@@ -10,7 +10,7 @@ from orchestrator.core.errors import StepError, ToolError, describe
 from orchestrator.core.events import CallRepeated, StateChanged, ToolCalled
 from orchestrator.core.model import Usage
 from orchestrator.core.requests import Deadline, Question, RequestAnswered
-from orchestrator.core.step import CallKind, Charge, Interruption, Once, Outcome, Park
+from orchestrator.core.step import CallKind, Charge, Interruption, Once, Outcome, Park, TurnedAway
 from orchestrator.engine import spending, telemetry
 from orchestrator.engine.asking import Asking
 from orchestrator.engine.entries import Entry, escaped, key_of, record_of, with_outcome
@@ -85,6 +85,9 @@ class JournalPlace:
         fault_point("before", entry.kind, entry.name)
         try:
             outcome = make()
+        except TurnedAway as refusal:
+            claim.write(lambda run: self._finish(run, entry, intent, None, Outcome(None)))
+            raise Park(cause=refusal.cause) from None  # a call around this one has been cut off
         except Park:
             # The provider has turned it down. A tool that is parked midway has been cut off.
             if entry.charge and not claim.interrupted.done():
@@ -116,7 +119,7 @@ class JournalPlace:
         except ToolError as error:
             # A call that was cut off may yet be at work, on a thread or a worker left behind.
             found = Outcome(StepError.of(error)) if doubt.has_ended else None
-            why = f"{why}, and its reconcile says: {error}"
+            why = f"{why}, and its reconcile says: {StepError.of(error)}"
         except Exception as error:
             found, why = None, f"{why}, and its reconcile raised {describe(error)}"
         if found is None:
@@ -163,9 +166,9 @@ class JournalPlace:
             map(is_meant, calls.with_effect(tx, claim.run_id, claim.effect_key(once.effect)))
         )
 
-    def lose(self, model: str, agent: str) -> None:
+    def lose(self, charge: Charge, agent: str) -> None:
         claim, place = self._claim, self.aside(f"lost{next(self._numbers)}")._place
-        columns = Entry("model", escaped(model), "null", agent, None, None).columns()
+        columns = Entry("model", escaped(charge.model.name), "null", agent, None, charge).columns()
 
         def enter(run: LockedRun) -> None:
             step = claim.fenced_step(run)
@@ -241,6 +244,7 @@ class JournalPlace:
 
         columns = {"finished_at": run.tx.now, **outcome.usage.model_dump()}
         columns |= {"name": escaped(outcome.served_by)} if outcome.served_by else {}
+        columns |= {"in_doubt": False, "effect": None} if record is None else {}
         run.used.append(outcome.usage)
         stands = record is not None and not with_outcome(starts) and self._trusts(run, record)
         self._store(run, mine, record if stands else None, columns)

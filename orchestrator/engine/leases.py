@@ -5,6 +5,7 @@ import time
 from typing import TYPE_CHECKING
 
 from orchestrator.core.step import ClaimLost
+from orchestrator.engine import run_ends
 from orchestrator.store import upkeep
 from orchestrator.store.database import Database
 from orchestrator.store.transaction import Transaction
@@ -47,6 +48,7 @@ class Heartbeat:
         for claim in held:
             if claim.key not in kept:
                 claim.interrupt(ClaimLost())
+        run_ends.look(self._database)
 
     def is_steady(self, now: float) -> bool:
         """Whether the database has been there for this worker, and so for the others too.

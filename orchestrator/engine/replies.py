@@ -13,7 +13,9 @@ from orchestrator.store.tables import RequestRow
 _VERBS = {"result": "resolve", "retry": "resolve", "fail": "resolve"}
 
 
-def reply(run: LockedRun, request_id: str, decision: Decision, value: Any, by: str) -> bool:
+def reply(
+    run: LockedRun, request_id: str, decision: Decision, value: Any, by: str, note: str = ""
+) -> bool:
     """The first reply wins. The same one again returns False; a different one is a conflict."""
     apply_defaults(run)
     made = {request.id: request for request in requests.of_run(run.tx, run.row.id)}
@@ -24,7 +26,7 @@ def reply(run: LockedRun, request_id: str, decision: Decision, value: Any, by: s
     request = made[request_id]
     value = _checked(request_id, _opened(run, request).question, decision, value)
     if request.status == "open":
-        _answer(run, request, decision, value, by)
+        _answer(run, request, decision, value, by, note)
         return True
 
     first = request.answered and run.event(request.answered).data
@@ -74,7 +76,12 @@ def _checked(request_id: str, question: Question, decision: Decision, value: Any
 
 
 def _answer(
-    run: LockedRun, request: RequestRow, decision: Decision, value: Any, by: str | None
+    run: LockedRun,
+    request: RequestRow,
+    decision: Decision,
+    value: Any,
+    by: str | None,
+    note: str = "",
 ) -> None:
     question = _opened(run, request).question
     answer = RequestAnswered(
@@ -84,6 +91,7 @@ def _answer(
         decision=decision,
         value=value,
         by=by,
+        note=note,
     )
     requests.close(run.tx, request, "answered", run.append(answer, request.scope).id)
     run.row.open_requests -= 1

@@ -91,6 +91,7 @@ def _supervise(claim: Claim) -> Ending:
         try:
             facts, changes = claim.wait(body, timeout - claim.row.worked)
         finally:
+            claim.ends_at = 0
             claim.worker.leave_behind(body)
     except ClaimLost:
         raise

@@ -9,7 +9,7 @@ from orchestrator.core.errors import StorageError
 from orchestrator.store.database import Database
 from orchestrator.store.transaction import Transaction
 
-HEAD = "0001"
+HEAD = "0002"
 """The newest migration. Known here so that an up-to-date database never loads Alembic."""
 VERSION_TABLE = "orchestrator_version"
 

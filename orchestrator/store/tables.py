@@ -43,9 +43,12 @@ class DefinitionRow(Row, table=True):
     """A team as it was submitted, shared by all runs of the same one."""
 
     __tablename__ = "orchestrator_definitions"
+    __table_args__ = (_where("definitions_loose", "loose_since IS NOT NULL", "loose_since"),)
 
     digest: str = Field(primary_key=True)
     body: str
+    loose_since: float | None = _float()
+    """Since when it may be unused: a transaction that held it might not commit."""
 
 
 class RunRow(Row, table=True):
@@ -54,6 +57,7 @@ class RunRow(Row, table=True):
         Index("orchestrator_runs_by_age", "created_at", "id"),
         Index("orchestrator_runs_by_status", "status", "created_at", "id"),
         Index("orchestrator_runs_by_team", "team", "created_at", "id"),
+        Index("orchestrator_runs_by_definition", "definition"),
         _where("runs_by_error", "error_code IS NOT NULL", "error_code", "created_at"),
         _where("runs_attended", "attended_by IS NOT NULL", "attended_by"),
         _where("runs_woken", "woken_at IS NOT NULL", "woken_at"),
@@ -61,6 +65,8 @@ class RunRow(Row, table=True):
     )
 
     id: str = Field(primary_key=True)
+    id_is_generated: bool | None
+    """Nobody chose its id, so the start of that id can stand for it."""
     team: str
     definition: str = Field(foreign_key="orchestrator_definitions.digest")
     nonce: str
@@ -102,6 +108,16 @@ class RunRow(Row, table=True):
     updated_at: float = _float()
 
 
+class RevisionRow(Row, table=True):
+    """A definition that an amendment in a run's log names, and that a fork may so need."""
+
+    __tablename__ = "orchestrator_revisions"
+    __table_args__ = (Index("orchestrator_revisions_by_definition", "definition"),)
+
+    run_id: str = _run_key()
+    definition: str = Field(primary_key=True, foreign_key="orchestrator_definitions.digest")
+
+
 class EventRow(Row, table=True):
     __tablename__ = "orchestrator_events"
 
@@ -137,6 +153,7 @@ class TeamRow(Row, table=True):
 class StepRow(Row, table=True):
     __tablename__ = "orchestrator_steps"
     __table_args__ = (
+        Index("orchestrator_steps_by_definition", "definition"),
         _where("steps_ready", "status = 'ready'", "queue", "rank", "sent_at"),
         _where("steps_running", "status = 'running'", "worker"),
         _where("steps_parked", "status = 'parked'", "due_at"),
@@ -212,6 +229,9 @@ class CallRow(Row, table=True):
     input_tokens: int = Field(sa_type=BigInteger)
     output_tokens: int = Field(sa_type=BigInteger)
     cost_usd: float | None = _float()
+    estimated_tokens: int | None = Field(sa_type=BigInteger)
+    estimated_usd: float | None = _float()
+    """These two are what a budget counts for a request that was sent and never answered."""
     started_at: float = _float()
     finished_at: float | None = _float()
     finished_after: int | None
@@ -269,6 +289,7 @@ class WorkerRow(Row, table=True):
 metadata = Row.metadata
 definitions = metadata.tables["orchestrator_definitions"]
 runs = metadata.tables["orchestrator_runs"]
+revisions = metadata.tables["orchestrator_revisions"]
 events = metadata.tables["orchestrator_events"]
 labels = metadata.tables["orchestrator_labels"]
 teams = metadata.tables["orchestrator_teams"]

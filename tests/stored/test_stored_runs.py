@@ -9,7 +9,7 @@ from orchestrator.store import schema
 from orchestrator.store.database import Database
 from tests.stored import teams
 
-FILES = sorted(Path(__file__).parent.glob("*.sql"))
+FILES = sorted(Path(__file__).parent.glob("????.sql"))
 
 FOUND_AS = {
     "approval": "waiting",
@@ -29,7 +29,7 @@ FOUND_AS = {
 def load(url, file, monkeypatch):
     database = Database(url)
     with monkeypatch.context() as that_release:
-        that_release.setattr(schema, "HEAD", file.stem)
+        that_release.setattr(schema, "HEAD", file.name[:4])
         schema.migrate(database)
 
     def insert(tx):

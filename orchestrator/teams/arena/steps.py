@@ -46,7 +46,8 @@ def perform(arena: Arena, job: PlayStep, step: Step) -> list[Fact]:
         terminal=bool(environment.is_terminal()),
         saved={key: fields for key, fields in after.items() if fields != before[key]},
     )
-    return [*(MessageReceived(message=new) for new in environment.messages[len(said) :]), stepped]
+    added = environment.messages[len(said) :]
+    return [*(MessageReceived(message=new, seen=step.log[-1].id) for new in added), stepped]
 
 
 def _key(part: Instance) -> str:

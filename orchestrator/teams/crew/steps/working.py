@@ -3,13 +3,11 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any, cast
-
-from pydantic import BaseModel
+from typing import Any
 
 from orchestrator.agents.context import StepContext
 from orchestrator.agents.loop import Brief, consult, narrated, respond
-from orchestrator.agents.structured import ask_for, example_of, read_as
+from orchestrator.agents.structured import ask_for, example_of
 from orchestrator.core import jsontext
 from orchestrator.core.agent import Agent, name_of_member, roster
 from orchestrator.core.errors import StepError, Unreadable
@@ -18,8 +16,9 @@ from orchestrator.core.step import Step
 from orchestrator.core.text import excerpt
 from orchestrator.teams.crew import events, work
 from orchestrator.teams.crew.definition import Crew
-from orchestrator.teams.crew.options import Delegate, Verdict
+from orchestrator.teams.crew.options import Delegate
 from orchestrator.teams.crew.steps import memory, prompts
+from orchestrator.teams.crew.steps.outputs import output_type_of, read_output
 from orchestrator.teams.crew.steps.situation import Situation
 
 
@@ -64,9 +63,9 @@ def brief_team(crew: Crew, job: work.BriefTeam, step: Step) -> events.TeamBriefe
 def collect_from_team(
     crew: Crew, job: work.CollectFromTeam, step: Step
 ) -> events.TaskDrafted | events.OutputRefused:
-    output, kind = step.report(job.child).output, _output_type(Situation(crew, job.task, step))
+    output, kind = step.report(job.child).output, output_type_of(Situation(crew, job.task, step))
     try:
-        output = _read_output(kind, "" if output is None else output)
+        output = read_output(kind, "" if output is None else output)
     except Unreadable as error:
         return events.OutputRefused(task=job.task, reason=str(error))
     return events.TaskDrafted(task=job.task, agent=job.agent, output=output)
@@ -80,7 +79,7 @@ def _context(situation: Situation, agent: Agent, *, refused: bool = False) -> St
 
 
 def _prompt(situation: Situation, ctx: StepContext) -> str:
-    kind, handed = _output_type(situation, ctx.agent), situation.last(events.DelegationAccepted)
+    kind, handed = output_type_of(situation, ctx.agent), situation.last(events.DelegationAccepted)
     asked = handed and situation.last(events.DelegationRequested, handed.agent)
     return prompts.sections(
         situation.request and f"The crew's request: {situation.request}",
@@ -112,14 +111,14 @@ def _own_earlier_tasks(situation: Situation, agent: Agent) -> list[Message]:
 
 
 def _brief(situation: Situation, ctx: StepContext, job: work.DoTask) -> Brief:
-    crew, kind = situation.crew, _output_type(situation, ctx.agent)
+    crew, kind = situation.crew, output_type_of(situation, ctx.agent)
     able = [member.name for member in crew.able_members(situation.task)]
     others = [name for name in able if name != job.agent or crew.delegation.allow_self]
     colleagues = situation.members(others) if job.may_delegate else []
 
     def read(answer: Any) -> Any:
         if not isinstance(answer, Delegate):
-            return _read_output(kind, answer)
+            return read_output(kind, answer)
         if job.refused:
             message = f"{job.agent} asked to delegate where it must do the work. See ctx.feedback."
             raise StepError(message, code="CREW_DELEGATION_FAILED")
@@ -137,23 +136,3 @@ def _brief(situation: Situation, ctx: StepContext, job: work.DoTask) -> Brief:
         crew.function_calling_model,
         dry_answer=partial(example_of, kind) if kind else None,
     )
-
-
-def _output_type(situation: Situation, agent: Agent | None = None) -> type[BaseModel] | None:
-    named = situation.task.output_type or (agent.output_type if agent else None)
-    return cast(type[BaseModel], situation.step.resolve(named)) if named else None
-
-
-def _read_output(kind: type[BaseModel] | None, answer: Any) -> Any:
-    if answer is None:
-        message = "the function returned None. Return the task's output: text or JSON data."
-        raise StepError(message, code="INVALID_REPLY", retry=False)
-    if isinstance(answer, Verdict):
-        message = "it gave a Verdict where work was wanted. See ctx.purpose for which is asked."
-        raise StepError(message, code="INVALID_REPLY", retry=False)
-    answer = answer if kind is None else read_as(kind, answer)
-    try:
-        return answer if isinstance(answer, str) else jsontext.plain(answer)
-    except ValueError as error:
-        message = f"the output can't be stored ({error}). Return text or JSON data."
-        raise StepError(message, code="INVALID_REPLY", retry=False) from error

@@ -1,0 +1,80 @@
+"""Who made an id, what uses a definition, and what an unanswered request may have cost."""
+
+import json
+import re
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0002"
+down_revision = "0001"
+
+_GENERATED_ID = re.compile(r"(?=.*[a-f])[0-9a-f]{16}")
+
+
+def upgrade() -> None:
+    _mark_generated_ids()
+    _track_definitions()
+    op.add_column("orchestrator_calls", sa.Column("estimated_tokens", sa.BigInteger()))
+    op.add_column("orchestrator_calls", sa.Column("estimated_usd", sa.Double()))
+
+
+def _mark_generated_ids() -> None:
+    """Schema 0001 didn't note who made an id, so its shape has to tell."""
+    op.add_column("orchestrator_runs", sa.Column("id_is_generated", sa.Boolean()))
+    connection = op.get_bind()
+    ids = connection.execute(sa.text("SELECT id FROM orchestrator_runs WHERE length(id) = 16"))
+    generated = list(filter(_GENERATED_ID.fullmatch, ids.scalars().all()))
+    runs = sa.table("orchestrator_runs", sa.column("id"), sa.column("id_is_generated"))
+    for at in range(0, len(generated), 1000):
+        some = runs.c.id.in_(generated[at : at + 1000])
+        connection.execute(sa.update(runs).where(some).values(id_is_generated=True))
+
+
+def _track_definitions() -> None:
+    """Note what uses each definition, and remove those that deleted runs left behind."""
+    op.add_column("orchestrator_definitions", sa.Column("loose_since", sa.Double()))
+    is_loose = sa.text("loose_since IS NOT NULL")
+    op.create_index(
+        "orchestrator_definitions_loose",
+        "orchestrator_definitions",
+        ["loose_since"],
+        postgresql_where=is_loose,
+        sqlite_where=is_loose,
+    )
+    op.create_table(
+        "orchestrator_revisions",
+        sa.Column(
+            "run_id",
+            sa.String(),
+            sa.ForeignKey("orchestrator_runs.id", ondelete="CASCADE"),
+            primary_key=True,
+        ),
+        sa.Column(
+            "definition",
+            sa.String(),
+            sa.ForeignKey("orchestrator_definitions.digest"),
+            primary_key=True,
+        ),
+    )
+    for table in ("runs", "steps", "revisions"):
+        name = f"orchestrator_{table}"
+        op.create_index(f"{name}_by_definition", name, ["definition"])
+
+    connection = op.get_bind()
+    amendments = sa.text("SELECT run_id, data FROM orchestrator_events WHERE type = 'run:amended'")
+    named = {
+        (run_id, json.loads(data)[key])
+        for run_id, data in connection.execute(amendments).all()
+        for key in ("previous", "definition")
+    }
+    insert = sa.text(
+        "INSERT INTO orchestrator_revisions (run_id, definition) VALUES (:run, :digest)"
+    )
+    for run_id, digest in sorted(named):
+        connection.execute(insert, {"run": run_id, "digest": digest})
+    unused = " AND ".join(
+        f"NOT EXISTS (SELECT 1 FROM orchestrator_{table} WHERE definition = digest)"
+        for table in ("runs", "steps", "revisions", "teams")
+    )
+    op.execute(f"DELETE FROM orchestrator_definitions WHERE {unused}")
