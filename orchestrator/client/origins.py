@@ -1,8 +1,6 @@
 """Where a run's code came from, so that another process with no broker can carry the run on."""
 
 import contextlib
-import functools
-import sysconfig
 import warnings
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
@@ -22,7 +20,7 @@ def origin_of(functions: Iterable[str], source: str | None, earlier: str = "{}")
     if source and not loading.holds_a_team(source):
         modules.add(source.rpartition(":")[0])
     known = jsontext.decode(earlier)
-    roots = {root for module in modules if (root := _import_root(module))}
+    roots = {str(root) for module in modules if (root := code.import_root(module))}
     paths = sorted({*roots, *known.get("paths", ())})
     return jsontext.encode(
         {
@@ -74,21 +72,3 @@ def _import(run_id: str, name: str) -> Callable[..., Any]:
         return code.import_function(name)
     except CodeError as error:
         raise CodeError(f"run {run_id!r} needs {name}, but {error}") from error
-
-
-def _import_root(module_name: str) -> str | None:
-    file = getattr(code.loaded_module(module_name), "__file__", None)
-    if file is None:
-        return None
-    return _root_of(module_name, file)
-
-
-@functools.lru_cache(maxsize=1024)
-def _root_of(module_name: str, file: str) -> str | None:
-    path = Path(file).resolve()
-    levels = module_name.count(".") + (path.stem == "__init__")
-    installed = {
-        Path(sysconfig.get_path(kind)).resolve() for kind in ("stdlib", "purelib", "platlib")
-    }
-    root = path.parents[min(levels, len(path.parents) - 1)]
-    return None if root in installed else str(root)  # what is installed is found anyway

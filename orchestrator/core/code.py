@@ -7,13 +7,13 @@ import sys
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from importlib.machinery import PathFinder
 from pathlib import Path
 from types import ModuleType
 from typing import Annotated, Any
 
 from pydantic import PlainValidator
 
+from orchestrator.core import namesakes
 from orchestrator.core.definition import trusted
 from orchestrator.core.errors import CodeError, describe, unknown
 
@@ -23,6 +23,8 @@ LOCAL_PREFIX = "<local>:"
 importing: ContextVar[str | None] = ContextVar("importing", default=None)
 """The user's module that we are importing for its functions, which must not start a run."""
 _own_folders: ContextVar[tuple[Path, ...]] = ContextVar("own_folders", default=())
+_added_folders: set[str] = set()
+"""Those that are on `sys.path` only for the sake of a team in them."""
 
 
 @dataclass(frozen=True)
@@ -114,6 +116,8 @@ def looking_in(*folders: Path) -> Iterator[None]:
     for folder in reversed(folders):
         if str(folder) in sys.path:
             sys.path.remove(str(folder))
+        else:
+            _added_folders.add(str(folder))
         sys.path.insert(0, str(folder))
     token = _own_folders.set(folders)
     try:
@@ -123,19 +127,34 @@ def looking_in(*folders: Path) -> Iterator[None]:
 
 
 def _refuse_namesake(name: str) -> None:
-    top = name.partition(".")[0]
-    loaded = getattr(loaded_module(top), "__file__", None)
-    wanted = PathFinder.find_spec(top, [str(folder) for folder in _own_folders.get()])
-    if (
-        loaded
-        and wanted
-        and wanted.origin
-        and Path(loaded).resolve() != Path(wanted.origin).resolve()
-    ):
-        raise CodeError(
-            f"{wanted.origin} can't be imported as {top!r}, which is already {loaded}. "
-            "Rename one: a run knows its functions by their module's name alone."
-        )
+    """A module comes from the team's own folders, or else from where it would without others'."""
+    if not (own := _own_folders.get()):
+        return
+    lent = _added_folders - {str(folder) for folder in own}
+    usual = [folder for folder in sys.path if folder not in lent]
+    for each in namesakes.with_parents(name):
+        script = None if each in sys.modules else getattr(loaded_module(each), "__file__", None)
+        given = Path(script).resolve() if script else namesakes.imported_as(each)
+        is_lent = given and any(given == namesakes.source_in([folder], each) for folder in lent)
+        wanted = namesakes.source_in(usual if is_lent else own, each)
+        if given and wanted and given != wanted:
+            raise namesakes.refusal(each, wanted, given)
+    if root := next((folder for folder in own if namesakes.source_in([folder], name)), None):
+        namesakes.check_imports([name], root)
+
+
+def import_root(name: str) -> Path | None:
+    """The folder that a loaded module was imported from, unless it is installed."""
+    file = getattr(loaded_module(name), "__file__", None)
+    return _root_of(name, file) if file else None
+
+
+@functools.lru_cache(maxsize=1024)
+def _root_of(name: str, file: str) -> Path | None:
+    path = Path(file).resolve()
+    levels = name.count(".") + (path.stem == "__init__")
+    root = path.parents[min(levels, len(path.parents) - 1)]
+    return None if namesakes.is_installed(root) else root
 
 
 def import_module(name: str) -> ModuleType:
