@@ -1,6 +1,8 @@
 """Commands for whoever runs the servers: worker, workers, doctor, delete, prune and migrate."""
 
 import logging
+import signal
+import sys
 from enum import StrEnum
 from typing import Annotated, Literal
 
@@ -35,14 +37,24 @@ def worker(
     monitor: Annotated[
         str | None, typer.Option(metavar="[HOST:]PORT", help="For metrics and probes.")
     ] = None,
-    log_level: Annotated[LogLevel, typer.Option(help="debug shows every task.")] = LogLevel.info,
+    log_level: Annotated[
+        LogLevel, typer.Option(case_sensitive=False, help="debug shows every task.")
+    ] = LogLevel.info,
     log_format: Annotated[
-        Literal["text", "json"], typer.Option(help="json is one object a line.")
+        Literal["text", "json"],
+        typer.Option(case_sensitive=False, help="json is one object a line."),
     ] = "text",
+    migrate: Annotated[
+        bool,
+        typer.Option(
+            "--migrate", help="First upgrade the tables, once older workers have stopped."
+        ),
+    ] = False,
 ) -> None:
     """Serve runs until told to stop."""
     from orchestrator.cli.logs import StepFormatter
     from orchestrator_workers.serving import serve
+    from orchestrator_workers.standby import stand_by
 
     handler = terminal.LogHandler()
     handler.setFormatter(StepFormatter(as_json=log_format == "json"))
@@ -51,6 +63,9 @@ def worker(
         logging.getLogger(name).setLevel(log_level.upper())
     if log_level is LogLevel.debug:
         logging.getLogger("celery").setLevel(logging.INFO)
+    if migrate:
+        _exit_on_sigterm(0)
+        stand_by(code or (), monitor)
     serve(code or (), concurrency=concurrency, queues=queues, monitor=monitor)
 
 
@@ -116,14 +131,24 @@ def prune(
     terminal.put(f"{'Would delete' if dry_run else 'Deleted'} {count} runs.")
 
 
-@app.command(epilog=examples("migrate"))
-def migrate() -> None:
+@app.command(epilog=examples("migrate", "migrate --wait"))
+def migrate(
+    wait: Annotated[
+        bool, typer.Option("--wait", help="Wait for older workers to stop, and don't refuse.")
+    ] = False,
+) -> None:
     """Create or upgrade the database's tables."""
     from orchestrator.client.backend import open_database
     from orchestrator.core.settings import Settings
     from orchestrator.store import schema
 
     database = open_database(Settings.load())
-    found = schema.migrate(database)
+    _exit_on_sigterm(1)
+    found = schema.migrate(database, wait=wait)
     done = "was already at" if found == schema.HEAD else "is now at"
     terminal.put(f"{database} {done} schema {schema.HEAD}.")
+
+
+def _exit_on_sigterm(exit_code: int) -> None:
+    """A container's first process ignores a signal that it has no handler for."""
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(exit_code))

@@ -12,7 +12,6 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
-from orchestrator.client.presence import Presence, revoke_leases_of_the_dead
 from orchestrator.core.errors import OrchestratorError, StorageError
 from orchestrator.core.result import LIVE
 from orchestrator.core.step import ClaimLost, Park
@@ -21,8 +20,9 @@ from orchestrator.engine.engine import Engine
 from orchestrator.engine.locked_run import LockedRun
 from orchestrator.engine.pool import ThreadDispatcher
 from orchestrator.engine.services import Services
-from orchestrator.engine.worker import HAND_BACK_SECONDS, Worker
+from orchestrator.engine.worker import HAND_BACK_SECONDS, Post, Worker
 from orchestrator.store import runs, upkeep
+from orchestrator.store.presence import Presence, revoke_leases_of_the_dead
 from orchestrator.store.tables import RunRow
 
 logger = logging.getLogger(__name__)
@@ -57,6 +57,7 @@ class EmbeddedWorker:
             resolve=self._resolve,
             scope=lambda: tuple(self._runs),
             services=services,
+            post=Post(on_newer_schema=self._close_soon),
         )
         self._presence = Presence(engine.database, self._worker.id)
         self._watcher = threading.Thread(target=self._watch, name="orchestrator-watch", daemon=True)
@@ -114,6 +115,11 @@ class EmbeddedWorker:
         self._worker.wait_until_free(None, None)
         self._engine.database.write(lambda tx: upkeep.revoke(tx, self._worker.id))
         self.close()
+
+    def _close_soon(self) -> None:
+        """The watcher does it. Those who wait then look again, and so meet the cause."""
+        with self._lock:
+            self._closed = True
 
     def _notice(self, run: LockedRun) -> None:
         if not run.live and not run.row.deliveries:

@@ -8,10 +8,10 @@ from orchestrator.client import origins
 from orchestrator.client.activity import is_unserved
 from orchestrator.client.backend import Backend
 from orchestrator.client.origins import Functions
-from orchestrator.client.presence import revoke_leases_of_the_dead
 from orchestrator.core.errors import CodeError
 from orchestrator.engine import stored_team
 from orchestrator.store import upkeep
+from orchestrator.store.presence import revoke_leases_of_the_dead
 from orchestrator.store.tables import RunRow
 from orchestrator.store.transaction import Transaction
 

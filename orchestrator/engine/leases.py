@@ -4,11 +4,13 @@ import math
 import time
 from typing import TYPE_CHECKING
 
+from orchestrator.core.errors import StorageError
 from orchestrator.core.step import ClaimLost
 from orchestrator.engine import run_ends
 from orchestrator.store import upkeep
 from orchestrator.store.database import Database
 from orchestrator.store.transaction import Transaction
+from orchestrator.store.version import TOO_NEW
 
 if TYPE_CHECKING:
     from orchestrator.engine.worker import Worker
@@ -43,7 +45,13 @@ class Heartbeat:
                 worker.announce(tx)
             return tx.now, kept
 
-        now, kept = self._database.write(renew, patience=0)
+        try:
+            now, kept = self._database.write(renew, patience=0)
+        except StorageError as error:
+            if error.code != TOO_NEW:
+                raise
+            worker.give_way(error)
+            return
         self._beats, self.landed_at = (self._beats[1], now), time.monotonic()
         for claim in held:
             if claim.key not in kept:

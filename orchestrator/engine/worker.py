@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 
 from orchestrator.core.errors import OrchestratorError, RunNotFound, StorageError
 from orchestrator.core.routing import DEFAULT_QUEUE
-from orchestrator.core.step import Park
+from orchestrator.core.step import ClaimLost, Park
 from orchestrator.engine.claim import Claim
 from orchestrator.engine.coordinator import coordinate
 from orchestrator.engine.dispatch import Wakeup
@@ -51,8 +51,11 @@ class Post:
     queues: Sequence[str] = (DEFAULT_QUEUE,)
     slots: int = 1
     id: str = field(default_factory=_new_id)
+    introduce: Callable[[Transaction], None] = lambda tx: None
+    """Called when the database has not heard of the worker: at its start, and after a restore."""
     max_abandoned: float = math.inf
     on_too_many_abandoned: Callable[[], None] = lambda: None
+    on_newer_schema: Callable[[], None] = lambda: None
 
 
 class Worker:
@@ -113,8 +116,16 @@ class Worker:
             name, args = f"orchestrator-{duty[0]}", (*duty, database.close)
             threading.Thread(target=self._repeat, args=args, name=name, daemon=True).start()
 
+    def repeat(self, name: str, duty: Callable[[], None], interval: float) -> None:
+        """Do a further duty now and at each interval, on a thread of its own, until stopped."""
+        args = (name, duty, self.stopped, interval, lambda: None)
+        threading.Thread(
+            target=self._repeat, args=args, name="orchestrator-duty", daemon=True
+        ).start()
+
     def announce(self, tx: Transaction) -> None:
-        upkeep.announce(tx, self.id, tx.now + self.lease, self.post.queues, self.post.slots)
+        if upkeep.announce(tx, self.id, tx.now + self.lease, self.post.queues, self.post.slots):
+            self.post.introduce(tx)
 
     def leave_behind(self, body: Future[Any]) -> None:
         """Keep count of a step's thread if it goes on after its claim: Python can't stop one."""
@@ -132,6 +143,15 @@ class Worker:
                 "%d threads hang in code that was given up on, so this worker leaves", stuck
             )
             self.post.on_too_many_abandoned()
+
+    def give_way(self, refusal: StorageError) -> None:
+        """Drain, since the database has been migrated and nothing more can be stored from here."""
+        if not self.draining:
+            logger.error("worker %s leaves its steps to newer ones: %s", self.id, refusal)
+            self.draining = True
+            self.post.on_newer_schema()
+        for claim in self.claims():
+            claim.interrupt(ClaimLost())
 
     def sweep_soon(self) -> None:
         self._sweep_now.set()

@@ -114,6 +114,15 @@ def _is_lost(table: sa.Table, sent_at: sa.Column[Any], lost: Lost) -> sa.ColumnE
     return sa.or_(sa.false(), *lanes)
 
 
+def paused_for(tx: Transaction, code: str, since: float) -> list[str]:
+    """The runs that workers may execute, that are paused with this error and changed since then."""
+    query = sa.select(runs.c.id).where(
+        runs.c.error_code == code, runs.c.status == "paused", ~runs.c.local
+    )
+    query = query.where(runs.c.updated_at >= since).order_by(runs.c.rank, runs.c.created_at)
+    return list(tx.execute(query).scalars())
+
+
 def attend(tx: Transaction, run_ids: Collection[str], worker: str, until: float) -> None:
     if run_ids:
         chosen = runs.c.id.in_(list(run_ids))
@@ -122,15 +131,18 @@ def attend(tx: Transaction, run_ids: Collection[str], worker: str, until: float)
 
 def announce(
     tx: Transaction, worker: str, until: float, queues: Collection[str], slots: int
-) -> None:
+) -> bool:
+    """Extend a worker's life. Returns whether the database had not heard of it."""
+    if tx.update_counted(workers, {"id": worker}, {"alive_until": until}):
+        return False
     about = {"queues": ",".join(queues), "slots": slots, "started_at": tx.now}
-    row = tx.upsert(workers).values(id=worker, alive_until=until, **about)
-    tx.execute(row.on_conflict_do_update(index_elements=["id"], set_={"alive_until": until}))
+    return tx.insert_if_new(workers, {"id": worker, "alive_until": until, **about})
 
 
 def retire(tx: Transaction, worker: str) -> None:
-    """Remove this worker, and any that died over a day ago."""
-    gone = (workers.c.id == worker) | (workers.c.alive_until < tx.now - 86400)
+    """Mark this worker as stopped, and forget any that stopped over a day ago."""
+    tx.execute(sa.update(workers).where(workers.c.id == worker).values(alive_until=tx.now))
+    gone = workers.c.alive_until < tx.now - 86400
     found = sa.select(workers.c.id).where(gone).with_for_update(skip_locked=True)
     tx.execute(sa.delete(workers).where(workers.c.id.in_(found)))
 

@@ -6,8 +6,11 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from orchestrator.core import jsontext
+from orchestrator.core.errors import StorageError
 
 ROOT = 0
+VERSION = 1
+"""Of the stored state of every kind of flow. A migration that changes its shape raises this."""
 
 
 class Scope(BaseModel):
@@ -36,10 +39,16 @@ class Scopes(BaseModel):
 
     @classmethod
     def decode(cls, stored: str | None) -> "Scopes":
-        return cls.model_validate(jsontext.decode(stored or "{}"))
+        data = jsontext.decode(stored or "{}")
+        if data.pop("version", VERSION) > VERSION:
+            raise StorageError(
+                "this run's state was stored by a newer release. Upgrade orchestrator.",
+                code="FORMAT_TOO_NEW",
+            )
+        return cls.model_validate(data)
 
     def encode(self) -> str:
-        return jsontext.encode(self.model_dump(exclude_defaults=True))
+        return jsontext.encode({"version": VERSION} | self.model_dump(exclude_defaults=True))
 
     def inside(self, number: int) -> list[int]:
         """The teams at work directly inside one."""

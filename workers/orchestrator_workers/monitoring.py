@@ -54,7 +54,7 @@ def serve_monitor(
     address: str, worker: Worker, counters: Counters, is_ready: Callable[[], bool]
 ) -> None:
     """`address` is a port, on loopback, or `host:port`."""
-    from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+    from prometheus_client import generate_latest
 
     heartbeat, collector = worker.heartbeat, _Collector(worker, counters)
 
@@ -69,6 +69,13 @@ def serve_monitor(
         if path in probes:
             return (200, b"ok\n") if probes[path] else (503, b"no\n")
         return (200, generate_latest(collector)) if path == "/metrics" else (404, b"not found\n")
+
+    listen(address, answer)
+
+
+def listen(address: str, answer: Callable[[str], tuple[int, bytes]]) -> ThreadingHTTPServer:
+    """Serve on a thread. `answer` gives the status and the body for a path."""
+    from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
     class Handler(BaseHTTPRequestHandler):
         timeout = 10
@@ -93,6 +100,7 @@ def serve_monitor(
             f"can't listen on {address} ({error.strerror}). Give another port."
         ) from None
     threading.Thread(target=server.serve_forever, name="orchestrator-monitor", daemon=True).start()
+    return server
 
 
 class _Collector:

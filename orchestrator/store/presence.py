@@ -8,7 +8,7 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
 from orchestrator.core import jsontext
 from orchestrator.store import upkeep
@@ -49,6 +49,29 @@ def revoke_leases_of_the_dead(database: Database, own: str | None = None) -> boo
                 file.unlink(missing_ok=True)
                 found = True
     return found
+
+
+def is_dead(database: Database, worker: str) -> bool:
+    """Whether that process's file is present and its lock is free. This changes nothing."""
+    file = _folder(database) / f"{worker}.lock"
+    return file.exists() and _is_held(file) is False
+
+
+def survey(database: Database) -> dict[str, bool]:
+    """Whether each process that has left a file is alive, even if it is frozen."""
+    files = _folder(database).glob("*.lock")
+    return {file.stem: held for file in files if (held := _is_held(file)) is not None}
+
+
+def _is_held(file: Path) -> bool | None:
+    """None if it can't be opened, as when it is another user's."""
+    try:
+        with FileLock(file, blocking=False):
+            return False
+    except Timeout:
+        return True
+    except OSError:
+        return None
 
 
 def _folder(database: Database) -> Path:
