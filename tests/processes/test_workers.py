@@ -182,7 +182,7 @@ def test_a_step_goes_to_the_worker_with_its_code_and_pauses_if_there_is_none(clu
 
     paused = run.wait(60)
     shell.workers(1, CODE)
-    run.resume()
+    until(lambda: run.status != "paused", "the run to go on by itself")
 
     assert (paused.status, paused.error.code) == ("paused", "CODE_NOT_FOUND")
     assert "tests.support.functions:work" in paused.error.message

@@ -20,9 +20,9 @@ def registry():
 
 
 def test_a_worker_runs_what_its_packages_define_and_its_teams_use(registry):
-    assert registry.resolve("mytools:own")() == 1
-    assert registry.resolve("mytools.more:deep")() == 2
-    assert registry.resolve("shlex:join")(["a", "b"]) == "a b"
+    assert registry.resolve("mytools:own", "c")() == 1
+    assert registry.resolve("mytools.more:deep", "c")() == 2
+    assert registry.resolve("shlex:join", "c")(["a", "b"]) == "a b"
 
 
 @pytest.mark.parametrize(
@@ -40,7 +40,7 @@ def test_a_worker_runs_what_its_packages_define_and_its_teams_use(registry):
 )
 def test_a_worker_refuses_any_other_name(registry, name):
     with pytest.raises(CodeError) as raised:
-        registry.resolve(name)
+        registry.resolve(name, "c")
 
     assert "must not be imported" not in str(raised.value)
 

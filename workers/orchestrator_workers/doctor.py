@@ -6,12 +6,11 @@ from dataclasses import dataclass
 from orchestrator.client import overview
 from orchestrator.client.backend import open_database
 from orchestrator.core import jsontext
-from orchestrator.core.definition import walk
 from orchestrator.core.errors import CodeError, StorageError, describe
-from orchestrator.core.mcp import MCPServer
 from orchestrator.core.routing import DEFAULT_QUEUE
 from orchestrator.core.settings import Settings, masked
 from orchestrator.engine import stored_team
+from orchestrator.engine.registry import code_of
 from orchestrator.store import runs, schema, searches
 from orchestrator.store.transaction import Transaction
 from orchestrator_workers.served_code import ServedCode, load_code
@@ -79,28 +78,24 @@ def _workers(tx: Transaction, settings: Settings) -> Iterator[Finding]:
 def _code(tx: Transaction, served: ServedCode | None) -> Iterator[Finding]:
     if served is None:
         return
-    needed: dict[str, tuple[int, str]] = {}
+    needed: dict[tuple[str, str], tuple[int, str]] = {}
     for used in searches.unfinished_definitions(tx):
         team = stored_team.thaw(runs.definition(tx, used.definition))
-        names = {name: name for name in stored_team.references(team)}
-        names |= {
-            part.permit: f"the MCP server {part}"
-            for _, part in walk(team)
-            if isinstance(part, MCPServer)
-        }
-        names |= {
-            name: name for name in [jsontext.decode(used.notify or "{}").get("function")] if name
-        }
+        names = code_of(team)
+        if notify := jsontext.decode(used.notify or "{}").get("function"):
+            names[notify] = notify
         for name, shown in names.items():
             try:
-                served.registry.resolve(name)
+                served.registry.resolve(name, team.name)
             except CodeError:
-                needed[shown] = needed.get(shown, (0, ""))[0] + used.runs, used.example
-    for name, (count, example) in sorted(needed.items()):
+                count, _ = needed.get((shown, team.name), (0, ""))
+                needed[shown, team.name] = count + used.runs, used.example
+    for (name, team_name), (count, example) in sorted(needed.items()):
         yield Finding(
             "code",
             False,
-            f"{name} is missing, and {count} unfinished runs use it, such as {example}.",
+            f"{name} is missing, and {count} unfinished runs use it, such as {example}. "
+            f"Name its module in CODE, or a team {team_name!r} that has it.",
         )
     if not needed:
         yield Finding("code", True, "every unfinished run has its functions")

@@ -6,6 +6,8 @@ import os
 import signal
 import threading
 from collections.abc import Callable, Sequence
+from contextlib import closing
+from functools import partial
 
 from orchestrator import models
 from orchestrator.client.backend import open_database
@@ -13,16 +15,17 @@ from orchestrator.core.settings import Settings, masked
 from orchestrator.engine import telemetry
 from orchestrator.engine.dispatch import Dispatcher, Wakeup
 from orchestrator.engine.engine import Engine
+from orchestrator.engine.resumer import Resumer
 from orchestrator.engine.services import Services
 from orchestrator.engine.worker import HAND_BACK_SECONDS, Post, Worker
-from orchestrator.store import schema
+from orchestrator.store import runs, schema
 from orchestrator_workers.monitoring import Counters, serve_monitor
 from orchestrator_workers.served_code import ServedCode
 
 logger = logging.getLogger(__name__)
 
-EXIT_ABANDONED = 70
-_STOPPING, _OVERGROWN = 0, 1
+EXIT_ABANDONED, EXIT_NEWER_SCHEMA = 70, 78
+_STOPPING, _EXIT_CODE = 0, 1
 _LOOK_EVERY_SECONDS = 0.1
 
 
@@ -44,7 +47,12 @@ class Node:
             services,
         )
         self._post = Post(
-            queues, slots, max_abandoned=settings.max_abandoned, on_too_many_abandoned=self._leave
+            queues,
+            slots,
+            introduce=code.register,
+            max_abandoned=settings.max_abandoned,
+            on_too_many_abandoned=partial(self._leave, EXIT_ABANDONED),
+            on_newer_schema=partial(self._leave, EXIT_NEWER_SCHEMA),
         )
         self._pid = os.getpid()
         self._flags = mmap.mmap(-1, 2)  # shared with children, which get no signal of a shutdown
@@ -53,15 +61,15 @@ class Node:
         self._workers: dict[int, Worker] = {}
         self._making = threading.Lock()
         self._stopping = threading.Thread(target=self._stop, name="orchestrator-stop")
+        with closing(open_database(settings)) as database:
+            schema.prepare(database)
         self.worker = self._new_worker()
-        schema.prepare(self.worker.engine.database)
-        self.worker.engine.database.write(code.register)
         if code.calls_models:
             models.preload()  # or the first model call, perhaps a takeover's, would wait for it
 
     @property
     def exit_code(self) -> int:
-        return EXIT_ABANDONED if self._flags[_OVERGROWN] else 0
+        return self._flags[_EXIT_CODE]
 
     def start(self, *, sweep_every: float = 1.0, monitor: str | None = None) -> None:
         if monitor:
@@ -81,6 +89,9 @@ class Node:
             places,
             ", ".join(sorted({team.name for team in self._code.teams})) or "none",
         )
+        # Only now, since it may import modules, which a pool must not be forked in the middle of.
+        resumer = Resumer(self.worker, self._code.registry)
+        self.worker.repeat("search for paused runs", resumer.look, self.worker.lease)
 
     def handle(self, wakeup: Wakeup) -> None:
         with self._making:
@@ -103,13 +114,15 @@ class Node:
         self._stopping.join()
 
     def _new_worker(self) -> Worker:
-        engine = Engine(
-            open_database(self.settings), self._dispatcher(), on_commit=self._counters.count
-        )
+        database = open_database(self.settings)
+        database.schema = schema.HEAD
+        engine = Engine(database, self._dispatcher(), on_commit=self._counters.count)
         worker = self._workers[os.getpid()] = Worker(
             engine,
             lease=self.settings.lease,
-            resolve=lambda _, name: self._code.registry.resolve(name),
+            resolve=lambda run_id, name: self._code.registry.resolve(
+                name, database.glance(lambda tx: runs.find_all(tx, [run_id]))[run_id].team
+            ),
             services=self._services,
             post=self._post,
         )
@@ -124,7 +137,7 @@ class Node:
             worker.stopped.wait(_LOOK_EVERY_SECONDS)
         worker.stop(grace=max(self.settings.grace - HAND_BACK_SECONDS, 0))
 
-    def _leave(self) -> None:
-        if not self._flags[_OVERGROWN]:  # a second signal would make Celery's shutdown a cold one
-            self._flags[_OVERGROWN] = 1
+    def _leave(self, exit_code: int) -> None:
+        if not self._flags[_EXIT_CODE]:  # a second signal would make Celery's shutdown a cold one
+            self._flags[_EXIT_CODE] = exit_code
             os.kill(self._pid, signal.SIGTERM)

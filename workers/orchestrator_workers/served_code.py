@@ -3,9 +3,11 @@
 import logging
 from collections.abc import Iterable
 from dataclasses import dataclass
+from pathlib import Path
 
 from orchestrator.client import loading, origins
-from orchestrator.core.code import LOCAL_PREFIX
+from orchestrator.core import namesakes
+from orchestrator.core.code import LOCAL_PREFIX, import_root
 from orchestrator.core.errors import UsageError
 from orchestrator.core.mcp import MCPServer
 from orchestrator.core.settings import default_model
@@ -54,7 +56,7 @@ class ServedCode:
 def load_code(sources: Iterable[Code]) -> ServedCode:
     teams: list[Team] = []
     packages: list[str] = []
-    functions: Functions = {}
+    servers: Functions = {}
     for source in sources:
         if isinstance(source, Team):
             teams.append(source)
@@ -70,12 +72,25 @@ def load_code(sources: Iterable[Code]) -> ServedCode:
             teams += loading.teams_in(module).values()
             as_data(
                 [value for value in vars(module).values() if isinstance(value, MCPServer)],
-                functions,
+                servers,
             )
 
     frozen = {(stored := stored_team.freeze(team)).digest: (team, stored) for team in teams}
-    for _, stored in frozen.values():
-        functions |= {
-            name: f for name, f in stored.functions.items() if not name.startswith(LOCAL_PREFIX)
-        }
-    return ServedCode([team for team, _ in frozen.values()], Registry(functions, packages))
+    of_teams: dict[str, Functions] = {}
+    for team, stored in frozen.values():
+        of_teams.setdefault(team.name, {}).update(
+            (name, f) for name, f in stored.functions.items() if not name.startswith(LOCAL_PREFIX)
+        )
+    used = {name.partition(":")[0] for functions in of_teams.values() for name in functions}
+    _refuse_namesakes({*packages, *used})
+    return ServedCode([team for team, _ in frozen.values()], Registry(of_teams, packages, servers))
+
+
+def _refuse_namesakes(modules: Iterable[str]) -> None:
+    """Once all is loaded, since a later folder can hide what an earlier one imports only late."""
+    by_root: dict[Path, list[str]] = {}
+    for module in modules:
+        if root := import_root(module):
+            by_root.setdefault(root, []).append(module)
+    for root, names in by_root.items():
+        namesakes.check_imports(names, root)
