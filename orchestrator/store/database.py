@@ -250,7 +250,8 @@ def parse_url(text: str) -> sa.URL:
         return sa.URL.create("sqlite", database=str(file))
     raise UsageError(
         f"the database URL {masked(text)!r} can't be used. Write it like "
-        "postgresql://user:password@host/name (with @ in a password as %40) or sqlite:///runs.db.",
+        "postgresql://user:password@host/name (with @ in a password as %40, and several hosts as "
+        "one:5432,two:5432) or sqlite:///runs.db.",
         code="INVALID_SETTING",
     )
 

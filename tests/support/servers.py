@@ -7,9 +7,9 @@ import pytest
 import redis
 
 from deploy import servers
-from deploy.servers import free_port
+from deploy.servers import free_port, listens
 
-__all__ = ["Postgres", "Redis", "find_program", "free_port", "missing"]
+__all__ = ["Postgres", "Redis", "find_program", "free_port", "listens", "missing"]
 
 
 def missing(message):
