@@ -68,7 +68,7 @@ def default_model() -> Model | None:
 def masked(url: str) -> str:
     """The URL without its password, even if it is too broken to parse."""
     url = re.sub(r"(?i)(password=)[^&\s]*", r"\1***", url)
-    return re.sub(r"^((?:[\w+]+://)?[^:/]*:)(?!//).*@", r"\1***@", url)
+    return re.sub(r"((?:^|://)[^:/]*:)(?!//).*@", r"\1***@", url, count=1)
 
 
 def _check_broker(url: str, host_options: HostOptions) -> None:

@@ -37,15 +37,24 @@ class OwnApp(Celery):
     def __init__(self, broker_url: str, address: BrokerAddress) -> None:
         super().__init__("orchestrator", set_as_current=False)
         self.broker_url, self._address = broker_url, address
+        self._connected_at = -math.inf
 
     def connection_for_write(self, url: str | None = None, **options: Any) -> Any:
         return super().connection_for_write(url or self._address.url, **options)
 
     def connection_for_read(self, url: str | None = None, **options: Any) -> Any:
         connection: Any = super().connection_for_read(url or self._address.url, **options)
-        # A worker's waits between reconnections would grow to 30 s, and no setting reaches them.
-        connection.ensure_connection = partial(connection.ensure_connection, interval_max=2)
+        connection.ensure_connection = partial(self._connect, connection.ensure_connection)
         return connection
+
+    def _connect(self, ensure_connection: Callable[..., Any], *args: Any, **options: Any) -> Any:
+        """Pace a worker's reconnections, which no setting reaches.
+
+        Its waits would grow to 30 s, and it would not wait at all for a replica that answers.
+        """
+        time.sleep(max(self._connected_at + _REST_AFTER_FAILURE_SECONDS - time.monotonic(), 0))
+        self._connected_at = time.monotonic()
+        return ensure_connection(*args, **{"interval_max": 2, **options})
 
 
 def celery_app(broker_url: str, host_options: HostOptions | None = None) -> OwnApp:

@@ -190,9 +190,10 @@ def test_a_worker_outlives_its_redis_being_a_replica(redis, shell, monkeypatch):
     [worker] = shell.workers(1, CODE)
 
     redis.client.replicaof("127.0.0.1", free_port())
-    worker.until_it_says("read only replica")
+    worker.until_it_says("Connection to broker lost")
     redis.client.replicaof("NO", "ONE")
 
     with Client() as client:
         assert client.run(CREW).status == "completed"
     assert worker.code is None
+    assert "Celery 5.1" not in worker.stderr

@@ -17,11 +17,12 @@ django.conf.settings.configure(DATABASES={"default": {
     "ENGINE": "django.db.backends.postgresql", "NAME": login.pop("dbname"), "CONN_MAX_AGE": None,
     "OPTIONS": {**login, "application_name": "shop"},
 }})
+django.setup()
 admin = psycopg.connect(url, autocommit=True)
-OF_THE_SHOP = "FROM pg_stat_activity WHERE application_name = 'shop' AND datname = current_database()"
+OURS = "application_name = 'shop' AND datname = current_database()"
 
 def hang_up():
-    admin.execute(f"SELECT pg_terminate_backend(pid, 60000) {OF_THE_SHOP}")
+    admin.execute(f"SELECT pg_terminate_backend(pid, 60000) FROM pg_stat_activity WHERE {OURS}")
 
 def session() -> int:
     with connection.cursor() as cursor:
@@ -55,7 +56,7 @@ def around_a_call(ctx):
     return str(session())
 
 sessions = {}
-for policy in (between_steps, between_async_steps, between_calls, between_async_calls, around_a_call):
+for policy in between_steps, between_async_steps, between_calls, between_async_calls, around_a_call:
     chat = GroupChat("shop", agents=[Agent("clerk", policy=policy)], max_rounds=3, max_retries=0)
     sessions[policy.__name__] = len({said.content for said in chat.run("Count").messages[1:]})
 print(json.dumps(sessions))

@@ -74,7 +74,7 @@ def test_held_requests_keep_their_options_and_a_bad_one_holds_up_no_other(
     submits, flaky, redis, background, caplog
 ):
     later, stopped = datetime(2100, 1, 1, tzinfo=UTC), threading.Event()
-    good = {"team": "crew", "run_id": "good", "start_at": later, "budget": {"max_tokens": 5}}
+    good = {"team": "crew", "run_id": "good", "start_at": later, "budget": {"tokens": 5}}
     flaky.outages = 50
     for request in ({"team": "unknown", "run_id": "bad"}, good, good):
         submits.submit(request)
