@@ -66,8 +66,6 @@ def _serve_broker(
     signals.setup_logging.connect(lambda **_: None, weak=False)  # logging stays the caller's
     # Celery's warning to root says to pass --uid, which our command doesn't have.
     warnings.filterwarnings("ignore", "You're running the worker with superuser", SecurityWarning)
-    # It gives this advice on every lost connection, about a setting that we have chosen.
-    warnings.filterwarnings("ignore", r"\s*In Celery 5.1 we introduced an optional breaking change")
     if hasattr(os, "geteuid") and os.geteuid() == 0:
         message = "this worker, and so every tool, runs as root. Start it as another user."
         warnings.warn(SecurityWarning(message), stacklevel=1)
@@ -80,6 +78,8 @@ def _serve_broker(
         without_mingle=True,
         without_heartbeat=True,
     )
+    # Celery gives this advice on every lost connection, about a setting that we have chosen.
+    warnings.filterwarnings("ignore", r"\s*In Celery 5.1 we introduced an optional breaking change")
     try:
         consumer.start()
     finally:
