@@ -207,7 +207,7 @@ class Database:
             result = work(tx)
             connection.commit()
             if self.file and tx.erases:
-                sqlite_files.empty_log(connection)
+                sqlite_files.wipe_deleted(connection)
             return result
 
     def _own_engine(self) -> sa.Engine:

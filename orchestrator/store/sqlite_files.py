@@ -22,6 +22,8 @@ OLDEST_VERSION = (3, 31)
 _BUSY_SECONDS = 5.0
 _FORK_WAIT_SECONDS = 60.0  # only so that a transaction which hangs can't hang the program
 _PRAGMAS = ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON", "secure_delete=ON")
+_ALWAYS_REBUILT_BYTES = 8 * 2**20
+_REBUILT_WHEN_SPARSE_BYTES = 256 * 2**20  # a larger file would stay locked for too long
 _OTHERS = stat.S_IRWXG | stat.S_IRWXO
 
 
@@ -108,8 +110,17 @@ def create_engine(url: sa.URL, **pool: Any) -> sa.Engine:
     return engine
 
 
-def empty_log(connection: sa.Connection) -> None:
-    """Apply the write-ahead log, which holds pages as they were before a deletion, and cut it."""
+def wipe_deleted(connection: sa.Connection) -> None:
+    """After a deletion, remove the copies of its rows that `secure_delete` doesn't reach.
+
+    The write-ahead log holds pages as they were. And when SQLite moves rows between pages, it may
+    leave pieces behind in a page's unused space, which only rebuilding the file clears.
+    """
+    if _is_worth_rebuilding(connection):
+        try:
+            connection.exec_driver_sql("VACUUM")
+        except sa.exc.OperationalError as error:  # the deletion stands, and must not be retried
+            logger.warning("%s wasn't rebuilt: %s", connection.engine.url.database, error.orig)
     is_busy, *_ = connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one()
     if is_busy:
         logger.warning(
@@ -117,6 +128,17 @@ def empty_log(connection: sa.Connection) -> None:
             "deletion, or until the last process closes the file.",
             connection.engine.url.database,
         )
+
+
+def _is_worth_rebuilding(connection: sa.Connection) -> bool:
+    """Whether the file is ours alone, and that takes a moment or is in step with what was freed."""
+    size, pages, free, is_shared = connection.exec_driver_sql(
+        "SELECT page_size, page_count, freelist_count, EXISTS (SELECT 1 FROM sqlite_master "
+        "WHERE tbl_name NOT GLOB 'orchestrator_*' AND tbl_name NOT GLOB 'sqlite_*') "
+        "FROM pragma_page_size, pragma_page_count, pragma_freelist_count"
+    ).one()
+    most = _REBUILT_WHEN_SPARSE_BYTES if free * 4 >= pages else _ALWAYS_REBUILT_BYTES
+    return bool(not is_shared and (pages - free) * size <= most)
 
 
 def _connect(file: Path) -> _Connection:

@@ -24,7 +24,7 @@ class Transaction:
         self.steps: dict[tuple[str, int], StepRow] = {}
         """By run and number: those that it has locked or written, as they now stand."""
         self.erases = False
-        """Set by work that deletes users' text, of which SQLite's log must then keep no copy."""
+        """Set by work that deletes users' text, of which SQLite's files must then keep no copy."""
 
     @property
     def is_draft(self) -> bool:

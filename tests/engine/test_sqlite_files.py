@@ -1,5 +1,6 @@
 """SQLite files: who can read them, what a deletion leaves, and forks."""
 
+import contextlib
 import multiprocessing
 import os
 import random
@@ -85,6 +86,18 @@ def test_a_deleted_runs_text_is_in_no_file(client, way):
 
     stored = b"".join(path.read_bytes() for path in FOLDER.glob("runs.db*") if path.is_file())
     assert (b"weather" in stored, b"diagnosis" in stored) == (True, False)
+
+
+@pytest.mark.parametrize("is_shared", [False, True])
+def test_a_deletion_rebuilds_a_small_file_unless_it_has_the_users_tables(client, is_shared):
+    run_id = client.run(CREW, "long " * 10_000).run_id
+    with contextlib.closing(sqlite3.connect(FOLDER / "runs.db")) as theirs:
+        if is_shared:
+            theirs.execute("CREATE TABLE orders (name)")
+
+        client.get(run_id).delete()
+
+        assert (theirs.execute("PRAGMA freelist_count").fetchone()[0] > 0) == is_shared
 
 
 def test_an_old_sqlite_is_refused_by_name(monkeypatch):
