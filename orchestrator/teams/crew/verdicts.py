@@ -55,13 +55,24 @@ def read_persons_answer(text: str) -> Verdict:
 
 
 def _from_text(text: str) -> Any:
+    inside = without_fence(text)
     try:
-        return json.loads(without_fence(text))
+        data = json.loads(inside)
     except (ValueError, RecursionError):
-        opening = _OPENING.match(text)
-    if opening is None:
+        data = None
+    # Among other words, an approval may be one that the reviewer only quotes from the draft.
+    around = re.sub(r"```[a-zA-Z]*", "", text.replace(inside, "", 1))
+    if isinstance(data, dict) and (
+        _COURTESY.fullmatch(around) or not _approves(data.get("decision"))
+    ):
+        return data
+    if (opening := _OPENING.match(text)) is None:
         return None
     word, rest = opening["word"], opening["rest"].strip()
     # Whatever else follows may take it back, as in "Approved: no".
-    unsure = _DECISIONS.get(folded_name(word)) == "approved" and not _COURTESY.fullmatch(rest)
+    unsure = _approves(word) and not _COURTESY.fullmatch(rest)
     return None if unsure else Verdict(word, rest)
+
+
+def _approves(word: Any) -> bool:
+    return _DECISIONS.get(folded_name(str(word))) == "approved"
