@@ -24,12 +24,19 @@ def escape(text: str) -> str:
     return _BRACES.sub(lambda found: f"\\{found[0]}" if found.lastgroup else found[0], text)
 
 
+def key_of(name: str, inputs: Mapping[str, Any]) -> str | None:
+    """The input for a placeholder. It may have hyphens where the placeholder has underscores."""
+    if name in inputs:
+        return name
+    return next((key for key in inputs if key.replace("-", "_") == name), None)
+
+
 def fill(text: str, inputs: Mapping[str, Any]) -> str:
     """Fill in one pass, so that braces in an input's value are never read as placeholders."""
 
     def replacement(match: re.Match[str]) -> str:
-        if match["name"] in inputs:
-            return as_text(inputs[match["name"]])
+        if match["name"] and (key := key_of(match["name"], inputs)):
+            return as_text(inputs[key])
         return match["escaped"] or match[0]
 
     return _BRACES.sub(replacement, text)

@@ -187,8 +187,15 @@ class Team(Definition):
         """Why the team can't run on this task and these inputs."""
         yield from self.model_problems()
         for name, path in self.placeholders().items():
-            if name not in start.inputs:
+            if placeholders.key_of(name, start.inputs) is None:
                 yield Problem(_missing_input(name, start.inputs), path, code="MISSING_INPUT")
+        yield from self.input_problems(start.inputs)
+
+    def input_problems(self, inputs: Mapping[str, Any]) -> Iterator[Problem]:
+        """Why it, or a team inside it, can't take the values of these inputs."""
+        for path, team in self.children().values():
+            for problem in team.input_problems(inputs):
+                yield replace(problem, path=(*path, *problem.path))
 
     def nesting_problems(self) -> Iterator[Problem]:
         """Why it can't work inside another team."""

@@ -9,6 +9,7 @@ from orchestrator.core.errors import folded_name
 # Control characters but tab and newline, direction overrides, and lone surrogates.
 _UNSAFE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
+_GAP = " [... {:,} characters left out ...] "
 UNSPACED = (
     r"\u0e01-\u0eff\u0f40-\u0fbc\u1000-\u103f\u1780-\u17d3"  # Thai, Lao, Tibetan, Burmese, Khmer
     r"\u3005\u3041-\u309f\u30a1-\u30fa\u30fc-\u30ff\uac00-\ud7a3"  # kana, and Korean
@@ -32,6 +33,15 @@ def excerpt(text: str, limit: int) -> str:
     if len(text) <= limit:
         return text
     return f"{text[:limit]} [... {len(text) - limit:,} more characters]"
+
+
+def abridged(text: str, limit: int) -> str:
+    """The start and the end of a text, where its point usually is, with the gap marked."""
+    if len(text) <= limit:
+        return text
+    kept = max(limit - len(_GAP.format(len(text))), limit // 2)
+    tail = kept // 3
+    return f"{text[: kept - tail]}{_GAP.format(len(text) - kept)}{text[len(text) - tail :]}"
 
 
 def as_choice(value: Any, choices: Iterable[str]) -> Any:

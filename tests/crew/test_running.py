@@ -54,7 +54,7 @@ def sees(task, ctx):
         ({"dependencies": ["b"]}, {"share_context": False, "max_context": 1}, {"b": "b" * 10}),
         ({}, {"share_context": False}, {}),
         ({"share_context": False}, {}, {}),
-        ({}, {"max_context": 14}, {"b": "bbbb [... 6 more characters]", "c": "c" * 10}),
+        ({}, {"max_context": 14}, {"a": "a" * 10, "b": "b" * 10, "c": "c" * 10}),
     ],
 )
 def test_which_outputs_a_task_sees(client, last, options, seen):

@@ -1,23 +1,20 @@
 """What can be wrong with a crew as a whole."""
 
 import graphlib
-import os
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from orchestrator.core import placeholders
 from orchestrator.core.agent import Agent
 from orchestrator.core.binding import signature_problem
-from orchestrator.core.definition import checked_name, repeated_names, walk
+from orchestrator.core.definition import checked_name, repeated_names
 from orchestrator.core.errors import DefinitionWarning, FieldPath, Problem, unknown
-from orchestrator.core.events import RunStarted
-from orchestrator.core.memo import once_per_object
 from orchestrator.core.model import Model
 from orchestrator.core.tool import is_once, tool_name
 from orchestrator.teams.crew.options import INVALID_CONFIG, Review
+from orchestrator.teams.crew.paths import output_path
 from orchestrator.teams.crew.task import CONTEXT_IS_DATA, Task
 
 if TYPE_CHECKING:
@@ -27,6 +24,7 @@ MEMBER_NOT_FOUND = "CREW_MEMBER_NOT_FOUND"
 TASK_NOT_FOUND = "CREW_TASK_NOT_FOUND"
 NO_AVAILABLE_MEMBER = "CREW_NO_AVAILABLE_MEMBER"
 
+_BLANKS = ("", "null", "none", "undefined", "nan", "[]", "{}")
 _ARGUMENTS = {
     "executor": ("task", "agent"),
     "vote": ("task", "candidates", "agent"),
@@ -51,8 +49,8 @@ def problems(crew: "Crew") -> Iterator[Problem]:
         if task.deadline and not (task.human_input or (review and crew.asks_a_person(review))):
             message = "no person is asked about this task. Set human_input, or remove this."
             yield Problem(message, ("tasks", task.name, "deadline"))
-        if task.output_file and not placeholders.names(task.output_file + crew.output_dir):
-            yield from _output_file(crew.output_dir, task)
+        if task.output_file and not placeholders.names(f"{crew.output_dir}/{task.output_file}"):
+            yield from _output_file(crew, task, {})
     for path, review in _reviews(crew):
         yield from _review(crew, review, path)
     for field, arguments in _ARGUMENTS.items():
@@ -61,24 +59,28 @@ def problems(crew: "Crew") -> Iterator[Problem]:
     yield from _embedder(crew)
 
 
-def start_problems(crew: "Crew", start: RunStarted) -> Iterator[Problem]:
-    if not crew.tasks:
-        message = "this crew has no tasks. Add some, or give the run a task."
-        yield Problem(message, ("tasks",), INVALID_CONFIG)
-    for path, part in [((), crew), *_crews_inside(crew)]:
-        filled = part.filled(start.inputs)
-        for task in part.tasks:
-            if task.output_file:
-                yield from _output_file(filled.output_dir, task.filled(start.inputs), path)
-        try:
-            checked_name(filled.memory or "none")
-        except ValueError as error:
-            yield Problem(str(error), (*path, "memory"), INVALID_CONFIG)
+def input_problems(crew: "Crew", inputs: Mapping[str, Any]) -> Iterator[Problem]:
+    for task in crew.tasks:
+        if task.output_file and placeholders.names(f"{crew.output_dir}/{task.output_file}"):
+            yield from _output_file(crew, task, inputs)
+    for name in blank_inputs(crew.memory or "", inputs):
+        message = (
+            f"the input {name!r} is empty, so every such run would share one memory. "
+            "Give it a value."
+        )
+        yield Problem(message, ("memory",), INVALID_CONFIG)
+    try:
+        checked_name(crew.memory_scope(inputs) or "none")
+    except ValueError as error:
+        yield Problem(str(error), ("memory",), INVALID_CONFIG)
 
 
-@once_per_object
-def _crews_inside(crew: "Crew") -> list[tuple[FieldPath, "Crew"]]:
-    return [(path, part) for path, part in walk(crew) if path and isinstance(part, type(crew))]
+def blank_inputs(template: str, inputs: Mapping[str, Any]) -> list[str]:
+    """The placeholders that these inputs fill with nothing, or with a word for nothing."""
+    filled = {
+        name: placeholders.fill(f"{{{name}}}", inputs) for name in placeholders.names(template)
+    }
+    return [name for name, text in filled.items() if text.strip().lower() in _BLANKS]
 
 
 def members_lacking_a_model(crew: "Crew") -> list[Agent]:
@@ -96,10 +98,6 @@ def members_lacking_a_model(crew: "Crew") -> list[Agent]:
         idle = set() if open_tasks else reviewing
         needed |= {agent.name for agent in crew.able_members(Task("any", ""))} - idle
     return [a for a in crew.members if a.name in needed and not (a.policy or crew.has_model(a))]
-
-
-def leaves_folder(folder: Path, file: Path) -> bool:
-    return file == folder or not file.is_relative_to(folder)
 
 
 def _dependencies(crew: "Crew") -> Iterator[Problem]:
@@ -199,15 +197,14 @@ def _review(crew: "Crew", review: Review, path: FieldPath) -> Iterator[Problem]:
         yield Problem("there is nobody to escalate to. Add a manager.", (*path, "on_exhausted"))
 
 
-def _output_file(folder: str, task: Task, at: FieldPath = ()) -> Iterator[Problem]:
-    """By its text alone. Links are followed when it is written, on the machine that writes it."""
-    name = task.output_file or ""
-    root = Path(os.path.normpath(Path(folder).absolute()))
-    if not (folder + name).isprintable() or leaves_folder(
-        root, Path(os.path.normpath(root / name))
-    ):
-        message = f"{name!r} is not a file in the output folder. Change it, or set `output_dir`."
-        yield Problem(message, (*at, "tasks", task.name, "output_file"), INVALID_CONFIG)
+def _output_file(crew: "Crew", task: Task, inputs: Mapping[str, Any]) -> Iterator[Problem]:
+    """Links count here only if inputs choose the path. The machine that writes it looks again."""
+    try:
+        output_path(crew.output_dir, task.output_file or "", inputs, follow_links=False)
+        if inputs:
+            output_path(crew.output_dir, task.output_file or "", inputs, follow_links=True)
+    except ValueError as error:
+        yield Problem(str(error), ("tasks", task.name, "output_file"), INVALID_CONFIG)
 
 
 def _embedder(crew: "Crew") -> Iterator[Problem]:

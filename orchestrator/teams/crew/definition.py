@@ -9,7 +9,7 @@ from orchestrator.core import placeholders
 from orchestrator.core.agent import Agent
 from orchestrator.core.code import Function, as_function
 from orchestrator.core.commands import Work
-from orchestrator.core.definition import BY_NAME, FROZEN, Name, PositiveCount
+from orchestrator.core.definition import AS_LIST, BY_NAME, FROZEN, Name, PositiveCount, trusted
 from orchestrator.core.errors import FieldPath, Problem
 from orchestrator.core.events import RunStarted
 from orchestrator.core.memo import once_per_object
@@ -23,6 +23,8 @@ from orchestrator.teams.crew.options import INVALID_CONFIG, Delegation, Review
 from orchestrator.teams.crew.task import Task
 
 DEFAULT_WEIGHTS = {"low": 25, "medium": 50, "high": 75, "critical": 100}
+_OFF = ("off", "no", "n", "false", "0", "none", "null", "disabled")
+_ON = ("on", "yes", "y", "true", "enabled")
 
 
 def _as_manager(value: Any) -> str | Agent:
@@ -45,10 +47,10 @@ def _as_priority(value: Any) -> Any:
 
 
 def _as_memory_scope(value: Any) -> Any:
-    switch = getattr(value, "typed", value)
-    if switch is True:
+    word = str(value).strip().lower() if isinstance(value, str | bool) else None
+    if word in _ON and not trusted.get():
         raise ValueError('name the scope under which results are kept, such as memory="acme".')
-    return None if switch is False else value
+    return None if word in _OFF else value
 
 
 class Crew(Team):
@@ -79,7 +81,7 @@ class Crew(Team):
     ] = Field(default_factory=dict)
     share_context: bool = True
     max_context: PositiveCount = 32_000
-    """Characters of earlier outputs that a task without dependencies is shown."""
+    """The characters that earlier outputs share in the prompt of a task without dependencies."""
     continue_on_failure: bool = False
     output_dir: str = "."
     max_rpm: PositiveCount | None = None
@@ -90,6 +92,8 @@ class Crew(Team):
     """The scope under which results are kept for later runs."""
     embedder: Annotated[Any, PlainValidator(_as_embedder)] = None
     """An embedding model, or `(text) -> numbers`. Default: recall by keyword."""
+    unmet: Annotated[Sequence[str], AS_LIST, FROZEN] = ()
+    """What an imported project needs and lacks here. While there is any, only a dry run starts."""
 
     @property
     def members(self) -> list[Agent]:
@@ -102,6 +106,13 @@ class Crew(Team):
 
     def task(self, name: str) -> Task:
         return _tasks_by_name(self)[name]
+
+    def memory_scope(self, inputs: Mapping[str, Any]) -> str | None:
+        """The scope of a run with these inputs, or None if it has no memory."""
+        if self.memory is None or checks.blank_inputs(self.memory, inputs):
+            return None
+        scope = placeholders.fill(self.memory, inputs)
+        return None if scope.strip().lower() in _OFF else scope
 
     def find_manager(self) -> Agent | None:
         if isinstance(self.manager, str):
@@ -170,13 +181,25 @@ class Crew(Team):
     def agents_lacking_a_model(self) -> list[Agent]:
         return checks.members_lacking_a_model(self)
 
+    def model_problems(self) -> Iterator[Problem]:
+        # A real model would make up what it has no tool to find.
+        for need in () if self.is_dry else self.unmet:
+            yield Problem(need, code=INVALID_CONFIG)
+        yield from super().model_problems()
+
     def nesting_problems(self) -> Iterator[Problem]:
         if not self.tasks:
             yield Problem("a nested crew needs tasks of its own. Add some.")
 
     def start_problems(self, start: RunStarted) -> Iterator[Problem]:
         yield from super().start_problems(start)
-        yield from checks.start_problems(self, start)
+        if not self.tasks:
+            message = "this crew has no tasks. Add some, or give the run a task."
+            yield Problem(message, ("tasks",), INVALID_CONFIG)
+
+    def input_problems(self, inputs: Mapping[str, Any]) -> Iterator[Problem]:
+        yield from super().input_problems(inputs)
+        yield from checks.input_problems(self, inputs)
 
     def _with_role(self, role: str) -> Agent | None:
         return next((a for a in self.agents if a.role.strip().casefold() == role), None)

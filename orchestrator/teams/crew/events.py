@@ -1,11 +1,14 @@
 """What a crew's log holds. An output is stored once, in its draft; other events point there."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 from orchestrator.core import jsontext
 from orchestrator.core.events import Event, Fact, Failure, event_at
+from orchestrator.core.memo import once_per_object
 from orchestrator.core.result import MemberStatus, ReviewOutcome
+
+Shortenable = Literal["outputs", "own tasks", "tool calls", "memories"]
 
 
 class CrewStarted(Fact):
@@ -38,6 +41,24 @@ class MemberStatusChanged(Fact):
 
     def describe(self) -> str:
         return f"{self.agent} is {self.status}"
+
+
+class ContextShortened(Fact):
+    """A prompt, or a memory, had no room for all of something."""
+
+    type = "context:shortened"
+    task: str
+    what: Shortenable
+    shortened: tuple[str, ...] = ()
+    omitted: tuple[str, ...] = ()
+    more: int = 0
+    """How many others were shortened or omitted. Only the newest hundred of each are named."""
+
+    def describe(self) -> str:
+        kinds = (("shortened", self.shortened), ("left out", self.omitted))
+        cuts = "; ".join(f"{verb} {', '.join(names)}" for verb, names in kinds if names)
+        more = f"; and {self.more:,} more" if self.more else ""
+        return f"{self.task}: the {self.what} don't all fit: {cuts}{more}"
 
 
 class TaskFact(Fact):
@@ -81,10 +102,12 @@ class TeamBriefed(TaskFact):
 
 
 class OutputRefused(TaskFact):
-    """What a nested team gave is not of the task's type."""
+    """What a nested team gave is not of the task's type, or is no whole answer."""
 
     type = "task:output_refused"
     reason: str
+    code: str | None = None
+    """What the task fails with if its team never does better, in place of the general code."""
 
     def detail(self) -> str:
         return self.reason
@@ -98,6 +121,7 @@ class TaskDrafted(TaskFact):
     """As it was written, where that differs from `output`."""
     iterations: int = 1
 
+    @once_per_object  # every later task's prompt asks for it
     def text(self) -> str:
         return jsontext.as_text(self.output)
 
@@ -115,6 +139,22 @@ class OutputWritten(TaskFact):
 
 class TaskRemembered(TaskFact):
     type = "task:remembered"
+
+
+class OutputWithheld(TaskFact):
+    type = "task:output_withheld"
+    file: str
+
+    def detail(self) -> str:
+        return f"a real run would write {self.file}"
+
+
+class MemoryWithheld(TaskFact):
+    type = "task:memory_withheld"
+    scope: str
+
+    def detail(self) -> str:
+        return f"a real run would keep this in the memory {self.scope!r}"
 
 
 class TaskEscalated(TaskFact):

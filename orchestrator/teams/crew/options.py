@@ -55,12 +55,15 @@ class Delegation(Definition):
 
 class Review(Definition):
     positional = ("by",)
+    templates = ("criteria",)
     error_code = INVALID_CONFIG
 
     by: Annotated[str | Agent | None, BeforeValidator(name_of_member)] = Field(
         default=None, kw_only=False
     )
     """A member, or "user" for a person. Default: the manager, else the member who is a reviewer."""
+    criteria: str = ""
+    """Rules that a draft must meet. A model's review then only passes it or sends it back."""
     max_iterations: PositiveCount = 3
     timeout: Duration = 60.0
     """For one attempt at one review. A person has no limit."""
@@ -78,5 +81,7 @@ class Review(Definition):
         ):
             message = "auto_approve has no effect until require_approval is off. Turn that off."
             warnings.warn(DefinitionWarning(message), stacklevel=2)
+        if self.criteria and self.strategy:
+            yield Problem("a strategy is not shown these. Check them in it.", ("criteria",))
         if problem := signature_problem(self.strategy, "result", "task", "reviewer"):
             yield Problem(problem, ("strategy",))

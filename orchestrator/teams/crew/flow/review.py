@@ -31,6 +31,7 @@ def drafted(board: Board, task: Task, job: Job, draft: int, author: str) -> None
     board.emit(events.ReviewRequested(task=task.name, reviewer=name))
     if crew.asks_a_person(review):
         prompt = f"Review the result of {task.name!r}: approve, reject, or answer with feedback."
+        prompt += f" It must meet these rules:\n{review.criteria}" if review.criteria else ""
         board.commands.append(Ask(Question(prompt=prompt, task=task.name), draft, task.deadline))
     else:
         judging = work.ReviewDraft(task=task.name, agent=name, draft=draft)

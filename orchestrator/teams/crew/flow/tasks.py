@@ -62,8 +62,8 @@ def move_on(board: Board, task: Task, job: Job, event: Event) -> None:
         case NestedEnded(child=child, error=error) if error:
             job.failed_child = child
             board.fail(task, EXECUTION_FAILED, error.message)
-        case events.OutputRefused(reason=reason):
-            _misfit(board, task, job, reason)
+        case events.OutputRefused(reason=reason, code=code):
+            _misfit(board, task, job, reason, code or EXECUTION_FAILED)
         case events.TaskDrafted() | events.VoteCast() | StepFailed() if job.awaited:
             if winner := consensus.hear(board, task, job, event):
                 review.drafted(board, task, job, winner.draft, winner.author)
@@ -77,9 +77,9 @@ def move_on(board: Board, task: Task, job: Job, event: Event) -> None:
             review.judged(board, task, job, verdict)
         case RequestAnswered() as answer:
             review.answered(board, task, job, answer)
-        case events.OutputWritten():
+        case events.OutputWritten() | events.OutputWithheld():
             keeping.remember(board, task, job)
-        case events.TaskRemembered():
+        case events.TaskRemembered() | events.MemoryWithheld():
             keeping.complete(board, task, job)
         case StepFailed(error=cause) if job.phase == "delegating":
             delegation.refuse(board, task, job, "strategy_failed", f"choosing failed: {cause}")
@@ -99,12 +99,12 @@ def _assigned(board: Board, task: Task, job: Job, member: str) -> None:
     drafting.ask_for_draft(board, task, job)
 
 
-def _misfit(board: Board, task: Task, job: Job, reason: str) -> None:
+def _misfit(board: Board, task: Task, job: Job, reason: str, code: str) -> None:
     job.misfits += 1
     if job.misfits <= board.crew.max_retries:
         drafting.ask_for_draft(board, task, job)
     else:
-        board.fail(task, EXECUTION_FAILED, f"its team's output does not fit: {reason}")
+        board.fail(task, code, f"its team's output does not fit: {reason}")
 
 
 def _out_of_attempts(board: Board, task: Task, job: Job, failure: StepFailed) -> None:

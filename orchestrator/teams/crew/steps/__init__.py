@@ -10,7 +10,7 @@ from orchestrator.teams.crew import work
 from orchestrator.teams.crew.definition import Crew
 from orchestrator.teams.crew.steps import callbacks, files, judging, managing, memory, working
 
-_PERFORMERS: dict[type[Work], Callable[[Crew, Any, Step], Fact]] = {
+_PERFORMERS: dict[type[Work], Callable[[Crew, Any, Step], Fact | list[Fact]]] = {
     work.Plan: managing.plan,
     work.Assign: managing.assign_task,
     work.ChooseDelegate: managing.choose_delegate,
@@ -26,5 +26,5 @@ _PERFORMERS: dict[type[Work], Callable[[Crew, Any, Step], Fact]] = {
 }
 
 
-def perform(crew: Crew, job: Work, step: Step) -> Fact:
+def perform(crew: Crew, job: Work, step: Step) -> Fact | list[Fact]:
     return _PERFORMERS[type(job)](crew, job, step)

@@ -8,20 +8,22 @@ from orchestrator.core.errors import StepError
 from orchestrator.core.events import start_of
 from orchestrator.core.step import Step
 from orchestrator.teams.crew import events, work
-from orchestrator.teams.crew.checks import leaves_folder
 from orchestrator.teams.crew.definition import Crew
+from orchestrator.teams.crew.paths import output_path
 
 
-def write_output(crew: Crew, job: work.WriteOutput, step: Step) -> events.OutputWritten:
-    inputs = start_of(step.log).inputs
-    name = crew.task(job.task).filled(inputs).output_file
+def write_output(
+    crew: Crew, job: work.WriteOutput, step: Step
+) -> events.OutputWritten | events.OutputWithheld:
+    name = crew.task(job.task).output_file
     if name is None:  # an amendment has removed it
         return events.OutputWritten(task=job.task, file="")
-    folder = Path(crew.filled(inputs).output_dir).resolve()
-    file = (folder / name).resolve()
-    if leaves_folder(folder, file):
-        message = f"{name!r} leads to {file}, outside the output folder {folder}. Remove the link."
-        raise StepError(message, code="OUTPUT_REFUSED", retry=False)
+    try:
+        file = output_path(crew.output_dir, name, start_of(step.log).inputs, follow_links=True)
+    except ValueError as error:
+        raise StepError(str(error), code="OUTPUT_REFUSED", retry=False) from None
+    if crew.is_dry:
+        return events.OutputWithheld(task=job.task, file=str(file))
 
     output = events.draft_at(step.log, job.draft).output
     text = output if isinstance(output, str) else json.dumps(output, indent=2, ensure_ascii=False)

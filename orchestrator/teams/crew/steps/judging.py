@@ -1,6 +1,7 @@
 """Reviewing a draft, and voting on several."""
 
 import re
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -8,6 +9,7 @@ from orchestrator.agents.loop import Brief, consult, respond
 from orchestrator.core import jsontext
 from orchestrator.core.agent import Agent
 from orchestrator.core.errors import Unreadable
+from orchestrator.core.events import Fact
 from orchestrator.core.messages import USER, Message
 from orchestrator.core.step import Step
 from orchestrator.core.tool import is_once
@@ -40,9 +42,10 @@ def cast_vote(choice: int, reason: str = "") -> tuple[int, str]:
     return choice, reason
 
 
-def review(crew: Crew, job: work.ReviewDraft, step: Step) -> events.ReviewCompleted:
+def review(crew: Crew, job: work.ReviewDraft, step: Step) -> list[Fact]:
     situation = Situation(crew, job.task, step)
-    strategy = (crew.review_of(situation.task) or Review()).strategy
+    rules = (crew.review_of(situation.task) or Review()).filled(situation.inputs)
+    strategy = rules.strategy
     draft, earlier = events.draft_at(step.log, job.draft), situation.last(events.ReviewCompleted)
     reviewer = next((m for m in crew.members if m.name == job.agent), None) or Agent(job.agent)
     if not strategy:  # a reviewer may look things up, but not act
@@ -64,13 +67,19 @@ def review(crew: Crew, job: work.ReviewDraft, step: Step) -> events.ReviewComple
             _as_its_author_saw_it(situation),
             earlier and earlier.feedback and f"Feedback on the draft before: {earlier.feedback}",
             f"The draft to review:\n{draft.text()}",
-            "Judge whether the draft does the task, and call submit_review.",
+            rules.criteria and f"The rules that it must meet:\n{rules.criteria}",
+            f"Judge whether the draft {'meets every rule' if rules.criteria else 'does the task'}, "
+            "and call submit_review.",
         )
         verdict = respond(ctx, [Message(USER, prompt)], brief).value
-    return events.ReviewCompleted(task=job.task, reviewer=job.agent, **vars(verdict))
+    if rules.criteria and verdict.decision != "approved":  # escalated work would go unchecked
+        verdict = replace(verdict, decision="needs_revision")
+    return situation.checkpoint(
+        events.ReviewCompleted(task=job.task, reviewer=job.agent, **vars(verdict))
+    )
 
 
-def vote(crew: Crew, job: work.CastVote, step: Step) -> events.VoteCast:
+def vote(crew: Crew, job: work.CastVote, step: Step) -> list[Fact]:
     situation = Situation(crew, job.task, step)
     drafts = [events.draft_at(step.log, draft) for draft in job.drafts]
     texts = [draft.text() for draft in drafts]
@@ -92,15 +101,16 @@ def vote(crew: Crew, job: work.CastVote, step: Step) -> events.VoteCast:
             "", read, [cast_vote], crew.function_calling_model, dry_answer=lambda: "Candidate 1"
         )
         index, reason = respond(ctx, [Message(USER, prompt)], brief).value
-    return events.VoteCast(
+    cast = events.VoteCast(
         task=job.task, agent=job.agent, round=job.round, draft=job.drafts[index], reason=reason
     )
+    return situation.checkpoint(cast)
 
 
 def _as_its_author_saw_it(situation: Situation) -> str:
     return prompts.sections(
         situation.request and f"The crew's request: {situation.request}",
-        prompts.outputs(situation.outputs),
+        prompts.outputs(situation.fitted_outputs()),
         prompts.task_text(situation.task, "The task"),
     )
 

@@ -10,10 +10,11 @@ from orchestrator.agents.functions import call_function
 from orchestrator.core import code
 from orchestrator.core.agent import Agent
 from orchestrator.core.errors import StepError
+from orchestrator.core.events import Fact
 from orchestrator.core.exchange import Unavailable
 from orchestrator.core.model import Model
 from orchestrator.core.step import Charge, Memory, Outage, Outcome, Step
-from orchestrator.core.text import excerpt
+from orchestrator.core.text import abridged
 from orchestrator.teams.crew import events, matching, work
 from orchestrator.teams.crew.definition import Crew
 from orchestrator.teams.crew.steps import prompts
@@ -21,31 +22,40 @@ from orchestrator.teams.crew.steps.situation import Situation
 
 SEARCHED = 1000
 RECALLED = 3
-_CHARACTERS = 4000
+_CHARACTERS = 5000
+"""What an embedder is given of a text, and the least room that a memory has."""
 
 
-def remember(crew: Crew, job: work.Remember, step: Step) -> events.TaskRemembered:
+def remember(crew: Crew, job: work.Remember, step: Step) -> Fact | list[Fact]:
     situation = Situation(crew, job.task, step)
-    if scope := crew.filled(situation.inputs).memory:
-        asked, output = situation.task.description, events.draft_at(step.log, job.draft).text()
-        text = f"Task: {excerpt(asked, _CHARACTERS // 4)}\nResult: {excerpt(output, _CHARACTERS)}"
+    scope = crew.memory_scope(situation.inputs)
+    if scope and crew.is_dry:
+        return events.MemoryWithheld(task=job.task, scope=scope)
+    if scope:
+        texts = situation.task.description, events.draft_at(step.log, job.draft).text()
+        fitted = situation.fit("memories", [job.task], lambda _: texts, least_room=_CHARACTERS)
+        asked, output = fitted.texts[job.task]
+        text = f"Task: {asked}\nResult: {output}"
         step.remember(scope, _embedded(situation.context(Agent(job.agent)), crew, text))
-    return events.TaskRemembered(task=job.task)
+    return situation.checkpoint(events.TaskRemembered(task=job.task))
 
 
 def recall(situation: Situation, ctx: StepContext) -> tuple[str, ...]:
     """Journalled, so that a step which runs again is given the prompt that it had."""
-    crew, scope = situation.crew, situation.crew.filled(situation.inputs).memory
+    crew, scope = situation.crew, situation.crew.memory_scope(situation.inputs)
     if scope is None:
         return ()
     inner = ctx.aside("recall")
 
     def search() -> Outcome:
-        kept = ctx.step.memories(scope, SEARCHED)
+        kept = ctx.step.memories(scope, SEARCHED + 1)
         if not kept:
             return Outcome([])
+        if len(kept) > SEARCHED:
+            kept.pop()
+            situation.note_cut("memories", (), [f"those before the newest {SEARCHED:,}"])
         text = prompts.sections(situation.task.description, situation.request)
-        wanted = _embedded(inner, crew, excerpt(text, _CHARACTERS))
+        wanted = _embedded(inner, crew, text)
         scored = sorted(
             ((_likeness(wanted, each), each.text) for each in kept), key=lambda s: -s[0]
         )
@@ -58,14 +68,15 @@ def _embedded(ctx: StepContext, crew: Crew, text: str) -> Memory:
     embedder = crew.embedder
     if embedder is None:
         return Memory(text=text)
+    gist = abridged(text, _CHARACTERS)
     if not isinstance(embedder, Model):
         name = embedder.name if isinstance(embedder, code.Reference) else code.name_of(embedder)
-        return Memory(text=text, embedder=name, vector=_numbers(call_function(ctx, embedder, text)))
+        return Memory(text=text, embedder=name, vector=_numbers(call_function(ctx, embedder, gist)))
 
     def call() -> Outcome:
         try:
             model = with_live_client(embedder, ctx.step)
-            return Outcome(*ctx.step.wait(ctx.step.models.start_embedding(model, text)))
+            return Outcome(*ctx.step.wait(ctx.step.models.start_embedding(model, gist)))
         except Unavailable as unavailable:
             raise Outage(unavailable) from None
 
@@ -77,7 +88,7 @@ def _embedded(ctx: StepContext, crew: Crew, text: str) -> Memory:
             None,
             call,
             agent=ctx.agent.name,
-            charge=Charge(embedder, len(text) // 4),
+            charge=Charge(embedder, len(gist) // 4),
         )
         .value
     )

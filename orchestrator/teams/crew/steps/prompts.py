@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from orchestrator.core.jsontext import as_text
-from orchestrator.core.step import PastCall
-from orchestrator.core.text import excerpt
+from orchestrator.teams.crew.steps.room import Fitted
 from orchestrator.teams.crew.task import Task
 
-_PAST_CALL_CHARACTERS = 2000
+_MOST_NAMED = 1000
 
 
 def sections(*parts: Any) -> str:
@@ -26,20 +25,30 @@ def task_text(task: Task, heading: str = "Your task") -> str:
     )
 
 
-def outputs(by_task: dict[str, Any]) -> str:
+def outputs(fitted: Fitted) -> str:
     return sections(
-        *(f"Result of the task {name}:\n{as_text(out)}" for name, out in by_task.items())
+        left_out("the results of these tasks", fitted.omitted),
+        *(f"Result of the task {name}:\n{text}" for name, [text] in fitted.texts.items()),
     )
 
 
-def past_calls(calls: Sequence[PastCall]) -> str:
-    lines = (
-        f"- {call.tool} {excerpt(call.arguments, _PAST_CALL_CHARACTERS)} gave: "
-        f"{excerpt(call.result, _PAST_CALL_CHARACTERS)}"
-        for call in calls
+def memories(fitted: Fitted) -> str:
+    return sections(
+        left_out("these memories of earlier runs", fitted.omitted),
+        *(f"From an earlier run:\n{text}" for [text] in fitted.texts.values()),
     )
-    return (
-        "\n".join(["These tool calls have been made for this task already:", *lines])
-        if calls
-        else ""
+
+
+def past_calls(fitted: Fitted) -> str:
+    lines = [f"- {call} gave: {result}" for call, result in fitted.texts.values()]
+    return sections(
+        left_out("these calls, which have been made for this task", fitted.omitted),
+        lines and "\n".join(["These tool calls have been made for this task already:", *lines]),
     )
+
+
+def left_out(what: str, names: Sequence[str]) -> str:
+    unnamed = len(names) - _MOST_NAMED
+    others = f", and {unnamed:,} before those, from {names[0]} on" if unnamed > 0 else ""
+    listed = ", ".join(names[-_MOST_NAMED:])
+    return f"(Left out for lack of room are {what}: {listed}{others}.)" if names else ""

@@ -1,16 +1,20 @@
 """What the log says about one task, for a step that works on it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any
 
 from orchestrator.agents.context import StepContext
 from orchestrator.core import jsontext
 from orchestrator.core.agent import Agent
-from orchestrator.core.events import Event, ToolCalled, start_of
+from orchestrator.core.events import Event, Fact, ToolCalled, start_of
 from orchestrator.core.step import Step
-from orchestrator.core.text import excerpt
 from orchestrator.teams.crew import events
 from orchestrator.teams.crew.definition import Crew
+from orchestrator.teams.crew.steps import room
+from orchestrator.teams.crew.steps.copies import CopiedOnRead
+
+_NAMED_IN_AN_EVENT = 100
 
 
 class Situation:
@@ -32,17 +36,65 @@ class Situation:
                     break
                 if type(fact) is not events.TaskCompleted:
                     self.history.insert(0, log[at])
-        self.outputs = self._visible_outputs()
+        self._cuts: list[events.ContextShortened] = []
 
-    def earlier(self) -> Iterator[tuple[str, events.TaskDrafted]]:
-        """The tasks that had completed when this one started, and their outputs. Newest first."""
-        for done in reversed(self._earlier):
-            yield done.task, events.draft_at(self.step.log, done.draft)
+    @cached_property
+    def earlier(self) -> dict[str, events.TaskDrafted]:
+        """The results of the tasks that had completed when this one started, oldest first."""
+        drafts = dict(self.step.log.gather(_drafts))
+        return {done.task: drafts[done.draft] for done in self._earlier}
+
+    @cached_property
+    def visible(self) -> dict[str, events.TaskDrafted]:
+        """The results that this task may see."""
+        if self.task.dependencies:
+            log = self.step.log
+            drafts = {done.task: done.draft for done in log.gather(_completions)}
+            names = [name for name in self.task.dependencies if name in drafts]
+            return {name: events.draft_at(log, drafts[name]) for name in names}
+        own = self.task.share_context
+        return self.earlier if (self.crew.share_context if own is None else own) else {}
 
     def context(self, agent: Agent, **more: Any) -> StepContext:
-        outputs = jsontext.plain(self.outputs)  # a copy: the log is shared
+        outputs = CopiedOnRead({name: draft.output for name, draft in self.visible.items()})
         task = self.task.model_copy(update={"context": jsontext.plain(self.task.context)})
         return StepContext.of(self.step, self.crew, agent, task=task, outputs=outputs, **more)
+
+    def fitted_outputs(self) -> room.Fitted:
+        """The visible results, for a prompt. A task that names its dependencies gets them whole."""
+        if self.task.dependencies:
+            return room.Fitted({name: [d.text()] for name, d in self.visible.items()}, (), ())
+        return self.fit("outputs", list(self.visible), lambda name: [self.visible[name].text()])
+
+    def fit(
+        self,
+        what: events.Shortenable,
+        names: Sequence[str],
+        texts_of: Callable[[str], Sequence[str]],
+        *,
+        least_room: int = 0,
+    ) -> room.Fitted:
+        """Share the crew's `max_context` among some texts, and note what that leaves out."""
+        fitted = room.fit(names, texts_of, max(self.crew.max_context, least_room))
+        self.note_cut(what, fitted.shortened, fitted.omitted)
+        return fitted
+
+    def note_cut(
+        self, what: events.Shortenable, shortened: Sequence[str], omitted: Sequence[str]
+    ) -> None:
+        if shortened or omitted:
+            cut = events.ContextShortened(
+                task=self.task.name,
+                what=what,
+                shortened=tuple(shortened[-_NAMED_IN_AN_EVENT:]),
+                omitted=tuple(omitted[-_NAMED_IN_AN_EVENT:]),
+                more=sum(max(len(names) - _NAMED_IN_AN_EVENT, 0) for names in (shortened, omitted)),
+            )
+            self._cuts.append(cut)
+
+    def checkpoint(self, result: Fact) -> list[Fact]:
+        """The step's result, after a fact for each thing that was left out on the way to it."""
+        return [*self._cuts, result]
 
     def members(self, names: Sequence[str]) -> list[Agent]:
         return [m.filled(self.inputs) for m in self.crew.members if m.name in names]
@@ -78,27 +130,13 @@ class Situation:
         called = (call for call in self.step.log.gather(_tool_calls) if call.task == self.task.name)
         return [call for call in called if shared or call.agent == agent]
 
-    def _visible_outputs(self) -> dict[str, Any]:
-        if self.task.dependencies:
-            log = self.step.log
-            drafts = {done.task: done.draft for done in log.gather(_completions)}
-            names = [name for name in self.task.dependencies if name in drafts]
-            return {name: events.draft_at(log, drafts[name]).output for name in names}
-        own = self.task.share_context
-        if not (self.crew.share_context if own is None else own):
-            return {}
-        shown, room = {}, self.crew.max_context
-        for name, draft in self.earlier():  # the newest matter most
-            if room <= 0:
-                break
-            text = draft.text()
-            shown[name] = draft.output if len(text) <= room else excerpt(text, room)
-            room -= len(text)
-        return dict(reversed(shown.items()))
-
 
 def _plan(so_far: str | None, event: Event) -> str | None:
     return event.data.plan if type(event.data) is events.CrewPlanned else so_far
+
+
+def _drafts(event: Event) -> Sequence[tuple[int, events.TaskDrafted]]:
+    return ((event.id, event.data),) if type(event.data) is events.TaskDrafted else ()
 
 
 def _completions(event: Event) -> Sequence[events.TaskCompleted]:

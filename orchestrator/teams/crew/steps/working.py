@@ -6,20 +6,23 @@ from functools import partial
 from typing import Any
 
 from orchestrator.agents.context import StepContext
-from orchestrator.agents.loop import Brief, consult, narrated, respond
+from orchestrator.agents.loop import Answer, Brief, consult, narrated, respond
 from orchestrator.agents.structured import ask_for, example_of
 from orchestrator.core import jsontext
 from orchestrator.core.agent import Agent, name_of_member, roster
+from orchestrator.core.binding import arguments_for
 from orchestrator.core.errors import StepError, Unreadable
-from orchestrator.core.messages import USER, Message
+from orchestrator.core.events import Fact
+from orchestrator.core.messages import USER, Message, message_behind
 from orchestrator.core.step import Step
-from orchestrator.core.text import excerpt
 from orchestrator.teams.crew import events, work
 from orchestrator.teams.crew.definition import Crew
 from orchestrator.teams.crew.options import Delegate
 from orchestrator.teams.crew.steps import memory, prompts
 from orchestrator.teams.crew.steps.outputs import output_type_of, read_output
 from orchestrator.teams.crew.steps.situation import Situation
+
+_ROOM_FOR_A_CALL = 4000
 
 
 def delegate(reason: str, to: str | None = None) -> Delegate:
@@ -32,18 +35,18 @@ def delegate(reason: str, to: str | None = None) -> Delegate:
     return Delegate(reason, to)
 
 
-def do_task(
-    crew: Crew, job: work.DoTask, step: Step
-) -> events.TaskDrafted | events.DelegationRequested:
+def do_task(crew: Crew, job: work.DoTask, step: Step) -> list[Fact]:
     situation = Situation(crew, job.task, step)
     ctx = _context(situation, crew.agent(job.agent), refused=job.refused)
-    messages = [*_own_earlier_tasks(situation, ctx.agent), Message(USER, _prompt(situation, ctx))]
-    brief = _brief(situation, ctx, job)
+    messages, brief = _messages(situation, ctx), _brief(situation, ctx, job)
     if (executor := crew.executor) and not ctx.agent.policy:
         answer = narrated(ctx, messages, lambda: consult(ctx, brief, executor, ctx.task, ctx.agent))
     else:
         answer = respond(ctx, messages, brief)
+    return situation.checkpoint(_result(job, answer))
 
+
+def _result(job: work.DoTask, answer: Answer) -> events.TaskDrafted | events.DelegationRequested:
     if isinstance(answer.value, Delegate):
         reason, to = str(answer.value.reason or ""), name_of_member(answer.value.to)
         to = str(to) if to else None
@@ -54,16 +57,23 @@ def do_task(
     )
 
 
-def brief_team(crew: Crew, job: work.BriefTeam, step: Step) -> events.TeamBriefed:
+def brief_team(crew: Crew, job: work.BriefTeam, step: Step) -> list[Fact]:
     situation = Situation(crew, job.task, step)
     prompt = _prompt(situation, _context(situation, Agent(job.agent)))
-    return events.TeamBriefed(task=job.task, prompt=prompt)
+    return situation.checkpoint(events.TeamBriefed(task=job.task, prompt=prompt))
 
 
 def collect_from_team(
     crew: Crew, job: work.CollectFromTeam, step: Step
 ) -> events.TaskDrafted | events.OutputRefused:
-    output, kind = step.report(job.child).output, output_type_of(Situation(crew, job.task, step))
+    result, kind = step.report(job.child), output_type_of(Situation(crew, job.task, step))
+    output, last = result.output, message_behind(result.output, result.messages)
+    if last and last.is_truncated:
+        reason = f"the max_tokens of {last.source} cut it off. It must be shorter."
+        return events.OutputRefused(task=job.task, reason=reason, code="OUTPUT_TRUNCATED")
+    if last and last.only_hands_off:
+        reason = f"{last.source} only handed off to {last.handoff}, and nobody answered."
+        return events.OutputRefused(task=job.task, reason=reason, code="NO_ANSWER")
     try:
         output = read_output(kind, "" if output is None else output)
     except Unreadable as error:
@@ -78,35 +88,61 @@ def _context(situation: Situation, agent: Agent, *, refused: bool = False) -> St
     return replace(ctx, memories=memory.recall(situation, ctx))
 
 
+def _messages(situation: Situation, ctx: StepContext) -> list[Message]:
+    """None for a function that doesn't read them: nothing is left out of what it has in `ctx`."""
+    policy = ctx.agent.policy and ctx.step.resolve(ctx.agent.policy)
+    is_read = (
+        any(arguments_for(policy, (True,), None).args) if policy else not situation.crew.executor
+    )
+    if not (is_read or ctx.agent.verbose):
+        return []
+    return [*_own_earlier_tasks(situation, ctx.agent), Message(USER, _prompt(situation, ctx))]
+
+
 def _prompt(situation: Situation, ctx: StepContext) -> str:
     kind, handed = output_type_of(situation, ctx.agent), situation.last(events.DelegationAccepted)
     asked = handed and situation.last(events.DelegationRequested, handed.agent)
+    recalled = {f"memory {number}": [text] for number, text in enumerate(ctx.memories, 1)}
     return prompts.sections(
         situation.request and f"The crew's request: {situation.request}",
         situation.plan and f"The crew's plan:\n{situation.plan}",
-        *(f"From an earlier run:\n{text}" for text in ctx.memories),
-        prompts.outputs(situation.outputs),
+        prompts.memories(situation.fit("memories", list(recalled), recalled.__getitem__)),
+        prompts.outputs(situation.fitted_outputs()),
         prompts.task_text(situation.task),
         kind and ask_for(kind),
         asked and handed.to == ctx.agent.name and f"{handed.agent} handed it on: {asked.reason}",
-        prompts.past_calls(situation.step.past_calls(situation.tool_calls(ctx.agent.name))),
+        _past_calls(situation, ctx.agent),
         ctx.draft is not None and f"The last draft:\n{jsontext.as_text(ctx.draft)}",
         ctx.feedback and f"Feedback: {ctx.feedback}",
     )
 
 
+def _past_calls(situation: Situation, agent: Agent) -> str:
+    made = situation.step.past_calls(situation.tool_calls(agent.name))
+    calls = {
+        f"{call.tool} (call {number})": [f"{call.tool} {call.arguments}", call.result]
+        for number, call in enumerate(made, 1)
+    }
+    room = _ROOM_FOR_A_CALL * len(calls)  # a call that went unmentioned might be made again
+    fitted = situation.fit("tool calls", list(calls), calls.__getitem__, least_room=room)
+    return prompts.past_calls(fitted)
+
+
 def _own_earlier_tasks(situation: Situation, agent: Agent) -> list[Message]:
     """As earlier turns, less those whose output the prompt shows anyway."""
-    messages: list[Message] = []
-    room = situation.crew.max_context if agent.memory else 0
-    for name, draft in situation.earlier():
-        if room <= 0:
-            break
-        if draft.agent == agent.name and name not in situation.outputs:
-            asked = prompts.task_text(situation.crew.task(name).filled(situation.inputs))
-            said = Message(agent.name, excerpt(draft.text(), room), role="assistant")
-            messages[:0] = [Message(USER, excerpt(asked, room)), said]
-            room -= len(asked) + len(said.content)
+    if not agent.memory or situation.visible is situation.earlier:
+        return []
+
+    def exchange(name: str) -> list[str]:
+        asked = prompts.task_text(situation.crew.task(name).filled(situation.inputs))
+        return [asked, situation.earlier[name].text()]
+
+    own = (name for name, draft in situation.earlier.items() if draft.agent == agent.name)
+    fitted = situation.fit("own tasks", [n for n in own if n not in situation.visible], exchange)
+    note = prompts.left_out("these earlier tasks of yours", fitted.omitted)
+    messages = [Message(USER, note)] if note else []
+    for asked, said in fitted.texts.values():
+        messages += [Message(USER, asked), Message(agent.name, said, role="assistant")]
     return messages
 
 
