@@ -39,6 +39,7 @@ _PROSE_KEYS = (
     "backstory",
     "expected_output",
     "prompt",
+    "criteria",
 )
 
 

@@ -52,8 +52,10 @@ def load_team(source: str | os.PathLike[str], *, tools: Tools = ()) -> Team:
 
 def load(source: str, tools: Tools = ()) -> LoadedTeam:
     tools = list(tools)
-    if folder := _crewai_folder(source):
-        return _load_crewai(folder, tools)
+    if len(folders := _crewai_folders(source)) > 1:
+        raise UsageError(f"{source} has several crews. Give one: {', '.join(map(str, folders))}.")
+    if folders:
+        return _load_crewai(folders[0], tools)
     if tools:
         raise UsageError("tools are supplied only to a CrewAI folder. Name them in the team.")
     if holds_a_team(source):
@@ -84,7 +86,7 @@ def holds_a_team(source: str) -> bool:
     """Whether `source` is a team file or a CrewAI folder, and not Python code."""
     suffix = Path(source).suffix.lower()
     is_other_file = suffix != ".py" and os.path.isfile(source)  # noqa: PTH113 - it never raises
-    return suffix in _FILE_SUFFIXES or is_other_file or _crewai_folder(source) is not None
+    return suffix in _FILE_SUFFIXES or is_other_file or bool(_crewai_folders(source))
 
 
 def import_code(source: str) -> ModuleType:
@@ -110,8 +112,8 @@ def functions_in(module: ModuleType) -> list[Callable[..., Any]]:
     return [value for value in vars(module).values() if inspect.isfunction(value)]
 
 
-def _crewai_folder(source: str) -> Path | None:
-    return crewai.config_folder(Path(source)) if os.path.isdir(source) else None  # noqa: PTH112
+def _crewai_folders(source: str) -> list[Path]:
+    return crewai.config_folders(Path(source)) if os.path.isdir(source) else []  # noqa: PTH112
 
 
 def _load_file(file: Path) -> LoadedTeam:
