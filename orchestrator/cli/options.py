@@ -20,7 +20,7 @@ RunId = Annotated[
     str,
     typer.Argument(
         metavar="ID",
-        help="The run's id, or enough of its start.",
+        help="The run's id. Of a generated one, the first six characters do.",
         autocompletion=completing.run_ids,
     ),
 ]

@@ -1,12 +1,13 @@
 """The way in: submit runs, and find them again."""
 
 import builtins
+import logging
 from collections.abc import Callable, Iterator
 from functools import partial
 from types import TracebackType
 from typing import Any, Self, TypeVar, Unpack
 
-from orchestrator.client import overview, starting, streaming
+from orchestrator.client import ids, overview, starting, streaming
 from orchestrator.client.admission import RunOptions, checked_id
 from orchestrator.client.backend import backend_for
 from orchestrator.client.filters import Filters, filter_of
@@ -19,14 +20,17 @@ from orchestrator.core.operations import OpenRequest, QueueInfo, RunSummary, Wor
 from orchestrator.core.result import Result, Status
 from orchestrator.core.settings import Settings
 from orchestrator.core.team import Team
-from orchestrator.store import runs, searches
+from orchestrator.engine import retention
+from orchestrator.store import searches
 from orchestrator.store.tables import RunRow
 from orchestrator.store.transaction import Transaction
 
 T = TypeVar("T")
 
+logger = logging.getLogger(__name__)
+
 MAX_PAGE = 10_000
-_PRUNED_AT_ONCE = 100
+_IDS_IN_A_WARNING = 20
 
 
 class Client:
@@ -73,20 +77,18 @@ class Client:
         return self._start(team, task, options, Manner(connection=connection))
 
     def get(self, run_id: str, *, by_prefix: bool = False) -> Run:
-        """Raises RunNotFound if there is none. `by_prefix` also takes the start of just one id."""
+        """Raises RunNotFound if there is none.
+
+        `by_prefix` also takes the first six or more characters of an id that was generated.
+        """
         run_id = checked_id("the run id", run_id)
         try:
             self._backend.row(run_id)
         except RunNotFound:
-            found = (
-                self._read(lambda tx: searches.ids_that_begin(tx, run_id, 6)) if by_prefix else []
-            )
-            if not found:
+            whole = by_prefix and self._read(partial(ids.completed_id, prefix=run_id))
+            if not whole:
                 raise
-            if len(found) > 1:
-                message = f"ids such as {', '.join(found)} all begin so. Give more of one."
-                raise UsageError(message, code="AMBIGUOUS_ID") from None
-            [run_id] = found
+            run_id = whole
         return Run(self._backend, self, run_id)
 
     def list(
@@ -129,21 +131,22 @@ class Client:
     def prune(self, older_than: Span, *, failed: bool = False, dry_run: bool = False) -> int:
         """Delete the runs that completed or were cancelled that long ago, and say how many.
 
-        Failed ones can still be resumed, so they go only with `failed`.
+        Failed ones can still be resumed, so they go only with `failed`. A run with an unsettled
+        `once` call is kept, and a warning is logged that names it.
         """
         statuses: builtins.list[Status] = ["completed", "cancelled"]
         statuses += ["failed"] if failed else []
-        idle_for, total = span("older_than", older_than), 0
-        if dry_run:
-            return len(self._read(lambda tx: searches.prunable(tx, statuses, idle_for, None)))
-
-        def delete_some(tx: Transaction) -> int:
-            runs.delete(tx, ids := searches.prunable(tx, statuses, idle_for, _PRUNED_AT_ONCE))
-            return len(ids)
-
-        while deleted := self._backend.engine.database.write(delete_some):
-            total += deleted
-        return total
+        database, idle_for = self._backend.engine.database, span("older_than", older_than)
+        pruned = retention.prune(database, statuses, idle_for, dry_run=dry_run)
+        if kept := pruned.unsettled:
+            logger.warning(
+                "prune keeps %d run%s with `once` calls that may have taken effect: %s. `show` "
+                "lists the calls, and `delete --unsettled` removes such a run.",
+                len(kept),
+                "s" * (len(kept) != 1),
+                ", ".join(kept[:_IDS_IN_A_WARNING]) + ", ..." * (len(kept) > _IDS_IN_A_WARNING),
+            )
+        return pruned.deleted
 
     def close(self) -> None:
         """Hand back any run that is executing here for this client alone, and free connections."""

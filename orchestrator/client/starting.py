@@ -1,7 +1,6 @@
 """From a caller's arguments to a stored run."""
 
 import contextlib
-import secrets
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -11,10 +10,12 @@ from orchestrator.client import admission, origins
 from orchestrator.client.activity import is_unserved
 from orchestrator.client.admission import RunOptions, checked_id
 from orchestrator.client.backend import Backend
+from orchestrator.client.ids import generated_id
 from orchestrator.client.placing import placement_of
 from orchestrator.core.errors import DefinitionChanged, NoWorkers, RunNotFound, UsageError, unknown
 from orchestrator.core.messages import Message
-from orchestrator.core.model import Model
+from orchestrator.core.model import ECHO, Model, as_model
+from orchestrator.core.settings import default_model
 from orchestrator.core.team import Team
 from orchestrator.engine import controls, submitting
 from orchestrator.engine.engine import Engine
@@ -47,7 +48,7 @@ def start(
         team = team.with_model(manner.model) if manner.model else team
     team, started = admission.checked_request(team, task, options)
     given_id = options.get("run_id")
-    run_id = secrets.token_hex(8) if given_id is None else checked_id("run_id", given_id)
+    run_id = generated_id() if given_id is None else checked_id("run_id", given_id)
     needs_default = given_id is not None and team.could_use_default_model()
     team, stored = admission.admit(
         team, started, settings, _model_of(backend, run_id) if needs_default else None
@@ -55,14 +56,16 @@ def start(
     admission.check_budget(options.get("budget"), team)
     placement, functions = placement_of(options, settings)
     functions |= stored.functions
+    more = {"history": tuple(manner.history), "tasks_given": options.get("tasks") is not None}
     submission = submitting.Submission(
         run_id,
         team,
         stored,
-        started.model_copy(update={"history": tuple(manner.history)}),
+        started.model_copy(update=more),
         placement,
         origin or origins.origin_of(functions, manner.source),
         attend_for=_SECONDS_TO_BEGIN_WAITING if manner.to_wait and embedded and not origin else 0,
+        id_is_generated=given_id is None,
     )
 
     if theirs is None:
@@ -114,13 +117,21 @@ def _not_registered(name: str, known: list[str]) -> UsageError:
 
 
 def _model_of(backend: Backend, run_id: str) -> Model | str | None:
-    """The default model that was fixed into a run, if there is such a run."""
+    """The default model that was fixed into a run, if there is such a run.
+
+    None if only one of that and today's default is `echo`, or a dry run would pass for a real one.
+    """
+    fixed, today = None, default_model()
     with contextlib.suppress(RunNotFound):
         if _has_database(backend):
-            return backend.read(
+            fixed = backend.read(
                 run_id, lambda tx, row: backend.engine.team(tx, row.definition).model
             )
-    return None
+    return fixed if _is_echo(fixed) == _is_echo(today) else None
+
+
+def _is_echo(model: Model | str | None) -> bool:
+    return model is not None and as_model(model).name == ECHO
 
 
 def _has_database(backend: Backend) -> bool:

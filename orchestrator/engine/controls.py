@@ -3,9 +3,11 @@
 from orchestrator.core.budget import Budget
 from orchestrator.core.errors import CodeError, ConflictError
 from orchestrator.core.events import RunCancelled, RunPaused, RunResumed
+from orchestrator.core.text import excerpt
 from orchestrator.engine import spending
+from orchestrator.engine.entries import arguments_text
 from orchestrator.engine.locked_run import LockedRun
-from orchestrator.store import runs, steps
+from orchestrator.store import calls, removal, steps
 
 
 def pause(run: LockedRun) -> None:
@@ -57,11 +59,21 @@ def has_ended(run: LockedRun, verb: str) -> ConflictError:
     )
 
 
-def delete(run: LockedRun) -> None:
+def delete(run: LockedRun, *, unsettled: bool = False) -> None:
+    """With `unsettled`, also the only record of a call that may have taken effect."""
+    run_id = run.row.id
     if not run.ended:
-        message = f"run {run.row.id!r} is {run.row.status}. Cancel it first, and then delete it."
-        raise ConflictError(message, code="RUN_UNFINISHED", run_id=run.row.id)
+        message = f"run {run_id!r} is {run.row.status}. Cancel it first, and then delete it."
+        raise ConflictError(message, code="RUN_UNFINISHED", run_id=run_id)
     if run.row.deliveries:
-        message = f"run {run.row.id!r} has callbacks still to deliver. Wait for it, and try again."
-        raise ConflictError(message, code="RUN_UNFINISHED", run_id=run.row.id)
-    runs.delete(run.tx, [run.row.id])
+        message = f"run {run_id!r} has callbacks still to deliver. Wait for it, and try again."
+        raise ConflictError(message, code="RUN_UNFINISHED", run_id=run_id)
+    if not unsettled and (doubtful := calls.in_doubt(run.tx, run_id)):
+        lines = "".join(f"\n  {c.name} {excerpt(arguments_text(c), 200)}" for c in doubtful)
+        raise ConflictError(
+            f"run {run_id!r} alone records `once` calls that may have taken effect:{lines}\n"
+            "Find out whether they did, and then delete it with unsettled=True or --unsettled.",
+            code="RUN_UNSETTLED",
+            run_id=run_id,
+        )
+    removal.delete_runs(run.tx, [run_id])

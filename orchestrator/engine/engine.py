@@ -28,9 +28,6 @@ class Engine:
     commit. Off, it sends for the coordinator as every other wake-up does."""
     on_commit: Callable[[LockedRun], None] = lambda run: None
 
-    stored_definitions: set[str] = field(default_factory=set)
-    """Digests that are known to be committed. None is ever deleted."""
-
     recall: Recall = field(default_factory=Recall)
 
     def change(

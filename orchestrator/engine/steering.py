@@ -66,6 +66,7 @@ def amend(engine: Engine, run: LockedRun, team: Team, stored: StoredTeam) -> Eve
     refuse(list(nesting.amendment_problems(old, team, scopes)))
     runs.add_definition(run.tx, stored.digest, stored.body)
     previous, run.row.definition = run.row.definition, stored.digest
+    runs.add_revisions(run.tx, run.row.id, (previous, stored.digest))
     _move_to_their_queues(run, team, scopes)
     run.row.local = run.row.local or bool(stored.local)
     return _tell(engine, run, RunAmended(definition=stored.digest, previous=previous))

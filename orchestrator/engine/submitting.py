@@ -1,7 +1,7 @@
 """Making a run, or finding the one that has its id."""
 
 import secrets
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -46,6 +46,7 @@ class Submission:
     origin: str = "{}"
     attend_for: float = 0
     """Seconds for which workers are to leave it to the submitting process."""
+    id_is_generated: bool = False
     nonce: str = field(default_factory=lambda: secrets.token_hex(16))
 
 
@@ -55,15 +56,10 @@ class Submitted(NamedTuple):
 
 
 def submit(engine: Engine, submission: Submission) -> Submitted:
-    digest = submission.stored.digest
-
     def store(tx: Transaction) -> tuple[Submitted, Wakeup | None]:
-        if digest not in engine.stored_definitions:
-            runs.add_definition(tx, digest, submission.stored.body)
-        return _create_or_join(engine, tx, submission, tx.now)
+        return _create_or_join(engine, tx, submission, tx.now, lambda: _define(tx, submission))
 
     submitted, wakeup = engine.database.write(store)
-    engine.stored_definitions.add(digest)
     if wakeup:
         engine.dispatcher.send(wakeup)
     return submitted
@@ -71,27 +67,37 @@ def submit(engine: Engine, submission: Submission) -> Submitted:
 
 def submit_within(engine: Engine, tx: Transaction, submission: Submission) -> Submitted:
     """In a caller's transaction. We never see it commit, so the sweep sends the message."""
-    digest, body = submission.stored.digest, submission.stored.body
-    if digest not in engine.stored_definitions:
+
+    def define() -> None:
         if engine.database.file or tx.connection.get_isolation_level() != "READ COMMITTED":
-            runs.add_definition(tx, digest, body)  # they could not see a commit of ours
+            _define(tx, submission)  # they could not see a commit of ours
         else:  # in their transaction, the new row would block all who use that team
-            engine.database.write(lambda ours: runs.add_definition(ours, digest, body))
-            engine.stored_definitions.add(digest)
-    return _create_or_join(engine, tx, submission, upkeep.UNSENT)[0]
+            engine.database.write(lambda ours: _define(ours, submission))
+
+    return _create_or_join(engine, tx, submission, upkeep.UNSENT, define)[0]
+
+
+def _define(tx: Transaction, submission: Submission) -> None:
+    """Loosely, since the run may yet be rolled back, or lose its id to another submit."""
+    runs.add_definition(tx, submission.stored.digest, submission.stored.body, loose=True)
 
 
 def _create_or_join(
-    engine: Engine, tx: Transaction, submission: Submission, sent_at: float
+    engine: Engine,
+    tx: Transaction,
+    submission: Submission,
+    sent_at: float,
+    store_definition: Callable[[], None],
 ) -> tuple[Submitted, Wakeup | None]:
     run_id, placement = submission.run_id, submission.placement
     row = _row(submission, tx.now)
     is_due = (row["start_at"] or 0) <= tx.now
     wake = {"woken_at": sent_at if is_due else None, "due_at": None if is_due else row["start_at"]}
     while not runs.create(tx, **row, **wake):
-        look_up = runs.lock if placement.budget else runs.find
-        if found := look_up(tx, run_id):  # else it has just been deleted
+        look_up = runs.lock if placement.budget else runs.hold
+        if found := look_up(tx, run_id):
             return Submitted(False, _join(engine, LockedRun(tx, found), submission)), None
+        store_definition()
     start = submission.start.model_copy(update={"seed": jsontext.digest(submission.nonce)})
     runs.append(tx, run_id, [(Event.of(start, 1, runs.moment(tx.now)), 0)])
     runs.add_labels(tx, run_id, placement.labels)
@@ -103,6 +109,7 @@ def _row(submission: Submission, now: float) -> dict[str, Any]:
     placement = submission.placement
     return {
         "id": submission.run_id,
+        "id_is_generated": submission.id_is_generated,
         "team": submission.team.name,
         "definition": submission.stored.digest,
         "nonce": submission.nonce,
@@ -119,15 +126,10 @@ def _row(submission: Submission, now: float) -> dict[str, Any]:
 
 
 def _join(engine: Engine, run: LockedRun, submission: Submission) -> bool:
-    first = jsontext.plain(run.event(1).data.model_dump())
-    differences = [
-        name
-        for name, value in jsontext.plain(submission.start.model_dump()).items()
-        if name != "seed" and jsontext.digest(value) != jsontext.digest(first[name])
-    ]
-    if run.row.team != submission.team.name:
-        differences.insert(0, f"team ({run.row.team!r})")
-    if differences:
+    """Returns whether the run has the submitted definition."""
+    revisions = [engine.team(run.tx, digest) for digest in runs.revisions_of(run.tx, run.row)]
+    _refuse_to_mix_dry_and_real(run.row.id, revisions, submission.team)
+    if differences := list(_differences(run, revisions, submission)):
         raise ConflictError(
             f"run {run.row.id!r} exists, and differs in its {' and '.join(differences)}. "
             "Use a new id for a new run, or the original arguments to go on with that one.",
@@ -142,3 +144,36 @@ def _join(engine: Engine, run: LockedRun, submission: Submission) -> bool:
         stored_team.freeze(engine.team(run.tx, run.row.definition)).digest
         == submission.stored.digest
     )
+
+
+def _refuse_to_mix_dry_and_real(run_id: str, revisions: list[Team], team: Team) -> None:
+    was_dry = [revision.is_dry for revision in revisions]
+    if not all(was_dry) if team.is_dry else any(was_dry):
+        kinds = ("real run", "dry run") if team.is_dry else ("dry run", "real run")
+        raise ConflictError(
+            f"run {run_id!r} is a {kinds[0]}, so it can't answer for a {kinds[1]}. Use a new id"
+            + ("." if team.is_dry else ", or delete the dry run."),
+            run_id=run_id,
+        )
+
+
+def _differences(run: LockedRun, revisions: list[Team], submission: Submission) -> Iterator[str]:
+    """The names of what was asked for then and is asked for now, where the two differ."""
+    if run.row.team != submission.team.name:
+        yield f"team ({run.row.team!r})"
+    first, again = (
+        jsontext.plain(start.model_dump()) for start in (run.event(1).data, submission.start)
+    )
+    for name in again:
+        is_asked_for = name not in ("seed", "tasks_given")
+        if is_asked_for and jsontext.digest(first[name]) != jsontext.digest(again[name]):
+            yield name
+    # A crew's own tasks are its code, and an edit of those only warns.
+    if first["tasks_given"] or again["tasks_given"]:
+        had = (_tasks_in(stored_team.freeze(revision)) for revision in revisions)
+        if _tasks_in(submission.stored) not in had:
+            yield "tasks"
+
+
+def _tasks_in(stored: StoredTeam) -> str:
+    return jsontext.digest(jsontext.decode(stored.body)["team"].get("tasks"))

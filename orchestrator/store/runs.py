@@ -1,5 +1,6 @@
 """Queries on runs, their definitions and their logs."""
 
+import functools
 import os
 import random
 from collections.abc import Collection, Mapping, Sequence
@@ -7,13 +8,24 @@ from datetime import UTC, datetime
 from typing import Any
 
 import sqlalchemy as sa
+from sqlalchemy.dialects import postgresql, sqlite
 
-from orchestrator.core.events import Event, decode_payload
-from orchestrator.store.tables import RunRow, definitions, events, labels, runs
+from orchestrator.core.events import Event, RunAmended, decode_payload
+from orchestrator.store.tables import RunRow, definitions, events, labels, revisions, runs
 from orchestrator.store.transaction import Transaction
 
+
+def _held(query: sa.Select[*tuple[Any, ...]]) -> sa.Select[*tuple[Any, ...]]:
+    """With FOR KEY SHARE, which holds up only a deletion."""
+    return query.with_for_update(read=True, key_share=True)
+
+
+_HOLD_DEFINITION = _held(
+    sa.select(definitions.c.digest).where(definitions.c.digest == sa.bindparam("definition"))
+)
 _THIS_RUN = runs.c.id == sa.bindparam("run")
 _FIND = sa.select(runs).where(_THIS_RUN)
+_HOLD = _held(_FIND)
 _LOCK = _FIND.with_for_update(key_share=True)
 _TRY_LOCK = _FIND.with_for_update(key_share=True, skip_locked=True)
 _SOME_RUNS: sa.BindParameter[str] = sa.bindparam("runs", expanding=True)
@@ -38,17 +50,46 @@ def new_version() -> int:
     return ~_versions.getrandbits(63)
 
 
-def add_definition(tx: Transaction, digest: str, body: str) -> None:
-    tx.insert_if_new(definitions, {"digest": digest, "body": body})
+def add_definition(tx: Transaction, digest: str, body: str, *, loose: bool = False) -> None:
+    """Store it if it is new, and keep it from being removed until this transaction ends.
+
+    It is `loose` if the transaction may commit with nothing that uses it.
+    """
+    row = {"digest": digest, "body": body, "loose_since": tx.now if loose else None}
+    while not tx.insert_if_new(definitions, row):
+        if tx.execute(_HOLD_DEFINITION, {"definition": digest}).first():
+            return
+
+
+def add_revisions(tx: Transaction, run_id: str, digests: Collection[str]) -> None:
+    """Keep these definitions for as long as the run, whose log names them."""
+    for digest in digests:
+        tx.insert_if_new(revisions, {"run_id": run_id, "definition": digest})
+
+
+def revisions_of(tx: Transaction, run: RunRow) -> set[str]:
+    """Every definition that the run has had."""
+    query = sa.select(revisions.c.definition).where(revisions.c.run_id == run.id)
+    return {run.definition, *tx.execute(query).scalars()}
 
 
 def create(tx: Transaction, **columns: Any) -> bool:
-    """Insert a run, unless its id is taken."""
+    """Insert a run, unless its id is taken or its definition isn't stored."""
     counters = ("last_event", "last_read", "last_step", "open_requests", "deliveries")
     fresh = {"status": "pending", "created_at": tx.now, "updated_at": tx.now, "attended_until": 0}
-    return tx.insert_if_new(
-        runs, dict.fromkeys(counters, 0) | fresh | columns | {"version": new_version()}
-    )
+    row = dict.fromkeys(counters, 0) | fresh | columns | {"version": new_version()}
+    return tx.execute(_creation(tx.connection.dialect.name, tuple(row)), row).rowcount > 0
+
+
+@functools.cache
+def _creation(dialect: str, names: tuple[str, ...]) -> sa.Executable:
+    """One statement, which also takes the lock that keeps the definition from being removed."""
+    values = [sa.bindparam(name, type_=runs.c[name].type) for name in names]
+    digest = values[names.index("definition")]
+    source = sa.select(*values).where(definitions.c.digest == digest)
+    dialect_insert = sqlite.insert if dialect == "sqlite" else postgresql.insert
+    insert = dialect_insert(runs).from_select(names, _held(source)).on_conflict_do_nothing()
+    return insert.execution_options(preserve_rowcount=True)
 
 
 def add_labels(tx: Transaction, run_id: str, pairs: Mapping[str, str]) -> None:
@@ -63,11 +104,6 @@ def labels_of(tx: Transaction, run_ids: Collection[str]) -> dict[str, dict[str, 
     return found
 
 
-def delete(tx: Transaction, run_ids: Collection[str]) -> None:
-    tx.erases = True
-    tx.execute(sa.delete(runs).where(runs.c.id.in_(list(run_ids))))
-
-
 def find(tx: Transaction, run_id: str) -> RunRow | None:
     return next(iter(RunRow.read(tx.execute(_FIND, {"run": run_id}))), None)
 
@@ -76,6 +112,11 @@ def lock(tx: Transaction, run_id: str, *, wait: bool = True) -> RunRow | None:
     """None if there is no such run, or if it is locked and `wait` is off."""
     found = tx.execute(_LOCK if wait else _TRY_LOCK, {"run": run_id})
     return next(iter(RunRow.read(found)), None)
+
+
+def hold(tx: Transaction, run_id: str) -> RunRow | None:
+    """`find`, after which the run can't be deleted until this transaction ends."""
+    return next(iter(RunRow.read(tx.execute(_HOLD, {"run": run_id}))), None)
 
 
 def update(tx: Transaction, run_id: str, **columns: Any) -> None:
@@ -111,6 +152,12 @@ def copy_events(tx: Transaction, source: str, target: str, upto: int) -> None:
     columns = [sa.literal(target) if column.name == "run_id" else column for column in events.c]
     theirs = sa.select(*columns).where(events.c.run_id == source, events.c.number <= upto)
     tx.execute(sa.insert(events).from_select(list(events.c), theirs))
+    amendments = sa.select(events).where(
+        events.c.run_id == target, events.c.type == RunAmended.type
+    )
+    for row in tx.execute(amendments).all():
+        amended = decode_payload(row.type, row.data)
+        add_revisions(tx, target, (amended.previous, amended.definition))
 
 
 def reading_order(tx: Transaction, run_id: str) -> list[int | None]:

@@ -11,6 +11,7 @@ from orchestrator.store.tables import (
     RunRow,
     TeamRow,
     WorkerRow,
+    definitions,
     events,
     labels,
     requests,
@@ -62,24 +63,11 @@ def _conditions(tx: Transaction, wanted: Filter) -> list[sa.ColumnElement[bool]]
     ]
 
 
-def ids_that_begin(tx: Transaction, prefix: str, limit: int) -> list[str]:
+def generated_ids_that_begin(tx: Transaction, prefix: str, limit: int) -> list[str]:
     # Not LIKE, which on SQLite ignores case.
     begins = sa.func.substr(runs.c.id, 1, len(prefix)) == prefix
-    return list(
-        tx.execute(sa.select(runs.c.id).where(begins).order_by(runs.c.id).limit(limit)).scalars()
-    )
-
-
-def prunable(
-    tx: Transaction, statuses: Collection[Status], idle_for: float, limit: int | None
-) -> list[str]:
-    query = sa.select(runs.c.id).where(
-        runs.c.status.in_(list(statuses)),
-        runs.c.updated_at <= tx.now - idle_for,
-        runs.c.deliveries == 0,
-    )
-    query = query if limit is None else query.limit(limit).with_for_update(skip_locked=True)
-    return list(tx.execute(query).scalars())
+    query = sa.select(runs.c.id).where(begins, runs.c.id_is_generated)
+    return list(tx.execute(query.order_by(runs.c.id).limit(limit)).scalars())
 
 
 def with_open_requests(tx: Transaction, limit: int | None) -> list[RunRow]:
@@ -127,6 +115,11 @@ def runs_to_coordinate(tx: Transaction) -> dict[str, tuple[int, float]]:
 
 
 def register_team(tx: Transaction, name: str, digest: str, origin: str) -> None:
+    replaced = sa.select(teams.c.definition).where(
+        teams.c.name == name, teams.c.definition != digest
+    )
+    loosen = sa.update(definitions).where(definitions.c.digest.in_(replaced))
+    tx.execute(loosen.values(loose_since=tx.now))  # prune removes it, if no run uses it
     columns = {"definition": digest, "origin": origin}
     row = tx.upsert(teams).values(name=name, **columns)
     tx.execute(row.on_conflict_do_update(index_elements=["name"], set_=columns))

@@ -11,7 +11,7 @@ import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from prometheus_client.parser import text_string_to_metric_families
 
-from orchestrator import Client, ConflictError, RunNotFound, Task, UsageError
+from orchestrator import Client, ConflictError, Task
 from orchestrator.testing import IsolatedClient
 from tests.support import functions
 from tests.support.processes import CODE
@@ -30,7 +30,7 @@ def ids(runs):
     return " ".join(run.id for run in runs)
 
 
-def test_runs_are_found_by_filters_pages_and_prefixes(database_url, client, trace):
+def test_runs_are_found_by_filters_and_pages(database_url, client, trace):
     trace.break_("a")
     client.run(ECHO, run_id="ab1", labels={"env": "prod", "by": "kim"})
     client.submit(brittle_crew, run_id="ab2", inputs=trace.inputs, labels={"env": "prod"}).wait()
@@ -44,16 +44,10 @@ def test_runs_are_found_by_filters_pages_and_prefixes(database_url, client, trac
         "",
         "ab2",
     )
-    assert client.get("A", by_prefix=True).id == "Ac%"
-    with pytest.raises(UsageError, match="ab1, ab2"):
-        client.get("a", by_prefix=True)
-    for missing, by_prefix in (("%", True), ("A", False)):
-        with pytest.raises(RunNotFound):
-            client.get(missing, by_prefix=by_prefix)
 
 
 def test_prune_and_delete_never_take_an_unfinished_run(monkeypatch):
-    monkeypatch.setattr("orchestrator.client.client._PRUNED_AT_ONCE", 2)
+    monkeypatch.setattr("orchestrator.engine.retention._PRUNED_AT_ONCE", 2)
     with IsolatedClient() as client:
         for n in range(3):
             client.run(ECHO, run_id=f"old{n}")
@@ -83,7 +77,8 @@ def test_the_commands_of_day_two(shell):
     assert shell.run("cancel", "--label", "n=2").stdout == "ask2\n"
     assert "ask1: waiting" in shell.run("resume", "--status", "paused", code=3).stderr
     assert (
-        shell.run("fork", "do", "--at", "1", "--id", "again", "--model", "echo").stdout == "again\n"
+        shell.run("fork", "done", "--at", "1", "--id", "again", "--model", "echo").stdout
+        == "again\n"
     )
     assert shell.run("export", "done").json["events"][0]["type"] == "run:started"
     assert (
@@ -143,7 +138,7 @@ def test_a_worker_shows_itself_in_metrics_probes_logs_and_commands(cluster, shel
     assert values["input_tokens_total",] == 100
     assert min(values["cost_usd_total",], values["oldest_ready_step_seconds", "idle"]) > 0
     [listed] = shell.run("workers", "--json").json["workers"]
-    assert f"running, on {listed['id']} for" in shell.run("show", "hel").stdout
+    assert f"running, on {listed['id']} for" in shell.run("show", "held").stdout
     assert fetch(port, "/readyz") == "ok\n"
 
     worker.signal(signal.SIGTERM)

@@ -1,0 +1,32 @@
+"""The ids of runs that were given none, and finding such a run by the start of its id."""
+
+import re
+import secrets
+import string
+
+from orchestrator.core.errors import UsageError
+from orchestrator.store import searches
+from orchestrator.store.transaction import Transaction
+
+SHORTEST_PREFIX = 6
+_IDS_TO_SHOW = 6
+# A number or a word is far more likely to be the chosen id of a run that isn't there.
+_PREFIX = re.compile(rf"(?=.*[a-f])(?=.*[0-9])[0-9a-f]{{{SHORTEST_PREFIX},}}")
+
+
+def generated_id() -> str:
+    """Sixteen hex digits. Letters and numerals take turns at first, so that no id which people
+    choose, such as 104200, facade or c12345, is the start of one."""
+    start = (secrets.choice(kind) for kind in ("abcdef", string.digits) * 2)
+    return "".join(start) + secrets.token_hex(6)
+
+
+def completed_id(tx: Transaction, prefix: str) -> str | None:
+    """The one generated id that begins so. An id that someone chose never matches."""
+    if not _PREFIX.fullmatch(prefix):
+        return None
+    found = searches.generated_ids_that_begin(tx, prefix, _IDS_TO_SHOW)
+    if len(found) > 1:
+        message = f"ids such as {', '.join(found)} all begin so. Give more of one."
+        raise UsageError(message, code="AMBIGUOUS_ID")
+    return found[0] if found else None

@@ -1,0 +1,103 @@
+"""Deleting runs, and with them the definitions that nothing else uses, since those hold tasks.
+
+Whoever is about to use a definition has a key-share lock on it, and stores it again if it is gone.
+Nothing here waits for that lock, which a caller's own transaction may hold. Such a definition is
+marked as *loose*, and the next prune looks at it again.
+"""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+
+from orchestrator.core.result import Status
+from orchestrator.store.tables import calls, definitions, revisions, runs, steps, teams
+from orchestrator.store.transaction import Transaction
+
+_DIGEST = definitions.c.digest
+_IS_UNUSED = sa.and_(
+    *(~sa.exists().where(user.c.definition == _DIGEST) for user in (runs, revisions, steps, teams))
+)
+_IS_UNSETTLED = sa.exists().where(calls.c.run_id == runs.c.id, calls.c.in_doubt)
+_DIGESTS_A_QUERY = 1000
+
+
+@dataclass(frozen=True)
+class OldRun:
+    id: str
+    created_at: float
+    is_unsettled: bool
+    """One of its `once` calls may have taken effect, and has no outcome."""
+
+
+def old_runs(
+    tx: Transaction,
+    status: Status,
+    ended_before: float,
+    after: OldRun | None,
+    limit: int,
+    *,
+    lock: bool,
+) -> list[OldRun]:
+    """The next that have no callback left to deliver. With `lock`, busy ones are passed over."""
+    query = sa.select(runs.c.id, runs.c.created_at, _IS_UNSETTLED).where(
+        runs.c.status == status,
+        runs.c.created_at <= ended_before,  # this follows from the next, and has the index
+        runs.c.updated_at <= ended_before,
+        runs.c.deliveries == 0,
+    )
+    if after is not None:
+        query = query.where(sa.tuple_(runs.c.created_at, runs.c.id) > (after.created_at, after.id))
+    query = query.order_by(runs.c.created_at, runs.c.id).limit(limit)
+    found = tx.execute(query.with_for_update(skip_locked=True, of=runs) if lock else query)
+    return [OldRun(*row) for row in found]
+
+
+def delete_runs(tx: Transaction, run_ids: Collection[str]) -> None:
+    if not (ids := list(run_ids)):
+        return
+    used = sa.union(
+        sa.select(runs.c.definition).where(runs.c.id.in_(ids)),
+        sa.select(revisions.c.definition).where(revisions.c.run_id.in_(ids)),
+    )
+    digests = sorted(tx.execute(used).scalars())
+    tx.erases = True
+    tx.execute(sa.delete(runs).where(runs.c.id.in_(ids)))
+    for at in range(0, len(digests), _DIGESTS_A_QUERY):
+        _discard_unused(tx, digests[at : at + _DIGESTS_A_QUERY])
+
+
+def discard_loose(tx: Transaction, marked_before: float, limit: int) -> bool:
+    """Settle some of the loose definitions. False if none was left."""
+    loose = sa.select(_DIGEST).where(definitions.c.loose_since < marked_before)
+    digests = list(tx.execute(loose.order_by(definitions.c.loose_since).limit(limit)).scalars())
+    if digests:
+        tx.erases = True
+        _mark(tx, _lock(tx, digests), None)
+        _discard_unused(tx, digests)
+    return bool(digests)
+
+
+def _discard_unused(tx: Transaction, digests: Collection[str]) -> None:
+    # Without this lock, two that delete a definition's last two runs would each see the other's.
+    unused = sa.select(_DIGEST).where(_DIGEST.in_(_lock(tx, digests)), _IS_UNUSED)
+    if not (candidates := set(tx.execute(unused).scalars())):
+        return
+    free = sa.select(_DIGEST).where(_DIGEST.in_(candidates)).with_for_update(skip_locked=True)
+    ours = set(tx.execute(free).scalars())
+    # Asked again, since a run may have been committed just before that lock was taken.
+    tx.execute(sa.delete(definitions).where(_DIGEST.in_(ours), _IS_UNUSED))
+    _mark(tx, candidates - ours, tx.now)
+
+
+def _lock(tx: Transaction, digests: Collection[str]) -> list[str]:
+    """Against others who delete, in one order. It holds up no submit and no step."""
+    query = sa.select(_DIGEST).where(_DIGEST.in_(digests)).order_by(_DIGEST)
+    return list(tx.execute(query.with_for_update(key_share=True)).scalars())
+
+
+def _mark(tx: Transaction, digests: Collection[str], loose_since: float | None) -> None:
+    if digests:
+        tx.execute(
+            sa.update(definitions).where(_DIGEST.in_(digests)).values(loose_since=loose_since)
+        )
