@@ -81,7 +81,7 @@ def test_what_is_sent_during_an_approval_is_the_last_that_a_model_reads(provider
     ]
 
 
-def test_a_persons_turn_is_a_turn_too(client):
+def test_a_person_who_can_read_it_before_answering_comes_after_it(client):
     team = chat(lambda messages: messages[-1].content, [Agent("h", kind="human"), Agent("a")])
     run = client.submit(team.replace(max_rounds=2), "Go")
     [request] = run.wait().requests
@@ -89,7 +89,7 @@ def test_a_persons_turn_is_a_turn_too(client):
     run.send("Meanwhile")
     run.answer(request.id, "Mine")
 
-    assert contents(run.wait()) == ["Go", "Mine", "Meanwhile", "Meanwhile"]
+    assert contents(run.wait()) == ["Go", "Meanwhile", "Mine", "Mine"]
 
 
 def test_a_swarm_does_not_wait_for_a_user_who_has_spoken_meanwhile(client, interrupted):

@@ -25,8 +25,6 @@ class Doing(BaseModel):
     asks_a_person: bool = False
     is_stale: bool = False
     """A choice that something has overtaken."""
-    seen: int = 0
-    """In a person's turn: the last message that there was when they were asked."""
 
 
 class Heard(BaseModel):

@@ -74,8 +74,7 @@ def answered(table: Table, doing: Doing, answer: RequestAnswered, at: int) -> No
             answer.value,
             role="user",
             status="complete" if answer.by else "defaulted",
-        ),
-        seen=doing.seen,
+        )
     )
     table.emit(said)
     if doing.what == "turn":
@@ -160,7 +159,6 @@ def _give(table: Table, choice: Choice) -> None:
         table.start(work.BriefParticipant(agent=name))
     elif (agent or state.guests[name]).is_asked:
         question = Question(prompt=f"It is the turn of {name}.", agent=name)
-        state.doing.seen = max(state.last_at, state.sent_at)
         _ask(table, state.doing, question, (agent and agent.deadline) or chat.deadline)
     else:
         guest_at = None if agent else state.guests[name].at
