@@ -26,7 +26,7 @@ def main(code: Sequence[str]) -> int:
     with contextlib.ExitStack() as started:
         postgres = Postgres("orchestrator", secrets.token_hex(12), detached=True)
         started.callback(postgres.remove)
-        redis = Redis(detached=True)
+        redis = Redis(secrets.token_hex(12), detached=True)
         started.callback(redis.stop)
         urls = {"ORCHESTRATOR_DATABASE_URL": postgres.url(), "ORCHESTRATOR_BROKER_URL": redis.url}
         os.environ.update(urls)

@@ -131,18 +131,23 @@ class Postgres:
 
 
 class Redis:
-    def __init__(self, *, detached: bool = False) -> None:
+    def __init__(self, password: str = "", *, detached: bool = False) -> None:
         self._program, self._detached = find_program("redis-server", "redis-server"), detached
-        self.port = free_port()
-        self.url = f"redis://127.0.0.1:{self.port}/0"
+        self._password, self.port = password, free_port()
+        login = f":{password}@" if password else ""
+        self.url = f"redis://{login}127.0.0.1:{self.port}/0"
         self.start()
 
     def start(self) -> None:
         self.process = subprocess.Popen(
-            [self._program, "--bind", "127.0.0.1", "--port", str(self.port), "--save", ""],
+            [self._program, "-", "--bind", "127.0.0.1", "--port", str(self.port), "--save", ""],
+            stdin=subprocess.PIPE,  # any user can read a process's arguments
             stdout=subprocess.DEVNULL,
             start_new_session=self._detached,
         )
+        assert self.process.stdin is not None
+        with self.process.stdin as settings:
+            settings.write(f'requirepass "{self._password}"\n'.encode())
         if not comes_up(self.process, lambda: listens(self.port)):
             raise ServerError(f"Redis didn't start on port {self.port}.")
 

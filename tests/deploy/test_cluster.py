@@ -8,6 +8,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
+import redis
 
 from deploy.servers import listens
 from orchestrator import Client
@@ -53,6 +54,12 @@ def test_make_cluster_serves_runs_and_leaves_nothing_after_ctrl_c(
     with Client() as client:
         assert client.run("source-review", inputs={"folder": "deploy"}).status == "completed"
         assert len(client.workers()) == 2
+    broker = urlsplit(exported["ORCHESTRATOR_BROKER_URL"])
+    with (
+        pytest.raises(redis.AuthenticationError),
+        redis.Redis(broker.hostname, broker.port) as other,
+    ):
+        other.ping()
     assert list(scratch.iterdir())
     os.killpg(make_cluster.pid, signal.SIGINT)  # as a terminal does
     make_cluster.wait()
