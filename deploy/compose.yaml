@@ -14,9 +14,6 @@ x-ours: &ours
 x-served: &served
   <<: *ours
   restart: unless-stopped
-  depends_on:
-    migrate: {condition: service_completed_successfully}
-    redis: {condition: service_healthy}
 
 x-often: &often {interval: 5s, timeout: 5s, retries: 3, start_period: 60s}
 
@@ -47,14 +44,20 @@ services:
 
   migrate:
     <<: *ours
-    command: [orchestrator, migrate]
+    command: [orchestrator, migrate, --wait]
     environment: *servers
     depends_on:
       postgres: {condition: service_healthy}
 
   worker:
     <<: *served
-    command: orchestrator worker ${WORKER_CODE:-team.yaml} --monitor 0.0.0.0:9100 --log-format json
+    command: >-
+      orchestrator worker ${WORKER_CODE:-team.yaml} --migrate
+      --monitor 0.0.0.0:9100 --log-format json
+    # Not on `migrate`, which waits for the old workers that these replace.
+    depends_on:
+      postgres: {condition: service_healthy}
+      redis: {condition: service_healthy}
     scale: 2
     volumes: ["${WORKER_FOLDER:-../examples/source_review}:/app:ro"]
     environment:
@@ -75,6 +78,9 @@ services:
   console:
     <<: *served
     command: [orchestrator, serve, --host, 0.0.0.0, --port, "8000"]
+    depends_on:
+      migrate: {condition: service_completed_successfully}
+      redis: {condition: service_healthy}
     environment:
       <<: *servers
       ORCHESTRATOR_API_TOKEN: ${ORCHESTRATOR_API_TOKEN:?set it in deploy/.env, to the output of openssl rand -hex 24}

@@ -10,6 +10,19 @@ spec:
     metadata:
       labels: {app: orchestrator-console}
     spec:
+      initContainers:
+        # Not a Job, which can't be applied again with a new image, and which pods don't wait for.
+        - name: migrate
+          image: orchestrator
+          command: [orchestrator, migrate, --wait]
+          env:
+            - name: ORCHESTRATOR_DATABASE_URL
+              valueFrom:
+                secretKeyRef: {name: orchestrator, key: ORCHESTRATOR_DATABASE_URL}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
       containers:
         - name: main
           command: [orchestrator, serve]

@@ -13,19 +13,6 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       volumes:
         - {name: tmp, emptyDir: {}}
-      initContainers:
-        # Not a Job, which can't be applied again with a new image, and which pods don't wait for.
-        - name: migrate
-          image: orchestrator
-          command: [orchestrator, migrate]
-          env:
-            - name: ORCHESTRATOR_DATABASE_URL
-              valueFrom:
-                secretKeyRef: {name: orchestrator, key: ORCHESTRATOR_DATABASE_URL}
-          securityContext: &confined
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
       containers:
         - name: main
           image: orchestrator
@@ -36,6 +23,9 @@ spec:
             - name: ORCHESTRATOR_BROKER_URL
               valueFrom:
                 secretKeyRef: {name: orchestrator, key: ORCHESTRATOR_BROKER_URL}
-          securityContext: *confined
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: tmp, mountPath: /tmp}

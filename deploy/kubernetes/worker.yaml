@@ -19,7 +19,9 @@ spec:
       containers:
         - name: main
           command: [orchestrator, worker, team.yaml]
-          args: [--concurrency, "32", --monitor, "0.0.0.0:9100", --log-format, json]
+          # An old pod stops only once a new one is ready, and a migration waits for the last old
+          # one. So no init container may migrate: with --migrate, a worker is ready while it waits.
+          args: [--migrate, --concurrency, "32", --monitor, "0.0.0.0:9100", --log-format, json]
           env:
             - {name: ORCHESTRATOR_GRACE_SECONDS, value: "25"}
           envFrom:

@@ -78,6 +78,13 @@ def test_workers_can_be_scaled_and_have_time_to_stop(services):
     assert int(worker["stop_grace_period"].removesuffix("s")) > grace
 
 
+def test_new_workers_do_not_wait_for_the_migration_that_waits_for_old_ones(services):
+    assert "--wait" in services["migrate"]["command"]
+    assert "migrate" in services["console"]["depends_on"]
+    assert "migrate" not in services["worker"]["depends_on"]
+    assert "--migrate" in services["worker"]["command"]
+
+
 def test_only_the_console_is_published_and_only_on_loopback(services):
     published = [(name, p["host_ip"]) for name, s in services.items() for p in s.get("ports", ())]
 

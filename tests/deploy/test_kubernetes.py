@@ -3,6 +3,7 @@ import pytest
 import yaml
 
 from orchestrator import Client
+from tests.cli.parsing import parse
 from tests.support.processes import ROOT
 from tests.support.teams import traced_crew
 
@@ -19,19 +20,30 @@ def pod_of(manifests, name):
 
 
 @pytest.mark.parametrize("name", ["orchestrator-worker", "orchestrator-console"])
-def test_pods_migrate_first_and_are_probed_where_they_listen(manifests, name):
+def test_pods_are_probed_where_they_listen(manifests, name):
     pod = pod_of(manifests, name)
-    [migrate], [main] = pod["initContainers"], pod["containers"]
+    [main] = pod["containers"]
     [port] = main["ports"]
 
     assert pod["securityContext"]["runAsNonRoot"]
-    assert (migrate["command"], migrate["image"]) == (["orchestrator", "migrate"], main["image"])
     assert {"ORCHESTRATOR_DATABASE_URL", "ORCHESTRATOR_BROKER_URL"} < {
         variable["name"] for variable in main["env"]
     }
     assert str(port["containerPort"]) in [word.split(":")[-1] for word in main["args"]]
     for probe in (main[f"{kind}Probe"] for kind in ("startup", "liveness", "readiness")):
         assert (probe.get("httpGet") or probe["tcpSocket"])["port"] == port["name"]
+
+
+def test_no_new_pod_that_an_old_worker_waits_for_waits_for_a_migration(manifests):
+    worker, console = (pod_of(manifests, f"orchestrator-{name}") for name in ("worker", "console"))
+    [migrate], [main] = console["initContainers"], worker["containers"]
+
+    assert "initContainers" not in worker
+    assert "--migrate" in main["args"]
+    parse(" ".join(main["command"] + main["args"]))
+    assert migrate["command"] == ["orchestrator", "migrate", "--wait"]
+    assert migrate["image"] == main["image"]
+    assert migrate["securityContext"] == main["securityContext"]
 
 
 def test_a_worker_has_time_to_stop(manifests):
