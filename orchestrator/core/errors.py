@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import difflib
 import unicodedata
 from collections.abc import Iterable, Sequence
@@ -119,24 +120,26 @@ class StepError(OrchestratorError):
     """An attempt at a step failed. Raised by `ctx.call` and `ctx.ask` when their call fails."""
 
     code = "STEP_FAILED"
+    retry = True
+    place: str | None = None
 
     def __init__(
         self, message: str, *, code: str | None = None, retry: bool = True, place: str | None = None
     ) -> None:
-        super().__init__(message, code=code)
+        super().__init__(redacted(str(message)), code=code)  # it is stored, and shown to models
         self.retry = retry
         self.place = place  # in the journal, if a call failed
 
     @classmethod
     def of(cls, error: BaseException, code: str | None = None) -> StepError:
-        if isinstance(error, StepError):
+        """Any exception as an error whose text is safe to take and to store."""
+        if type(error) is StepError:
             return error
+        if isinstance(error, StepError):
+            return cls(text_of(error), code=error.code, retry=error.retry, place=error.place)
         if isinstance(error, OrchestratorError):
-            return cls(
-                redacted(str(error)),
-                code=error.code,
-                retry=isinstance(error, StorageError | ToolError),
-            )
+            retry = isinstance(error, StorageError | ToolError)
+            return cls(text_of(error), code=error.code, retry=retry)
         return cls(describe(error), code=code)
 
 
@@ -163,7 +166,17 @@ class NoWorkers(UserWarning):
 
 
 def describe(error: BaseException) -> str:
-    return redacted(f"{type(error).__name__}: {error}") if str(error) else type(error).__name__
+    """An exception's type and text, without secrets. It never raises."""
+    text = text_of(error)
+    return f"{type(error).__name__}: {text}" if text else type(error).__name__
+
+
+def text_of(error: BaseException) -> str:
+    """An exception's text without secrets; or its arguments, if its `__str__` is broken."""
+    for show in (str, lambda error: ", ".join(map(repr, error.args))):
+        with contextlib.suppress(Exception, SystemExit):
+            return redacted(show(error))
+    return "(its text can't be shown)"
 
 
 def folded_name(name: str) -> str:
