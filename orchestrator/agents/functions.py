@@ -1,18 +1,16 @@
 """Calling users' functions, sync or async, from a step's thread."""
 
 import inspect
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from orchestrator.core.background import BackgroundLoop
+from orchestrator.agents.shared_loop import await_for
+from orchestrator.core import django_connections
 from orchestrator.core.binding import arguments_for
 from orchestrator.core.step import Interruption, Step
 
 if TYPE_CHECKING:
     from orchestrator.agents.context import StepContext
-
-# Apart from the models' loop, where one coroutine that blocks would stall every model call.
-_loop = BackgroundLoop("orchestrator-functions")
 
 
 def call_function(ctx: "StepContext", function: Callable[..., Any], *offered: Any) -> Any:
@@ -22,10 +20,11 @@ def call_function(ctx: "StepContext", function: Callable[..., Any], *offered: An
 
 
 def call_bound(step: Step, function: Callable[..., Any], bound: inspect.BoundArguments) -> Any:
+    django_connections.close_broken()
     result = function(*bound.args, **bound.kwargs)
     if not inspect.isawaitable(result):
         return result
-    value, escaped = step.wait(_loop.submit(_contained(result)))
+    value, escaped = await_for(step, django_connections.with_own_connections(result))
     if escaped is not None:
         raise _interruption_in(escaped) or escaped
     return value
@@ -36,11 +35,3 @@ def _interruption_in(error: BaseException) -> Interruption | None:
     if isinstance(error, BaseExceptionGroup):
         return next(filter(None, map(_interruption_in, error.exceptions)), None)
     return error if isinstance(error, Interruption) else None
-
-
-async def _contained(awaitable: Awaitable[Any]) -> tuple[Any, BaseException | None]:
-    """Hand any exception to the step, since a `sys.exit()` would otherwise stop the loop."""
-    try:
-        return await awaitable, None
-    except BaseException as error:
-        return None, error

@@ -1,6 +1,7 @@
 """Running functions and coroutines beside the thread that waits for them."""
 
 import asyncio
+import contextlib
 import contextvars
 import os
 import threading
@@ -10,10 +11,26 @@ from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
+from orchestrator.core import django_connections
+
 T = TypeVar("T")
 
 _Job = tuple[str, Callable[[], Any], Future[Any]]
 _IDLE_SECONDS = 0.5
+
+
+def start_loop(name: str) -> asyncio.AbstractEventLoop:
+    """A new loop on a daemon thread, which goes on whatever its tasks raise."""
+
+    def run() -> None:
+        while True:
+            # asyncio gives these two to whoever awaits the task, and also lets them end the loop.
+            with contextlib.suppress(SystemExit, KeyboardInterrupt):
+                loop.run_forever()
+
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=run, name=name, daemon=True).start()
+    return loop
 
 
 class BackgroundLoop:
@@ -30,10 +47,7 @@ class BackgroundLoop:
     def submit(self, coroutine: Coroutine[Any, Any, T]) -> Future[T]:
         with self._starting:
             if self._loop is None:
-                self._loop = asyncio.new_event_loop()
-                threading.Thread(
-                    target=self._loop.run_forever, name=self._name, daemon=True
-                ).start()
+                self._loop = start_loop(self._name)
             return asyncio.run_coroutine_threadsafe(coroutine, self._loop)
 
     def _forget(self) -> None:
@@ -80,9 +94,16 @@ class _Threads:
 _threads = _Threads()
 
 
+def _run_job(function: Callable[[], T]) -> T:
+    try:
+        return function()
+    finally:
+        django_connections.close_all()
+
+
 def in_thread(function: Callable[[], T], name: str) -> Future[T]:
     """Run `function` on a daemon thread, which can be abandoned if it never returns."""
     future: Future[T] = Future()
     future.set_running_or_notify_cancel()
-    _threads.start((name, partial(contextvars.copy_context().run, function), future))
+    _threads.start((name, partial(contextvars.copy_context().run, _run_job, function), future))
     return future
