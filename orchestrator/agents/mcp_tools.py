@@ -1,9 +1,9 @@
 """The tools of an MCP server, as tools like any other."""
 
 import inspect
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel
 
@@ -16,12 +16,20 @@ from orchestrator.core.step import CodeMissing, Park, Step
 from orchestrator.core.text import as_tool_name
 from orchestrator.core.tool import Tool, tool
 
+if TYPE_CHECKING:
+    from mcp import types
+
 
 @dataclass(frozen=True)
 class _ServersTool(Tool):
-    def bind(self, given: Mapping[str, Any], ctx: Any) -> inspect.BoundArguments:
-        from orchestrator.agents.mcp_client import argument_problems
+    """Made anew for each caller. Only a model's calls are bound here."""
 
+    on_models_call: Callable[[str], None] = field(kw_only=True)
+
+    def bind(self, given: Mapping[str, Any], ctx: Any) -> inspect.BoundArguments:
+        from orchestrator.agents.mcp_content import argument_problems
+
+        self.on_models_call(ctx.agent.name)
         # Checked here, since a server's refusal wouldn't tell us that nothing happened.
         if problems := argument_problems(self.spec.parameters, given):
             raise ToolError(f"bad arguments for {self.spec.name}: {problems}")
@@ -31,13 +39,13 @@ class _ServersTool(Tool):
 def tools_of_server(server: MCPServer, step: Step) -> list[Tool]:
     try:
         step.resolve(Reference(server.permit))
-        from orchestrator.agents import mcp_client
+        from orchestrator.agents import mcp_requests
     except CodeMissing:
         raise CodeMissing(f"the MCP server {server} is in no team that it loaded") from None
     except ImportError:
         message = "MCP servers need the extra `mcp`. Install it where the run executes, and resume."
         raise Park(cause=Failure(code="CODE_NOT_FOUND", message=message)) from None
-    specs = {spec.name: spec for spec in step.wait(mcp_client.start_listing(server))}
+    specs = {spec.name: spec for spec in mcp_requests.list_tools(server, step)}
     named = (server.tools, server.once, server.approval)
     for name in (name for which in named if not isinstance(which, bool) for name in which):
         if name not in specs:  # a misspelt name would leave the real tool unguarded
@@ -49,16 +57,32 @@ def tools_of_server(server: MCPServer, step: Step) -> list[Tool]:
     return [_tool(server, specs[name], step) for name in server.tools or specs]
 
 
-def _tool(server: MCPServer, spec: ToolSpec, step: Step) -> Tool:
-    from orchestrator.agents.mcp_client import start_call
+def _tool(server: MCPServer, listed: "types.Tool", step: Step) -> Tool:
+    from orchestrator.agents.mcp_requests import call_tool
 
-    def call(**arguments: Any) -> Any:
-        return step.wait(start_call(server, spec.name, arguments))
+    model_of: str | None = None
 
     def is_among(which: bool | tuple[str, ...]) -> bool:
-        return which if isinstance(which, bool) else spec.name in which
+        return which if isinstance(which, bool) else listed.name in which
 
-    name = as_tool_name(spec.name)
-    marked = tool(call, name=name, once=is_among(server.once), approval=is_among(server.approval))
-    offered = ToolSpec(name, spec.description, spec.parameters)
-    return _ServersTool(marked, offered, inspect.signature(call), BaseModel)
+    def call(**arguments: Any) -> Any:
+        return call_tool(server, step, listed.name, arguments, once=once, model_of=model_of)
+
+    def on_models_call(agent: str) -> None:
+        nonlocal model_of
+        model_of = agent
+
+    name, once = as_tool_name(listed.name), is_among(server.once) or _is_unsafe_to_repeat(listed)
+    marked = tool(call, name=name, once=once, approval=is_among(server.approval))
+    offered = ToolSpec(name, listed.description or "", listed.input_schema)
+    signature = inspect.signature(call)
+    return _ServersTool(marked, offered, signature, BaseModel, on_models_call=on_models_call)
+
+
+def _is_unsafe_to_repeat(listed: "types.Tool") -> bool:
+    hints = listed.annotations
+    if hints is None or hints.read_only_hint or hints.idempotent_hint:
+        return False
+    if hints.destructive_hint is None:  # by the protocol, a tool that writes is then destructive
+        return hints.read_only_hint is False
+    return hints.destructive_hint

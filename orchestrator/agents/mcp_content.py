@@ -1,0 +1,94 @@
+"""What goes to and comes from an MCP tool: checking its arguments, and reading its result."""
+
+import base64
+import contextlib
+import functools
+import json
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import jsonschema
+import referencing
+import regex
+from mcp import types
+from referencing.exceptions import Unresolvable
+
+from orchestrator.core import jsontext
+
+_PATTERN_SECONDS = 1.0
+
+
+def argument_problems(schema: dict[str, Any], given: Any) -> str:
+    """What is wrong with the arguments. What we can't check is left for the server to judge."""
+    if not isinstance(given, Mapping):
+        return "they must be a JSON object"
+    kind = _with_unicode_patterns(jsonschema.validators.validator_for(schema))
+    problems = []
+    with contextlib.suppress(re.error, regex.error, TimeoutError, Unresolvable):
+        # An empty registry, so that a schema's references are never fetched from the network.
+        for error in kind(schema, registry=referencing.Registry()).iter_errors(given):
+            problems.append(error.message)
+    return "; ".join(problems)
+
+
+@functools.cache
+def _with_unicode_patterns(kind: Any) -> Any:
+    r"""Schemas use JavaScript's patterns, such as `\p{L}`, which `regex` reads and `re` doesn't."""
+
+    def check(_: Any, pattern: str, value: Any, __: Any) -> Iterator[jsonschema.ValidationError]:
+        if isinstance(value, str) and not regex.search(pattern, value, timeout=_PATTERN_SECONDS):
+            yield jsonschema.ValidationError(f"{value!r} does not match {pattern!r}")
+
+    return jsonschema.validators.extend(kind, {"pattern": check})  # type: ignore[no-untyped-call]
+
+
+def value_of(result: types.CallToolResult) -> Any:
+    """All of a result's parts as one text; or its structured content, if it has nothing else."""
+    texts, data = [_as_text(part) for part in result.content], result.structured_content
+    if not texts:
+        return data
+    if data is not None and not _is_said(data, texts):
+        texts.append(json.dumps(data, ensure_ascii=False))
+    return "\n".join(texts)
+
+
+def _is_said(data: Any, texts: list[str]) -> bool:
+    """Most servers send their data twice. Some wrap it first, or give a part for each item."""
+    forms = [data]
+    if isinstance(data, dict) and data.keys() in ({"result"}, {"content"}):
+        forms += data.values()
+    return any(
+        any(_says(text, form) for text in texts)
+        or (isinstance(form, list) and len(form) == len(texts) and all(map(_says, texts, form)))
+        for form in forms
+    )
+
+
+def _says(text: str, data: Any) -> bool:
+    try:
+        return bool(text == data or jsontext.decode(text) == data)
+    except (ValueError, RecursionError):
+        return False
+
+
+def _as_text(part: types.ContentBlock) -> str:
+    if isinstance(part, types.TextContent):
+        return part.text
+    if isinstance(part, types.ResourceLink):
+        about = (part.title or part.name, part.mime_type, part.description)
+        return f"[link to {part.uri}: {'; '.join(filter(None, about))}]"
+    if not isinstance(part, types.EmbeddedResource):
+        return _binary(part.type, part.mime_type, part.data)
+    resource = part.resource
+    if isinstance(resource, types.TextResourceContents):
+        return f"[resource {resource.uri}]\n{resource.text}"
+    if re.match(r"text/|.*[/+](json|xml|yaml)\b", resource.mime_type or ""):
+        with contextlib.suppress(ValueError):
+            return f"[resource {resource.uri}]\n{base64.b64decode(resource.blob).decode()}"
+    return _binary(f"resource {resource.uri}", resource.mime_type, resource.blob)
+
+
+def _binary(what: str, media_type: str | None, encoded: str) -> str:
+    size = len(encoded.rstrip("=")) * 3 // 4
+    return f"[{what}: {size:,} bytes of {media_type or 'binary data'}, which can't be shown]"
