@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from orchestrator.core import jsontext
 from orchestrator.core.errors import OrchestratorError
+from orchestrator.core.secrets import redacted
 from orchestrator.core.step import Outcome
 from orchestrator.core.text import encodable, excerpt
 from orchestrator.engine.entries import Entry, arguments_text
@@ -106,7 +107,8 @@ def _of_outcome(entry: Entry, outcome: Outcome) -> dict[str, Any]:
     if os.environ.get(_CAPTURE, "").lower() != "true":
         return tokens
     return tokens | {
-        k: encodable(excerpt(jsontext.as_text(v), _LONGEST_TEXT)) for k, v in texts.items()
+        k: encodable(excerpt(redacted(jsontext.as_text(v)), _LONGEST_TEXT))
+        for k, v in texts.items()
     }
 
 
@@ -120,14 +122,26 @@ def _span(name: str, attributes: dict[str, Any], nonce: str | None = None) -> It
     context = None
     if nonce is not None:  # every worker derives the same trace, so none has to pass it on
         trace_id = int(jsontext.digest([nonce, "trace"]), 16)
-        run = trace.SpanContext(
-            trace_id, trace_id >> 64, True, trace.TraceFlags(trace.TraceFlags.SAMPLED)
-        )
+        flags = trace.TraceFlags.SAMPLED if _is_sampled(trace_id) else trace.TraceFlags.DEFAULT
+        run = trace.SpanContext(trace_id, trace_id >> 64, True, trace.TraceFlags(flags))
         context = trace.set_span_in_context(trace.NonRecordingSpan(run))
     with tracer.start_as_current_span(
         name, context, attributes=attributes, record_exception=False, set_status_on_exception=False
     ) as span:
         yield span
+
+
+def _is_sampled(trace_id: int) -> bool:
+    """What the sampler would decide for the run's root span, which no process really makes.
+
+    Parent-based samplers follow that decision. One by ratio makes the same on every worker.
+    """
+    from opentelemetry import context, trace
+
+    sampler = getattr(trace.get_tracer_provider(), "sampler", None)
+    if sampler is None:  # not the SDK's provider, so it decides for itself
+        return True
+    return bool(sampler.should_sample(context.Context(), trace_id, "run").decision.is_sampled())
 
 
 def flush() -> None:
@@ -154,8 +168,14 @@ def _tracer() -> "Tracer | None":
 
 @functools.cache
 def _configure() -> None:
-    """Export by OTLP if the standard variables name an endpoint, unless the program does so."""
+    """Export by OTLP if the standard variables name an endpoint and no other exporter.
+
+    A tracer provider that the program has set is left alone.
+    """
     if not any(os.environ.get(f"OTEL_EXPORTER_OTLP_{part}ENDPOINT") for part in ("", "TRACES_")):
+        return
+    exporters = os.environ.get("OTEL_TRACES_EXPORTER", "").strip().lower() or "otlp"
+    if not any(name.strip().startswith("otlp") for name in exporters.split(",")):
         return
     try:
         from opentelemetry import trace
