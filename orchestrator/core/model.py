@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any
 
-from pydantic import BaseModel, Field, PlainValidator
+from pydantic import AfterValidator, BaseModel, Field, PlainValidator
 
 from orchestrator.core import jsontext
 from orchestrator.core.binding import signature_problem
@@ -13,6 +13,7 @@ from orchestrator.core.code import Function
 from orchestrator.core.definition import AS_LIST, FROZEN, Definition, Duration, PositiveCount
 from orchestrator.core.errors import DefinitionError, Problem, unknown
 from orchestrator.core.secrets import is_variable_name
+from orchestrator.core.text import as_choice
 
 ECHO, SCRIPTED = "echo", "scripted"
 OWN_PROVIDERS = ("openai", "openai-responses", "anthropic")
@@ -33,6 +34,10 @@ class Price(Definition):
 
     input: Dollars = Field(kw_only=False)
     output: Dollars = Field(kw_only=False)
+    cache_read: Dollars | None = None
+    """For input that the provider read from its cache. Default: a tenth of `input`."""
+    cache_write: Dollars | None = None
+    """For input that the provider wrote to its cache. Default: 1.25 times `input`."""
 
 
 def as_model(value: Any) -> "Model":
@@ -45,12 +50,18 @@ def as_model(value: Any) -> "Model":
     raise DefinitionError("expected 'provider:model', or a Model.")
 
 
+def _with_plain_provider(name: str) -> str:
+    """A provider is ours to spell. The rest of the name is the provider's."""
+    provider, colon, rest = name.partition(":")
+    return f"{as_choice(provider, PROVIDERS if colon else [ECHO])}{colon}{rest}"
+
+
 class Model(Definition):
     """A model and its settings. Where the defaults do, the text `"provider:name"` is enough."""
 
     positional = ("name",)
 
-    name: str = Field(kw_only=False)
+    name: Annotated[str, AfterValidator(_with_plain_provider)] = Field(kw_only=False)
     base_url: str | None = None
     """Default: the provider's variable, such as `OPENAI_BASE_URL`, where the step runs."""
     api_key_env: str | None = None
@@ -131,18 +142,18 @@ class Usage(BaseModel, frozen=True):
     model_calls: int = 0
     input_tokens: int = 0
     output_tokens: int = 0
-    cost_usd: float | None = None
-    """None when a price is unknown."""
+    cost_usd: float | None = Field(default_factory=lambda used: None if any(used.values()) else 0.0)
+    """None when a price is unknown. Where nothing was used, it is 0."""
 
     @classmethod
     def total(cls, parts: Iterable["Usage"]) -> "Usage":
-        used = [part for part in parts if part != cls()]
+        used = [part for part in parts if any(part.model_dump().values())]
         costs = [part.cost_usd for part in used if part.cost_usd is not None]
         return cls(
             model_calls=sum(part.model_calls for part in used),
             input_tokens=sum(part.input_tokens for part in used),
             output_tokens=sum(part.output_tokens for part in used),
-            cost_usd=sum(costs) if used and len(costs) == len(used) else None,
+            cost_usd=sum(costs) if len(costs) == len(used) else None,
         )
 
 

@@ -12,7 +12,7 @@ def usage_of(model: Model, used: Any) -> Usage:
         {"input_tokens": used.input_tokens, "output_tokens": used.output_tokens},
     )
     if price is not None:
-        cost = (price.input * used.input_tokens + price.output * used.output_tokens) / 1e6
+        cost = _own_cost(price, used)
         is_known = any(tokens.values()) or not (price.input or price.output)
         return Usage(model_calls=1, cost_usd=cost if is_known else None, **tokens)
     # 0 means that the server reported no tokens.
@@ -20,17 +20,30 @@ def usage_of(model: Model, used: Any) -> Usage:
 
 
 def has_price(model: Model) -> bool:
-    return _own_price(model) is not None or _listed_cost(model, None) is not None
+    return _own_price(model) is not None or _listed_cost(model, Usage()) is not None
 
 
 def _own_price(model: Model) -> Price | None:
     return Price(0, 0) if model.name == ECHO else model.price
 
 
+def _own_cost(price: Price, used: Any) -> float:
+    """The count of input tokens includes the cached ones."""
+    read, written = (getattr(used, f"cache_{kind}_tokens", 0) for kind in ("read", "write"))
+    parts: list[tuple[int, float]] = [
+        (max(used.input_tokens - read - written, 0), price.input),
+        (read, price.input * 0.1 if price.cache_read is None else price.cache_read),
+        (written, price.input * 1.25 if price.cache_write is None else price.cache_write),
+        (used.output_tokens, price.output),
+    ]
+    return sum(tokens * dollars for tokens, dollars in parts) / 1e6
+
+
 def _listed_cost(model: Model, used: Any) -> float | None:
     import genai_prices
 
-    used = used if hasattr(used, "cache_read_tokens") else genai_prices.Usage()
+    if isinstance(used, Usage):
+        used = genai_prices.Usage(input_tokens=used.input_tokens, output_tokens=used.output_tokens)
     try:
         vendor = model.provider.removesuffix("-responses")
         return float(genai_prices.calc_price(used, model.model_id, provider_id=vendor).total_price)
