@@ -1,6 +1,7 @@
 """One journalled call of a model, through trimming, fallbacks and short waits."""
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from threading import Timer
@@ -8,12 +9,23 @@ from typing import TYPE_CHECKING
 
 import tenacity
 
-from orchestrator.agents import trimming
+from orchestrator.agents import cuts, trimming
 from orchestrator.core.errors import StepError
-from orchestrator.core.events import ContextTrimmed, ModelUnavailable
-from orchestrator.core.exchange import ModelReply, ModelRequest, Overflow, Turn, Unavailable
-from orchestrator.core.model import Model
+from orchestrator.core.events import ContextTrimmed, ModelUnavailable, ReplyTruncated
+from orchestrator.core.exchange import (
+    CHARACTERS_A_TOKEN,
+    Garbled,
+    ModelReply,
+    ModelRequest,
+    Overflow,
+    Unanswered,
+    Unavailable,
+    overhead,
+    size,
+)
+from orchestrator.core.model import Model, Usage
 from orchestrator.core.step import Charge, Journal, Outage, Outcome, Park, Step
+from orchestrator.models.failures import refusal
 
 if TYPE_CHECKING:
     from orchestrator.agents.context import StepContext
@@ -26,20 +38,53 @@ _BACKOFF = tenacity.wait_exponential(multiplier=0.2) + tenacity.wait_random(0, 0
 @dataclass(frozen=True)
 class Called:
     reply: ModelReply
+    usage: Usage
+    model: Model
+    """The one that was asked, or the fallback that answered for it."""
     attempt: int
     room: int | None
     """The characters that turned out to fit, if the model has refused more."""
 
 
-def call_model(ctx: "StepContext", request: ModelRequest, room: int | None) -> Called:
-    place, agent = ctx.journal.next(), ctx.agent.name
-    call = _Call(ctx.step, place, agent, replace(request, on_text=ctx.step.listener(agent)), room)
+def call_model(
+    ctx: "StepContext", place: Journal, request: ModelRequest, room: int | None
+) -> Called:
+    agent, model = ctx.agent.name, request.model
+    call = _Call(ctx.step, place, agent, request, room)
     # The prompt is left out of the entry: it is rebuilt, and its wording may change in a release.
-    charge = call.charge(request.model)
     outcome = place.outcome(
-        "model", request.model.name, None, call.make, agent=agent, charge=charge
+        "model", model.name, None, call.make, agent=agent, charge=call.charge(model)
     )
-    return Called(ModelReply.model_validate(outcome.value), outcome.attempt, call.room)
+    served = (each for each in model.fallbacks if each.name == outcome.value.get("fallback"))
+    reply = ModelReply.model_validate(outcome.value)
+    return Called(reply, outcome.usage, next(served, model), outcome.attempt, call.room)
+
+
+def embed(ctx: "StepContext", model: Model, text: str) -> list[float]:
+    """One journalled call of an embedding model."""
+    step, place, agent = ctx.step, ctx.journal.next(), ctx.agent.name
+    charge = Charge(model, len(text) // CHARACTERS_A_TOKEN)
+
+    def make() -> Outcome:
+        try:
+            with _counted_if_lost(place, charge, agent):
+                started = step.models.start_embedding(with_live_client(model, step), text)
+                return Outcome(*step.wait(started))
+        except Unavailable as unavailable:
+            raise Outage(unavailable) from None
+
+    return list(place.outcome("model", model.name, None, make, agent=agent, charge=charge).value)
+
+
+@contextlib.contextmanager
+def _counted_if_lost(place: Journal, charge: Charge, agent: str) -> Iterator[None]:
+    """A try that was sent and got no whole answer may have been billed."""
+    try:
+        yield
+    except (Garbled, Unanswered) as error:
+        if error.was_sent:
+            place.lose(replace(charge, tokens=max(charge.tokens, error.tokens)), agent)
+        raise
 
 
 def with_live_client(model: Model, step: Step) -> Model:
@@ -59,8 +104,8 @@ class _Call:
             self._narrow(0)
 
     def charge(self, model: Model) -> Charge:
-        characters = trimming.size(self._turns(model)) + trimming.overhead(self._request)
-        return Charge(model, characters // trimming.CHARACTERS_A_TOKEN + (model.max_tokens or 0))
+        characters = size(self._fitted(model).turns) + overhead(self._request)
+        return Charge(model, characters // CHARACTERS_A_TOKEN + (model.max_tokens or 0))
 
     def make(self) -> Outcome:
         retrying = tenacity.Retrying(
@@ -85,7 +130,7 @@ class _Call:
         place, self._trims = self._place.aside(f"room{self._trims}"), self._trims + 1
         self.room = place.outcome("recall", "room", None, lambda: Outcome(room)).value
 
-    def _turns(self, model: Model) -> Sequence[Turn]:
+    def _fitted(self, model: Model) -> trimming.Fitted:
         declared = trimming.declared_room(replace(self._request, model=model))
         rooms = (room for room in (self.room, declared) if room is not None)
         return trimming.fit(self._request.turns, min(rooms, default=None))
@@ -95,8 +140,8 @@ class _Call:
         for fallback in model.fallbacks:
             try:
                 return self._ask(model)
-            except Unavailable as unavailable:
-                message = str(unavailable)
+            except (Unavailable, Garbled) as error:
+                message = str(error)
             except Park as park:
                 if park.cause is None or park.cause.code != "MODEL_QUOTA":
                     raise
@@ -106,33 +151,45 @@ class _Call:
         return self._ask(model)
 
     def _ask(self, model: Model) -> Outcome:
-        step, whole = self._step, replace(self._request, model=with_live_client(model, self._step))
-        turns = self._turns(model)
+        step, fitted = self._step, self._fitted(model)
         if not self._is_paid:
             step.pay(self.charge(model))
         self._is_paid = False
-        if turns is not whole.turns and trimming.size(turns) < trimming.size(whole.turns):
-            step.note(ContextTrimmed, model=model.name, dropped=len(whole.turns) - len(turns))
+        if fitted.dropped or fitted.shortened:
+            step.note(
+                ContextTrimmed, model=model.name, dropped=fitted.dropped, shortened=fitted.shortened
+            )
         try:
-            reply, usage = step.wait(step.models.start_call(replace(whole, turns=turns)))
-        except Unavailable as unavailable:
-            if unavailable.was_sent:
-                self._place.lose(self.charge(model), self._agent)
-            raise
+            reply, usage = self._send(model, fitted)
         except Overflow as overflow:
-            self._narrow(trimming.size(turns) * 2 // 3)
-            if trimming.size(self._turns(model)) < trimming.size(turns):
+            self._narrow(size(fitted.turns) * 2 // 3)
+            if size(self._fitted(model).turns) < size(fitted.turns):
                 return self._ask(model)
             message = (
                 f"{overflow} Nothing more can be left out: shorten the task, or use a larger model."
             )
             raise StepError(message, code="MODEL_OVERFLOW", retry=False) from None
 
-        value: object = reply.model_dump(exclude_defaults=True)
+        fallback = None if model is self._request.model else model.name
         if reply.finish == "refusal":
-            message = f"{model.name} refused ({reply.text}). Reword the prompt."
-            value = StepError(message, code="MODEL_REFUSED", retry=False)
-        return Outcome(value, usage, served_by=None if model is self._request.model else model.name)
+            return Outcome(
+                refusal(f"{model.name} refused ({reply.text})."), usage, served_by=fallback
+            )
+        if reply.finish == "length":
+            step.note(ReplyTruncated, model=model.name, tokens=cuts.length_of(reply, usage))
+        value = reply.model_dump(exclude_defaults=True) | (
+            {"fallback": fallback} if fallback else {}
+        )
+        return Outcome(value, usage, served_by=fallback)
+
+    def _send(self, model: Model, fitted: trimming.Fitted) -> tuple[ModelReply, Usage]:
+        step, listener = self._step, self._step.listener(self._agent)
+        if listener and self._request.cuts:
+            listener("")
+        live = with_live_client(model, step)
+        request = replace(self._request, model=live, turns=fitted.turns, on_text=listener)
+        with _counted_if_lost(self._place, self.charge(model), self._agent), _taken_back(listener):
+            return step.wait(step.models.start_call(request))
 
     def _sleep(self, seconds: float) -> None:
         """Unlike `time.sleep`, this ends when the step is interrupted."""
@@ -142,6 +199,17 @@ class _Call:
         timer.daemon = True
         timer.start()
         self._step.wait(over)
+
+
+@contextlib.contextmanager
+def _taken_back(listener: Callable[[str], None] | None) -> Iterator[None]:
+    """Whoever has heard part of a reply that then broke off is told to drop it."""
+    try:
+        yield
+    except Unanswered as unanswered:
+        if listener and unanswered.was_sent:
+            listener("")
+        raise
 
 
 def _is_worth_a_short_wait(error: BaseException) -> bool:

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any, cast
 
 from pydantic import BaseModel
 
-from orchestrator.agents import prompts
-from orchestrator.agents.calling import call_model
+from orchestrator.agents import cuts, prompts
+from orchestrator.agents.calling import Called, call_model
 from orchestrator.agents.functions import call_function
 from orchestrator.agents.structured import ask_for, example_of, read_as
 from orchestrator.agents.tools import (
@@ -61,6 +61,8 @@ class Brief:
     task: Message | None = None
     """The message that no trimming drops. Default: the last."""
     dry_answer: Callable[[], str] | None = None
+    takes_truncated: bool = False
+    """Text that the user's own `max_tokens` cut off will do, since it is marked as such."""
 
 
 @dataclass(frozen=True)
@@ -128,6 +130,7 @@ def with_own_output_type(brief: Brief, ctx: "StepContext") -> Brief:
         surroundings=f"{brief.surroundings}\n{ask_for(kind)}",
         read=lambda answer: jsontext.as_text(read_as(kind, answer)),
         dry_answer=lambda: example_of(kind),
+        takes_truncated=False,
     )
 
 
@@ -140,15 +143,26 @@ def _converse(ctx: "StepContext", messages: Sequence[Message], brief: Brief) -> 
     turns = prompts.turns(agent, messages, brief.task or (messages[-1] if messages else None))
     calls = calls_this_attempt = 0
     failures: Counter[tuple[str, str]] = Counter()
-    room = None
+    room, served = None, model
+    cut: tuple[int, ...] = ()
 
     while calls_this_attempt < agent.max_iterations:
+        place = ctx.journal.next()
+        if len(cut) >= cuts.MOST_IN_A_ROW and not place.has_outcome:  # what is paid for stands
+            raise cuts.truncated(agent.name, served)
         request = ModelRequest(
-            model, instructions, tuple(turns), specs, dry_answer=brief.dry_answer
+            model, instructions, tuple(turns), specs, dry_answer=brief.dry_answer, cuts=cut
         )
-        called = call_model(ctx, request, room)
-        reply, room, is_new = called.reply, called.room, called.attempt == ctx.attempt
-        calls, calls_this_attempt = calls + 1, calls_this_attempt + is_new
+        called = call_model(ctx, place, request, room)
+        reply, room, served = called.reply, called.room, called.model
+        calls, is_new = calls + 1, called.attempt == ctx.attempt
+
+        if reply.finish == "length" and not (is_new and _may_stay_cut(called, brief)):
+            cut += (cuts.length_of(reply, called.usage),) if is_new else ()
+            if reply.tool_calls:
+                turns += [reply, *(ToolResult(c, prompts.CALL_CUT_OFF) for c in reply.tool_calls)]
+            continue
+        cut, calls_this_attempt = (), calls_this_attempt + is_new
 
         if reply.tool_calls:
             results, given = _answer_calls(ctx, reply, tools, exits, brief)
@@ -162,13 +176,14 @@ def _converse(ctx: "StepContext", messages: Sequence[Message], brief: Brief) -> 
                 )
             _count_failures(ctx, results if is_new else [], failures)
             repeating = _gist(results) <= _gist(turns)
-            turns += [reply, *results, *([UserTurn(prompts.REPEATING)] if repeating else [])]
+            turns += [reply, *results]
+            turns += [UserTurn(prompts.REPEATING, is_remark=True)] if repeating else []
         elif not reply.text.strip():
             turns.append(UserTurn(prompts.EMPTY_REPLY))
         else:
             try:
-                value, cut = brief.read(reply.text), reply.finish == "length"
-                return Answer(value, reply.text, calls, truncated=cut, results=_results(turns))
+                value, is_cut = brief.read(reply.text), reply.finish == "length"
+                return Answer(value, reply.text, calls, truncated=is_cut, results=_results(turns))
             except Unreadable as error:
                 if model.name == ECHO:  # it can't meet a pattern or a validator, and needn't
                     return Answer(reply.text, reply.text, calls)
@@ -181,10 +196,13 @@ def _converse(ctx: "StepContext", messages: Sequence[Message], brief: Brief) -> 
     )
 
 
+def _may_stay_cut(called: Called, brief: Brief) -> bool:
+    is_text = called.reply.text.strip() and not called.reply.tool_calls
+    return bool(brief.takes_truncated and called.model.max_tokens and is_text)
+
+
 def _why_unusable(last: ModelReply) -> str:
     cure = "Raise its max_iterations, make its task or tools clearer, or use a stronger model."
-    if last.finish == "length":
-        cure = "The token limit cut that off: raise its max_tokens, or use a stronger model."
     if last.tool_calls:
         return f"The last one called {excerpt(last.tool_calls[-1].name, 100)}. {cure}"
     return f"The last one said {excerpt(last.text, 200)!r}. {cure}"
@@ -215,8 +233,6 @@ def _answer_calls(
     brief: Brief,
 ) -> tuple[list[ToolResult], list[Any]]:
     """A result for each call in a reply, and the answers given through exits and handoffs."""
-    if reply.finish == "length":
-        return [ToolResult(call, prompts.CALL_CUT_OFF) for call in reply.tool_calls], []
     results, given = [], []
     for call in reply.tool_calls:
         try:
@@ -232,12 +248,12 @@ def _answer_calls(
             result = error
         if isinstance(result, Exception):
             text = excerpt(f"Error: {result}", LONGEST_RESULT_SHOWN)
-            results.append(ToolResult(call, text, failed=call.name not in exits))
         else:
-            is_handoff = isinstance(result, Handoff)
-            results.append(
-                ToolResult(call, f"Transferred to {given[0].name}." if is_handoff else str(result))
+            text = (
+                f"Transferred to {given[0].name}." if isinstance(result, Handoff) else str(result)
             )
+        failed = isinstance(result, Exception) and call.name not in exits
+        results.append(ToolResult(call, text, failed, is_excerpt=len(text) > LONGEST_RESULT_SHOWN))
     return results, given
 
 

@@ -8,11 +8,12 @@ from orchestrator.core.agent import Agent
 from orchestrator.core.exchange import ModelReply, Turn, UserTurn
 from orchestrator.core.messages import USER, Message
 
-CALL_CUT_OFF = "Error: the reply hit its token limit, so this call was not run. Be briefer."
+CALL_CUT_OFF = "Error: the reply hit its token limit, so this call was not run."
 REPEATING = "You had this result already. If it is enough, answer now in plain words."
 NO_HANDOFFS = "Only a turn in a chat or a swarm can be handed off."
 UNREADABLE = "That answer can't be used:"
 EMPTY_REPLY = "Your reply was empty. Give your answer."
+_CUT_OFF = " [... cut off by the token limit]"
 
 
 def instructions(agent: Agent, briefing: str = "", messages: Sequence[Message] = ()) -> str:
@@ -32,9 +33,16 @@ def turns(agent: Agent, messages: Sequence[Message], task: Message | None) -> li
     """Others' messages become user turns that name the speaker: few providers take a name field."""
     made = ((_turn(agent, message), message) for message in dropwhile(_is_system, messages))
     return [
-        replace(turn, pinned=True) if message is task and isinstance(turn, UserTurn) else turn
+        replace(turn, pinned=True)
+        if _is_same(message, task) and isinstance(turn, UserTurn)
+        else turn
         for turn, message in made
     ]
+
+
+def _is_same(message: Message, task: Message | None) -> bool:
+    """A message with an id comes from the log, which may give a fresh copy each time."""
+    return message is task or (task is not None and bool(task.id) and message == task)
 
 
 def _is_system(message: Message) -> bool:
@@ -53,6 +61,5 @@ def _turn(agent: Agent, message: Message) -> Turn:
         return UserTurn(f"(A note from the system: {message.content})")
     if message.source == agent.name and (message.role != "user" or agent.name != USER):
         return ModelReply(text=message.content)
-    return UserTurn(
-        message.content if message.source == USER else f"{message.source}: {message.content}"
-    )
+    text = message.content + (_CUT_OFF if message.status == "truncated" else "")
+    return UserTurn(text if message.source == USER else f"{message.source}: {text}")

@@ -1,22 +1,30 @@
-"""Making a conversation fit a model's context. Sizes are in characters: tokenizers differ."""
+"""Making a conversation fit a model's context, and showing the model where something is missing."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from itertools import groupby, takewhile
 
-from orchestrator.core.exchange import ModelReply, ModelRequest, ToolResult, Turn, UserTurn
-from orchestrator.core.text import excerpt
+from orchestrator.core.exchange import (
+    CHARACTERS_A_TOKEN,
+    ModelRequest,
+    ToolResult,
+    Turn,
+    UserTurn,
+    overhead,
+    size,
+)
 
-CHARACTERS_A_TOKEN = 3  # on the low side, as for code and most languages but English
 _SHORTEST_RESULT = 500
+_GAP = "[Earlier turns are left out here, to fit your context: {count}. Don't guess at them.]"
+_REST = " [... the rest is left out, to fit your context]"
 
 
-def size(turns: Sequence[Turn]) -> int:
-    calls = (call for turn in turns if isinstance(turn, ModelReply) for call in turn.tool_calls)
-    return sum(len(turn.text) for turn in turns) + sum(len(call.arguments) for call in calls)
-
-
-def overhead(request: ModelRequest) -> int:
-    return len(request.instructions) + sum(len(str(vars(tool))) for tool in request.tools)
+@dataclass(frozen=True)
+class Fitted:
+    turns: Sequence[Turn]
+    dropped: int = 0
+    shortened: int = 0
+    """The tool results that have been shortened since the model last saw them, or to fit."""
 
 
 def declared_room(request: ModelRequest) -> int | None:
@@ -27,31 +35,59 @@ def declared_room(request: ModelRequest) -> int | None:
     return (model.context_size - reply) * CHARACTERS_A_TOKEN - overhead(request)
 
 
-def fit(turns: Sequence[Turn], room: int | None) -> Sequence[Turn]:
-    """Drop the oldest turns: never the task or the newest, and a call only with its results."""
+def fit(turns: Sequence[Turn], room: int | None) -> Fitted:
+    """Drop the oldest turns: never the task or the newest, and a call only with its results.
+
+    The replies that stay keep their signatures, without which Gemini refuses a tool call.
+    """
+    newest = list(takewhile(_follows, reversed(turns)))
     if room is None or (excess := size(turns) - room) <= 0:
-        return turns
+        return Fitted(turns, shortened=sum(map(_is_excerpt, newest)))
+
+    groups = _groups(turns)
+    fates: list[bool] = []
+    for group in groups:
+        is_task = isinstance(group[0], UserTurn) and group[0].pinned
+        is_dropped = excess > 0 and not is_task and group is not groups[-1]
+        if is_dropped:
+            opens_a_gap = not (fates and fates[-1])
+            excess -= size(group) - opens_a_gap * len(_GAP)
+        fates.append(is_dropped)
+
+    kept: list[Turn] = []
+    dropped = 0
+    for is_dropped, run in groupby(zip(fates, groups, strict=True), key=lambda pair: pair[0]):
+        stretch = [turn for _, group in run for turn in group]
+        kept += [UserTurn(_GAP.format(count=len(stretch)))] if is_dropped else stretch
+        dropped += len(stretch) * is_dropped
+
+    if excess > 0:
+        results = [turn for turn in kept if isinstance(turn, ToolResult)]
+        share = (size(results) - excess) // (len(results) or 1) - len(_REST)
+        kept = [_shortened(turn, max(share, _SHORTEST_RESULT)) for turn in kept]
+    return Fitted(kept, dropped, sum(map(_is_excerpt, kept)))
+
+
+def _groups(turns: Sequence[Turn]) -> list[list[Turn]]:
     groups: list[list[Turn]] = []
     for turn in turns:
-        if isinstance(turn, ToolResult):
+        if _follows(turn):
             groups[-1].append(turn)
         else:
             groups.append([turn])
-    kept: list[Turn] = []
-    for group in groups:
-        is_task = isinstance(group[0], UserTurn) and group[0].pinned
-        if excess > 0 and not is_task and group is not groups[-1]:
-            excess -= size(group)
-        else:
-            kept += group
-    results = [turn for turn in kept if isinstance(turn, ToolResult)]
-    share = max((size(results) - excess) // (len(results) or 1), _SHORTEST_RESULT)
-    return [_lightened(turn, share if excess > 0 else None) for turn in kept]
+    return groups
 
 
-def _lightened(turn: Turn, limit: int | None) -> Turn:
-    if isinstance(turn, ModelReply):  # a signature vouches for a history that is no longer there
-        return turn.model_copy(update={"opaque": None})
-    if isinstance(turn, ToolResult) and limit is not None:
-        return replace(turn, text=excerpt(turn.text, limit))
+def _follows(turn: Turn) -> bool:
+    """The turn makes no sense without the one before it."""
+    return isinstance(turn, ToolResult) or (isinstance(turn, UserTurn) and turn.is_remark)
+
+
+def _is_excerpt(turn: Turn) -> bool:
+    return isinstance(turn, ToolResult) and turn.is_excerpt
+
+
+def _shortened(turn: Turn, limit: int) -> Turn:
+    if isinstance(turn, ToolResult) and len(turn.text) > limit + len(_REST):
+        return replace(turn, text=turn.text[:limit] + _REST, is_excerpt=True)
     return turn

@@ -302,9 +302,22 @@ class ContextTrimmed(StepFact):
     model: str
     dropped: int
     """Turns left out."""
+    shortened: int = 0
+    """Tool results of which the model is shown only the beginning."""
 
     def describe(self) -> str:
-        return f"{self.who}: {self.dropped} old turns don't fit {self.model}"
+        counts = {"old turns left out": self.dropped, "tool results shortened": self.shortened}
+        said = ", ".join(f"{what}: {count}" for what, count in counts.items() if count)
+        return f"{self.who}, for {self.model}: {said}"
+
+
+class ReplyTruncated(StepFact):
+    type = "model:truncated"
+    model: str
+    tokens: int
+
+    def describe(self) -> str:
+        return f"{self.who}: the token limit cut off a reply of {self.model} at {self.tokens}"
 
 
 class TextStreamed(StepFact):
@@ -315,6 +328,12 @@ class TextStreamed(StepFact):
 
     def describe(self) -> str:
         return self.delta
+
+
+class TextReset(TextStreamed):
+    """The text streamed so far is no part of the reply, which is asked for again."""
+
+    type = "message:reset"
 
 
 def start_of(log: Iterable[Event]) -> RunStarted:

@@ -6,7 +6,10 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
+from orchestrator.core.errors import StepError
 from orchestrator.core.model import Model
+
+CHARACTERS_A_TOKEN = 3  # on the low side, as for code and most languages but English
 
 
 class ToolCall(BaseModel, frozen=True):
@@ -30,6 +33,8 @@ class UserTurn:
     image: str | None = None
     pinned: bool = False
     """It is the task, which no trimming drops."""
+    is_remark: bool = False
+    """It is about the turn before it, and is kept or dropped with that."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +42,7 @@ class ToolResult:
     call: ToolCall
     text: str
     failed: bool = False
+    is_excerpt: bool = False
 
 
 Turn = UserTurn | ModelReply | ToolResult
@@ -56,21 +62,54 @@ class ModelRequest:
     turns: Sequence[Turn]
     tools: Sequence[ToolSpec] = ()
     on_text: Callable[[str], None] | None = None
-    """Gets the reply's text as it comes."""
+    """Gets the reply's text as it comes; and "" when the text so far is to be thrown away."""
     dry_answer: Callable[[], str] | None = None
     """What `echo` says where only a certain form of answer will do."""
+    cuts: tuple[int, ...] = ()
+    """The lengths, in tokens, of the replies to it that the token limit has cut off."""
 
 
-class Unavailable(Exception):
+def size(turns: Sequence[Turn]) -> int:
+    """In characters, since tokenizers differ."""
+    calls = (call for turn in turns if isinstance(turn, ModelReply) for call in turn.tool_calls)
+    return sum(len(turn.text) for turn in turns) + sum(len(call.arguments) for call in calls)
+
+
+def overhead(request: ModelRequest) -> int:
+    """The characters that a request takes besides its turns."""
+    return len(request.instructions) + sum(len(str(vars(tool))) for tool in request.tools)
+
+
+class Unanswered(Exception):
+    """A request got no reply that can be used."""
+
+    def __init__(self, message: str, *, was_sent: bool = False, tokens: int = 0) -> None:
+        super().__init__(message)
+        self.was_sent = was_sent  # and was not turned down, so it may have been billed
+        self.tokens = tokens  # as far as the provider has reported them
+
+
+class Unavailable(Unanswered):
     """The provider is down, slow or over its limit. The same request may work later."""
 
     def __init__(
-        self, message: str, retry_after: float | None = None, *, was_sent: bool = False
+        self,
+        message: str,
+        retry_after: float | None = None,
+        *,
+        was_sent: bool = False,
+        tokens: int = 0,
     ) -> None:
-        super().__init__(message)
+        super().__init__(message, was_sent=was_sent, tokens=tokens)
         self.retry_after = retry_after
-        self.was_sent = was_sent  # and got no whole answer, so it may have been billed
 
 
-class Overflow(Exception):
+class Overflow(Unanswered):
     """The prompt doesn't fit the model's context."""
+
+
+class Garbled(StepError):
+    """The provider answered, and may have billed it, but its response can't be read."""
+
+    code = "MODEL_FAILED"
+    was_sent, tokens = True, 0

@@ -1,9 +1,10 @@
-"""One call to a provider: its reply, what it used, and what its failure means for the step."""
+"""One call to a provider: a reply that the provider has finished, and what it used."""
 
 import asyncio
-import re
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
 
-from pydantic_ai import exceptions as lib
 from pydantic_ai.direct import model_request, model_request_stream
 from pydantic_ai.messages import (
     ModelResponse,
@@ -12,44 +13,48 @@ from pydantic_ai.messages import (
     TextPart,
     TextPartDelta,
 )
-from pydantic_ai.models import ModelRequestParameters
-from pydantic_ai.settings import ModelSettings
+from pydantic_ai.models import Model as LibraryModel
+from pydantic_ai.models import ModelRequestParameters, StreamedResponse
 from pydantic_ai.tools import ToolDefinition
 
 from orchestrator.core.definition import seconds
-from orchestrator.core.errors import StepError, describe
-from orchestrator.core.exchange import ModelReply, ModelRequest, Overflow, Unavailable
+from orchestrator.core.errors import StepError
+from orchestrator.core.exchange import ModelReply, ModelRequest, Overflow, Unavailable, UserTurn
 from orchestrator.core.model import Model, Usage
-from orchestrator.core.settings import masked
 from orchestrator.core.text import encodable
-from orchestrator.models import failures, wire
+from orchestrator.models import causes, failures, wire
+from orchestrator.models.endings import ending_of, stated_reason
+from orchestrator.models.options import higher_limit, settings_for, speaks_chat_completions
 from orchestrator.models.prices import usage_of
 from orchestrator.models.providers import Endpoint, connect, connect_embedder, endpoint_for
 
-_PASSING = (
-    lib.ModelConnectionError,
-    lib.ModelRateLimitError,
-    lib.ModelUnavailableError,
-    lib.ModelRequestTimeout,
-    TimeoutError,
-    ConnectionError,
+_SHORTER = (
+    "Your last reply hit the token limit, and was thrown away. "
+    "Give the whole reply anew, but shorter: {words} words at most."
+)
+_PROMPT_CUT = (
+    "it read only {read} tokens of a longer prompt. "
+    "For Ollama, raise OLLAMA_CONTEXT_LENGTH where the server runs"
 )
 
 
 async def call(request: ModelRequest) -> tuple[ModelReply, Usage]:
-    endpoint = endpoint_for(request.model)
-    try:
-        # The SDKs' own timeout is for each read, so a reply that trickles would never end.
-        async with asyncio.timeout(seconds(request.model.timeout)):
-            response = await _send(request, endpoint)
-    except Exception as error:
-        # The cause is dropped because it may hold the key.
-        raise _meaning(error, request.model, endpoint) from None
-    reply = wire.to_reply(response, request.model.name)
-    if response.finish_reason == "content_filter":
-        reason = (response.provider_details or {}).get("refusal") or "no reason given"
-        reply = ModelReply(text=str(reason), finish="refusal")
-    return reply, usage_of(request.model, response.usage)
+    """After replies that were cut off, this asks with a higher limit, or for a shorter reply."""
+    endpoint, cuts = endpoint_for(request.model), request.cuts
+    if not cuts:
+        return await _call(request, endpoint)
+    words = max(min(cuts) // (2 * len(cuts)), 1)
+    shorter = replace(request, turns=(*request.turns, UserTurn(_SHORTER.format(words=words))))
+    if not request.model.max_tokens and (limit := higher_limit(cuts, connect(endpoint))):
+        # If a higher limit brought no more, the server has one of its own.
+        asked = shorter if len(cuts) > 1 and cuts[-1] <= cuts[-2] else request
+        roomier = request.model.model_copy(update={"max_tokens": limit})
+        try:
+            return await _call(replace(asked, model=roomier), endpoint)
+        except (Overflow, StepError) as error:
+            if not _is_turned_down(error):
+                raise
+    return await _call(shorter, endpoint)
 
 
 async def embed(model: Model, text: str) -> tuple[list[float], Usage]:
@@ -58,78 +63,86 @@ async def embed(model: Model, text: str) -> tuple[list[float], Usage]:
         async with asyncio.timeout(seconds(model.timeout)):
             result = await connect_embedder(endpoint).embed(encodable(text), input_type="document")
     except Exception as error:
-        raise _meaning(error, model, endpoint) from None
+        raise causes.meaning(error, model, endpoint) from None
     return list(result.embeddings[0]), usage_of(model, result.usage)
 
 
-async def _send(request: ModelRequest, endpoint: Endpoint) -> ModelResponse:
+def _is_turned_down(error: Overflow | StepError) -> bool:
+    return not error.was_sent if isinstance(error, Overflow) else error.code == failures.REJECTED
+
+
+async def _call(request: ModelRequest, endpoint: Endpoint) -> tuple[ModelReply, Usage]:
     model = request.model
-    settings = ModelSettings(timeout=seconds(model.timeout))
-    if model.temperature is not None:
-        settings["temperature"] = model.temperature
-    if model.max_tokens is not None:
-        settings["max_tokens"] = model.max_tokens
+    try:
+        # The SDKs' own timeout is for each read, so a reply that trickles would never end.
+        async with asyncio.timeout(seconds(model.timeout)):
+            response, has_ended = await _send(request, connect(endpoint))
+    except Exception as error:
+        # The cause is dropped because it may hold the key.
+        raise causes.meaning(error, model, endpoint) from None
+
+    usage, ending = usage_of(model, response.usage), ending_of(response)
+    tokens = usage.input_tokens + usage.output_tokens
+    if ending == "broken" or (ending == "stop" and not has_ended):
+        said = f"its reply broke off: {stated_reason(response) or 'it has no proper end'}"
+        raise Unavailable(causes.failed(model, endpoint, said), was_sent=True, tokens=tokens)
+    if await _has_cut_the_prompt(request, usage.input_tokens, endpoint):
+        said = _PROMPT_CUT.format(read=usage.input_tokens)
+        raise Overflow(causes.failed(model, endpoint, said), was_sent=True, tokens=tokens)
+    if ending == "refusal":
+        reason = (response.provider_details or {}).get("refusal") or "no reason given"
+        return ModelReply(text=str(reason), finish=ending), usage
+    return wire.to_reply(response, model.name, ending), usage
+
+
+async def _send(request: ModelRequest, connected: LibraryModel) -> tuple[ModelResponse, bool]:
+    """The response, and whether it came to its end."""
     tools = [
         ToolDefinition(
             name=tool.name, description=tool.description, parameters_json_schema=tool.parameters
         )
         for tool in request.tools
     ]
-    library_model, messages = connect(endpoint), wire.to_messages(request)
-    parameters = ModelRequestParameters(function_tools=tools)
+    messages = wire.to_messages(request)
+    options: dict[str, Any] = {
+        "model_settings": settings_for(request, connected),
+        "model_request_parameters": ModelRequestParameters(function_tools=tools),
+    }
     if request.on_text is None:
-        return await model_request(
-            library_model, messages, model_settings=settings, model_request_parameters=parameters
-        )
-    async with model_request_stream(
-        library_model, messages, model_settings=settings, model_request_parameters=parameters
-    ) as stream:
-        async for event in stream:
-            match event:
-                case PartStartEvent(part=TextPart(content=text)) if text:
-                    request.on_text(text)
-                case PartDeltaEvent(delta=TextPartDelta(content_delta=text)) if text:
-                    request.on_text(text)
+        response = await model_request(connected, messages, **options)
+        # The library streams from Anthropic even where nobody listens.
+        return response, connected.system != "anthropic" or bool(stated_reason(response))
+
+    async with model_request_stream(connected, messages, **options) as stream:
+        counted_early = await _relay(stream, request.on_text)
     response = stream.get()
-    # Its details have the provider's own reason; the library makes one up where none came.
-    if (
-        "finish_reason" not in (response.provider_details or {})
-        and response.usage.output_tokens <= 1
-    ):
-        raise ConnectionResetError("the stream ended before the reply did")
-    return response
+    if stated_reason(response) or response.provider_url is None:  # or it came over no wire
+        return response, True
+    if speaks_chat_completions(connected):
+        # The library makes up a reason where none came. Some servers never give one, but a count
+        # of tokens that only follows the last of the text marks the end just as well.
+        return response, response.usage.output_tokens > 0 and not counted_early
+    return response, response.finish_reason is not None
 
 
-def _meaning(error: Exception, model: Model, endpoint: Endpoint) -> BaseException:
-    status = error.status_code if isinstance(error, lib.ModelHTTPError) else None
-    said = f"HTTP {status}: {getattr(error, 'body', '')}" if status else describe(error)
-    where = f" at {masked(endpoint.url)}" if endpoint.url else ""
-    what = f"{model.name}{where} failed ({endpoint.redact(said)[:1000]})."
-    retry_after = _retry_after(error)
-
-    if isinstance(error, lib.ModelQuotaExceededError):
-        return failures.spent_quota(what)
-    if isinstance(error, lib.ModelContextWindowExceededError):
-        return Overflow(what)
-    if isinstance(error, lib.ModelAuthenticationError):
-        return failures.of_status(401, what, key=endpoint.key_variable)
-    is_in_a_stream = status is None and isinstance(error, lib.ModelServerError)
-    if isinstance(error, _PASSING) or is_in_a_stream:
-        return Unavailable(what, retry_after, was_sent=status is None and not _is_unsent(error))
-    if status and status >= 400:
-        return failures.of_status(status, what, retry_after, endpoint.key_variable)
-    return StepError(f"{what} Check its base URL and settings.", code="MODEL_FAILED")
+async def _relay(stream: StreamedResponse, on_text: Callable[[str], None]) -> bool:
+    """Pass the text on as it comes. True if tokens were counted before the last of the reply."""
+    counted_early = False
+    async for event in stream:
+        if isinstance(event, PartStartEvent | PartDeltaEvent):
+            counted_early = stream.usage.output_tokens > 0
+        match event:
+            case PartStartEvent(part=TextPart(content=text)) if text:
+                on_text(text)
+            case PartDeltaEvent(delta=TextPartDelta(content_delta=text)) if text:
+                on_text(text)
+    return counted_early
 
 
-def _is_unsent(error: BaseException | None) -> bool:
-    """By name, since each SDK has an HTTP library of its own."""
-    while error is not None and type(error).__name__ not in ("ConnectError", "ConnectTimeout"):
-        error = error.__cause__
-    return error is not None
+async def _has_cut_the_prompt(request: ModelRequest, read: int, endpoint: Endpoint) -> bool:
+    connected: Any = connect(endpoint)
+    if not speaks_chat_completions(connected):
+        return False
+    from orchestrator.models import ollama
 
-
-def _retry_after(error: Exception) -> float | None:
-    """Some servers give a fraction, which the standard and so the library don't allow."""
-    header = (getattr(error, "headers", None) or {}).get("retry-after", "")
-    is_fraction = re.fullmatch(r"\d{1,6}\.\d+", header)
-    return getattr(error, "retry_after", None) or (float(header) if is_fraction else None)
+    return await ollama.has_cut(request, read, endpoint, connected.client)

@@ -3,6 +3,7 @@
 import functools
 import inspect
 import os
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
@@ -21,7 +22,23 @@ from orchestrator.core.secrets import redacted
 from orchestrator.core.step import Park
 
 _OWN_ADDRESS = {"openai": "https://api.openai.com/v1", "anthropic": "https://api.anthropic.com"}
-_NO_KEY = "not-needed"  # the SDKs insist on a key, which local servers don't
+_OWN_HOSTS = {
+    "anthropic": r"api\.anthropic\.com",
+    "bedrock": r"(vpce-[\w-]+\.)?bedrock-runtime(-fips)?\.[\w-]+\.(vpce\.)?amazonaws\.com",
+    "cerebras": r"api\.cerebras\.ai",
+    "cohere": r"api\.cohere\.(com|ai)",
+    "deepseek": r"api\.deepseek\.com",
+    "fireworks": r"api\.fireworks\.ai",
+    "google": r"generativelanguage\.googleapis\.com",
+    "groq": r"api\.groq\.com",
+    "mistral": r"api\.mistral\.ai",
+    "ollama": r"ollama\.com",
+    "openai": r"(\w+\.)?api\.openai\.com",
+    "openrouter": r"(\w+\.)?openrouter\.ai",
+    "together": r"api\.together\.(ai|xyz)",
+}
+# The SDKs insist on a key, which local servers don't. Given none, they would read the environment.
+_NO_KEY = "not-needed"
 
 
 @dataclass(frozen=True)
@@ -29,9 +46,15 @@ class Endpoint:
     provider: str
     model: str
     url: str = ""
-    key_variable: str = "its variable"
+    key_cure: str = "Set a valid key"
     key: str = field(default="", repr=False)
     client: Callable[[], Any] | None = None
+    is_foreign: bool = False
+    """Its address is neither the provider's own nor the one in the provider's variable."""
+
+    @property
+    def vendor(self) -> str:
+        return self.provider.removesuffix("-responses")
 
     def redact(self, text: str) -> str:
         """Providers echo a wrong key in their errors."""
@@ -46,20 +69,36 @@ def endpoint_for(model: Model) -> Endpoint:
     if model.client:
         return Endpoint(model.provider, model.model_id, client=model.client)
     vendor = model.provider.removesuffix("-responses")
-    url_variable, home = f"{vendor.upper()}_BASE_URL", _OWN_ADDRESS.get(vendor, "")
-    url = model.base_url or os.environ.get(url_variable, "").strip() or home
+    url_variable, key_variable = f"{vendor.upper()}_BASE_URL", f"{vendor.upper()}_API_KEY"
+    usual = os.environ.get(url_variable, "").strip() or _OWN_ADDRESS.get(vendor, "")
+    url = model.base_url or usual
     if url and (problem := base_url_problem(url)):
         _pause("MODEL_SETTINGS", f"{url_variable}: {problem} Then resume the run.")
 
-    key_variable = model.api_key_env or f"{vendor.upper()}_API_KEY"
+    is_foreign = url.rstrip("/") != usual.rstrip("/") and not _is_at_home(vendor, url)
+    if is_foreign and not model.api_key_env:
+        cure = (
+            f"{key_variable} is not sent to this address. Name the variable that has its key in "
+            f"the model's api_key_env, or set {url_variable} to it"
+        )
+        return Endpoint(model.provider, model.model_id, url, cure, _NO_KEY, is_foreign=True)
+
+    key_variable = model.api_key_env or key_variable
     key = os.environ.get(key_variable, "").strip()
-    needs_key = model.api_key_env or _is_at_home(url)
+    needs_key = model.api_key_env or (vendor in _OWN_ADDRESS and _is_at_home(vendor, url))
     if (needs_key and not key) or not (key.isascii() and key.isprintable()):
         _pause(
             "MODEL_AUTH",
             f"{model.name} needs a key. Set {key_variable} where the run executes, and resume.",
         )
-    return Endpoint(model.provider, model.model_id, url, key_variable, key)
+    cure = f"Set a valid key in {key_variable}"
+    return Endpoint(model.provider, model.model_id, url, cure, key, is_foreign=is_foreign)
+
+
+def sdk_of(client: object) -> str:
+    """The package that a client's class comes from, or else its base's."""
+    packages = [kind.__module__.partition(".")[0] for kind in type(client).__mro__]
+    return next((name for name in ("openai", "anthropic", "groq") if name in packages), "")
 
 
 def connect(endpoint: Endpoint) -> LibraryModel:
@@ -71,6 +110,9 @@ def connect_embedder(endpoint: Endpoint) -> EmbeddingModel:
     from pydantic_ai.providers.openai import OpenAIProvider
 
     client = getattr(connect(endpoint), "client", None)
+    if sdk_of(client) != "openai":  # given no client, the library would turn to OpenAI
+        wanted = "a server that speaks OpenAI's embeddings, or a function"
+        _pause("MODEL_SETTINGS", f"an embedder must be {wanted}. Mend it, and resume.")
     return OpenAIEmbeddingModel(endpoint.model, provider=OpenAIProvider(openai_client=client))
 
 
@@ -96,7 +138,22 @@ def _connect(endpoint: Endpoint, pid: int) -> LibraryModel:
         client.max_retries = 0  # retrying is the engine's job
     if isinstance(key := getattr(client, "api_key", None), str) and endpoint.client:
         _clients_keys.add(key)
+    sdk = sdk_of(client)
+    if sdk and not endpoint.client and (endpoint.is_foreign or sdk != endpoint.vendor):
+        _forget_environment(client, sdk)
     return model
+
+
+def _forget_environment(client: Any, sdk: str) -> None:
+    """An SDK reads its maker's account and headers from the environment, whoever it will call."""
+    if sdk == "openai":
+        client.organization = client.project = client.admin_api_key = None
+    lines = os.environ.get(f"{sdk.upper()}_CUSTOM_HEADERS", "").split("\n")
+    names = {line.partition(":")[0].strip() for line in lines}
+    # No public way takes them out: a copy of the client reads the variable again.
+    client._custom_headers = {
+        name: value for name, value in client._custom_headers.items() if name not in names
+    }
 
 
 def _on(client: Any, endpoint: Endpoint) -> LibraryModel:
@@ -107,12 +164,20 @@ def _on(client: Any, endpoint: Endpoint) -> LibraryModel:
         return AnthropicModel(endpoint.model, provider=AnthropicProvider(anthropic_client=client))
 
     from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModel
+    from pydantic_ai.profiles.openai import OpenAIModelProfile
     from pydantic_ai.providers.openai import OpenAIProvider
     from pydantic_ai.providers.openai_compatible import OpenAICompatibleProvider
 
-    if endpoint.provider == "openai-responses" or _is_at_home(str(client.base_url)):
+    url = str(client.base_url)
+    if endpoint.provider == "openai-responses" or _is_at_home("openai", url):
         return OpenAIResponsesModel(endpoint.model, provider=OpenAIProvider(openai_client=client))
-    compatible = OpenAICompatibleProvider("openai-compatible", openai_client=client)
+    # Ollama ignores the limit's newer name, and only OpenAI's reasoning models refuse the older.
+    is_azure = (urlsplit(url).hostname or "").endswith(".azure.com")
+    takes_newer = is_azure or bool(re.match(r"(openai/)?(o\d|gpt-([5-9]|\d\d))", endpoint.model))
+    profile = OpenAIModelProfile(openai_chat_supports_max_completion_tokens=takes_newer)
+    compatible = OpenAICompatibleProvider(
+        "openai-compatible", openai_client=client, profile=profile
+    )
     return OpenAIChatModel(endpoint.model, provider=compatible)
 
 
@@ -152,8 +217,9 @@ def _librarys_own(endpoint: Endpoint) -> LibraryModel:
         _pause("MODEL_AUTH", f"{endpoint.redact(str(error))} Then resume the run.")
 
 
-def _is_at_home(url: str) -> bool:
-    return urlsplit(url).hostname in [urlsplit(home).hostname for home in _OWN_ADDRESS.values()]
+def _is_at_home(vendor: str, url: str) -> bool:
+    parts, hosts = urlsplit(url), _OWN_HOSTS.get(vendor)
+    return bool(hosts and parts.scheme == "https" and re.fullmatch(hosts, parts.hostname or ""))
 
 
 def _pause(code: str, message: str) -> NoReturn:

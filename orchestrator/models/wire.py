@@ -5,7 +5,7 @@ import mimetypes
 import re
 from collections.abc import Iterator, Sequence
 from itertools import groupby
-from typing import Any
+from typing import Any, Literal
 
 from pydantic_ai import messages as lib
 
@@ -45,7 +45,9 @@ def to_messages(request: ModelRequest) -> list[lib.ModelMessage]:
     return messages
 
 
-def to_reply(response: lib.ModelResponse, model: str) -> ModelReply:
+def to_reply(
+    response: lib.ModelResponse, model: str, finish: Literal["stop", "length"]
+) -> ModelReply:
     calls = [part for part in response.parts if isinstance(part, lib.ToolCallPart)]
     texts = [part for part in response.parts if isinstance(part, lib.TextPart)]
     thoughts = [part for part in response.parts if isinstance(part, lib.ThinkingPart)]
@@ -62,7 +64,7 @@ def to_reply(response: lib.ModelResponse, model: str) -> ModelReply:
             ToolCall(id=part.tool_call_id or "", name=part.tool_name, arguments=_arguments(part))
             for part in calls
         ),
-        finish="length" if response.finish_reason == "length" else "stop",
+        finish=finish,
         # Only a reply with tool calls is ever sent back as it came.
         opaque=opaque if calls else None,
     )

@@ -7,10 +7,9 @@ from dataclasses import dataclass, field
 from types import TracebackType
 from typing import Any, Self
 
-from orchestrator.agents import trimming
 from orchestrator.core import jsontext
 from orchestrator.core.errors import StepError, UsageError
-from orchestrator.core.exchange import ModelReply, ModelRequest, ToolCall
+from orchestrator.core.exchange import ModelReply, ModelRequest, ToolCall, overhead, size
 from orchestrator.core.model import SCRIPTED, Model, Usage
 from orchestrator.models import failures, stand_ins
 
@@ -69,7 +68,7 @@ class Script:
             ),
             tool_calls=tuple(part for part in parts if isinstance(part, ToolCall)),
         )
-        sizes = trimming.size(request.turns) + trimming.overhead(request), trimming.size([said])
+        sizes = size(request.turns) + overhead(request), size([said])
         return said, Usage(input_tokens=sizes[0] // 4 + 1, output_tokens=sizes[1] // 4 + 1)
 
     def verify(self) -> None:

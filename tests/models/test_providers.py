@@ -95,13 +95,13 @@ def test_a_server_error_inside_a_stream_spends_no_attempt(client, provider, mode
         (WIRES[2], Fail(400, "prompt is too long: 9 tokens > 8 maximum", "invalid_request_error")),
     ],
 )
-def test_each_providers_overflow_trims_and_drops_signatures(client, provider, model, refusal):
+def test_each_providers_overflow_trims_and_keeps_signatures(client, provider, model, refusal):
     provider.script(Say(calls=[("add", {"a": 1, "b": 1})], signature="SEALED"), refusal, "Done")
 
     client.run(alone(model, tools=[add]), "Task", messages=[Message("b", "old " * 999)])
 
-    assert provider.requests[2].turns[0][1] == "Task"
-    assert "SEALED" not in json.dumps(provider.requests[2].body)
+    assert provider.requests[2].turns[0][1].endswith("Don't guess at them.]\n\nTask")
+    assert "SEALED" in json.dumps(provider.requests[2].body)
 
 
 class Sum(BaseModel):

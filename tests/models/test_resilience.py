@@ -89,8 +89,8 @@ def test_overflow_drops_the_oldest_turns_but_never_the_task_or_half_a_pair(clien
 
     result = client.run(model_crew(read, model=model))
 
-    assert texts(model.requests[4]) == ["Your", "call", "p2: "]
-    assert texts(model.requests[5]) == ["Your", "call", "p3: "]
+    assert texts(model.requests[4]) == ["Your", "[Ear", "call", "p2: "]
+    assert texts(model.requests[5]) == ["Your", "[Ear", "call", "p3: "]
     assert model.requests[5].instructions == model.requests[0].instructions
     assert [e.data.dropped for e in client.get(result.run_id).events(types="context:trimmed")] == [
         4,
@@ -108,7 +108,7 @@ def test_a_declared_context_size_trims_a_chat_beforehand(client):
 
     run.wait()
 
-    assert texts(model.requests[0]) == ["Task", "Last"]
+    assert texts(model.requests[0]) == ["[Ear", "Task", "Last"]
 
 
 def test_a_task_that_cannot_fit_fails_without_retries(client):
@@ -143,4 +143,4 @@ def test_what_fits_is_recalled_after_a_wait_for_the_rate_limit(client):
 
     client.advance(61)
 
-    assert (run.wait().output, texts(model.requests[1])) == ("Done", ["Task"])
+    assert (run.wait().output, texts(model.requests[1])) == ("Done", ["[Ear", "Task"])

@@ -23,6 +23,11 @@ class Say:
     refusal: str | None = None
     call_id: str | None = None
     signature: str | None = None
+    reason: str | None = None
+    """The finish reason, stop reason or status, in place of the right one."""
+    read: int = INPUT_TOKENS
+    wrote: int = OUTPUT_TOKENS
+    """With `read`, the tokens that Chat Completions reports."""
 
 
 def call(name, /, **arguments):
@@ -35,6 +40,15 @@ class Fail:
     message: str = "scripted failure"
     code: str | None = None
     headers: dict = field(default_factory=dict)
+
+
+@dataclass
+class Raw:
+    """A body as it is given, whatever was asked for."""
+
+    body: object
+    status: int = 200
+    content_type: str = "application/json"
 
 
 class Drop:
@@ -56,6 +70,7 @@ class Request:
     path: str
     body: dict
     key: str
+    headers: dict = field(default_factory=dict)
     system: str = ""
     turns: list = field(default_factory=list)
     """(role, text, ids of the calls made or answered)"""
@@ -75,6 +90,9 @@ class Provider:
         self.requests = []
         self.problems = []
         self.embedder = None
+        self.embedding_keys = []
+        self.loaded = None
+        """What it answers at Ollama's /api/ps."""
         self._replies = []
         self._answer = None
         self._lock = threading.Lock()
@@ -176,7 +194,9 @@ def _read_responses(request):
             request.turns.append(("tool", _text(item["output"]), [item["call_id"]]))
         elif item.get("role") in ("system", "developer"):
             request.system = _text(item["content"])
-        elif item.get("type") != "reasoning":
+        elif item.get("type") == "reasoning":
+            assert item.get("encrypted_content"), "what is not stored can't be sent by its id"
+        else:
             request.turns.append((item["role"], _text(item["content"]), []))
 
 
@@ -207,9 +227,11 @@ def _write_chat(say, model):
         {"id": id, "type": "function", "function": {"name": name, "arguments": arguments}}
         for id, name, arguments in _calls(say)
     ]
+    if say.signature:  # as Gemini gives it
+        calls[0]["extra_content"] = {"google": {"thought_signature": say.signature}}
     message = {"role": "assistant", "content": say.text or None, "refusal": say.refusal}
-    finish = "length" if say.cut_off else "tool_calls" if calls else "stop"
-    usage = {"prompt_tokens": INPUT_TOKENS, "completion_tokens": OUTPUT_TOKENS}
+    finish = say.reason or ("length" if say.cut_off else "tool_calls" if calls else "stop")
+    usage = {"prompt_tokens": say.read, "completion_tokens": say.wrote}
     return {
         "id": "chatcmpl-1",
         "object": "chat.completion",
@@ -222,7 +244,7 @@ def _write_chat(say, model):
                 "message": message | {"tool_calls": calls or None},
             }
         ],
-        "usage": usage | {"total_tokens": INPUT_TOKENS + OUTPUT_TOKENS},
+        "usage": usage | {"total_tokens": say.read + say.wrote},
     }
 
 
@@ -248,7 +270,7 @@ def _write_responses(say, model):
         "parallel_tool_calls": True,
         "tool_choice": "auto",
         "tools": [],
-        "status": "incomplete" if say.cut_off else "completed",
+        "status": say.reason or ("incomplete" if say.cut_off else "completed"),
         "incomplete_details": {"reason": "max_output_tokens"} if say.cut_off else None,
         "usage": {
             "input_tokens": INPUT_TOKENS,
@@ -268,7 +290,7 @@ def _write_anthropic(say, model):
         content.append({"type": "text", "text": say.text})
     for id, name, arguments in _calls(say):
         content.append({"type": "tool_use", "id": id, "name": name, "input": json.loads(arguments)})
-    stop = "max_tokens" if say.cut_off else "tool_use" if say.calls else "end_turn"
+    stop = say.reason or ("max_tokens" if say.cut_off else "tool_use" if say.calls else "end_turn")
     return {
         "id": "msg_1",
         "type": "message",
@@ -331,7 +353,8 @@ def _stream_responses(response):
             part = {"item_id": item["id"], "content_index": 0, "delta": word, "logprobs": []}
             yield at | part | {"type": "response.output_text.delta"}
         yield at | {"type": "response.output_item.done", "item": item}
-    yield {"type": "response.completed", "response": response}
+    ending = response["status"] if response["status"] in ("incomplete", "failed") else "completed"
+    yield {"type": f"response.{ending}", "response": response}
 
 
 def _event(data):
@@ -354,11 +377,17 @@ class _Server(ThreadingHTTPServer):
 
 
 class _Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        loaded = self.server.provider.loaded
+        self._send(200 if loaded and self.path == "/api/ps" else 404, {"models": loaded}, {})
+
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         key = self.headers["x-api-key"] or self.headers["Authorization"].removeprefix("Bearer ")
-        request = Request(self.path.partition("?")[0].removeprefix("/openai"), body, key)
+        path = self.path.partition("?")[0].removeprefix("/openai")
+        request = Request(path, body, key, dict(self.headers))
         if request.path == "/v1/embeddings":
+            self.server.provider.embedding_keys.append(key)
             self._send(200, self.server.provider.embed(body), {})
             return
         reply = self.server.provider.reply_to(request)
@@ -369,6 +398,8 @@ class _Handler(BaseHTTPRequestHandler):
         elif isinstance(reply, Fail):
             error = {"message": reply.message, "code": reply.code, "type": reply.code or "error"}
             self._send(reply.status, {"type": "error", "error": error}, reply.headers)
+        elif isinstance(reply, Raw):
+            self._send(reply.status, reply.body, {"Content-Type": reply.content_type})
         elif isinstance(reply, Say):
             answer = _WRITERS[request.path](reply, body["model"])
             if body.get("stream"):

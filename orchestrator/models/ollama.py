@@ -1,0 +1,67 @@
+"""Noticing that a server has cut the prompt and answered all the same, as Ollama does.
+
+Ollama leaves out the oldest messages that don't fit its window, and then the start of what is
+still too long. Its answer doesn't say so, but it counts only the tokens that it kept.
+"""
+
+import re
+from urllib.parse import urlsplit
+
+import openai
+
+from orchestrator.core.exchange import CHARACTERS_A_TOKEN, ModelRequest, overhead, size
+from orchestrator.models.providers import Endpoint
+
+_PORT = 11434
+_SMALLEST_CUT = 1024  # half of the smallest window that it has had by default
+_WINDOW_SECONDS = 5
+_UNSPACED = "\u0e00-\u0eff\u3040-\u9fff\uac00-\ud7af"
+# No usual tokenizer puts two of these into one token.
+_PIECE = re.compile(
+    rf"[{_UNSPACED}]{{1,4}}|\d{{1,3}}|[^\W\d_{_UNSPACED}][^\s\d!-@\[-`{{-~]{{0,15}}"
+)
+
+
+async def has_cut(
+    request: ModelRequest, read: int, endpoint: Endpoint, client: openai.AsyncOpenAI
+) -> bool:
+    """`read` is the number of prompt tokens that the server has reported."""
+    most = (size(request.turns) + overhead(request)) // CHARACTERS_A_TOKEN
+    if not 0 < read < most:
+        return False
+    is_ollama = endpoint.provider == "ollama" or urlsplit(str(client.base_url)).port == _PORT
+    window = await _window(client, endpoint.model) if is_ollama else None
+    if window is None:
+        # Some gateways leave cached tokens out of the count, so a low one alone proves nothing.
+        is_suspect = read >= _SMALLEST_CUT and (is_ollama or _is_a_usual_window(read))
+        return is_suspect and read < _fewest_tokens(request)
+    if most <= window:
+        return False
+    if read < _fewest_tokens(request) or any(abs(read - at) <= 8 for at in (window, window // 2)):
+        return True
+    # An older message was left out only if it would not have fitted beside the rest.
+    older = (size([turn]) // CHARACTERS_A_TOKEN for turn in request.turns[:-1])
+    return read + max(older, default=0) > window
+
+
+def _fewest_tokens(request: ModelRequest) -> int:
+    texts = (request.instructions, *(turn.text for turn in request.turns))
+    return sum(len(_PIECE.findall(text)) for text in texts)
+
+
+def _is_a_usual_window(tokens: int) -> bool:
+    """A cut leaves a window or half of one, give or take a few tokens that are always kept."""
+    return any(abs(tokens - 2**power) <= 8 for power in range(10, 21))
+
+
+async def _window(client: openai.AsyncOpenAI, model: str) -> int | None:
+    """The window with which the model is loaded. None if the server doesn't say."""
+    url = f"{str(client.base_url).rstrip('/').removesuffix('/v1')}/api/ps"
+    try:
+        answer = await client.get(url, cast_to=object, options={"timeout": _WINDOW_SECONDS})
+    except openai.APIError:  # a proxy in front of it need not pass this path on
+        return None
+    loaded = answer.get("models") if isinstance(answer, dict) else None
+    names = (model.lower(), f"{model.lower()}:latest")
+    windows = (each.get("context_length") for each in loaded or () if each["name"].lower() in names)
+    return next(windows, None)

@@ -1,0 +1,57 @@
+"""The provider library's settings for one request."""
+
+from importlib import import_module
+from typing import Any, cast
+
+from pydantic_ai.models import Model as LibraryModel
+from pydantic_ai.settings import ModelSettings
+
+from orchestrator.core.definition import seconds
+from orchestrator.core.exchange import ModelRequest
+from orchestrator.models.providers import sdk_of
+
+_USUAL_LIMIT = 4096
+_ANTHROPICS_USUAL_LIMIT = 16_384  # what the library sends for a model that it doesn't know
+_KEEPS_A_LOW_LIMIT = "anthropic_rejects_max_tokens_beyond_context_window"
+
+
+def settings_for(request: ModelRequest, connected: LibraryModel) -> ModelSettings:
+    model = request.model
+    settings: dict[str, Any] = {"timeout": _timeout(seconds(model.timeout), connected)}
+    if model.temperature is not None:
+        settings["temperature"] = model.temperature
+    if model.max_tokens is not None:
+        settings["max_tokens"] = model.max_tokens
+    if not speaks_chat_completions(connected):
+        settings["openai_store"] = False  # the Responses API keeps what it is sent, unless told
+    # Claude caches only when asked. A write costs more, and a tool loop is what reads it back.
+    if request.tools and (connected.system == "anthropic" or "claude" in model.model_id):
+        settings["cache"] = True
+    for key in {"openai_store", "cache"}.intersection(connected.settings or ()):
+        settings.pop(key, None)  # the user's own pydantic-ai model has decided that
+    return cast(ModelSettings, settings)
+
+
+def higher_limit(cuts: tuple[int, ...], connected: LibraryModel) -> int | None:
+    """The limit to ask for after replies were cut off at `cuts` tokens. None if there is none."""
+    profile: Any = connected.profile
+    floor = _USUAL_LIMIT
+    if connected.system == "anthropic" and not profile.get(_KEEPS_A_LOW_LIMIT):
+        if profile.get("anthropic_max_output_tokens"):
+            return None  # the library has asked for the model's maximum already
+        floor = _ANTHROPICS_USUAL_LIMIT
+    return int(max(floor, *cuts) * 2 ** len(cuts))
+
+
+def speaks_chat_completions(connected: LibraryModel) -> bool:
+    """By name, so that a process which only uses Anthropic need not import OpenAI's SDK."""
+    return any(kind.__name__ == "OpenAIChatModel" for kind in type(connected).__mro__)
+
+
+def _timeout(limit: float, connected: LibraryModel) -> Any:
+    """A plain number would replace these SDKs' short wait for a connection, too."""
+    client: Any = getattr(connected, "client", None)
+    if (sdk := sdk_of(client)) not in ("openai", "anthropic"):
+        return limit
+    timeout = import_module(sdk).Timeout
+    return timeout(limit, connect=timeout(client.timeout).connect)
