@@ -15,6 +15,7 @@ from orchestrator.client import admission, origins
 from orchestrator.client.activity import Activity, activity_of, steps_of
 from orchestrator.client.backend import Backend
 from orchestrator.client.execution import Execution
+from orchestrator.client.ids import generated_id
 from orchestrator.client.origins import Functions
 from orchestrator.client.placing import span
 from orchestrator.client.results import result_of
@@ -259,10 +260,11 @@ class Run:
         """
         if not isinstance(at, int | None):
             raise UsageError(f"at is the id of an event, and {at!r:.80} is not.")
-        new_id = secrets.token_hex(8) if run_id is None else admission.checked_id("run_id", run_id)
+        new_id = generated_id() if run_id is None else admission.checked_id("run_id", run_id)
         engine, amendment = self._backend.engine, None if team is None else self._admitted(team)
         how: dict[str, Any] = {
             "nonce": secrets.token_hex(16),
+            "id_is_generated": run_id is None,
             "at": at,
             "repeat_effects": repeat_effects,
         }
@@ -273,9 +275,12 @@ class Run:
         functions = {**self._execution.at_hand(), **(amendment[1].functions if amendment else {})}
         return Run(self._backend, self._client, new_id, functions)
 
-    def delete(self) -> None:
-        """Remove a run that has ended, with all that it stored. Its forks and memories stay."""
-        self._backend.engine.change(self.id, controls.delete)
+    def delete(self, *, unsettled: bool = False) -> None:
+        """Remove a run that has ended, with all that it stored. Its forks and memories stay.
+
+        A run whose `once` calls are in doubt is refused, unless `unsettled` is set.
+        """
+        self._backend.engine.change(self.id, partial(controls.delete, unsettled=unsettled))
 
     def _admitted(self, team: Team) -> tuple[Team, StoredTeam, str]:
         """A new revision, as it will run and be stored, and where its code is."""

@@ -58,6 +58,7 @@ def fork(
     run_id: str,
     *,
     nonce: str,
+    id_is_generated: bool,
     at: int | None,
     amendment: tuple[Team, StoredTeam, str] | None,
     repeat_effects: bool,
@@ -71,6 +72,7 @@ def fork(
     is_new = runs.create(
         tx,
         id=run_id,
+        id_is_generated=id_is_generated,
         **inherited,
         definition=definition,
         nonce=nonce,

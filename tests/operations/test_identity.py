@@ -39,6 +39,7 @@ def test_the_start_of_a_generated_id_stands_for_it(database_url, client):
     run = client.submit(ECHO)
 
     assert client.get(run.id[:6], by_prefix=True).id == run.id
+    assert client.get((fork := run.fork()).id[:6], by_prefix=True).id == fork.id
     for missing, by_prefix in ((run.id[:5], True), (run.id[:6].upper(), True), (run.id[:6], False)):
         with pytest.raises(RunNotFound):
             client.get(missing, by_prefix=by_prefix)

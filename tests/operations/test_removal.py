@@ -178,10 +178,12 @@ def test_prune_keeps_what_is_unsettled_and_says_so(client, monkeypatch, caplog):
     assert [call.tool for call in doubtful.result().unsettled] == ["pay"]
 
 
-def test_delete_refuses_what_is_unsettled(client):
+def test_delete_takes_what_is_unsettled_only_if_told_to(client):
     run = cancelled_in_doubt(client, "bill-1")
 
     with pytest.raises(ConflictError, match=r"pay .*500") as refused:
         run.delete()
 
     assert (refused.value.code, run.status) == ("RUN_UNSETTLED", "cancelled")
+    run.delete(unsettled=True)
+    assert client.list() == []
