@@ -13,7 +13,14 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from orchestrator.core import code, jsontext
 from orchestrator.core.commands import Work
 from orchestrator.core.errors import CodeError, StorageError
-from orchestrator.core.events import Fact, StepFact, TextStreamed, ToolCalled, state_after
+from orchestrator.core.events import (
+    Fact,
+    StepFact,
+    TextReset,
+    TextStreamed,
+    ToolCalled,
+    state_after,
+)
 from orchestrator.core.log import Log
 from orchestrator.core.result import TeamResult
 from orchestrator.core.step import (
@@ -191,7 +198,8 @@ class Claim:
 
     def listener(self, agent: str) -> Callable[[str], None] | None:
         def tell(text: str) -> None:
-            part = TextStreamed(step=self.row.number, agent=agent, task=task, delta=text)
+            kind = TextStreamed if text else TextReset
+            part = kind(step=self.row.number, agent=agent, task=task, delta=text)
             for listener in tuple(listeners):
                 listener(self.row.position, part)
 

@@ -25,7 +25,7 @@ _LEDGER = (
 )
 _TOKENS = sa.select(sa.func.sum(calls.c.input_tokens + calls.c.output_tokens)).where(_OF_STEP)
 _AMOUNTS = ("input_tokens", "output_tokens", "cost_usd")
-_BLANK = dict.fromkeys(calls.c.keys()) | Usage().model_dump()
+_BLANK = dict.fromkeys(calls.c.keys()) | Usage(cost_usd=None).model_dump()
 
 
 def settled(tx: Transaction, step: StepRow) -> dict[str, CallRow]:
