@@ -138,8 +138,8 @@ class EmbeddedWorker:
         if run.row.attended_by in (None, self._worker.id):
             run.row.attended_by, run.row.attended_until = None, 0
 
-    def _resolve(self, run_id: str, name: str) -> Callable[..., Any]:
-        if (attended := self._runs.get(run_id)) is None:
+    def _resolve(self, run: RunRow, name: str) -> Callable[..., Any]:
+        if (attended := self._runs.get(run.id)) is None:
             raise Park(delay=0)
         return attended.resolve(name)
 

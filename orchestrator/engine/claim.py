@@ -107,7 +107,7 @@ class Claim:
     def __init__(self, worker: "Worker", taken: Taken) -> None:
         run, step, root = taken.run, taken.step, taken.root
         self.worker = worker
-        self.row = step
+        self.row, self._run = step, run.row
         self.run_id = step.run_id
         self.attempt = step.attempt
         self.nonce, self.notify = run.row.nonce, run.row.notify
@@ -235,7 +235,7 @@ class Claim:
         if not isinstance(function, code.Reference):
             return function
         try:
-            return function.target or self.worker.resolve(self.run_id, function.name)
+            return function.target or self.worker.resolve(self._run, function.name)
         except CodeError as error:
             if kept := _met_on_the_way.get(f"{self.nonce} {function.name}"):
                 return kept[0]

@@ -204,7 +204,7 @@ def _decline(engine: Engine, reason: str, run: LockedRun, step: StepRow) -> None
     if others:
         run.park(step, _DECLINED_SECONDS, declined_by=jsontext.encode(sorted(declined)))
         return
-    message = f"no worker can run this step: {reason}. Start one with that code, and resume."
+    message = f"no worker can run this step: {reason}. Start one with that code."
     if step.delivery:
         fail(engine, StepError(message, code=CodeError.code), run, step)
     else:

@@ -64,12 +64,12 @@ class Worker:
         engine: Engine,
         *,
         lease: float,
-        resolve: Callable[[str, str], Callable[..., Any]],
+        resolve: Callable[[RunRow, str], Callable[..., Any]],
         scope: Callable[[], upkeep.Scope] = lambda: None,
         services: Services | None = None,
         post: Post | None = None,
     ) -> None:
-        """`resolve(run_id, name)` gives a stored function. `scope()` says which runs to serve."""
+        """`resolve(run, name)` gives a stored function. `scope()` says which runs to serve."""
         self.post = post or Post()
         self.id = self.post.id
         self.engine = engine

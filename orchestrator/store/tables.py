@@ -284,6 +284,7 @@ class WorkerRow(Row, table=True):
     queues: str
     slots: int
     started_at: float = _float()
+    schema_version: str
 
 
 metadata = Row.metadata

@@ -13,6 +13,7 @@ from orchestrator.store.runs import new_version
 from orchestrator.store.searches import live_workers
 from orchestrator.store.tables import runs, steps, workers
 from orchestrator.store.transaction import Transaction
+from orchestrator.store.version import STORED_VERSION
 
 UNSENT = 0.0
 """When a message that nobody could send was sent: so long ago that the next sweep sends it."""
@@ -136,6 +137,7 @@ def announce(
     if tx.update_counted(workers, {"id": worker}, {"alive_until": until}):
         return False
     about = {"queues": ",".join(queues), "slots": slots, "started_at": tx.now}
+    about["schema_version"] = tx.execute(sa.text(f"SELECT {STORED_VERSION}")).scalar()
     return tx.insert_if_new(workers, {"id": worker, "alive_until": until, **about})
 
 

@@ -18,7 +18,7 @@ from orchestrator.engine.engine import Engine
 from orchestrator.engine.resumer import Resumer
 from orchestrator.engine.services import Services
 from orchestrator.engine.worker import HAND_BACK_SECONDS, Post, Worker
-from orchestrator.store import runs, schema
+from orchestrator.store import schema
 from orchestrator_workers.monitoring import Counters, serve_monitor
 from orchestrator_workers.served_code import ServedCode
 
@@ -120,9 +120,7 @@ class Node:
         worker = self._workers[os.getpid()] = Worker(
             engine,
             lease=self.settings.lease,
-            resolve=lambda run_id, name: self._code.registry.resolve(
-                name, database.glance(lambda tx: runs.find_all(tx, [run_id]))[run_id].team
-            ),
+            resolve=lambda run, name: self._code.registry.resolve(name, run.team),
             services=self._services,
             post=self._post,
         )

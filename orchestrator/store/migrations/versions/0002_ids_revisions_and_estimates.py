@@ -13,10 +13,55 @@ _GENERATED_ID = re.compile(r"(?=.*[a-f])[0-9a-f]{16}")
 
 
 def upgrade() -> None:
+    _version_flow_states()
+    _shut_out_the_first_release()
     _mark_generated_ids()
     _track_definitions()
     op.add_column("orchestrator_calls", sa.Column("estimated_tokens", sa.BigInteger()))
     op.add_column("orchestrator_calls", sa.Column("estimated_usd", sa.Double()))
+
+
+def _version_flow_states() -> None:
+    rest = "CASE flow_state WHEN '{}' THEN '}' ELSE ',' || substr(flow_state, 2) END"
+    statement = f"UPDATE orchestrator_runs SET flow_state = :start || {rest}"
+    op.execute(
+        sa.text(f"{statement} WHERE flow_state IS NOT NULL").bindparams(start='{"version":1')
+    )
+
+
+def _shut_out_the_first_release() -> None:
+    """Its processes look at the schema only as they start, so the database has to refuse them.
+
+    Each of their changes to a run draws a version that is not negative, and their heartbeats name
+    no schema. On SQLite, a migration that makes the table of runs anew must make the triggers too.
+    """
+    refusal = "'a newer release has migrated it. Upgrade orchestrator, and restart this program'"
+    is_sqlite = op.get_bind().dialect.name == "sqlite"
+    if not is_sqlite:
+        op.execute(
+            "CREATE OR REPLACE FUNCTION orchestrator_refuse() RETURNS trigger LANGUAGE plpgsql "
+            f"AS $$ BEGIN RAISE {refusal}; END $$"
+        )
+    action = (
+        f"BEGIN SELECT RAISE(ABORT, {refusal}); END"
+        if is_sqlite
+        else "EXECUTE FUNCTION orchestrator_refuse()"
+    )
+    for name, change in (("new", "INSERT"), ("changed", "UPDATE OF version")):
+        op.execute(
+            f"CREATE TRIGGER orchestrator_{name}_run BEFORE {change} ON orchestrator_runs "
+            f"FOR EACH ROW WHEN (NEW.version >= 0) {action}"
+        )
+    op.drop_table("orchestrator_workers")  # none is live during a migration
+    op.create_table(
+        "orchestrator_workers",
+        sa.Column("id", sa.String(), primary_key=True),
+        sa.Column("alive_until", sa.Double(), nullable=False),
+        sa.Column("queues", sa.String(), nullable=False),
+        sa.Column("slots", sa.Integer(), nullable=False),
+        sa.Column("started_at", sa.Double(), nullable=False),
+        sa.Column("schema_version", sa.String(), nullable=False),
+    )
 
 
 def _mark_generated_ids() -> None:
