@@ -9,13 +9,14 @@ from mcp import types
 from orchestrator.agents.mcp_client import RequestFailed, ServerError
 from orchestrator.agents.mcp_content import value_of
 from orchestrator.agents.mcp_sessions import RunSession, session_of
+from orchestrator.agents.mcp_tools import ServerOutage
 from orchestrator.core import jsontext
 from orchestrator.core.definition import seconds
 from orchestrator.core.errors import StepError, ToolError
 from orchestrator.core.events import Failure
 from orchestrator.core.exchange import Unavailable
 from orchestrator.core.mcp import MCPServer
-from orchestrator.core.step import Outage, Park, Step, TurnedAway
+from orchestrator.core.step import Park, Step, TurnedAway
 
 T = TypeVar("T")
 
@@ -115,7 +116,7 @@ def _wait_out(failure: RequestFailed, server: MCPServer, step: Step) -> None:
     was_there = step.in_outage or server.permit in _reached
     if failure.status in _PASSING_STATUSES or (failure.is_unreachable and was_there):
         message = f"the MCP server {server} is unavailable ({failure})."
-        raise Outage(Unavailable(message, failure.retry_after)) from None
+        raise ServerOutage(Unavailable(message, failure.retry_after)) from None
 
 
 def _failed(server: MCPServer, error: Exception) -> str:

@@ -12,12 +12,16 @@ from orchestrator.core.errors import StepError, ToolError, unknown
 from orchestrator.core.events import Failure
 from orchestrator.core.exchange import ToolSpec
 from orchestrator.core.mcp import MCPServer
-from orchestrator.core.step import CodeMissing, Park, Step
+from orchestrator.core.step import CodeMissing, Outage, Park, Step
 from orchestrator.core.text import as_tool_name
 from orchestrator.core.tool import Tool, tool
 
 if TYPE_CHECKING:
     from mcp import types
+
+
+class ServerOutage(Outage):
+    """It is an MCP server that is down, and not a model's provider."""
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, Field
 from orchestrator.core import jsontext
 from orchestrator.core.definition import AS_LIST, FROZEN, Definition, Duration
 from orchestrator.core.errors import Problem
-from orchestrator.core.events import StepFact
+from orchestrator.core.events import ModelUnavailable, StepFact
 from orchestrator.core.secrets import is_variable_name, without_keys
 
 PERMIT_PREFIX = "<mcp>:"
@@ -106,3 +106,9 @@ class SessionReopened(SessionOpened):
 
     def describe(self) -> str:
         return f"{self.who} has a new session with {self.server}, since {self.reason}"
+
+
+class ServerUnavailable(ModelUnavailable):
+    """An MCP server is down, and is waited for as a model is."""
+
+    type = "mcp:unavailable"
