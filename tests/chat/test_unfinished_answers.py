@@ -39,6 +39,14 @@ def test_a_swarm_that_talks_with_its_user_just_ends_at_the_backstop(short_backst
     assert play.say(handoff="user").stop_code == "MAX_ROUNDS"
 
 
+def test_a_group_chat_fails_only_if_nobody_ever_said_anything(client, short_backstop):
+    silent = GroupChat("c", agents=[PING, PONG])
+    wordy = Agent("ping", policy=lambda: Reply("I think so. And you?", handoff="pong"))
+
+    assert client.submit(silent, "Help").wait().error.code == "NO_ANSWER"
+    assert client.run(silent.with_agent(wordy), "Help").stop_code == "MAX_ROUNDS"
+
+
 def test_an_amendment_mends_a_swarm_that_only_handed_off(client, short_backstop):
     run = client.submit(ENDLESS, "Help")
     assert "pong handed off to ping" in run.wait().error.message

@@ -59,15 +59,15 @@ class ChatState(BaseModel):
     count: int = 0
     rounds: int = 0
     rounds_in_vain: int = 0
-    """Those of a swarm up to its last failure for only handing off. A resume starts a new count."""
+    """Those up to its last failure for only handing off. A resume starts a new count."""
     tokens: int = 0
     seconds: float = 0
     """As of the last timer."""
     last_at: int = 0
     sent_at: int = 0
     """The events of the last message, and of the last one that was sent in."""
-    is_handed_on: bool = False
-    """The last turn ended in a handoff to another agent."""
+    handed_on: int = 0
+    """How many of the latest turns, in a row, ended in a handoff to another agent."""
     floor: Floor = Field(default_factory=Floor)
     memory: Memory = Field(default_factory=dict)
     errored: list[str] = Field(default_factory=list)

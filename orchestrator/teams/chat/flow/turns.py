@@ -104,16 +104,23 @@ def spoken(table: Table, turn: MessageReceived, at: int) -> None:
         state.handoff = said.source  # it has yet to see what was sent meanwhile
     elif is_reply:
         ending = Stop(code="REPLIED", reason=f"{said.source} replied")
-    state.is_handed_on = said.handoff not in (None, USER)
+    # In a group chat, a message that also names the next speaker is a contribution like any other.
+    is_passed_on = table.chat.selector is None or said.only_hands_off
+    state.handed_on = (
+        state.handed_on + 1 if is_passed_on and said.handoff not in (None, USER) else 0
+    )
     hearing.message(table, said, at, seen=turn.seen, ending=ending)
 
 
 def has_only_handed_off(table: Table) -> bool:
-    """Whether a swarm has met the default backstop, while its agents pass the conversation on."""
+    """Whether it has met the default backstop with no answer.
+
+    A swarm has none while its agents pass it on, and a group chat if they never did anything else.
+    """
     chat, state = table.chat, table.state
     is_out_of_rounds = state.stop is not None and state.stop.code == "MAX_ROUNDS"
-    is_default_swarm = chat.selector is None and not chat.limits_a_count
-    return is_out_of_rounds and is_default_swarm and state.is_handed_on
+    is_unanswered = state.handed_on >= (1 if chat.selector is None else state.rounds)
+    return is_out_of_rounds and is_unanswered and not chat.limits_a_count
 
 
 def fail_for_no_answer(table: Table) -> None:
