@@ -8,6 +8,7 @@ from pathlib import Path
 
 from orchestrator.cli import terminal
 from orchestrator.core.errors import OrchestratorError, describe
+from orchestrator.core.log_records import MaskedError
 
 _LONGEST_ERROR = 300
 _NOT_THEIRS = (
@@ -19,6 +20,7 @@ _NOT_THEIRS = (
 class _Locator(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         error = record.exc_info[1] if record.exc_info else None
+        error = error.original if isinstance(error, MaskedError) else error
         if error is None or isinstance(error, OrchestratorError):
             return
         for frame in reversed(traceback.extract_tb(error.__traceback__)):

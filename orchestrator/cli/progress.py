@@ -14,7 +14,7 @@ from orchestrator.cli import locating, terminal, views
 from orchestrator.client.run import Run
 from orchestrator.client.streaming import listening
 from orchestrator.core.errors import StorageError
-from orchestrator.core.events import Event, TextStreamed
+from orchestrator.core.events import Event, TextReset, TextStreamed
 from orchestrator.core.text import safe
 
 _REFRESH_SECONDS = 0.15
@@ -88,9 +88,8 @@ class _Progress:
                 self._update_spinner(changed=bool(events))
 
     def _hear(self, position: int, part: TextStreamed) -> None:
-        self._streamed[part.step] = (self._streamed.get(part.step, "") + part.delta)[
-            -_STREAMED_CHARACTERS:
-        ]
+        so_far = "" if isinstance(part, TextReset) else self._streamed.get(part.step, "")
+        self._streamed[part.step] = (so_far + part.delta)[-_STREAMED_CHARACTERS:]
 
     def _print(self, event: Event) -> None:
         width = max(self._console.width - _LINE_PREFIX_WIDTH, 20) if self._animated else _PIPE_WIDTH

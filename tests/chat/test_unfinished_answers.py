@@ -84,7 +84,7 @@ def test_a_model_that_sums_up_is_told_too(client, provider):
 @pytest.mark.parametrize(
     "team",
     [
-        chat(agents=[Agent("a"), Swarm("side", agents=[TERSE])]),
+        chat(agents=[Agent("a"), GroupChat("side", agents=[TERSE], max_rounds=1)]),
         chat(nested=[NestedChat("side", agents=[TERSE], after="a", max_rounds=1)]),
     ],
 )

@@ -52,7 +52,7 @@ def test_what_users_code_prints_does_not_spoil_json(shell):
         "model_calls": 0,
         "input_tokens": 0,
         "output_tokens": 0,
-        "cost_usd": None,
+        "cost_usd": 0,
     }
     assert shell.run("show", "r", "--json").json == result
 

@@ -30,18 +30,24 @@ def take_turn(
     agent = _speaker(chat, turn, step)
     if agent is None or not agent.available or agent.is_asked or isinstance(agent, TeamAgent):
         return events.StepOutdated()
-    setting = Setting(chat, step)
+    setting, is_swarm = Setting(chat, step), chat.selector is None
     ctx = setting.context(agent, round=turn.round)
     others = {other.name: other.filled(ctx.inputs) for other in chat.agents}
     exits = [_transfer_tool(name, _about(others.get(name))) for name in agent.handoffs]
-    brief = Brief(_briefing(chat, ctx), exits=exits, takes_handoffs=True, task=setting.task)
+    brief = Brief(
+        _briefing(chat, ctx),
+        exits=exits,
+        takes_handoffs=True,
+        task=setting.task,
+        takes_truncated=not is_swarm,  # a swarm's reply is its answer
+    )
     answer = respond(ctx, setting.shown(agent), with_own_output_type(brief, ctx))
 
     handoff = answer.value if isinstance(answer.value, Handoff) else None
     if handoff and not handoff.agent and handoff.name not in (*others, USER):
         message = f"{agent} handed off to an {unknown('agent', handoff.name, [*others, USER])}"
         raise StepError(message, code="UNKNOWN_SPEAKER", retry=False)
-    is_swarm, calls = chat.selector is None, _as_messages(agent, answer.results)
+    calls = _as_messages(agent, answer.results)
     return MessageReceived(
         message=_message(agent, answer, handoff, step.tokens()),
         seen=step.log[-1].id,
