@@ -248,7 +248,7 @@ class CrewAIConfig:
         listed = _listed(names)
         imported = {e.rpartition(":")[2]: e for e in listed if isinstance(e, str) and ":" in e}
         at_hand = {folded_name(k): v for k, v in {**self.tools, **imported}.items()}
-        found = []
+        found: list[Any] = []
         for entry in listed:
             if not isinstance(entry, str):
                 self._unmet["a tool isn't given by its name", "Name it, and supply it."].append(

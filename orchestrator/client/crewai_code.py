@@ -281,7 +281,7 @@ def _key_of(node: ast.expr) -> str | None:
 def _is_usual(name: str, value: ast.expr | None) -> bool:
     """Whether `agents_config` or `tasks_config` is left to stand for the file that we read."""
     texts = (n.value for n in ast.walk(value) if isinstance(n, ast.Constant)) if value else ()
-    files = [Path(text).stem for text in texts if str(text).endswith((".yaml", ".yml"))]
+    files = [Path(str(text)).stem for text in texts if str(text).endswith((".yaml", ".yml"))]
     return value is not None and all(stem == name.removesuffix("_config") for stem in files)
 
 

@@ -4,16 +4,15 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from orchestrator.agents.calling import with_live_client
+from orchestrator.agents.calling import embed
 from orchestrator.agents.context import StepContext
 from orchestrator.agents.functions import call_function
 from orchestrator.core import code
 from orchestrator.core.agent import Agent
 from orchestrator.core.errors import StepError
 from orchestrator.core.events import Fact
-from orchestrator.core.exchange import Unavailable
 from orchestrator.core.model import Model
-from orchestrator.core.step import Charge, Memory, Outage, Outcome, Step
+from orchestrator.core.step import Memory, Outcome, Step
 from orchestrator.core.text import abridged
 from orchestrator.teams.crew import events, matching, work
 from orchestrator.teams.crew.definition import Crew
@@ -72,27 +71,7 @@ def _embedded(ctx: StepContext, crew: Crew, text: str) -> Memory:
     if not isinstance(embedder, Model):
         name = embedder.name if isinstance(embedder, code.Reference) else code.name_of(embedder)
         return Memory(text=text, embedder=name, vector=_numbers(call_function(ctx, embedder, gist)))
-
-    def call() -> Outcome:
-        try:
-            model = with_live_client(embedder, ctx.step)
-            return Outcome(*ctx.step.wait(ctx.step.models.start_embedding(model, gist)))
-        except Unavailable as unavailable:
-            raise Outage(unavailable) from None
-
-    vector = (
-        ctx.journal.next()
-        .outcome(
-            "model",
-            embedder.name,
-            None,
-            call,
-            agent=ctx.agent.name,
-            charge=Charge(embedder, len(gist) // 4),
-        )
-        .value
-    )
-    return Memory(text=text, embedder=embedder.name, vector=vector)
+    return Memory(text=text, embedder=embedder.name, vector=embed(ctx, embedder, gist))
 
 
 def _numbers(vector: Any) -> list[float]:
