@@ -5,15 +5,18 @@ still too long. Its answer doesn't say so, but it counts only the tokens that it
 """
 
 import re
+from itertools import accumulate
 from urllib.parse import urlsplit
 
 import openai
 
-from orchestrator.core.exchange import CHARACTERS_A_TOKEN, ModelRequest, overhead, size
+from orchestrator.core.exchange import ModelRequest, Turn, overhead, size
 from orchestrator.models.providers import Endpoint
 
 _PORT = 11434
 _SMALLEST_CUT = 1024  # half of the smallest window that it has had by default
+_SLACK = 8  # tokens that a cut always keeps
+_DENSE, _USUAL, _SPARSE = 2, 3, 6  # bytes a token
 _WINDOW_SECONDS = 5
 _UNSPACED = "\u0e00-\u0eff\u3040-\u9fff\uac00-\ud7af"
 # No usual tokenizer puts two of these into one token.
@@ -26,8 +29,9 @@ async def has_cut(
     request: ModelRequest, read: int, endpoint: Endpoint, client: openai.AsyncOpenAI
 ) -> bool:
     """`read` is the number of prompt tokens that the server has reported."""
-    most = (size(request.turns) + overhead(request)) // CHARACTERS_A_TOKEN
-    if not 0 < read < most:
+    sizes = [_bytes(turn) for turn in request.turns]
+    total = sum(sizes) + overhead(request)
+    if not 0 < read < total // _DENSE:
         return False
     is_ollama = endpoint.provider == "ollama" or urlsplit(str(client.base_url)).port == _PORT
     window = await _window(client, endpoint.model) if is_ollama else None
@@ -35,13 +39,20 @@ async def has_cut(
         # Some gateways leave cached tokens out of the count, so a low one alone proves nothing.
         is_suspect = read >= _SMALLEST_CUT and (is_ollama or _is_a_usual_window(read))
         return is_suspect and read < _fewest_tokens(request)
-    if most <= window:
+    if total // _DENSE <= window:
         return False
-    if read < _fewest_tokens(request) or any(abs(read - at) <= 8 for at in (window, window // 2)):
+    if abs(read - window) <= _SLACK or read < _fewest_tokens(request):
         return True
-    # An older message was left out only if it would not have fitted beside the rest.
-    older = (size([turn]) // CHARACTERS_A_TOKEN for turn in request.turns[:-1])
-    return read + max(older, default=0) > window
+    if total // _USUAL <= window:
+        return False
+    # The loss of a few old messages hides in the count, but then the last of them had no room.
+    few = (each for each, lost in zip(sizes, accumulate(sizes), strict=True) if lost < total // 2)
+    return read < total // _SPARSE or read + max(few, default=0) // _USUAL > window
+
+
+def _bytes(turn: Turn) -> int:
+    """Unlike characters, bytes make about as many tokens in any script."""
+    return size([turn]) - len(turn.text) + len(turn.text.encode(errors="replace"))
 
 
 def _fewest_tokens(request: ModelRequest) -> int:
@@ -50,8 +61,8 @@ def _fewest_tokens(request: ModelRequest) -> int:
 
 
 def _is_a_usual_window(tokens: int) -> bool:
-    """A cut leaves a window or half of one, give or take a few tokens that are always kept."""
-    return any(abs(tokens - 2**power) <= 8 for power in range(10, 21))
+    """A cut leaves a window or half of one."""
+    return any(abs(tokens - 2**power) <= _SLACK for power in range(10, 21))
 
 
 async def _window(client: openai.AsyncOpenAI, model: str) -> int | None:

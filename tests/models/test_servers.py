@@ -140,6 +140,26 @@ def test_a_prompt_that_fitted_is_not_taken_for_cut(client, provider, vendor, win
     assert client.run(chat(model), "Task", messages=OLD).output == "Done"
 
 
+@pytest.mark.parametrize(
+    ("earlier", "counted", "dropped"),
+    [
+        (["one old word " * 30] * 40, 4050, [(14, 0)]),  # only the oldest few were left out
+        (["\u6f22\u5b57\u3002" * 2000], 30, [(1, 0)]),
+        (["some older words " * 800], 3000, []),  # it all fitted, though it might not have
+    ],
+)
+def test_ollamas_window_tells_what_the_count_alone_cannot(
+    client, provider, earlier, counted, dropped
+):
+    provider.loaded = [{"name": "x:7b", "context_length": 4096}]
+    provider.script(Say("First", read=counted), *[Say("Second", read=2700)] * len(dropped))
+    model = Model("ollama:x:7b", base_url=f"{provider.url}/v1")
+
+    client.run(chat(model), "Task", messages=[Message("b", text) for text in earlier], run_id="r")
+
+    assert trims(client) == dropped
+
+
 def test_a_task_that_the_server_cut_fails_with_the_cure(client, provider):
     provider.script(Say("A guess", read=4096))
 
