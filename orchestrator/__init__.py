@@ -3,8 +3,6 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from orchestrator.core import log_records as _log_records
-
 if TYPE_CHECKING:
     from orchestrator.client.client import Client
     from orchestrator.client.loading import load_team
@@ -83,10 +81,8 @@ __all__ = [
     "tool",
 ]
 
-_log_records.mask_our_records()
-
-# Nothing else is imported until it is asked for: `--help` shouldn't pay for pydantic, nor declaring
-# a team for SQLAlchemy.
+# Nothing is imported until it is asked for: `--help` shouldn't pay for pydantic, nor declaring a
+# team for SQLAlchemy.
 _CLIENT = {"Client": "client.client", "Run": "client.run", "load_team": "client.loading"}
 _DECLARATIONS = (
     *("core.errors", "core.agent", "core.budget", "core.context", "core.events", "core.mcp"),
