@@ -2,11 +2,11 @@
 
 import pytest
 
-from orchestrator import Agent, Crew, Reply, RunError, Swarm, Task
+from orchestrator import Agent, Crew, GroupChat, Reply, RunError, Swarm, Task
 from tests.support.provider import Say
 
 CUT = Say("The total is", cut_off=True)
-TERSE = Swarm("s", agents=[Agent("a", model="openai:m", max_tokens=5)])
+TERSE = GroupChat("g", agents=[Agent("a", model="openai:m", max_tokens=5)], max_rounds=1)
 
 
 def crew_around(team):
