@@ -233,7 +233,7 @@ def test_an_outage_is_waited_out_without_spending_attempts(client, http, refused
     async def outage():
         finishing = asyncio.create_task(run.wait_async())
         waits = await asyncio.to_thread(
-            until, lambda: [e.data for e in run.events() if e.type.endswith(":unavailable")]
+            until, lambda: [e.data for e in run.events() if e.type == "mcp:unavailable"]
         )
         http.refusal = lambda method, headers: None
         client.advance(30)
