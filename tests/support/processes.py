@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+from tests.support import fork_server
 from tests.support.waiting import until
 
 ROOT = Path(__file__).parents[2]
@@ -14,16 +15,18 @@ CODE = "tests.support"
 ORCHESTRATOR = (sys.executable, "-m", "orchestrator")
 
 
+def _start(command, **options):
+    if tuple(command[:3]) == ORCHESTRATOR and fork_server.can_fork(options["env"]):
+        return fork_server.Forked(command[3:], **options)
+    return subprocess.Popen(command, stdin=subprocess.DEVNULL, **options)
+
+
 class Process:
     def __init__(self, command, logs, env=None):
         self._files = [logs.with_suffix(".out"), logs.with_suffix(".err")]
         with self._files[0].open("wb") as out, self._files[1].open("wb") as err:
-            self._popen = subprocess.Popen(
-                list(map(str, command)),
-                stdin=subprocess.DEVNULL,
-                stdout=out,
-                stderr=err,
-                env={**os.environ, **(env or {})},
+            self._popen = _start(
+                list(map(str, command)), stdout=out, stderr=err, env={**os.environ, **(env or {})}
             )
         self.pid = self._popen.pid
         self.signal = self._popen.send_signal
