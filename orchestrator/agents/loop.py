@@ -159,8 +159,8 @@ def _converse(ctx: "StepContext", messages: Sequence[Message], brief: Brief) -> 
 
         if reply.finish == "length" and not (is_new and _may_stay_cut(called, brief)):
             cut += (cuts.length_of(reply, called.usage),) if is_new else ()
-            if reply.tool_calls:
-                turns += [reply, *(ToolResult(c, prompts.CALL_CUT_OFF) for c in reply.tool_calls)]
+            remark = UserTurn(prompts.CALL_CUT_OFF, is_remark=True)
+            turns += [remark] if reply.tool_calls and turns[-1:] != [remark] else []
             continue
         cut, calls_this_attempt = (), calls_this_attempt + is_new
 
@@ -179,7 +179,7 @@ def _converse(ctx: "StepContext", messages: Sequence[Message], brief: Brief) -> 
             turns += [reply, *results]
             turns += [UserTurn(prompts.REPEATING, is_remark=True)] if repeating else []
         elif not reply.text.strip():
-            turns.append(UserTurn(prompts.EMPTY_REPLY))
+            turns.append(UserTurn(prompts.EMPTY_REPLY, is_remark=True))
         else:
             try:
                 value, is_cut = brief.read(reply.text), reply.finish == "length"

@@ -8,7 +8,7 @@ from orchestrator.core.agent import Agent
 from orchestrator.core.exchange import ModelReply, Turn, UserTurn
 from orchestrator.core.messages import USER, Message
 
-CALL_CUT_OFF = "Error: the reply hit its token limit, so this call was not run."
+CALL_CUT_OFF = "Your last reply hit the token limit, so none of its tool calls were run."
 REPEATING = "You had this result already. If it is enough, answer now in plain words."
 NO_HANDOFFS = "Only a turn in a chat or a swarm can be handed off."
 UNREADABLE = "That answer can't be used:"

@@ -71,7 +71,7 @@ def fit(turns: Sequence[Turn], room: int | None) -> Fitted:
 def _groups(turns: Sequence[Turn]) -> list[list[Turn]]:
     groups: list[list[Turn]] = []
     for turn in turns:
-        if _follows(turn):
+        if groups and _follows(turn):
             groups[-1].append(turn)
         else:
             groups.append([turn])

@@ -86,6 +86,8 @@ async def _call(request: ModelRequest, endpoint: Endpoint) -> tuple[ModelReply, 
     if ending == "broken" or (ending == "stop" and not has_ended):
         said = f"its reply broke off: {stated_reason(response) or 'it has no proper end'}"
         raise Unavailable(causes.failed(model, endpoint, said), was_sent=True, tokens=tokens)
+    if ending == "stop" and usage.output_tokens == model.max_tokens and _hides_cuts(response):
+        ending = "length"
     if await _has_cut_the_prompt(request, usage.input_tokens, endpoint):
         said = _PROMPT_CUT.format(read=usage.input_tokens)
         raise Overflow(causes.failed(model, endpoint, said), was_sent=True, tokens=tokens)
@@ -137,6 +139,11 @@ async def _relay(stream: StreamedResponse, on_text: Callable[[str], None]) -> bo
             case PartDeltaEvent(delta=TextPartDelta(content_delta=text)) if text:
                 on_text(text)
     return counted_early
+
+
+def _hides_cuts(response: ModelResponse) -> bool:
+    """llama.cpp's Responses API calls a reply completed even where the limit has ended it."""
+    return stated_reason(response) == "completed"
 
 
 async def _has_cut_the_prompt(request: ModelRequest, read: int, endpoint: Endpoint) -> bool:

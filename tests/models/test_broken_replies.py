@@ -9,7 +9,7 @@ from orchestrator import Agent, Crew, GroupChat, Model, RunError, StepError, Swa
 from orchestrator.agents import cuts
 from orchestrator.agents.alone import ask_alone
 from tests.support import functions
-from tests.support.provider import Fail, Raw, Say, call
+from tests.support.provider import OUTPUT_TOKENS, Fail, Raw, Say, call
 from tests.support.teams import crew_of, model_crew
 
 CHAT, RESPONSES, CLAUDE = WIRES = ["openai:x", "openai-responses:gpt-5.4-mini", "anthropic:x"]
@@ -217,6 +217,15 @@ def test_cut_calls_never_run_and_only_cuts_in_a_row_count(client, provider, trac
         finish(client, model_crew(functions.act), inputs=trace.inputs)
 
     assert trace.order == ["look"]
+    assert len(provider.requests[-1].results) == 1
+    assert provider.requests[2].last.count("none of its tool calls were run") == 1
+
+
+def test_a_response_that_is_called_completed_right_at_the_limit_is_cut(client, provider):
+    provider.script(*["Once upon a"] * 3)
+
+    with pytest.raises(RunError, match="3 times in a row"):
+        finish(client, model_crew(model=Model(RESPONSES, max_tokens=OUTPUT_TOKENS)))
 
 
 def test_a_journal_that_goes_on_past_three_cuts_is_replayed(client, provider, trace, monkeypatch):
