@@ -137,7 +137,7 @@ def _refuse_namesake(name: str) -> None:
         given = Path(script).resolve() if script else namesakes.imported_as(each)
         is_lent = given and any(given == namesakes.source_in([folder], each) for folder in lent)
         wanted = namesakes.source_in(usual if is_lent else own, each)
-        if given and wanted and given != wanted:
+        if given and wanted and namesakes.differ(given, wanted):
             raise namesakes.refusal(each, wanted, given)
     if root := next((folder for folder in own if namesakes.source_in([folder], name)), None):
         namesakes.check_imports([name], root)

@@ -29,6 +29,11 @@ def imported_as(name: str) -> Path | None:
     return Path(found).resolve() if found else None
 
 
+def differ(one: Path, other: Path) -> bool:
+    """Of two files for one name. By folder, since a module may be compiled beside its source."""
+    return one.parent != other.parent
+
+
 def with_parents(name: str) -> list[str]:
     parts = name.split(".")
     return [".".join(parts[:end]) for end in range(1, len(parts) + 1)]
@@ -52,27 +57,36 @@ def check_imports(names: Iterable[str], root: Path) -> None:
             if own := source_in([root], each):
                 if given := _namesake(each, own):
                     raise refusal(each, own, given)
-                pending += _imports(own, each)
+                pending += _imports(own, each, own.stat().st_mtime_ns)
 
 
 def _may_clash(root: Path) -> bool:
     """It spares a project that has no namesake the reading of its source."""
     others = {Path(folder).resolve() for folder in sys.path} - {root}
-    return any(
-        (folder / entry.stem).is_dir() or (folder / f"{entry.stem}.py").is_file()
-        for folder in others
-        if not is_installed(folder)
-        for entry in root.iterdir()
-        if entry.stem.isidentifier() and entry.stem != "__pycache__"
-    )
+    own = _names_in(root)
+    return any(own & _names_in(folder) for folder in others if not is_installed(folder))
+
+
+def _names_in(folder: Path) -> set[str]:
+    try:
+        names = {entry.name.removesuffix(".py") for entry in folder.iterdir()}
+    except OSError:  # `sys.path` also holds archives, and folders that are gone
+        return set()
+    return set(filter(str.isidentifier, names)) - {"__pycache__"}
 
 
 def _namesake(name: str, own: Path) -> Path | None:
     given = imported_as(name)
-    return given if given and given != own and not is_installed(given) else None
+    return given if given and differ(given, own) and not is_installed(given) else None
 
 
-def _imports(file: Path, module: str) -> Iterator[str]:
+@functools.lru_cache(maxsize=10_000)
+def _imports(file: Path, module: str, changed_at: int) -> list[str]:
+    """`changed_at` is there so that an edited file is read again."""
+    return list(_imported_names(file, module))
+
+
+def _imported_names(file: Path, module: str) -> Iterator[str]:
     """Each name that might be a module, from every import statement in a file."""
     try:
         tree = ast.parse(file.read_bytes())
