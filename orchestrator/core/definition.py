@@ -86,10 +86,10 @@ class Definition(BaseModel):
         try:
             super().__init__(**given)
         except RecursionError:
-            if not (problems := _depth_problems(given)):
+            if not (problems := depth_problems(given)):
                 raise
         except ValidationError as error:
-            problems = _depth_problems(given) or [
+            problems = depth_problems(given) or [
                 problem for found in error.errors() for problem in self._explain(found)
             ]
             # A misspelt key also leaves the real one missing: show the cause first.
@@ -159,15 +159,15 @@ class Definition(BaseModel):
         return unknown("key", key, cls.model_fields)
 
 
-def _depth_problems(fields: Mapping[str, Any]) -> list[Problem]:
+def depth_problems(fields: Mapping[str, Any], levels: int = jsontext.MAX_DEPTH) -> list[Problem]:
     """The fields that are too deep to be read, or even to be quoted in a message."""
     message = f"this is nested more than {jsontext.MAX_DEPTH} deep. Flatten it."
-    return [Problem(message, (name,)) for name, value in fields.items() if _is_too_deep(value)]
+    return [Problem(message, (name,)) for name, part in fields.items() if _is_deeper(part, levels)]
 
 
-def _is_too_deep(value: Any) -> bool:
+def _is_deeper(value: Any, levels: int) -> bool:
     level = [value]
-    for _ in range(jsontext.MAX_DEPTH):
+    for _ in range(levels):
         nests = (each.items() if isinstance(each, dict) else children(each) for each in level)
         # By identity, or data that holds itself twice would double at each level.
         if not (level := list({id(v): v for nest in nests for _, v in nest}.values())):

@@ -17,11 +17,19 @@ from orchestrator.core.definition import (
     Definition,
     Duration,
     Name,
+    depth_problems,
     mapped,
     repeated_names,
     walk,
 )
-from orchestrator.core.errors import DefinitionError, FieldPath, Problem, UsageError, unknown
+from orchestrator.core.errors import (
+    DefinitionError,
+    FieldPath,
+    Problem,
+    UsageError,
+    refuse,
+    unknown,
+)
 from orchestrator.core.events import Event, RunStarted
 from orchestrator.core.memo import once_per_object
 from orchestrator.core.model import ECHO, Model, ModelLike, RateLimit, as_model
@@ -31,6 +39,7 @@ from orchestrator.core.text import as_choice
 MAX_NESTING = 5
 MAX_AGENTS = 1000
 MAX_TASKS = 10_000
+_DEEPEST_SETTING = 200  # a definition and its list are two levels; much more could not be read back
 _KEPT = ("temperature", "max_tokens", "timeout")
 _DEFINITIONS: dict[str, type["Team"]] = {}
 
@@ -205,6 +214,8 @@ class Team(Definition):
         return max((1 + team.depth() for _, team in self.children().values()), default=0)
 
     def _problems(self) -> Iterator[Problem]:
+        settings = {name: part for name, part in self if name not in ("agents", "tasks")}
+        refuse(depth_problems(settings, _DEEPEST_SETTING))
         if not self.agents and not self.children():
             yield Problem("a team needs at least one agent. Add one.", ("agents",))
         for field, most in (("agents", MAX_AGENTS), ("tasks", MAX_TASKS)):

@@ -9,6 +9,9 @@ from jsonschema import Draft7Validator
 from orchestrator import Agent, Crew, DefinitionError, GroupChat, Message, Task, load_team
 from orchestrator.client.file_schema import team_schema
 from orchestrator.core.text import named_in
+from orchestrator.termination import MaxMessageTermination
+
+STOP = MaxMessageTermination(3)
 
 CREW = """\
 kind: <crew>
@@ -116,6 +119,7 @@ def around(team):
         lambda: Task("t", "Do", context=nested(lambda x: (x,))),
         lambda: Message("a", "Hello", metadata=nested(lambda x: {"k": x})),
         lambda: GroupChat("c", agents=[Agent("a")], termination=nested(lambda x: [x], "approval")),
+        lambda: GroupChat("c", agents=[Agent("a")], termination=nested(lambda x: x | STOP, STOP)),
         lambda: GroupChat("c", agents=[nested(around, {"name": "a"})]),
     ],
 )

@@ -28,43 +28,48 @@ class Situation:
         self.plan: str | None = log.fold(_plan, None)
         self.history: list[Event] = []
         """This task's own events, since it last started afresh."""
-        self._earlier: list[events.TaskCompleted] = []
+        self.earlier: dict[str, int] = {}
+        """The tasks that had completed when it started, oldest first, each with its draft's id."""
         for at in reversed(range(len(log))):
             if isinstance(fact := log[at].data, events.TaskFact) and fact.task == name:
                 if type(fact) is events.TaskStarted:
-                    self._earlier = log.first(at).gather(_completions)
+                    self.earlier = dict(log.first(at).gather(_completions))
                     break
                 if type(fact) is not events.TaskCompleted:
                     self.history.insert(0, log[at])
         self._cuts: list[events.ContextShortened] = []
 
     @cached_property
-    def earlier(self) -> dict[str, events.TaskDrafted]:
-        """The results of the tasks that had completed when this one started, oldest first."""
-        drafts = dict(self.step.log.gather(_drafts))
-        return {done.task: drafts[done.draft] for done in self._earlier}
-
-    @cached_property
-    def visible(self) -> dict[str, events.TaskDrafted]:
-        """The results that this task may see."""
+    def visible(self) -> dict[str, int]:
+        """The tasks whose results this one may see, in the form of `earlier`."""
         if self.task.dependencies:
-            log = self.step.log
-            drafts = {done.task: done.draft for done in log.gather(_completions)}
-            names = [name for name in self.task.dependencies if name in drafts]
-            return {name: events.draft_at(log, drafts[name]) for name in names}
+            done = dict(self.step.log.gather(_completions))
+            return {name: done[name] for name in self.task.dependencies if name in done}
         own = self.task.share_context
         return self.earlier if (self.crew.share_context if own is None else own) else {}
 
+    @cached_property
+    def drafts(self) -> dict[int, events.TaskDrafted]:
+        """Every draft so far, by the id of its event."""
+        return dict(self.step.log.gather(_drafts))
+
     def context(self, agent: Agent, **more: Any) -> StepContext:
-        outputs = CopiedOnRead({name: draft.output for name, draft in self.visible.items()})
+        # With no loop of our own, since this is done for every earlier task at every step.
+        output_at = dict(self.step.log.gather(_outputs)).__getitem__
+        shared = dict(zip(self.visible, map(output_at, self.visible.values()), strict=True))
+        outputs = CopiedOnRead(shared)
         task = self.task.model_copy(update={"context": jsontext.plain(self.task.context)})
         return StepContext.of(self.step, self.crew, agent, task=task, outputs=outputs, **more)
 
     def fitted_outputs(self) -> room.Fitted:
         """The visible results, for a prompt. A task that names its dependencies gets them whole."""
+
+        def text_of(name: str) -> list[str]:
+            return [self.drafts[self.visible[name]].text()]
+
         if self.task.dependencies:
-            return room.Fitted({name: [d.text()] for name, d in self.visible.items()}, (), ())
-        return self.fit("outputs", list(self.visible), lambda name: [self.visible[name].text()])
+            return room.Fitted({name: text_of(name) for name in self.visible}, (), ())
+        return self.fit("outputs", list(self.visible), text_of)
 
     def fit(
         self,
@@ -139,8 +144,13 @@ def _drafts(event: Event) -> Sequence[tuple[int, events.TaskDrafted]]:
     return ((event.id, event.data),) if type(event.data) is events.TaskDrafted else ()
 
 
-def _completions(event: Event) -> Sequence[events.TaskCompleted]:
-    return (event.data,) if type(event.data) is events.TaskCompleted else ()
+def _outputs(event: Event) -> Sequence[tuple[int, Any]]:
+    return [(at, draft.output) for at, draft in _drafts(event)]
+
+
+def _completions(event: Event) -> Sequence[tuple[str, int]]:
+    done = event.data
+    return ((done.task, done.draft),) if type(done) is events.TaskCompleted else ()
 
 
 def _tool_calls(event: Event) -> Sequence[ToolCalled]:

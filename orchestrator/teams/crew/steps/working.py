@@ -135,9 +135,9 @@ def _own_earlier_tasks(situation: Situation, agent: Agent) -> list[Message]:
 
     def exchange(name: str) -> list[str]:
         asked = prompts.task_text(situation.crew.task(name).filled(situation.inputs))
-        return [asked, situation.earlier[name].text()]
+        return [asked, situation.drafts[situation.earlier[name]].text()]
 
-    own = (name for name, draft in situation.earlier.items() if draft.agent == agent.name)
+    own = (n for n, at in situation.earlier.items() if situation.drafts[at].agent == agent.name)
     fitted = situation.fit("own tasks", [n for n in own if n not in situation.visible], exchange)
     note = prompts.left_out("these earlier tasks of yours", fitted.omitted)
     messages = [Message(USER, note)] if note else []
