@@ -181,11 +181,17 @@ def asking(ctx):
 CAPPED = Model(CHAT, max_tokens=20)
 CUT_THRICE = {
     "task": lambda: model_crew(model=CAPPED),
+    "plan": lambda: model_crew(model=CAPPED).replace(planning_model=CAPPED),
+    "selector": lambda: GroupChat(
+        "c", agents=[Agent("a"), Agent("b")], model=CAPPED, selection="llm", max_rounds=1
+    ),
     "ask": lambda: crew_of(asking, model=CAPPED),
     "swarm": lambda: Swarm("s", agents=[Agent("a")], model=CAPPED),
     "chat with no limit set": lambda: chat(CHAT),
     "chat with an output type": lambda: chat(CAPPED, output_type=Count),
-    "chat that does a task": lambda: Crew("o", tasks=[Task("t", "Do", agent=chat(CAPPED))]),
+    "swarm that does a task": lambda: Crew(
+        "o", tasks=[Task("t", "Do", agent=CUT_THRICE["swarm"]())]
+    ),
 }
 
 

@@ -196,6 +196,17 @@ def test_a_result_too_long_to_show_is_marked_and_is_one_event(client, provider):
     assert trims(client) == [(0, 1)]
 
 
+@pytest.mark.filterwarnings("ignore:.*thinking block")
+def test_a_claude_that_rejects_thoughts_after_a_trim_is_asked_without_them(client, provider):
+    thought = Say(calls=[("read", {"characters": 5})], signature="SEALED")
+    stale = Fail(400, "The block is bound to a different conversation", "invalid_request_error")
+    provider.script(thought, Fail(413), stale, "Done")
+
+    result = client.run(chat("anthropic:claude-sonnet-5-5", read), "Task", messages=OLD)
+
+    assert (result.output, "drop_block" in json.dumps(provider.requests[3].body)) == ("Done", True)
+
+
 def test_a_remark_about_a_result_never_outlives_it(client, provider):
     provider.script(*[call("read", characters=3000)] * 2, "Done")
 
