@@ -59,7 +59,11 @@ class CrewCode:
 
 def code_files(config: Path) -> list[Path]:
     """The files that make a crew from this folder's YAML."""
-    near = [*config.glob("*.py"), *(config.parent.glob("*.py") if config.name == "config" else ())]
+    near = list(config.glob("*.py"))
+    if config.name == "config":
+        below = config.parent.glob("src/**/crew.py")
+        near += config.parent.glob("*.py")
+        near += (file for file in below if not file.with_name("config").is_dir())
     return sorted(
         file
         for file in near

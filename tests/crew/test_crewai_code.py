@@ -145,6 +145,13 @@ def test_what_is_not_read_stops_a_real_run_and_warns_a_dry_one(client, old, new,
     assert client.run(crew.with_model("echo")).success
 
 
+def test_the_code_is_found_when_the_yaml_is_at_the_projects_root():
+    project(code=CODE.replace("#CREW", "planning=True"))
+    Path("lunch/src/lunch/config").rename("lunch/config")
+
+    assert "sets `planning`" in load_team("lunch").unmet[0]
+
+
 def test_a_model_that_cannot_be_read_must_be_chosen(client):
     code = CODE.replace("#AGENT", "llm=LLM(model='openai/x', base_url=local, api_key='secret')")
 
