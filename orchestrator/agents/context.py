@@ -15,7 +15,8 @@ from orchestrator.core.errors import UsageError, unknown
 from orchestrator.core.events import start_of
 from orchestrator.core.messages import USER, Message
 from orchestrator.core.requests import Question
-from orchestrator.core.step import Journal, Outcome, Step
+from orchestrator.core.state_view import StateView, at_work
+from orchestrator.core.step import Interruption, Journal, Outcome, Step
 from orchestrator.core.team import Team
 
 
@@ -24,6 +25,7 @@ class StepContext(Context):
     team: Team = field(repr=False)
     step: Step = field(repr=False)
     journal: Journal = field(repr=False)
+    view: StateView = field(repr=False)
     lanes: dict[object, Journal] = field(repr=False, default_factory=dict)
 
     @classmethod
@@ -33,7 +35,7 @@ class StepContext(Context):
             run_id=step.run_id,
             attempt=step.attempt,
             inputs=inputs,
-            state=step.state,
+            view=step.state,
             agent=agent.filled(inputs),
             started_at=step.log[0].time,
             parent=step.parent,
@@ -42,6 +44,12 @@ class StepContext(Context):
             journal=step.journal,
             **surroundings,
         )
+
+    @property
+    def state(self) -> StateView:
+        """A tool that closes over its caller's `ctx` still works on the call's own view."""
+        innermost = at_work.get()
+        return innermost if innermost is not None and innermost.is_inside(self.view) else self.view
 
     @property
     def key(self) -> str:
@@ -61,6 +69,10 @@ class StepContext(Context):
             journal = self.lanes[task]
         return replace(self, journal=journal.next(), lanes={})
 
+    def next_journalled_call(self) -> Self:
+        """As `next_call`, with a view of the state whose changes are stored with its outcome."""
+        return replace(self.next_call(), view=StateView(self.state))
+
     def aside(self, name: str) -> Self:
         return replace(self, journal=self.journal.aside(name), lanes={})
 
@@ -68,19 +80,21 @@ class StepContext(Context):
         return replace(self, journal=self.journal.beside(name), lanes={})
 
     def call(self, tool: Callable[..., Any] | str, /, *args: Any, **kwargs: Any) -> Any:
-        inner = self.next_call()
-        return _awaitable_if_async(lambda: call_tool(inner, tool, args, kwargs))
+        inner = self.next_journalled_call()
+        return self._awaitable_if_async(lambda: call_tool(inner, tool, args, kwargs))
 
     def ask(self, agent: Agent | str, prompt: str) -> Any:
         return self.converse(agent, [Message(USER, prompt)])
 
     def converse(self, agent: Agent | str, messages: Sequence[Message]) -> Any:
-        inner = replace(self.next_call(), agent=self._asked(agent))
+        inner = replace(self.next_journalled_call(), agent=self._asked(agent))
         name, request = inner.agent.name, jsontext.digest([said.content for said in messages])
 
         def answer() -> Outcome:
             if not inner.agent.is_asked:
-                return Outcome(respond(inner, messages, with_own_output_type(Brief(), inner)).value)
+                brief = with_own_output_type(Brief(), inner)
+                with inner.view.in_use():
+                    return Outcome(respond(inner, messages, brief).value)
             prompt = "\n\n".join(said.words for said in messages)
             question = Question(
                 prompt=f"It is the turn of {name}.\n\n{prompt}", agent=name, needs_text=True
@@ -88,8 +102,8 @@ class StepContext(Context):
             deadline = inner.agent.deadline or getattr(self.team, "deadline", None)
             return Outcome(inner.journal.next().ask(question, deadline).value)
 
-        return _awaitable_if_async(
-            lambda: inner.journal.outcome("ask", name, request, answer).value
+        return self._awaitable_if_async(
+            lambda: inner.journal.outcome("ask", name, request, answer, state=inner.view).value
         )
 
     def _asked(self, agent: Agent | str) -> Agent:
@@ -100,16 +114,28 @@ class StepContext(Context):
             agent = self.team.agent(agent)
         elif agent is self.agent:  # its placeholders are filled already
             return agent
-        if getattr(agent, "team", None) is not None:
-            raise UsageError(f"{agent} is a team, which takes turns of its own. Ask an agent.")
+        if isinstance(agent, Team) or getattr(agent, "team", None) is not None:
+            raise UsageError(
+                f"{agent.name} is a team, which takes turns of its own. Ask an agent, or make "
+                "the team a task's agent or a chat's participant."
+            )
+        if not isinstance(agent, Agent):
+            raise UsageError(f"ctx.ask takes an Agent or a name, not a {type(agent).__name__}.")
         return agent.filled(self.inputs)
 
+    def _awaitable_if_async(self, call: Callable[[], Any]) -> Any:
+        """Make the call now, or, from a coroutine, on a thread that leaves the loop free."""
 
-def _awaitable_if_async(call: Callable[[], Any]) -> Any:
-    """Make the call now, or, from a coroutine, on a thread that leaves the loop free."""
-    if _current_task() is None:
-        return call()
-    return asyncio.wrap_future(in_thread(call, "orchestrator-call"))
+        def make() -> Any:
+            try:
+                return call()
+            except Interruption as interruption:
+                self.step.hold_to(interruption)
+                raise
+
+        if _current_task() is None:
+            return make()
+        return asyncio.wrap_future(in_thread(make, "orchestrator-call"))
 
 
 def _current_task() -> object | None:

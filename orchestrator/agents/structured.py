@@ -32,10 +32,13 @@ def read_as(kind: type[M], answer: Any) -> M:
         raise Unreadable(f"give only JSON that fits the schema ({reasons(error)}).") from error
 
 
-def reasons(error: ValidationError) -> str:
-    """What is wrong with some data, in few enough words for a model to act on."""
+def reasons(error: ValidationError, skip: int = 0) -> str:
+    """What is wrong with some data, in few enough words for a model to act on.
+
+    The first `skip` parts of each place are left out.
+    """
     return "; ".join(
-        ": ".join(filter(None, (".".join(map(str, found["loc"])), found["msg"])))
+        ": ".join(filter(None, (".".join(map(str, found["loc"][skip:])), found["msg"])))
         for found in error.errors()
     )
 

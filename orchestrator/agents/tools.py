@@ -2,25 +2,27 @@
 
 import functools
 import inspect
+import io
 import json
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from pydantic import ValidationError
 
-from orchestrator.agents.functions import call_bound
-from orchestrator.agents.guards import Guard
+from orchestrator.agents import returns
+from orchestrator.agents.functions import call_bound, call_function
+from orchestrator.agents.guards import Guard, pause_if_approved
 from orchestrator.agents.mcp_tools import tools_of_server
 from orchestrator.agents.structured import reasons
-from orchestrator.core import jsontext, stored
+from orchestrator.core import edits, jsontext, stored, values
 from orchestrator.core.agent import Agent
 from orchestrator.core.definition import repeated_names
 from orchestrator.core.errors import StepError, ToolError, UsageError, describe, unknown
 from orchestrator.core.exchange import ToolCall
 from orchestrator.core.step import Outcome
 from orchestrator.core.text import excerpt
-from orchestrator.core.tool import Tool, options_of, tool_name, tool_of
+from orchestrator.core.tool import Tool, through_its_guards, tool_name, tool_of
 
 if TYPE_CHECKING:
     from orchestrator.agents.context import StepContext
@@ -55,7 +57,7 @@ def answer_call(
     ctx: "StepContext", tools: Mapping[str, Tool], call: ToolCall
 ) -> str | Handoff | StepError:
     """The result of a model's call. Mistakes and exceptions are results too, for it to mend."""
-    inner = ctx.next_call()
+    inner = ctx.next_journalled_call()
     try:
         try:
             if call.name not in tools:
@@ -65,9 +67,10 @@ def answer_call(
                 checked_arguments(tools[call.name], call.arguments, inner),
             )
         except ToolError as mistake:
+            pause_if_approved(inner.journal, call.name, mistake)
             outcome = _refused(inner, call.name, call.arguments, mistake)
         else:
-            outcome = _guarded(inner, function, bound, call.name, call.arguments)
+            outcome = _guarded(Guard(inner, call.name, function, bound, call.arguments))
     except StepError as error:
         inner.journal.accept_failure()
         return error
@@ -83,58 +86,77 @@ def call_tool(
     kwargs: dict[str, Any],
 ) -> Any:
     """A function's own call, at the place of `ctx`."""
-    if isinstance(tool, str):
-        tools = toolbox(ctx)
-        if tool not in tools:
-            raise UsageError(f"ctx.call: {unknown('tool', tool, tools)}")
-        tool = tools[tool].function
-    function = ctx.step.resolve(tool)
-    name, signature = tool_name(function), inspect.signature(function)
+    try:
+        function = ctx.step.resolve(_named(ctx, tool) if isinstance(tool, str) else tool)
+        bound, given = _bound(function, args, kwargs, ctx)
+    except UsageError as mistake:
+        pause_if_approved(ctx.journal, tool if isinstance(tool, str) else tool_name(tool), mistake)
+        raise
+    outcome = _guarded(Guard(ctx, tool_name(function), function, bound, given))
+    # As the call did when it was made: such an argument may be a part of the state.
+    for name, changed in (outcome.arguments or {}).items():
+        edits.become(bound.arguments.get(name), changed)
+    if outcome.handoff:
+        listed = (member for member in ctx.team.members if member.name == outcome.value)
+        return next(listed, None) or stored.guest_from_data(outcome.handoff)
+    return returns.restored(outcome, function)
+
+
+def _named(ctx: "StepContext", name: str) -> Callable[..., Any]:
+    if name not in (tools := toolbox(ctx)):
+        raise UsageError(f"ctx.call: {unknown('tool', name, tools)}")
+    return tools[name].function
+
+
+def _bound(
+    function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], ctx: "StepContext"
+) -> tuple[inspect.BoundArguments, dict[str, Any]]:
+    """The arguments as the function gets them, and as the journal notes them."""
+    signature = inspect.signature(function)
     visible = [parameter for parameter in signature.parameters.values() if parameter.name != "ctx"]
     try:
         given = signature.replace(parameters=visible).bind(*args, **kwargs).arguments
-        request = jsontext.plain(given)
+        noted = values.shown(dict(given))
     except (TypeError, ValueError) as error:
-        raise UsageError(f"ctx.call: give {name} its arguments as JSON data ({error}).") from error
+        message = f"ctx.call: give {tool_name(function)} its arguments as JSON data ({error})."
+        raise UsageError(message) from error
     bound = signature.bind_partial()
     bound.arguments.update(given, **({"ctx": ctx} if "ctx" in signature.parameters else {}))
     bound.apply_defaults()
-    return _guarded(ctx, function, bound, name, request).value
+    return bound, noted
 
 
-def _guarded(
-    ctx: "StepContext",
-    function: Callable[..., Any],
-    bound: inspect.BoundArguments,
-    name: str,
-    request: Any,
-) -> Outcome:
-    parameters = bound.signature.parameters.values()
-    defaults = {each.name: each.default for each in parameters if each.default is not each.empty}
-    guard = Guard(ctx, name, options_of(function), _by_name(bound), defaults, request)
-    once = guard.once(functools.partial(_as_outcome, ctx))
-    if refusal := guard.refusal(once):
-        return _refused(ctx, name, request, refusal)
+def _guarded(call: Guard) -> Outcome:
+    ctx = call.ctx
+    once = call.once(functools.partial(_as_outcome, call))
+    if refusal := call.refusal(once):
+        return _refused(ctx, call.name, call.request, refusal)
 
     def run() -> Outcome:
-        return _as_outcome(ctx, call_bound(ctx.step, function, bound))
+        with ctx.view.in_use(), through_its_guards(call.function):
+            outcome = _as_outcome(call, call_bound(ctx.step, call.function, call.bound))
+        return replace(outcome, arguments=_changed_arguments(call))
 
-    return ctx.journal.outcome("tool", name, request, run, agent=ctx.agent.name, once=once)
+    return ctx.journal.outcome(
+        "tool", call.name, call.request, run, agent=ctx.agent.name, once=once, state=ctx.view
+    )
+
+
+def _changed_arguments(call: Guard) -> dict[str, Any]:
+    noted = {} if isinstance(call.request, str) else call.request
+    return {
+        name: jsontext.plain(value)
+        for name, value in call.bound.arguments.items()
+        if name in noted
+        and type(value) in (list, dict)
+        and values.data_problem(value) is None
+        and jsontext.encode(value) != jsontext.encode(noted[name])
+    }
 
 
 def _refused(ctx: "StepContext", name: str, request: Any, error: ToolError) -> Outcome:
     refusal = Outcome(StepError(str(error), code=error.code, retry=False))
     return ctx.journal.outcome("tool", name, request, lambda: refusal, agent=ctx.agent.name)
-
-
-def _by_name(bound: inspect.BoundArguments) -> dict[str, Any]:
-    arguments: dict[str, Any] = {}
-    for name, value in bound.arguments.items():
-        if bound.signature.parameters[name].kind is inspect.Parameter.VAR_KEYWORD:
-            arguments |= value
-        elif name != "ctx":
-            arguments[name] = value
-    return arguments
 
 
 def checked_arguments(tool: Tool, arguments: str, ctx: "StepContext") -> inspect.BoundArguments:
@@ -151,7 +173,13 @@ def checked_arguments(tool: Tool, arguments: str, ctx: "StepContext") -> inspect
     raise ToolError(f"bad arguments for {tool.spec.name}: {problem}")
 
 
-def _as_outcome(ctx: "StepContext", result: Any) -> Outcome:
+def _as_outcome(call: Guard, result: Any) -> Outcome:
     if isinstance(result, Agent):
-        return Outcome(result.name, handoff=Handoff.to(result, ctx).agent)
-    return Outcome(jsontext.plain_or_text(result))  # its work is done, so keep what can be kept
+        return Outcome(result.name, handoff=Handoff.to(result, call.ctx).agent)
+    if isinstance(result, AsyncIterator):
+        result = call_function(call.ctx, returns.collected_async, result)
+    elif isinstance(result, Iterator) and not isinstance(result, io.IOBase):
+        result = returns.collected(result)
+    if isinstance(call.request, str):
+        return returns.for_a_model(result)
+    return returns.for_a_function(result, returns.declared(call.function))

@@ -1,6 +1,6 @@
 """Commands that reply to a run's requests: answer, approve, reject and resolve."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -8,6 +8,8 @@ from orchestrator.cli import completing
 from orchestrator.cli.helping import examples
 from orchestrator.cli.options import AsJson, RunId, find
 from orchestrator.cli.steering import carry_on
+from orchestrator.client.run import Run
+from orchestrator.core.requests import RequestOpened
 
 app = typer.Typer()
 
@@ -17,6 +19,7 @@ RequestId = Annotated[
         metavar="REQUEST", help="As `show` lists it.", autocompletion=completing.request_ids
     ),
 ]
+Note = Annotated[str, typer.Option(metavar="TEXT", help="For the record. No agent sees it.")]
 By = Annotated[str | None, typer.Option(metavar="NAME", help="Who replies. Default: your login.")]
 
 
@@ -33,9 +36,11 @@ def answer(
 
 
 @app.command(epilog=examples("approve brief-1 r1"))
-def approve(run_id: RunId, request: RequestId, by: By = None, as_json: AsJson = False) -> None:
+def approve(
+    run_id: RunId, request: RequestId, note: Note = "", by: By = None, as_json: AsJson = False
+) -> None:
     """Say yes to a request."""
-    carry_on(find(run_id), lambda run: run.approve(request, by=by), as_json=as_json)
+    carry_on(find(run_id), lambda run: run.approve(request, note=note, by=by), as_json=as_json)
 
 
 @app.command(epilog=examples('reject brief-1 r1 --reason "Too expensive"'))
@@ -58,18 +63,30 @@ def reject(
 def resolve(
     run_id: RunId,
     request: RequestId,
-    result: Annotated[str | None, typer.Option(help="It took effect, and gave this.")] = None,
+    result: Annotated[
+        str | None,
+        typer.Option(help="It took effect, and gave this: JSON, unless the tool returns text."),
+    ] = None,
     retry: Annotated[
         bool, typer.Option("--retry", help="Make it again, with the same key.")
     ] = False,
     fail: Annotated[bool, typer.Option("--fail", help="Tell the agent that it failed.")] = False,
+    note: Note = "",
     by: By = None,
     as_json: AsJson = False,
 ) -> None:
     """Settle a tool call whose outcome is in doubt."""
-    found = ... if result is None else result
-    carry_on(
-        find(run_id),
-        lambda run: run.resolve(request, result=found, retry=retry, fail=fail, by=by),
-        as_json=as_json,
-    )
+
+    def settle(run: Run) -> bool:
+        found = ... if result is None else _typed_result(run, request, result)
+        return run.resolve(request, result=found, retry=retry, fail=fail, note=note, by=by)
+
+    carry_on(find(run_id), settle, as_json=as_json)
+
+
+def _typed_result(run: Run, request_id: str, text: str) -> Any:
+    """Also for a request that is closed, so that the same reply again is seen to be the same."""
+    for event in run.events(types=RequestOpened.type):
+        if isinstance(event.data, RequestOpened) and event.data.request == request_id:
+            return event.data.question.read_result(text)
+    return text

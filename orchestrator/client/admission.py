@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any, TypedDict
 
-from orchestrator.core import code, jsontext
+from orchestrator.core import code, jsontext, values
 from orchestrator.core.agent import Agent, name_of_member
 from orchestrator.core.budget import Budget, unknown_price
 from orchestrator.core.definition import checked_name, walk
@@ -95,7 +95,7 @@ def checked_message(message: object) -> Message:
         message = Message(**message)
     if not isinstance(message, Message):
         raise UsageError(f"{message!r:.80} is not a message. Give Message(source, content).")
-    checked_data("the message", message.model_dump())
+    refuse_if_too_large("the message", jsontext.encode(message.model_dump()))
     return message
 
 
@@ -158,11 +158,23 @@ def checked_id(what: str, name: object) -> str:
 
 def checked_data(what: str, value: Any) -> Any:
     try:
-        data = jsontext.plain(value)
+        data = values.as_data(value)
     except ValueError as error:
         raise UsageError(f"{what} can't be stored ({error}). Give JSON data.") from None
     refuse_if_too_large(what, jsontext.encode(data))
     return data
+
+
+def checked_result(result: Any) -> Any:
+    """Its tool's return type restores it, so it needs only a JSON form."""
+    try:
+        values.fingerprint(result)
+        is_data = values.data_problem(result) is None
+        return checked_data("the result", result if is_data else values.by_its_own_types(result))
+    except UsageError:
+        raise
+    except ValueError as error:
+        raise UsageError(f"the result can't be stored ({error}). Give JSON data.") from None
 
 
 def checked_dict(what: str, given: Mapping[str, Any] | None) -> dict[str, Any]:

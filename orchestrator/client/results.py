@@ -5,11 +5,12 @@ from typing import cast
 
 from orchestrator.core import jsontext
 from orchestrator.core.budget import LedgerEntry, UnsettledCall
-from orchestrator.core.events import StepLost, StepRetrying, state_after
+from orchestrator.core.events import StepLost, StepRetrying
 from orchestrator.core.log import Log
 from orchestrator.core.model import Usage
 from orchestrator.core.requests import Request, RequestOpened
 from orchestrator.core.result import ENDED, Result, Status
+from orchestrator.core.state import state_after
 from orchestrator.engine import reports, spending
 from orchestrator.engine.engine import Engine
 from orchestrator.engine.entries import arguments_text, key_of
@@ -36,7 +37,7 @@ def result_of(engine: Engine, tx: Transaction, run: RunRow) -> Result:
         labels=runs.labels_of(tx, [run.id])[run.id],
         forked_from=run.forked_from,
         status=cast(Status, run.status),
-        state=state_after(log),
+        state=jsontext.plain(state_after(log).data),
         unsettled=_unsettled(tx, run),
         budget=spending.budget_of(run),
         usage_by_agent=_usage_by("agent", ledger),

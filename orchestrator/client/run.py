@@ -230,7 +230,7 @@ class Run:
             raise UsageError("resolve takes exactly one of: result, retry, fail.")
         if result is ...:
             return self._reply(request_id, "retry" if retry else "fail", None, by, note)
-        found = admission.checked_data("the result", result)
+        found = admission.checked_result(result)
         return self._reply(request_id, "result", found, by, note)
 
     def amend(self, team: Team) -> None:

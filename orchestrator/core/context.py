@@ -18,8 +18,6 @@ class Context(ABC):
     attempt: int
     """1, and one more after each failure. A lost worker is not a failure."""
     inputs: Mapping[str, Any]
-    state: dict[str, Any]
-    """JSON data that the whole run shares. Changes are stored when the step completes."""
     agent: Agent
     started_at: datetime
 
@@ -47,6 +45,11 @@ class Context(ABC):
 
     @property
     @abstractmethod
+    def state(self) -> dict[str, Any]:
+        """JSON data that the whole run shares. Changes are stored when the step completes."""
+
+    @property
+    @abstractmethod
     def key(self) -> str:
         """Unique to this call, and the same each time it is repeated: an idempotency key."""
 
@@ -61,4 +64,4 @@ class Context(ABC):
 
     @abstractmethod
     def call(self, tool: Callable[..., Any] | str, /, *args: Any, **kwargs: Any) -> Any:
-        """Get a tool's result as JSON data. Journalled. In an `async` function, await it."""
+        """Get a tool's result, as it declares it. Journalled. In an `async` function, await it."""

@@ -9,7 +9,6 @@ from pydantic import BaseModel, ConfigDict, Field, SerializeAsAny
 
 from orchestrator.core import jsontext
 from orchestrator.core.errors import OrchestratorError, StorageError
-from orchestrator.core.log import Log
 from orchestrator.core.messages import USER, Message
 
 
@@ -158,20 +157,6 @@ class RunCancelled(Fact):
     type = "run:cancelled"
 
 
-class StateChanged(Fact):
-    type = "state:changed"
-    values: dict[str, Any] = Field(default_factory=dict)
-    removed: tuple[str, ...] = ()
-
-    def apply_to(self, state: dict[str, Any]) -> None:
-        state.update(self.values)
-        for key in self.removed:
-            state.pop(key, None)
-
-    def describe(self) -> str:
-        return ", ".join([*self.values, *self.removed])
-
-
 class NestedStarted(Fact):
     type = "nested:started"
     name: str
@@ -286,6 +271,17 @@ class CallRepeated(StepFact):
         return f"{self.who} calls the {self.kind} {self.name} again"
 
 
+class CallReportedLate(StepFact):
+    """A `once` call returned after it had been settled in another way."""
+
+    type = "call:reported_late"
+    tool: str
+    result: str
+
+    def describe(self) -> str:
+        return f"{self.who}: {self.tool} took effect after it was settled, and gave {self.result}"
+
+
 class ModelUnavailable(StepFact):
     type = "model:unavailable"
     message: str
@@ -344,20 +340,3 @@ def start_of(log: Iterable[Event]) -> RunStarted:
 
 def event_at(log: Sequence[Event], event_id: int) -> Event:
     return log[bisect.bisect_left(log, event_id, key=lambda event: event.id)]
-
-
-def state_after(log: Log, scope: int = 0) -> dict[str, Any]:
-    """The users' `state`, as a fresh copy. A nested team that has its own starts with none."""
-    by_scope: dict[int, dict[str, Any]] = log.fold(_states_after, {})
-    copy: dict[str, Any] = jsontext.plain(by_scope[scope]) if by_scope.get(scope) else {}
-    return copy
-
-
-def _states_after(states: dict[int, dict[str, Any]], event: Event) -> dict[int, dict[str, Any]]:
-    if type(event.data) is RunStarted:
-        return {0: event.data.state}
-    if type(event.data) is not StateChanged:
-        return states
-    changed = dict(states.get(event.scope, {}))
-    event.data.apply_to(changed)
-    return states | {event.scope: changed}

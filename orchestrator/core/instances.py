@@ -5,7 +5,7 @@ from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import BaseModel, Field, ValidationError
 
-from orchestrator.core import jsontext
+from orchestrator.core import values
 from orchestrator.core.code import Function, import_object, live
 from orchestrator.core.definition import AS_DATA, Definition
 from orchestrator.core.errors import CodeError, Problem, StepError, describe
@@ -35,14 +35,14 @@ class Instance(Definition):
         kind = value if isinstance(value, type) else type(value)
         if not issubclass(kind, cls.base):
             raise ValueError(f"expected a subclass of {cls.base.__name__}, or an object of one.")
-        fields = {} if value is kind else value.model_dump(by_alias=True, round_trip=True)
+        fields = {} if value is kind else values.fields_as_data(value)
         return cls(cls=None if kind is cls.default else kind, fields=fields)
 
     def make(self, resolve: Callable[[Any], Any], saved: dict[str, Any] | None = None) -> Any:
         """A fresh object, as it was last checkpointed."""
         kind = resolve(self.cls) if self.cls else self.default
         assert kind is not None
-        return kind.model_validate(jsontext.plain(self.fields if saved is None else saved))
+        return values.model_from(kind, self.fields if saved is None else saved)
 
     def _problems(self) -> Iterator[Problem]:
         kind = live(self.cls) if self.cls else self.default
@@ -57,22 +57,7 @@ class Instance(Definition):
 
 def fields_of(instance: BaseModel) -> dict[str, Any]:
     try:
-        dumped = instance.model_dump(by_alias=True, round_trip=True, warnings=False)
-        fields = dict(jsontext.plain(dumped))
-        restored = type(instance).model_validate(fields).model_dump(by_alias=True, round_trip=True)
-        for name in (name for name in dumped if _keys_in(dumped[name]) != _keys_in(restored[name])):
-            raise ValueError(f"the keys in {name} would come back as text; annotate their type")
-        return fields
+        return dict(values.fields_as_data(instance))
     except ValueError as error:
-        message = (
-            f"the fields of {type(instance).__name__} can't be stored ({error}). Keep JSON data."
-        )
+        message = f"the fields of {type(instance).__name__} can't be stored: {error}."
         raise StepError(message, code="INVALID_STATE", retry=False) from error
-
-
-def _keys_in(value: Any) -> list[Any]:
-    if isinstance(value, dict):
-        return [*value, *_keys_in(list(value.values()))]
-    return (
-        [key for item in value for key in _keys_in(item)] if isinstance(value, list | tuple) else []
-    )

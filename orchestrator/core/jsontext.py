@@ -12,8 +12,19 @@ MAX_DEPTH = 100
 
 
 def encode(value: Any) -> str:
-    """ASCII-escaped JSON: PostgreSQL's text and jsonb both reject NUL and lone surrogates."""
-    return json.dumps(value, separators=(",", ":"), allow_nan=False, default=to_jsonable_python)
+    """ASCII-escaped JSON: PostgreSQL's text and jsonb both reject NUL and lone surrogates.
+
+    NaN and infinity are written as Python writes them, which only `decode` need read.
+    """
+    return json.dumps(value, separators=(",", ":"), default=to_jsonable_python)
+
+
+def portable(value: Any, **layout: Any) -> str:
+    """JSON for other programs and for models, in which NaN and infinity are null."""
+    try:
+        return json.dumps(value, allow_nan=False, default=to_jsonable_python, **layout)
+    except ValueError:
+        return json.dumps(json.loads(encode(value), parse_constant=lambda _: None), **layout)
 
 
 def decode(text: str) -> Any:
@@ -21,7 +32,7 @@ def decode(text: str) -> Any:
 
 
 def plain(value: Any) -> Any:
-    """`value` as it will come back from storage. Raises ValueError if it isn't data."""
+    """A copy through JSON, for our own data. Users' values go through `core.values`."""
     try:
         text = encode(value)
         data = decode(text)
@@ -49,13 +60,6 @@ def size_problem(text: str) -> str | None:
     )
 
 
-def plain_or_text(value: Any) -> Any:
-    try:
-        return plain(value)
-    except ValueError:
-        return str(value)
-
-
 def digest(value: Any) -> str:
     """A fingerprint of JSON data that ignores the order of keys."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:32]
@@ -65,7 +69,7 @@ def as_text(value: Any) -> str:
     """Text as it is, and any other data as readable JSON."""
     if isinstance(value, str):
         return value
-    return json.dumps(value, ensure_ascii=False, default=to_jsonable_python)
+    return portable(value, ensure_ascii=False)
 
 
 def without_fence(text: str) -> str:

@@ -1,12 +1,17 @@
 """Asking a person."""
 
+import contextlib
+import re
 from datetime import datetime
 from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
+from orchestrator.core import jsontext
 from orchestrator.core.definition import Definition, Duration
+from orchestrator.core.errors import UsageError
 from orchestrator.core.events import Fact
+from orchestrator.core.text import excerpt
 
 RequestKind = Literal["input", "approval", "in_doubt"]
 Decision = Literal["answer", "approve", "reject", "result", "retry", "fail"]
@@ -40,16 +45,61 @@ class Question(BaseModel, frozen=True):
     """A bare yes or no won't do."""
     tool: str | None = None
     arguments: dict[str, Any] | None = None
+    result_schema: dict[str, Any] | None = None
+    """For a call in doubt: the JSON Schema of its tool's return type, if it declares one."""
 
     @property
     def decisions(self) -> tuple[Decision, ...]:
         return ("answer",) if self.needs_text else _DECISIONS[self.kind]
 
-    def reading(self, default: str) -> tuple[Decision, str | None]:
+    def read_result(self, text: str) -> Any:
+        """The result that a person means by what they typed. Raises UsageError if it won't fit."""
+        try:
+            readings = [jsontext.plain(jsontext.decode(text)), text]
+        except (ValueError, RecursionError):
+            readings = [text]
+        if self.result_schema is None:
+            return readings[0] if isinstance(readings[0], dict | list) else text
+        if isinstance(readings[0], float):  # as text, an amount keeps all of its digits
+            readings.reverse()
+        if self.result_schema == {"type": "string"}:
+            return text
+        fitting = (reading for reading in readings if not self._misfit(reading))
+        return self.checked_result(next(fitting, min(readings, key=lambda each: each is text)))
+
+    def checked_result(self, result: Any) -> Any:
+        if misfit := self._misfit(result):
+            schema = excerpt(jsontext.as_text(self.result_schema), 500)
+            raise UsageError(
+                f"that result does not fit what {self.tool} returns: {excerpt(misfit, 300)}. "
+                f"Give JSON that fits {schema}."
+            )
+        return result
+
+    def _misfit(self, result: Any) -> str | None:
+        if self.result_schema is None:
+            return None
+        import jsonschema  # these are slow to import
+        import referencing
+
+        validator = jsonschema.Draft202012Validator(
+            self.result_schema,
+            registry=referencing.Registry(),
+            format_checker=jsonschema.FormatChecker(),
+        )
+        with contextlib.suppress(re.error):  # the step checks a pattern that is beyond `re`
+            for error in validator.iter_errors(result):
+                return str(error.message)
+        return None
+
+    def reading(self, default: str) -> tuple[Decision, Any]:
         """A deadline's default as a reply."""
         for decision in self.decisions:
             if decision == default.strip().lower() and decision in ("approve", "reject", "fail"):
                 return decision, None
+        with contextlib.suppress(UsageError):  # then the step asks a person
+            if self.kind == "in_doubt":
+                return "result", self.read_result(default)
         return self.decisions[0], default
 
 

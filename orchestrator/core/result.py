@@ -1,12 +1,12 @@
 """A snapshot of a run."""
 
-import json
 from datetime import datetime
 from typing import Any, Literal, TypeVar, get_args
 
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError, computed_field
 from pydantic_core import PydanticSerializationError
 
+from orchestrator.core import jsontext, values
 from orchestrator.core.budget import Budget, LedgerEntry, UnsettledCall
 from orchestrator.core.errors import UsageError
 from orchestrator.core.events import Failure
@@ -155,8 +155,8 @@ class Result(TeamResult):
         adapter = TypeAdapter(kind)
         try:
             if isinstance(self.output, str) and kind is not str:
-                return adapter.validate_json(self.output)
-            return adapter.validate_python(self.output)
+                return adapter.validate_json(self.output, by_name=True)
+            return values.validated(adapter, self.output)
         except ValidationError as error:
             raise UsageError(
                 f"the output of run {self.run_id!r} ({self.status}) is not of that type. "
@@ -170,4 +170,4 @@ class Result(TeamResult):
         except PydanticSerializationError:  # pydantic can't write a lone surrogate
             indent = options.pop("indent", None)
             options.pop("ensure_ascii", None)
-            return json.dumps(self.model_dump(**options), indent=indent, default=datetime.isoformat)
+            return jsontext.portable(self.model_dump(**options), indent=indent)

@@ -15,10 +15,14 @@ from orchestrator.core.log import Log
 from orchestrator.core.model import Model, RateLimit, Usage
 from orchestrator.core.requests import Deadline, Question, RequestAnswered
 from orchestrator.core.result import TeamResult
+from orchestrator.core.state_view import StateView
 
 T = TypeVar("T")
 
 CallKind = Literal["model", "tool", "ask", "report", "recall", "request"]
+
+GIVEN = "given"
+"""The `form` of a result that a person gave for a call in doubt."""
 
 in_step: ContextVar[bool] = ContextVar("in_step", default=False)
 
@@ -71,6 +75,10 @@ class Outcome:
     """The stored agent that a tool returned."""
     served_by: str | None = None
     """The fallback that answered for a model."""
+    form: str | None = None
+    """How to restore a tool's result from `value`, if it was not just JSON data."""
+    arguments: dict[str, Any] | None = None
+    """The lists and dicts that a tool was given and has changed, as it left them."""
 
 
 @dataclass(frozen=True)
@@ -79,10 +87,15 @@ class Once:
 
     effect: str
     """The same for calls that would do the same thing."""
+    is_same: Callable[[str], bool] = lambda request: False
+    """Whether a stored request would, for calls whose effect was not noted."""
     by_model: bool = False
     is_approved: bool = False
     reconcile: Callable[[], Outcome | None] = lambda: None
     deadline: Deadline | None = None
+    result_schema: dict[str, Any] | None = None
+    misfit: Callable[[Any], str | None] = lambda result: None
+    """Why a result that a person gave is not of the tool's return type, if it isn't."""
 
 
 @dataclass(frozen=True)
@@ -140,6 +153,9 @@ class Journal(Protocol):
     @property
     def has_outcome(self) -> bool: ...
 
+    @property
+    def has_succeeded(self) -> bool: ...
+
     def next(self) -> "Journal":
         """Reserve the place of the next call."""
 
@@ -159,11 +175,13 @@ class Journal(Protocol):
         agent: str = "",
         once: Once | None = None,
         charge: Charge | None = None,
+        state: StateView | None = None,
     ) -> Outcome:
         """Give the outcome stored at this place; else store an intent, call, and store that.
 
         A failure is stored too, and raised as a StepError both times. With `once`, a call whose
-        outcome is unknown is not made again: the step waits for a person.
+        outcome is unknown is not made again: the step waits for a person. `state` is the call's own
+        view, whose changes are stored with the outcome and applied to its caller's.
         """
 
     def ask(
@@ -171,8 +189,8 @@ class Journal(Protocol):
     ) -> RequestAnswered:
         """A person's reply, which holds only for `about`. Until then, the step is put aside."""
 
-    def would_repeat(self, once: Once) -> bool:
-        """Whether another call may have had this one's effect, in the same task or turn."""
+    def would_repeat(self, name: str, once: Once) -> bool:
+        """Whether another call may have had this one's effect, in the same task or conversation."""
 
     def lose(self, charge: Charge, agent: str) -> None:
         """Enter in the ledger a try of this call that was sent and got no answer."""
@@ -194,7 +212,7 @@ class Step(Protocol):
     parent: str | None
     log: Log
     """Its team's events, up to when the step was made."""
-    state: dict[str, Any]
+    state: StateView
     journal: Journal
     models: Models
 
@@ -218,6 +236,12 @@ class Step(Protocol):
 
     def pay(self, charge: Charge | None) -> None:
         """Check the budget and rate limits for one more try of a call; None for a policy's."""
+
+    def question(self, request_id: str) -> Question:
+        """What one of the run's requests asked."""
+
+    def hold_to(self, interruption: Interruption) -> None:
+        """End the claim with this, even if the function that it was raised in swallows it."""
 
     def should_stop(self) -> bool: ...
 

@@ -1,10 +1,12 @@
 """A plain function as a tool: its schema comes from its signature, hints and docstring."""
 
+import contextlib
 import functools
 import inspect
 import re
 import typing
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, NoReturn, TypedDict, TypeVar, Unpack, cast, overload
 
@@ -13,13 +15,15 @@ from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, create_mod
 from pydantic.fields import FieldInfo
 
 from orchestrator.core.code import Reference, live, name_of
-from orchestrator.core.errors import DefinitionError, describe, unknown
+from orchestrator.core.errors import DefinitionError, UsageError, describe, unknown
 from orchestrator.core.exchange import ToolSpec
 from orchestrator.core.requests import Deadline
+from orchestrator.core.step import in_step
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 _OPTIONS = "__orchestrator_tool__"
+_being_called: ContextVar[Callable[..., Any] | None] = ContextVar("being_called", default=None)
 _PROVIDERS_ACCEPT = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
 
@@ -57,16 +61,36 @@ def tool(function: Callable[..., Any] | None = None, /, **options: Unpack[ToolOp
     # A copy, so that one function can be offered under two names.
     @functools.wraps(function)
     def marked(*args: Any, **kwargs: Any) -> Any:
+        if is_guarded and in_step.get() and _being_called.get() != _source_of(function):
+            name = name_of(function)
+            raise UsageError(
+                f"{name} is a tool with `once` or `approval`, which a direct call would skip. "
+                f"Take a parameter named `ctx`, and write ctx.call({name}, ...)."
+            )
         return function(*args, **kwargs)
 
-    setattr(marked, _OPTIONS, options_of(function) | options)
+    merged = options_of(function) | options
+    is_guarded = merged.get("once") or merged.get("approval")
+    setattr(marked, _OPTIONS, merged)
     return marked
+
+
+@contextlib.contextmanager
+def through_its_guards(function: Callable[..., Any]) -> Iterator[None]:
+    """Within this block the function may run, whatever wraps it: the journal is calling it."""
+    token = _being_called.set(_source_of(function))
+    try:
+        yield
+    finally:
+        _being_called.reset(token)
 
 
 def options_of(function: Callable[..., Any]) -> ToolOptions:
     while isinstance(function, functools.partial):
         function = function.func
-    return cast(ToolOptions, getattr(live(function), _OPTIONS, {}))
+    target = live(function)
+    of_its_class = getattr(type(target).__call__, _OPTIONS, {})
+    return cast(ToolOptions, getattr(target, _OPTIONS, of_its_class))
 
 
 def _check_options(function: Callable[..., Any], options: ToolOptions) -> None:
@@ -84,7 +108,7 @@ def _check_options(function: Callable[..., Any], options: ToolOptions) -> None:
         refuse("its deadline is for an approval. Set approval=True.")
     if deadline and deadline.default.strip().lower() not in ("approve", "reject"):
         refuse("the default of an approval is 'approve' or 'reject'.")
-    if (doubt := options.get("doubt_deadline")) and doubt.default == "retry":
+    if (doubt := options.get("doubt_deadline")) and doubt.default.strip().lower() == "retry":
         refuse("only a person can order a retry. Make the default 'fail', or a result.")
     offered = dict.fromkeys(inspect.signature(function).parameters)
     for option in ("approval", "reconcile"):
@@ -183,7 +207,17 @@ def _source_of(function: Callable[..., Any]) -> Callable[..., Any]:
     function = inspect.unwrap(function)
     if isinstance(function, functools.partial):
         return _source_of(function.func)
-    return function if inspect.isroutine(function) else type(function).__call__
+    if inspect.isroutine(function):
+        return function
+    source: Callable[..., Any] = inspect.unwrap(type(function).__call__)
+    return source
+
+
+def hint_of(annotation: Any, function: Callable[..., Any]) -> Any:
+    """One annotation, evaluated by itself: the others may exist only for type checkers."""
+    holder = type("Hint", (), {"__annotations__": {"hint": annotation}})
+    scope = getattr(_source_of(function), "__globals__", {})
+    return typing.get_type_hints(holder, scope, include_extras=True)["hint"]
 
 
 def _offered(function: Callable[..., Any], signature: inspect.Signature) -> list[inspect.Parameter]:
@@ -202,10 +236,7 @@ def _field(parameter: inspect.Parameter, source: Callable[..., Any], note: str |
     required = parameter.default is parameter.empty
     hint: Any
     if parameter.annotation is not parameter.empty:
-        # One at a time: the hints of `ctx` and the result may exist only for type checkers.
-        holder = type("Hint", (), {"__annotations__": {"hint": parameter.annotation}})
-        scope = getattr(source, "__globals__", {})
-        hint = typing.get_type_hints(holder, scope, include_extras=True)["hint"]
+        hint = hint_of(parameter.annotation, source)
     elif required or isinstance(parameter.default, FieldInfo):
         hint = str
     else:

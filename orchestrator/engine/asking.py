@@ -3,7 +3,7 @@
 from orchestrator.core import jsontext
 from orchestrator.core.commands import Ask
 from orchestrator.core.requests import Deadline, Question, RequestAnswered
-from orchestrator.core.step import Interruption
+from orchestrator.core.step import GIVEN, Interruption
 from orchestrator.engine.locked_run import LockedRun, work_of
 from orchestrator.store import calls, steps
 from orchestrator.store.tables import StepRow
@@ -46,7 +46,7 @@ def _finding(answer: RequestAnswered) -> dict[str, object]:
     if answer.decision == "retry":
         return {}
     if answer.decision == "result":
-        return {"outcome": jsontext.encode({"value": answer.value})}
+        return {"outcome": jsontext.encode({"value": answer.value, "form": GIVEN})}
     found = (
         "a person found that this call failed"
         if answer.by

@@ -8,20 +8,21 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from orchestrator.core import code, jsontext
+from orchestrator.core import code
 from orchestrator.core.commands import Work
-from orchestrator.core.errors import CodeError, StorageError
+from orchestrator.core.errors import CodeError, RunNotFound, StorageError
 from orchestrator.core.events import (
     Fact,
     StepFact,
     TextReset,
     TextStreamed,
     ToolCalled,
-    state_after,
 )
 from orchestrator.core.log import Log
+from orchestrator.core.requests import Question, RequestOpened
 from orchestrator.core.result import TeamResult
 from orchestrator.core.step import (
     Charge,
@@ -39,7 +40,9 @@ from orchestrator.engine.cache import Cache
 from orchestrator.engine.entries import past_call
 from orchestrator.engine.journal import JournalPlace
 from orchestrator.engine.locked_run import LockedRun, about, work_of
-from orchestrator.store import calls, memories, runs, steps
+from orchestrator.engine.repeats import Repeats
+from orchestrator.engine.step_state import StepState
+from orchestrator.store import calls, memories, requests, runs, steps
 from orchestrator.store.tables import CallRow, StepRow
 from orchestrator.store.transaction import Transaction
 from orchestrator.store.upkeep import ClaimKey
@@ -65,10 +68,17 @@ class Taken:
     settled: dict[str, CallRow]
 
     def log(self) -> Log:
-        """Once it has committed. A step made in the same change also sees that change's events."""
-        if len(self.earlier) == self.step.position:
+        """Once it has committed. A step made in the same change also sees that change's events.
+
+        It reaches as far as the step's view of the state, which may be past its position.
+        """
+        if len(self.earlier) == _reach(self.step):
             return self.earlier
-        return self.earlier.followed_by(self.run.saved_events).first(self.step.position)
+        return self.earlier.followed_by(self.run.saved_events).first(_reach(self.step))
+
+
+def _reach(step: StepRow) -> int:
+    return max(step.position, step.state_at or 0)
 
 
 def take(worker: "Worker", run: LockedRun, number: int, token: str) -> Taken | None:
@@ -90,13 +100,14 @@ def take(worker: "Worker", run: LockedRun, number: int, token: str) -> Taken | N
             claim_token=token,
             claimed_at=run.tx.now,
             lease_until=run.tx.now + worker.lease,
+            state_at=step.state_at or (step.position if step.delivery else run.row.last_event),
         )
     return Taken(
         run,
         step,
         work_of(step),
         worker.engine.team(run.tx, step.definition),
-        worker.engine.recall.log(run, step.position),
+        worker.engine.recall.log(run, _reach(step)),
         calls.settled(run.tx, step) if step.epoch > 1 else {},
     )
 
@@ -112,26 +123,24 @@ class Claim:
         self.attempt = step.attempt
         self.nonce, self.notify = run.row.nonce, run.row.notify
         self.work = taken.work
-        self._whole_log = taken.log()
+        newest = taken.log()
+        self._whole_log = newest.first(step.position)
         teams = nesting.lineage(root, views.path_of(self._whole_log, step.scope))
         self.team = teams[-1]
         self.rate_limits = [limit for team in teams for limit in team.rate_limits()]
         self.log = views.view(self._whole_log, step.scope)
         self.parent = teams[-2].name if len(teams) > 1 else None
-        self.state_owner = views.state_owner(self._whole_log, step.scope)
-        self.state = state_after(self._whole_log, self.state_owner)
+        owner = views.state_owner(self._whole_log, step.scope)
+        self.shared = StepState(newest, owner, step, self.work.who, taken.settled)
+        self.state = self.shared.view
         self.has_calls = step.epoch > 1
         self.settled = taken.settled
         self.journal: Journal = JournalPlace(self)
         self.models = worker.services.models
         self.in_outage = step.outage_since is not None
         self._has_budget = run.row.budget is not None
-        # A task lasts through its revisions, and through any teams that it is given to.
-        task = self.work.task
-        is_for_a_task = task or not all(team.converses for team in teams)
-        self._errand = (
-            [views.path_of(self._whole_log, step.scope), task] if is_for_a_task else step.number
-        )
+        self.repeats = Repeats(self._whole_log, teams, step, self.work.task)
+        self.held_to: Interruption | None = None
         self.ends_at = time.monotonic() + step.timeout - step.worked
         self.interrupted: Future[Interruption] = Future()
         self.last_failures: list[str] = []
@@ -148,16 +157,30 @@ class Claim:
         step = run.step(self.row.number)
         if step is None or step.status != "running" or step.epoch != self.row.epoch:
             raise ClaimLost
+        if step.claim_token != self.row.claim_token:  # a restored database counts epochs again
+            raise ClaimLost
         return step
 
     def write(self, work: Callable[[LockedRun], T]) -> T:
         """Change the run, holding on through any outage: there may be a paid result in hand."""
-        return self._patiently(lambda: self.worker.engine.change(self.run_id, work, patience=2))
+        change = partial(self.worker.engine.change, self.run_id, self._if_its_run(work), patience=2)
+        try:
+            return self._patiently(change)
+        except RunNotFound:
+            raise ClaimLost from None
 
     def write_quickly(self, work: Callable[[LockedRun], T]) -> T:
         """`write`, for what each turn does: it is tried as a draft first."""
-        drafted = self.worker.engine.draft(self.run_id, work)
+        drafted = self.worker.engine.draft(self.run_id, self._if_its_run(work))
         return drafted[0] if drafted else self.write(work)
+
+    def _if_its_run(self, work: Callable[[LockedRun], T]) -> Callable[[LockedRun], T]:
+        def checked(run: LockedRun) -> T:
+            if run.row.nonce != self.nonce:  # its own was deleted, and the id has been used again
+                raise ClaimLost
+            return work(run)
+
+        return checked
 
     def read(self, look: Callable[[Transaction], T]) -> T:
         return self._patiently(lambda: self.worker.engine.database.read(look, patience=2))
@@ -224,8 +247,13 @@ class Claim:
         if charge is not None:
             spending.take_turn(run.tx, charge, self.rate_limits)
 
-    def effect_key(self, effect: str) -> str:
-        return jsontext.digest([self._errand, effect])
+    def question(self, request_id: str) -> Question:
+        opened = self.read(lambda tx: requests.opening(tx, self.run_id, request_id)).data
+        assert isinstance(opened, RequestOpened)
+        return opened.question
+
+    def hold_to(self, interruption: Interruption) -> None:
+        self.held_to = self.held_to or interruption
 
     def should_stop(self) -> bool:
         self.told_to_stop = self.interrupted.done()

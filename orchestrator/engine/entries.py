@@ -4,11 +4,15 @@ from dataclasses import dataclass
 from typing import Any
 
 from orchestrator.core import jsontext
+from orchestrator.core.edits import Edit
 from orchestrator.core.errors import StepError
 from orchestrator.core.events import Failure
+from orchestrator.core.model import Usage
+from orchestrator.core.state_view import StateView
 from orchestrator.core.step import CallKind, Charge, Once, Outcome, Park, PastCall
 from orchestrator.core.text import excerpt
-from orchestrator.engine.shared_state import StateSnapshot
+from orchestrator.models import prices
+from orchestrator.store import calls
 from orchestrator.store.tables import CallRow
 
 
@@ -20,6 +24,7 @@ class Entry:
     agent: str
     once: Once | None
     charge: Charge | None
+    state: StateView | None = None
 
     def __str__(self) -> str:
         return _shown(self)
@@ -32,6 +37,10 @@ class Entry:
 
     def columns(self) -> dict[str, Any]:
         stored = {key: getattr(self, key) for key in ("kind", "name", "request", "agent")}
+        if self.charge:
+            sent = Usage(input_tokens=self.charge.tokens)
+            cost = prices.usage_of(self.charge.model, sent).cost_usd
+            stored |= {"estimated_tokens": self.charge.tokens, "estimated_usd": cost}
         return stored | {"in_doubt": self.once is not None}
 
     def must_match(self, stored: CallRow) -> None:
@@ -62,21 +71,19 @@ def with_outcome(starts: list[CallRow]) -> CallRow | None:
     return next((call for call in starts if call.outcome is not None), None)
 
 
-def record_of(outcome: Outcome, snapshot: StateSnapshot) -> dict[str, Any]:
-    value = outcome.value
-    try:
-        changes = snapshot.changes()
-    except StepError as error:
-        snapshot.restore()
-        value, changes = error, None
-    if not isinstance(value, StepError) and (
-        problem := jsontext.size_problem(jsontext.encode(value))
-    ):
-        value = f"The call was made, but its result can't be stored: {problem}"
-    record = {"value": value} | ({"handoff": outcome.handoff} if outcome.handoff else {})
-    if isinstance(value, StepError):
-        record = {"error": {"message": str(value), "code": value.code, "retry": value.retry}}
-    return record | ({"state": changes.model_dump()} if changes else {})
+def record_of(outcome: Outcome, changes: list[Edit]) -> dict[str, Any]:
+    """What is stored of an outcome, and of the call's changes to the state."""
+    more = {key: getattr(outcome, key) for key in ("handoff", "form", "arguments")}
+    record = {"value": outcome.value} | {key: value for key, value in more.items() if value}
+    if isinstance(error := outcome.value, StepError):
+        record = {"error": {"message": str(error), "code": error.code, "retry": error.retry}}
+    edits = [edit.model_dump(exclude_defaults=True) for edit in changes]
+    return record | ({"state": {"edits": edits}} if edits else {})
+
+
+def outcome_in(record: dict[str, Any], call: CallRow) -> Outcome:
+    more = {key: record.get(key) for key in ("handoff", "form", "arguments")}
+    return Outcome(record["value"], calls.usage_of(call), call.attempt, **more)
 
 
 def past_call(call: CallRow) -> PastCall:

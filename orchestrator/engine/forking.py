@@ -34,6 +34,7 @@ from orchestrator.store.tables import CallRow
 from orchestrator.teams import nesting
 from orchestrator.teams.scopes import Scopes
 
+_PARTS_OF_A_CHECKPOINT = ("state:dropped", "state:changed", "message:received")
 _INHERITED = ("team", "origin", "local", "budget", "queue", "rank", "last_step")
 
 
@@ -131,7 +132,7 @@ def _cut(source: LockedRun, at: int | None) -> Cut:
         for step in steps.of_run(source.tx, source.row.id)
         if step.status == "done"
     ]
-    if log[end - 1].type in ("state:changed", "message:received"):  # one may be several events
+    if log[end - 1].type in _PARTS_OF_A_CHECKPOINT:
         whole = min((last for last in checkpoints if last >= end), default=end)
         end = whole if log[whole - 1].time == log[end - 1].time else end
     return Cut(log[:end], after_read[:end], read)
@@ -185,7 +186,8 @@ def _copy_work(source: LockedRun, run: LockedRun, cut: Cut, failed: set[int]) ->
         if step.made_at > cut.read or step.delivery:
             continue
         is_over = (step.ended_at or end + 1) <= (cut.read if step.status == "cancelled" else end)
-        changes: dict[str, Any] = {"position": min(step.position, end)}
+        changes: dict[str, Any] = {"position": min(step.position, end), "clashes": None}
+        changes["state_at"] = step.state_at and min(step.state_at, end)
         if not is_over:
             changes |= dict.fromkeys(("ended_at", "due_at", "outage_since", "declined_by"))
             changes |= dict.fromkeys(("retries", "losses", "worked"), 0)

@@ -7,18 +7,29 @@ from typing import TYPE_CHECKING, Any
 
 from orchestrator.core import jsontext
 from orchestrator.core.errors import StepError, ToolError, describe
-from orchestrator.core.events import CallRepeated, StateChanged, ToolCalled
+from orchestrator.core.events import CallRepeated, CallReportedLate, ToolCalled
 from orchestrator.core.model import Usage
 from orchestrator.core.requests import Deadline, Question, RequestAnswered
-from orchestrator.core.step import CallKind, Charge, Interruption, Once, Outcome, Park, TurnedAway
+from orchestrator.core.state import StateChanged
+from orchestrator.core.state_view import StateView
+from orchestrator.core.step import (
+    GIVEN,
+    CallKind,
+    Charge,
+    ClaimLost,
+    Interruption,
+    Once,
+    Outcome,
+    Park,
+    TurnedAway,
+)
+from orchestrator.core.text import excerpt
 from orchestrator.engine import spending, telemetry
 from orchestrator.engine.asking import Asking
-from orchestrator.engine.entries import Entry, escaped, key_of, record_of, with_outcome
+from orchestrator.engine.entries import Entry, escaped, key_of, outcome_in, record_of, with_outcome
 from orchestrator.engine.locked_run import LockedRun, about
-from orchestrator.engine.shared_state import StateSnapshot, apply_in_place
 from orchestrator.store import calls, steps
 from orchestrator.store.tables import CallRow
-from orchestrator.store.transaction import Transaction
 
 if TYPE_CHECKING:
     from orchestrator.engine.claim import Claim
@@ -46,6 +57,10 @@ class JournalPlace:
     def has_outcome(self) -> bool:
         return self._place in self._claim.settled
 
+    @property
+    def has_succeeded(self) -> bool:
+        return self.has_outcome and not self._claim.settled[self._place].failed
+
     def next(self) -> "JournalPlace":
         return self.aside(str(next(self._numbers)))
 
@@ -65,23 +80,23 @@ class JournalPlace:
         agent: str = "",
         once: Once | None = None,
         charge: Charge | None = None,
+        state: StateView | None = None,
     ) -> Outcome:
         claim = self._claim
         claim.has_calls = True
-        entry = Entry(kind, escaped(name), jsontext.encode(request), agent, once, charge)
+        entry = Entry(kind, escaped(name), jsontext.encode(request), agent, once, charge, state)
         try:
             call = claim.settled.get(self._place) or self._begin(entry)
             if call.outcome is not None:
                 entry.must_match(call)
-                return self._replay(call)
+                return self._replay(entry, call)
             with telemetry.calling(entry) as report:
                 return report(self._make(entry, call, make))
         except _InDoubt as doubt:
-            return self._replay(self._reconcile(entry, doubt))
+            return self._replay(entry, self._reconcile(entry, doubt))
 
     def _make(self, entry: Entry, intent: CallRow, make: Callable[[], Outcome]) -> Outcome:
         claim, fault_point = self._claim, self._claim.worker.services.fault_point
-        snapshot = StateSnapshot(claim.state)
         fault_point("before", entry.kind, entry.name)
         try:
             outcome = make()
@@ -101,19 +116,25 @@ class JournalPlace:
                 raise _InDoubt(f"it raised {describe(error)}", has_ended=True) from error
             outcome = Outcome(StepError.of(error, _FAILURE_CODES.get(entry.kind)))
         fault_point("after", entry.kind, entry.name)
-        record = record_of(outcome, snapshot)
+        record = self._record(entry, outcome)
         stored = claim.write_quickly(lambda run: self._finish(run, entry, intent, record, outcome))
         if stored is None:
-            raise claim.interrupted.result()
-        overtaken = stored.epoch != claim.row.epoch  # another holder's outcome landed first
-        if overtaken:
-            snapshot.restore()
-        return self._replay(stored, restore_state=overtaken)
+            raise claim.interrupted.result() if claim.interrupted.done() else ClaimLost
+        return self._replay(entry, stored)  # which is another holder's, if that landed first
+
+    def _record(self, entry: Entry, outcome: Outcome) -> dict[str, Any]:
+        try:
+            changes = [] if entry.state is None else self._claim.shared.changes_of(entry.state)
+        except StepError as error:
+            if entry.once and not isinstance(outcome.value, StepError):  # a failure is made again
+                gave = excerpt(jsontext.as_text(outcome.value), 1000)
+                raise self._asking(entry, f"it returned {gave}, but {error}") from None
+            return record_of(Outcome(error), [])
+        return record_of(outcome, changes)
 
     def _reconcile(self, entry: Entry, doubt: "_InDoubt") -> CallRow:
         """Have the tool's own function find out what happened, or else ask a person."""
         claim, once, why = self._claim, entry.once or Once(""), doubt.why
-        snapshot = StateSnapshot(claim.state)
         try:
             found = once.reconcile()
         except ToolError as error:
@@ -123,15 +144,8 @@ class JournalPlace:
         except Exception as error:
             found, why = None, f"{why}, and its reconcile raised {describe(error)}"
         if found is None:
-            prompt = (
-                f"It is unknown whether {entry} took effect: {why}. Its key is {self.key}. "
-                "Find out, then resolve it with its result, a retry or a failure."
-            )
-            question = Question(
-                kind="in_doubt", prompt=prompt, tool=entry.name, arguments=entry.arguments
-            )
-            raise Asking(self._place, question, once.deadline)
-        record = record_of(found, snapshot)
+            raise self._asking(entry, why)
+        record = self._record(entry, found)
 
         def settle(run: LockedRun) -> CallRow:
             step = claim.fenced_step(run)
@@ -143,6 +157,32 @@ class JournalPlace:
 
         return claim.write(settle)
 
+    def _asking(self, entry: Entry, why: str, *, has_deadline: bool = True) -> Asking:
+        once = entry.once or Once("")
+        prompt = (
+            f"It is unknown whether {entry} took effect: {why.rstrip('.')}. Its key is {self.key}. "
+            "Find out, then resolve it with its result, a retry or a failure."
+        )
+        question = Question(
+            kind="in_doubt",
+            prompt=prompt,
+            tool=entry.name,
+            arguments=entry.arguments,
+            result_schema=once.result_schema,
+        )
+        return Asking(self._place, question, once.deadline if has_deadline else None)
+
+    def _ask_again(self, entry: Entry, call: CallRow, misfit: str) -> Asking:
+        """Only here is the tool's code at hand, to check all that its return type demands."""
+
+        def reopen(run: LockedRun) -> None:
+            step = self._claim.fenced_step(run)
+            calls.update(run.tx, step, self._place, call.epoch, outcome=None, in_doubt=True)
+
+        self._claim.write(reopen)
+        why = f"the result that was given does not fit its return type ({misfit})"
+        return self._asking(entry, why, has_deadline=False)
+
     def ask(
         self, question: Question, deadline: Deadline | None, about: Any = None
     ) -> RequestAnswered:
@@ -151,20 +191,9 @@ class JournalPlace:
 
         return RequestAnswered(**self.outcome("request", question.tool or "", about, wait).value)
 
-    def would_repeat(self, once: Once) -> bool:
-        return self._claim.read(lambda tx: self._repeats(tx, once))
-
-    def _repeats(self, tx: Transaction, once: Once) -> bool:
-        def is_meant(call: CallRow) -> bool:
-            # A function that calls twice in one go means to; a model, or a revision, may not.
-            is_sibling = call.place.rpartition(".")[0] == self._place.rpartition(".")[0]
-            same_step = call.step == claim.row.number
-            return same_step and (call.place == self._place or (is_sibling and not once.by_model))
-
-        claim = self._claim
-        return not all(
-            map(is_meant, calls.with_effect(tx, claim.run_id, claim.effect_key(once.effect)))
-        )
+    def would_repeat(self, name: str, once: Once) -> bool:
+        repeats = self._claim.repeats
+        return self._claim.read(lambda tx: repeats.any(tx, escaped(name), self._place, once))
 
     def lose(self, charge: Charge, agent: str) -> None:
         claim, place = self._claim, self.aside(f"lost{next(self._numbers)}")._place
@@ -193,7 +222,10 @@ class JournalPlace:
         if claim.worker.draining and entry.kind != "report":
             raise Park(delay=0)
 
-        def store_intent(run: LockedRun) -> CallRow:
+        once = entry.once
+        effect = once and claim.repeats.key(once)
+
+        def store_intent(run: LockedRun) -> CallRow | None:
             step = claim.fenced_step(run)
             if not run.admits(step) and entry.kind != "report":
                 raise Park
@@ -202,21 +234,27 @@ class JournalPlace:
                 return stored
             if starts and starts[-1].epoch == step.epoch:
                 return starts[-1]  # this very write, whose acknowledgement was lost
-            if starts and (starts[-1].in_doubt or starts[-1].finished_at is None):
+            if starts and (starts[-1].in_doubt or _began_without_once(entry, starts[-1])):
                 entry.must_match(starts[-1])
-                if starts[-1].in_doubt:
-                    raise _InDoubt("it was cut off")
+                noted = {"in_doubt": True, "effect": starts[-1].effect or effect}
+                calls.update(run.tx, step, self._place, starts[-1].epoch, **noted)
+                return None
+            if starts and starts[-1].finished_at is None:
+                entry.must_match(starts[-1])
                 if entry.kind in ("model", "tool"):
                     repeated = CallRepeated(**about(step), kind=entry.kind, name=entry.name)
                     run.append(repeated, step.scope)
-            if entry.once and not entry.once.is_approved and self._repeats(run.tx, entry.once):
+            is_unasked = once and not once.is_approved
+            if once and is_unasked and claim.repeats.any(run.tx, entry.name, self._place, once):
                 raise Park(delay=0)  # another step has just made it, so this one must now ask
             if entry.charge:
                 claim.charge(run, entry.charge)
-            effect = entry.once and claim.effect_key(entry.once.effect)
-            return calls.start(run.tx, step, self._place, **entry.columns(), effect=effect)
+            return calls.start(run.tx, step, self._place, **columns, effect=effect)
 
-        return claim.write_quickly(store_intent)
+        columns = entry.columns()
+        if (call := claim.write_quickly(store_intent)) is None:
+            raise _InDoubt("it was cut off")
+        return call
 
     def _starts(self, run: LockedRun, *own: CallRow) -> list[CallRow]:
         """While a step's first claim stands, its journal has only what that claim wrote. Should it
@@ -239,7 +277,11 @@ class JournalPlace:
         """
         claim, step, starts = self._claim, self._claim.row, self._starts(run, intent)
         mine = next((call for call in starts if call.epoch == step.epoch), None)
-        if mine is None or mine.finished_at is not None:
+        if mine is None or mine.started_at != intent.started_at:  # a restore has taken it back
+            return with_outcome(starts)
+        if mine.finished_at is not None:
+            if entry.once and record and "error" not in record and self._trusts(run, record):
+                self._report_late(run, mine, starts, record)
             return with_outcome(starts)
 
         columns = {"finished_at": run.tx.now, **outcome.usage.model_dump()}
@@ -256,6 +298,20 @@ class JournalPlace:
             used = Usage() if outcome.served_by else outcome.usage
             spending.settle_estimate(run.tx, entry.charge, mine.started_at, used)
         return with_outcome(starts)
+
+    def _report_late(
+        self, run: LockedRun, mine: CallRow, starts: list[CallRow], record: dict[str, Any]
+    ) -> None:
+        """A `once` call that was settled while it was still at work has taken effect after all."""
+        stands = with_outcome(starts)
+        if stands is None:  # a retry was ordered, or the failure has been forgotten for one
+            self._store(run, mine, record, {})
+        elif stands.outcome != jsontext.encode(record):
+            step, result = self._claim.row, jsontext.as_text(record["value"])
+            late = CallReportedLate(**about(step), tool=mine.name, result=excerpt(result, 1000))
+            run.append(late, step.scope)
+            if stands.failed or stands is not mine:  # so that it is listed, and not made again
+                calls.update(run.tx, step, self._place, mine.epoch, in_doubt=True)
 
     def _store(
         self, run: LockedRun, call: CallRow, record: dict[str, Any] | None, columns: dict[str, Any]
@@ -277,17 +333,30 @@ class JournalPlace:
             return True
         return "error" not in record and not self._claim.told_to_stop
 
-    def _replay(self, call: CallRow, *, restore_state: bool = True) -> Outcome:
+    def _replay(self, entry: Entry, call: CallRow) -> Outcome:
         record = jsontext.decode(call.outcome or "")
-        if restore_state and "state" in record:
-            apply_in_place(StateChanged(**record["state"]), self._claim.state)
+        is_given = entry.once and record.get("form") == GIVEN
+        if entry.once and is_given and (misfit := entry.once.misfit(record["value"])):
+            raise self._ask_again(entry, call, misfit)
+        if "state" in record:
+            around = self._claim.state if entry.state is None else entry.state.around
+            self._claim.shared.take_in(call, StateChanged(**record["state"]), around)
         if "error" in record:
             self._claim.last_failures.append(self._place)
             raise StepError(**record["error"], place=self._place)
         if call.kind != "report":
             self._claim.last_failures.clear()
-        usage = calls.usage_of(call)
-        return Outcome(record["value"], usage, call.attempt, record.get("handoff"))
+        return outcome_in(record, call)
+
+
+def _began_without_once(entry: Entry, last: CallRow) -> bool:
+    """Whether a start from before the tool was `once` was cut off or raised, and so is in doubt.
+
+    A rejection is stored as such a failure too, but the call then has an approval's place.
+    """
+    if entry.once is None or last.effect is not None:
+        return False
+    return last.finished_at is None or (last.failed and not entry.once.is_approved)
 
 
 class _InDoubt(Interruption):

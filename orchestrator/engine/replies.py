@@ -68,6 +68,8 @@ def _checked(request_id: str, question: Question, decision: Decision, value: Any
             "needs an answer in words" if question.needs_text else f"is of the kind {question.kind}"
         )
         raise UsageError(f"request {request_id} {wants}. Use {' or '.join(verbs)}.")
+    if decision == "result":
+        return question.checked_result(value)
     if not question.choices:
         return value
     if len(named := named_in(value, question.choices)) != 1:

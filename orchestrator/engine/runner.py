@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 
 from orchestrator.core import jsontext
 from orchestrator.core.background import in_thread
+from orchestrator.core.edits import Edit
 from orchestrator.core.errors import CodeError, StepError
 from orchestrator.core.events import (
     CallbackFailed,
     Fact,
     Failure,
-    StateChanged,
     StepFailed,
     StepRetrying,
 )
@@ -23,7 +23,7 @@ from orchestrator.engine.claim import Claim, Taken, TimedOut, take
 from orchestrator.engine.coordinator import tell_flow
 from orchestrator.engine.engine import Engine
 from orchestrator.engine.locked_run import LockedRun, Notify, about, about_claim
-from orchestrator.engine.shared_state import StateSnapshot
+from orchestrator.engine.step_state import StateConflict
 from orchestrator.store import calls, steps, upkeep
 from orchestrator.store.tables import StepRow
 from orchestrator.teams.kinds import KINDS
@@ -102,7 +102,7 @@ def _supervise(claim: Claim) -> Ending:
     except Park as park:
         if claim.row.delivery and park.cause:  # a callback's trouble is never the run's
             return partial(fail, engine, StepError(park.cause.message, code=park.cause.code))
-        return partial(_park, park)
+        return partial(_park, claim.shared.explained(park))
     except asking.Asking as asked:
         if claim.row.delivery:  # nobody is asked about a run that may have ended
             message = f"a callback can't wait for a person. {asked.question.prompt}"
@@ -127,37 +127,50 @@ def _supervise(claim: Claim) -> Ending:
     return partial(_checkpoint, claim, facts, changes)
 
 
-def _perform(claim: Claim) -> tuple[list[Fact], StateChanged | None]:
+def _perform(claim: Claim) -> tuple[list[Fact], list[Edit]]:
     in_step.set(True)
-    snapshot = StateSnapshot(claim.state)
     work, fault_point = claim.work, claim.worker.services.fault_point
     fault_point("before", "step", work.task or work.agent)
     if isinstance(work, Notify):
-        return [deliveries.notify(claim, work)], None
-    done = KINDS[claim.team.kind].perform(claim.team, work, claim)
+        return [deliveries.notify(claim, work)], []
+    try:
+        done = KINDS[claim.team.kind].perform(claim.team, work, claim)
+    finally:
+        if claim.held_to is not None:
+            raise claim.held_to
     fault_point("after", "step", work.task or work.agent)
     if claim.told_to_stop:
         raise claim.interrupted.result()
-    facts, changes = done if isinstance(done, list) else [done], snapshot.changes()
-    for fact in filter(None, (*facts, changes)):
+    facts = done if isinstance(done, list) else [done]
+    for fact in facts:
         if problem := jsontext.size_problem(fact.encode()):
             raise StepError(f"its result can't be stored: {problem}", code="TOO_LARGE", retry=False)
-    return facts, changes
+    return facts, claim.shared.changes_of(claim.state)
 
 
 def _checkpoint(
-    claim: Claim, facts: list[Fact], changes: StateChanged | None, run: LockedRun, step: StepRow
+    claim: Claim, facts: list[Fact], changes: list[Edit], run: LockedRun, step: StepRow
 ) -> None:
-    last = run.row.last_event + len(facts) + (changes is not None)
+    engine = claim.worker.engine
+    try:
+        if (changes or claim.shared.has_dropped) and not step.delivery:
+            log = engine.recall.log(run, run.found_events)
+            if not claim.shared.merge(changes, log, run, step):
+                return
+    except StateConflict as conflict:
+        _park(conflict, run, step)
+        return
+    except StepError as error:
+        fail(engine, error, run, step)
+        return
+    last = run.row.last_event + len(facts)
     steps.update(run.tx, step, status="done", claim_token=None, ended_at=last)
     if step.delivery:
         deliveries.ended(run, step, facts[-1])
         return
-    if changes is not None:
-        run.append(changes, claim.state_owner)
     for fact in facts:
         run.append(fact, step.scope)
-    tell_flow(claim.worker.engine, run)
+    tell_flow(engine, run)
 
 
 def fail(
@@ -188,6 +201,8 @@ def _ask(engine: Engine, question: asking.Asking, run: LockedRun, step: StepRow)
 
 
 def _park(park: Park, run: LockedRun, step: StepRow) -> None:
+    if isinstance(park, StateConflict) and run.live:  # else nobody is told, so it must come again
+        steps.update(run.tx, step, **park.columns)
     if park.cause is not None:
         run.pause(park.cause)
     run.park(step, park.delay, worked=step.worked + run.tx.now - (step.claimed_at or run.tx.now))

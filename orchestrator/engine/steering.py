@@ -3,9 +3,11 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from orchestrator.core import state
 from orchestrator.core.errors import ConflictError, UsageError, refuse, unknown
-from orchestrator.core.events import Event, Fact, Held, RunAmended, StateChanged
+from orchestrator.core.events import Event, Fact, Held, RunAmended
 from orchestrator.core.messages import Message
+from orchestrator.core.state import StateChanged
 from orchestrator.core.team import Team
 from orchestrator.core.transcript import MessageReceived, StopRequested
 from orchestrator.engine import stored_team
@@ -47,7 +49,11 @@ def send(engine: Engine, run: LockedRun, message: Message, to: str | None) -> Ev
 
 def update_state(engine: Engine, run: LockedRun, values: Mapping[str, Any]) -> Event:
     _catch_up(engine, run, "given new state")
-    return _tell(engine, run, StateChanged(values=dict(values)))
+    changed = StateChanged(values=dict(values), by_operator=True)
+    stored = state.state_after(engine.recall.log(run, run.found_events))
+    if problem := state.size_problem(stored.after(changed.as_edits()).size):
+        raise UsageError(problem, code="TOO_LARGE")
+    return _tell(engine, run, changed)
 
 
 def stop(engine: Engine, run: LockedRun, reason: str, to: str | None) -> Event:

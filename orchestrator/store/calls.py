@@ -7,8 +7,11 @@ from typing import Any
 import sqlalchemy as sa
 
 from orchestrator.core.model import ECHO, Usage
-from orchestrator.store.tables import CallRow, StepRow, calls
+from orchestrator.store.tables import CallRow, StepRow, calls, steps
 from orchestrator.store.transaction import Transaction
+
+UNNOTED = "unnoted"
+"""The `effect` of a `once` call that only its arguments tell apart."""
 
 _OF_RUN = calls.c.run_id == sa.bindparam("run")
 _OF_STEP = _OF_RUN & (calls.c.step == sa.bindparam("number"))
@@ -24,7 +27,6 @@ _LEDGER = (
     .order_by(calls.c.started_at, calls.c.step)
 )
 _TOKENS = sa.select(sa.func.sum(calls.c.input_tokens + calls.c.output_tokens)).where(_OF_STEP)
-_AMOUNTS = ("input_tokens", "output_tokens", "cost_usd")
 _BLANK = dict.fromkeys(calls.c.keys()) | Usage(cost_usd=None).model_dump()
 
 
@@ -66,10 +68,17 @@ def outcomes(tx: Transaction, run_id: str, of_steps: Collection[int]) -> list[Ca
     return CallRow.read(tx.execute(query))
 
 
-def with_effect(tx: Transaction, run_id: str, effect: str) -> list[CallRow]:
-    """The calls that had it, or may have."""
-    happened = calls.c.in_doubt | (calls.c.outcome.is_not(None) & ~calls.c.failed)
-    query = sa.select(calls).where(calls.c.run_id == run_id, calls.c.effect == effect, happened)
+def with_effect(
+    tx: Transaction, run_id: str, name: str, effect: str, *, since: int
+) -> list[CallRow]:
+    """A tool's calls that had that effect or one that was not noted, or may have; but for those
+    that had ended before the event `since`."""
+    is_recent = calls.c.finished_after >= since
+    happened = calls.c.in_doubt | (calls.c.outcome.is_not(None) & ~calls.c.failed & is_recent)
+    is_alike = calls.c.effect.in_([effect, UNNOTED]) | calls.c.effect.is_(None)
+    query = sa.select(*(column for column in calls.c if column.name != "outcome")).where(
+        calls.c.run_id == run_id, calls.c.kind == "tool", calls.c.name == name, is_alike, happened
+    )
     return CallRow.read(tx.execute(query))
 
 
@@ -83,14 +92,27 @@ def ledger(tx: Transaction, run_id: str) -> list[CallRow]:
 
 
 def spending(tx: Transaction, run_id: str) -> sa.RowMapping:
-    """Totals for a budget. A model call that is in flight or was cut off counts as one."""
+    """Totals for a budget. A model call that is in flight or was cut off counts as one, and one
+    that was cut off also counts with its estimate."""
 
     def count(condition: sa.ColumnElement[bool]) -> sa.ColumnElement[int]:
         return sa.func.count().filter(condition)
 
+    def total(name: str, amount: sa.ColumnElement[Any]) -> sa.ColumnElement[Any]:
+        return sa.func.coalesce(sa.func.sum(amount), 0).label(name)
+
+    is_held = sa.exists().where(
+        (steps.c.run_id == calls.c.run_id) & (steps.c.number == calls.c.step),
+        (steps.c.epoch == calls.c.epoch) & (steps.c.status == "running"),
+    )
+    is_lost = _UNFINISHED_MODEL_CALL & (calls.c.failed | ~is_held)
     query = sa.select(
         count((calls.c.model_calls > 0) | _UNFINISHED_MODEL_CALL).label("model_calls"),
-        *(sa.func.coalesce(sa.func.sum(calls.c[name]), 0).label(name) for name in _AMOUNTS),
+        total(
+            "input_tokens", sa.case((is_lost, calls.c.estimated_tokens), else_=calls.c.input_tokens)
+        ),
+        total("output_tokens", calls.c.output_tokens),
+        total("cost_usd", sa.case((is_lost, calls.c.estimated_usd), else_=calls.c.cost_usd)),
         sa.func.min(calls.c.name)
         .filter((calls.c.model_calls > 0) & (calls.c.input_tokens == 0) & (calls.c.name != ECHO))
         .label("uncounted"),

@@ -4,6 +4,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from orchestrator.core.events import Event
+from orchestrator.store import runs
 from orchestrator.store.tables import RequestRow, requests
 from orchestrator.store.transaction import Transaction
 
@@ -17,6 +19,12 @@ def of_run(tx: Transaction, run_id: str, status: str | None = None) -> list[Requ
     if status is not None:
         query = query.where(requests.c.status == status)
     return RequestRow.read(tx.execute(query))
+
+
+def opening(tx: Transaction, run_id: str, request_id: str) -> Event:
+    this = (requests.c.run_id == run_id) & (requests.c.id == request_id)
+    number = tx.execute(sa.select(requests.c.opened).where(this)).scalar_one()
+    return runs.event(tx, run_id, number)
 
 
 def close(tx: Transaction, request: RequestRow, status: str, answered: int | None = None) -> None:

@@ -8,7 +8,8 @@ from orchestrator.store.tables import StepRow, steps
 from orchestrator.store.transaction import Transaction
 
 _THIS_STEP = (steps.c.run_id == sa.bindparam("run")) & (steps.c.number == sa.bindparam("step"))
-_LOCK = sa.select(steps).where(_THIS_STEP).with_for_update()
+_FIND = sa.select(steps).where(_THIS_STEP)
+_LOCK = _FIND.with_for_update()
 _OF_RUN = sa.select(steps).where(steps.c.run_id == sa.bindparam("run")).order_by(steps.c.number)
 _UNFINISHED = _OF_RUN.where(steps.c.status.in_(("ready", "running", "parked", "asking", "queued")))
 _BLANK = dict.fromkeys(steps.c.keys())
@@ -19,6 +20,10 @@ def create(tx: Transaction, **columns: Any) -> None:
     step = StepRow.of(_BLANK | fresh | columns)
     tx.insert(steps, [vars(step)])
     tx.steps[step.run_id, step.number] = step
+
+
+def find(tx: Transaction, run_id: str, number: int) -> StepRow:
+    return StepRow.read(tx.execute(_FIND, {"run": run_id, "step": number}))[0]
 
 
 def lock(tx: Transaction, run_id: str, number: int) -> StepRow | None:

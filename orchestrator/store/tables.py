@@ -168,6 +168,10 @@ class StepRow(Row, table=True):
     delivery: bool
     position: int
     """The last event that the step sees."""
+    state_at: int | None
+    """The last event of the state that it works on. None: the newest, when it is next claimed."""
+    clashes: str | None
+    """Where its changes to the state have clashed with others."""
     made_at: int
     ended_at: int | None
     """The last events when it was made, and when it was done or cancelled."""
@@ -219,7 +223,7 @@ class CallRow(Row, table=True):
     agent: str
     request: str
     effect: str | None
-    """Of a `once` call: the same for calls that would do the same in one task or turn."""
+    """Of a `once` call: the same for calls that would do the same in one task or conversation."""
     outcome: str | None
     """At most one row of a place has one."""
     failed: bool

@@ -4,12 +4,14 @@ from pathlib import Path
 
 import pytest
 
-from orchestrator import Client
+from orchestrator import Budget, Client
 from orchestrator.store import schema
 from orchestrator.store.database import Database
-from tests.stored import teams
+from tests.stored import journal_teams, teams
 
 FILES = sorted(Path(__file__).parent.glob("????.sql"))
+
+JOURNALS = sorted(Path(__file__).parent.glob("????-journals.sql"))
 
 FOUND_AS = {
     "approval": "waiting",
@@ -55,8 +57,8 @@ def finish(run):
     return run.wait()
 
 
-def test_the_newest_schema_has_its_file():
-    assert FILES[-1].stem == schema.HEAD
+def test_the_newest_schema_has_its_files():
+    assert (FILES[-1].stem, JOURNALS[-1].stem) == (schema.HEAD, f"{schema.HEAD}-journals")
 
 
 @pytest.mark.parametrize("file", FILES, ids=lambda file: file.stem)
@@ -100,3 +102,57 @@ def test_stored_runs_finish_and_repeat_no_finished_call(file, database_url, prov
     ]
     assert (len(provider.requests), results["model"].state) == (1, {"last": "it's \\ é"})
     assert results["completed"].labels == {"kept": "yes"}
+
+
+@pytest.mark.parametrize("file", JOURNALS, ids=lambda file: file.stem)
+def test_stored_journals_replay_as_they_were(file, database_url, provider, monkeypatch):
+    load(database_url, file, monkeypatch)
+    monkeypatch.setattr(journal_teams, "called", [])
+    provider.answer_with(journal_teams.model)
+
+    with Client() as client:
+        runs = {run.id: run for run in client.list()}
+        asked = {
+            run_id: [request.kind for request in run.wait().requests]
+            for run_id, run in runs.items()
+        }
+        for run_id in ("approval", "model-approval"):
+            runs[run_id].approve(runs[run_id].result().requests[0].id)
+        for run_id in ("cut-off", "in-doubt"):
+            runs[run_id].resolve(runs[run_id].result().requests[0].id, result={"receipt": "found"})
+        spent = runs["budget"].result()
+        runs["budget"].resume(budget=Budget(model_calls=5))
+        for run_id in ("model-approval", "next-turn"):
+            [repeat] = runs[run_id].wait().requests
+            assert "made already" in repeat.prompt
+            runs[run_id].reject(repeat.id)
+        results = {run_id: run.wait() for run_id, run in runs.items()}
+
+    assert {run_id: kinds for run_id, kinds in asked.items() if kinds} == {
+        **{run_id: ["approval"] for run_id in ("approval", "model-approval", "next-turn")},
+        **{run_id: ["in_doubt"] for run_id in ("cut-off", "in-doubt")},
+    }
+    assert (spent.error.code, spent.usage.model_calls) == ("BUDGET_EXCEEDED", 2)
+    assert {run_id: result.output for run_id, result in results.items()} == {
+        **dict.fromkeys(["budget", "model-approval", "next-turn"], "Done"),
+        **{run_id: ["got invoice", "found"] for run_id in ("cut-off", "in-doubt")},
+        "approval": ["got invoice", "R-500"],
+        "approved": ["got invoice", "R-600"],
+        "branches": [["got a1", "got a2"], ["got b1", "got b2"]],
+        "identical": [1, 2, 3, 4],
+        "memory": "Open from nine",
+        "recall": "Task: Harbour hours\nResult: Open from nine",
+        "state": "3 items",
+        "typed": "9.00",
+    }
+    assert sorted(journal_teams.called) == [
+        ("approval", "500 EUR"),
+        ("approved", "600 EUR"),
+        ("branches", "b2"),
+        ("identical", "last"),
+        ("model-approval", "700 EUR"),
+        ("state", "rye"),
+        ("typed", "last"),
+    ]
+    basket = {"items": ["bag", "tea", "jam", "rye"], "owner": "kim"}
+    assert results["state"].state == {"basket": basket, "count": 3}

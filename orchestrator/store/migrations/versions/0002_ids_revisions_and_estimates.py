@@ -17,8 +17,17 @@ def upgrade() -> None:
     _shut_out_the_first_release()
     _mark_generated_ids()
     _track_definitions()
+    _pin_views_of_the_state()
+    # An effect was a digest that held its turn, so a later turn can match it only by arguments.
+    op.execute("UPDATE orchestrator_calls SET effect = 'unnoted' WHERE effect IS NOT NULL")
     op.add_column("orchestrator_calls", sa.Column("estimated_tokens", sa.BigInteger()))
     op.add_column("orchestrator_calls", sa.Column("estimated_usd", sa.Double()))
+
+
+def _pin_views_of_the_state() -> None:
+    op.add_column("orchestrator_steps", sa.Column("state_at", sa.Integer()))
+    op.add_column("orchestrator_steps", sa.Column("clashes", sa.String()))
+    op.execute('UPDATE orchestrator_steps SET state_at = "position" WHERE epoch > 0')
 
 
 def _version_flow_states() -> None:

@@ -5,7 +5,7 @@ from typing import Any, cast
 from pydantic import BaseModel
 
 from orchestrator.agents.structured import read_as
-from orchestrator.core import jsontext
+from orchestrator.core import values
 from orchestrator.core.agent import Agent
 from orchestrator.core.errors import StepError
 from orchestrator.teams.crew.options import Verdict
@@ -26,7 +26,8 @@ def read_output(kind: type[BaseModel] | None, answer: Any) -> Any:
         raise StepError(message, code="INVALID_REPLY", retry=False)
     answer = answer if kind is None else read_as(kind, answer)
     try:
-        return answer if isinstance(answer, str) else jsontext.plain(answer)
+        is_a_model = isinstance(answer, BaseModel)
+        return values.fields_as_data(answer) if is_a_model else values.as_data(answer)
     except ValueError as error:
-        message = f"the output can't be stored ({error}). Return text or JSON data."
+        message = f"the output can't be stored ({error}). Return JSON data or a pydantic model."
         raise StepError(message, code="INVALID_REPLY", retry=False) from error
