@@ -59,10 +59,10 @@ def fork(
     run_id: str,
     *,
     nonce: str,
-    id_is_generated: bool,
     at: int | None,
     amendment: tuple[Team, StoredTeam, str] | None,
     repeat_effects: bool,
+    id_is_generated: bool = False,
 ) -> None:
     """`amendment` is the new team, as stored, and its origin."""
     tx, old = source.tx, source.row

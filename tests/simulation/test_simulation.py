@@ -108,7 +108,7 @@ def take_out_the_sweep(patch):
 
 
 def take_out_the_version_check(patch):
-    patch.setattr(runs, "new_version", lambda: 0)
+    patch.setattr(runs, "new_version", lambda: -1)
 
 
 @pytest.mark.parametrize(
