@@ -14,7 +14,7 @@ from pydantic import BaseModel
 from orchestrator.agents import cuts, prompts
 from orchestrator.agents.calling import Called, call_model
 from orchestrator.agents.functions import call_function
-from orchestrator.agents.structured import ask_for, example_of, read_as
+from orchestrator.agents.structured import ask_for, example_of, output_of, read_as
 from orchestrator.agents.tools import (
     LONGEST_RESULT_SHOWN,
     Handoff,
@@ -22,7 +22,7 @@ from orchestrator.agents.tools import (
     checked_arguments,
     toolbox,
 )
-from orchestrator.core import jsontext
+from orchestrator.core import jsontext, values
 from orchestrator.core.agent import Agent
 from orchestrator.core.errors import StepError, ToolError, Unreadable
 from orchestrator.core.exchange import ModelReply, ModelRequest, ToolResult, Turn, UserTurn
@@ -128,7 +128,7 @@ def with_own_output_type(brief: Brief, ctx: "StepContext") -> Brief:
     return replace(
         brief,
         surroundings=f"{brief.surroundings}\n{ask_for(kind)}",
-        read=lambda answer: jsontext.as_text(read_as(kind, answer)),
+        read=lambda answer: jsontext.as_text(output_of(read_as(kind, answer))),
         dry_answer=lambda: example_of(kind),
         takes_truncated=False,
     )
@@ -281,7 +281,7 @@ def _gist(turns: Sequence[Turn]) -> set[tuple[str, str, str]]:
 
 def _storable(metadata: dict[str, Any]) -> dict[str, Any]:
     try:
-        return dict(jsontext.plain(metadata))
+        return dict(values.as_data(metadata))
     except ValueError as error:
         message = f"the metadata in a Reply must be JSON data ({error})."
         raise StepError(message, code="INVALID_REPLY", retry=False) from error

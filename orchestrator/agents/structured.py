@@ -4,8 +4,8 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from orchestrator.core import jsontext
-from orchestrator.core.errors import Unreadable
+from orchestrator.core import jsontext, values
+from orchestrator.core.errors import StepError, Unreadable
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -30,6 +30,16 @@ def read_as(kind: type[M], answer: Any) -> M:
         return kind.model_validate_json(answer if is_bare else jsontext.without_fence(answer))
     except ValidationError as error:
         raise Unreadable(f"give only JSON that fits the schema ({reasons(error)}).") from error
+
+
+def output_of(answer: Any) -> Any:
+    """An answer as the JSON data that is stored, from which a model can be made again."""
+    try:
+        is_a_model = isinstance(answer, BaseModel)
+        return values.fields_as_data(answer) if is_a_model else values.as_data(answer)
+    except ValueError as error:
+        message = f"the output can't be stored ({error}). Return JSON data or a pydantic model."
+        raise StepError(message, code="INVALID_REPLY", retry=False) from error
 
 
 def reasons(error: ValidationError, skip: int = 0) -> str:

@@ -22,7 +22,7 @@ from orchestrator.core.errors import StepError, ToolError, UsageError, describe,
 from orchestrator.core.exchange import ToolCall
 from orchestrator.core.step import Outcome
 from orchestrator.core.text import excerpt
-from orchestrator.core.tool import Tool, through_its_guards, tool_name, tool_of
+from orchestrator.core.tool import Tool, is_once, through_its_guards, tool_name, tool_of
 
 if TYPE_CHECKING:
     from orchestrator.agents.context import StepContext
@@ -50,7 +50,8 @@ def toolbox(ctx: "StepContext") -> dict[str, Tool]:
     tools += [tool for server in ctx.agent.mcp for tool in tools_of_server(server, ctx.step)]
     for problem in repeated_names("tools", (tool.spec.name for tool in tools)):
         raise UsageError(f"{ctx.agent}: {problem} An MCP server's `tools` can leave one out.")
-    return {tool.spec.name: tool for tool in tools}
+    may_act = ctx.purpose != "review"  # only here is it known which of a server's tools are `once`
+    return {tool.spec.name: tool for tool in tools if may_act or not is_once(tool.function)}
 
 
 def answer_call(

@@ -59,7 +59,7 @@ def _reply(run: Run, request: Request, typed: str) -> bool:
         case "in_doubt", ("retry" | "fail") as verb if not rest:
             run.resolve(request.id, retry=verb == "retry", fail=verb == "fail")
         case "in_doubt", "result" if rest:
-            run.resolve(request.id, result=rest)
+            run.resolve(request.id, result=request.read_result(rest))
         case "approval" | "input", "y" | "yes" if not rest:
             run.approve(request.id)
         case "approval" | "input", "n" | "no" if request.kind == "approval" or not rest:

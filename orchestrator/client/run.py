@@ -236,6 +236,11 @@ class Run:
     def amend(self, team: Team) -> None:
         """Store a new revision of the team, which the steps made from now on use."""
         team, stored, origin = self._admitted(team)
+        if team.is_dry and not self.team.is_dry:
+            raise UsageError(
+                f"run {self.id!r} is a real run, and `echo` would become its answer. "
+                "Fork it to try that."
+            )
 
         def store(engine: Engine, run: LockedRun) -> Event | None:
             event = steering.amend(engine, run, team, stored)
@@ -290,6 +295,11 @@ class Run:
         )
         start = start.model_copy(update={"agent": None})  # it has had its turn, and may leave
         team, stored = admission.admit(team, start, self._backend.settings, self.team.model)
+        if self.team.is_dry and not team.is_dry:
+            raise UsageError(
+                f"run {self.id!r} is a dry run, whose echoes would pass for real answers. Start a "
+                'new run, or keep this one dry with --model echo or with_model("echo").'
+            )
         admission.check_budget(spending.budget_of(row), team)
         return team, stored, origins.origin_of(stored.functions, None, row.origin)
 

@@ -210,6 +210,8 @@ class Step(Protocol):
     """Tells the run from any other that has had its id."""
     attempt: int
     parent: str | None
+    is_dry: bool
+    """Whether the run is a dry one, which leaves no file or memory behind."""
     log: Log
     """Its team's events, up to when the step was made."""
     state: StateView

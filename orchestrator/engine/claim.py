@@ -130,6 +130,7 @@ class Claim:
         self.rate_limits = [limit for team in teams for limit in team.rate_limits()]
         self.log = views.view(self._whole_log, step.scope)
         self.parent = teams[-2].name if len(teams) > 1 else None
+        self.is_dry = root.is_dry
         owner = views.state_owner(self._whole_log, step.scope)
         self.shared = StepState(newest, owner, step, self.work.who, taken.settled)
         self.state = self.shared.view

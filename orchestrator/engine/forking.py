@@ -70,6 +70,7 @@ def fork(
     scopes, definition, failed = _fold(engine, source, cut)
     inherited = {name: getattr(old, name) for name in _INHERITED}
     holds = [hold for hold in jsontext.decode(old.holds or "[]") if hold[0] <= cut.read]
+    old.family = old.family or old.nonce
     is_new = runs.create(
         tx,
         id=run_id,
@@ -78,6 +79,7 @@ def fork(
         definition=definition,
         nonce=nonce,
         forked_from=old.id,
+        family=None if repeat_effects else old.family,
         status="running",
         flow_state=scopes.encode(),
         holds=jsontext.encode(holds),

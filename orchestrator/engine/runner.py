@@ -153,7 +153,9 @@ def _checkpoint(
 ) -> None:
     engine = claim.worker.engine
     try:
-        if (changes or claim.shared.has_dropped) and not step.delivery:
+        if step.delivery:  # a callback is no part of the work, and may run after it has ended
+            claim.shared.drop(changes, run, step)
+        elif changes or claim.shared.has_dropped:
             log = engine.recall.log(run, run.found_events)
             if not claim.shared.merge(changes, log, run, step):
                 return

@@ -129,11 +129,15 @@ class StepState:
             return False
         if problem := state.size_problem(stored.after(kept).size):
             raise StepError(problem, code="TOO_LARGE", retry=False)
-        if dropped := [*self._dropped, *_without(changes, kept)]:
-            run.append(StateDropped(**about(step), edits=state.for_the_log(dropped)), step.scope)
+        self.drop(_without(changes, kept), run, step)
         if kept:
             run.append(StateChanged.of(kept), self._owner)
         return True
+
+    def drop(self, changes: list[Edit], run: LockedRun, step: StepRow) -> None:
+        """Log these as dropped, along with those of the step's calls that have been."""
+        if dropped := [*self._dropped, *changes]:
+            run.append(StateDropped(**about(step), edits=state.for_the_log(dropped)), step.scope)
 
     @property
     def has_dropped(self) -> bool:

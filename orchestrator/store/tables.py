@@ -59,6 +59,7 @@ class RunRow(Row, table=True):
         Index("orchestrator_runs_by_team", "team", "created_at", "id"),
         Index("orchestrator_runs_by_definition", "definition"),
         _where("runs_by_error", "error_code IS NOT NULL", "error_code", "created_at"),
+        _where("runs_by_family", "family IS NOT NULL", "family"),
         _where("runs_attended", "attended_by IS NOT NULL", "attended_by"),
         _where("runs_woken", "woken_at IS NOT NULL", "woken_at"),
         _where("runs_due", "due_at IS NOT NULL", "due_at"),
@@ -86,6 +87,8 @@ class RunRow(Row, table=True):
     start_at: float | None = _float()
     notify: str | None
     forked_from: str | None
+    family: str | None
+    """Shared by a run and its forks, but for those that were allowed to repeat its effects."""
     holds: str | None
     """Where controls held and released its flows, which a fork must do again to fold its log."""
     flow_state: str | None

@@ -17,6 +17,7 @@ def upgrade() -> None:
     _shut_out_the_first_release()
     _mark_generated_ids()
     _track_definitions()
+    _add_families()
     _pin_views_of_the_state()
     # An effect was a digest that held its turn, so a later turn can match it only by arguments.
     op.execute("UPDATE orchestrator_calls SET effect = 'unnoted' WHERE effect IS NOT NULL")
@@ -132,3 +133,15 @@ def _track_definitions() -> None:
         for table in ("runs", "steps", "revisions", "teams")
     )
     op.execute(f"DELETE FROM orchestrator_definitions WHERE {unused}")
+
+
+def _add_families() -> None:
+    op.add_column("orchestrator_runs", sa.Column("family", sa.String()))
+    has_one = sa.text("family IS NOT NULL")
+    op.create_index(
+        "orchestrator_runs_by_family",
+        "orchestrator_runs",
+        ["family"],
+        postgresql_where=has_one,
+        sqlite_where=has_one,
+    )

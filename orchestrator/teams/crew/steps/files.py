@@ -22,7 +22,7 @@ def write_output(
         file = output_path(crew.output_dir, name, start_of(step.log).inputs, follow_links=True)
     except ValueError as error:
         raise StepError(str(error), code="OUTPUT_REFUSED", retry=False) from None
-    if crew.is_dry:
+    if step.is_dry:
         return events.OutputWithheld(task=job.task, file=str(file))
 
     output = events.draft_at(step.log, job.draft).output

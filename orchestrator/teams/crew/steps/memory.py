@@ -28,7 +28,7 @@ _CHARACTERS = 5000
 def remember(crew: Crew, job: work.Remember, step: Step) -> Fact | list[Fact]:
     situation = Situation(crew, job.task, step)
     scope = crew.memory_scope(situation.inputs)
-    if scope and crew.is_dry:
+    if scope and step.is_dry:
         return events.MemoryWithheld(task=job.task, scope=scope)
     if scope:
         texts = situation.task.description, events.draft_at(step.log, job.draft).text()

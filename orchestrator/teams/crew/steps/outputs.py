@@ -4,8 +4,7 @@ from typing import Any, cast
 
 from pydantic import BaseModel
 
-from orchestrator.agents.structured import read_as
-from orchestrator.core import values
+from orchestrator.agents.structured import output_of, read_as
 from orchestrator.core.agent import Agent
 from orchestrator.core.errors import StepError
 from orchestrator.teams.crew.options import Verdict
@@ -24,10 +23,4 @@ def read_output(kind: type[BaseModel] | None, answer: Any) -> Any:
     if isinstance(answer, Verdict):
         message = "it gave a Verdict where work was wanted. See ctx.purpose for which is asked."
         raise StepError(message, code="INVALID_REPLY", retry=False)
-    answer = answer if kind is None else read_as(kind, answer)
-    try:
-        is_a_model = isinstance(answer, BaseModel)
-        return values.fields_as_data(answer) if is_a_model else values.as_data(answer)
-    except ValueError as error:
-        message = f"the output can't be stored ({error}). Return JSON data or a pydantic model."
-        raise StepError(message, code="INVALID_REPLY", retry=False) from error
+    return output_of(answer if kind is None else read_as(kind, answer))
