@@ -21,7 +21,7 @@ from pydantic import (
 )
 from pydantic_core import ErrorDetails
 
-from orchestrator.core import jsontext, placeholders
+from orchestrator.core import jsontext, placeholders, values
 from orchestrator.core.errors import DefinitionError, FieldPath, Problem, refuse, unknown
 from orchestrator.core.text import as_choice
 
@@ -298,7 +298,7 @@ def _typed(value: Any) -> Any:
 
 def _as_data(value: Any) -> Any:
     try:
-        return jsontext.plain(_typed(value))
+        return values.as_data(_typed(value))
     except ValueError as error:
         raise ValueError(f"this can't be stored ({error}). Give JSON data.") from None
 

@@ -1,5 +1,6 @@
 """Teams mean the same however people spell their choices and fold their lines."""
 
+from decimal import Decimal
 from pathlib import Path
 
 import pytest
@@ -103,6 +104,11 @@ def holding_itself():
     data = {}
     data.update(a=data, b=data)
     return data
+
+
+def test_free_data_is_never_turned_into_text():
+    with pytest.raises(DefinitionError, match=r"context: .*\['price'\] is of the type Decimal"):
+        Task("t", "Do", context={"price": Decimal("1.10")})
 
 
 def around(team):
