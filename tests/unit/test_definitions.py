@@ -85,7 +85,7 @@ def test_durations(given):
         (chat_of(echo), {}, DefinitionError, "opens with a task"),
         (Crew("c", agents=[ANN]), {}, DefinitionError, "no tasks"),
         (crew_of(echo), {"inputs": {"x": object()}}, UsageError, "inputs['x']"),
-        (crew_of(echo), {"state": {"x": float("nan")}}, UsageError, "state['x']"),
+        (crew_of(echo), {"state": {"x": {1, 2}}}, UsageError, "state['x']"),
         (crew_of(echo), {"inputs": ["x"]}, UsageError, "text keys"),
         (crew_of(echo), {"run_id": "a\x00"}, UsageError, "printable"),
         (crew_of(echo), {"runid": "a"}, UsageError, "Did you mean 'run_id'?"),
