@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 import sys
@@ -26,6 +27,12 @@ def pytest_configure():
         signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+def pytest_collection_finish():
+    # At the default pace, collecting garbage among all these modules takes a seventh of the time.
+    gc.freeze()
+    gc.set_threshold(50_000)
+
+
 def pytest_addoption(parser):
     parser.addoption("--seeds", default=None, help="simulation seeds: N, or FIRST:LAST")
     parser.addoption("--chaos", type=int, default=0, help="also run tests/chaos, with N faults")
@@ -44,9 +51,12 @@ def isolated(monkeypatch, tmp_path):
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
     monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.chdir(tmp_path)
+    imported = set(sys.modules)
     yield
-    for name, module in list(sys.modules.items()):
-        if module and str(vars(module).get("__file__")).startswith(str(tmp_path)):
+    for name in sys.modules.copy().keys() - imported:
+        if (module := sys.modules.get(name)) and str(vars(module).get("__file__")).startswith(
+            str(tmp_path)
+        ):
             del sys.modules[name]
 
 
