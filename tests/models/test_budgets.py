@@ -114,3 +114,17 @@ def test_a_call_lost_in_a_crash_is_listed_apart_and_counts_towards_the_budget(cl
     assert (result.error.code, result.usage.model_calls) == ("BUDGET_EXCEEDED", 1)
     assert [call.agent for call in result.lost_calls] == ["a"]
     assert [entry.status for entry in run.ledger()] == ["lost", "served"]
+
+
+@pytest.mark.parametrize("budget", [Budget(tokens=1500), Budget(usd=1.5)], ids=["tokens", "usd"])
+def test_a_request_that_was_never_answered_counts_with_its_estimate(client, budget):
+    model = ScriptedModel("Hi", "Hi", price=Price(1000, 1000))
+    run = client.submit(talk(model), "word " * 600, budget=budget)
+
+    for _ in range(2):
+        client.crash("after", "model")
+        with pytest.raises(Crashed):
+            run.wait()
+
+    result = run.wait()
+    assert (result.error.code, len(result.lost_calls)) == ("BUDGET_EXCEEDED", 2)
