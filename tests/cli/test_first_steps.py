@@ -92,7 +92,6 @@ def test_a_bug_in_a_policy_is_shown_with_its_own_line_and_not_a_librarys(shell):
     ("reply", "said"),
     [
         ("Hmm.", "said 'Hmm.'. Raise its max_iterations"),
-        (Say("<submit_re", cut_off=True), "said '<submit_re'. .* raise its max_tokens"),
         (call("submit_review", decision="fine"), "called submit_review. Raise its max_iterations"),
     ],
 )
@@ -101,6 +100,13 @@ def test_a_model_that_gives_no_verdict_is_quoted(provider, reply, said):
     provider.script("A note", reply)
 
     with pytest.raises(RunError, match=f"has failed .* no usable answer .* The last one {said}"):
+        load_team("team.yaml").replace(max_retries=0).run(inputs={"topic": "bees"})
+
+
+def test_a_verdict_that_is_always_cut_off_names_the_token_limit(provider):
+    provider.script("A note", *[Say("<submit_re", cut_off=True)] * 3)
+
+    with pytest.raises(RunError, match=r"has failed .* cut off the reply of .* 3 times in a row"):
         load_team("team.yaml").replace(max_retries=0).run(inputs={"topic": "bees"})
 
 

@@ -41,7 +41,7 @@ class _InStep:
     def __init__(self, setting: Setting, job: work.ChooseSpeaker, scene: Scene) -> None:
         self._scene = scene
         self.messages: Sequence[Message] = setting.messages
-        self.state = setting.step.state
+        self.state: dict[str, Any] = setting.step.state
         self._ctx = setting.context(Agent(job.agent))
         self._restored: tuple[str, Any] | None = None
 
