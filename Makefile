@@ -7,8 +7,9 @@ demo: .venv/installed
 	$(BIN)/orchestrator run examples/source_review/team.yaml -i folder=orchestrator
 
 # The tests start hundreds of processes, and each would compile the source again.
+# Many wait for a lease or a server, so it takes more than one test to keep a core busy.
 test: .venv/installed-dev
-	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n 2 --dist worksteal $(ARGS)
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n 4 --dist worksteal $(ARGS)
 
 FAULTS ?= 100
 chaos: .venv/installed-dev
