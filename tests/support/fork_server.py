@@ -30,6 +30,7 @@ PRELOADED = (
     "orchestrator_workers.installing",
     "alembic.command",
     "celery.apps.worker",
+    "fastapi",
     "genai_prices.data",
     "kombu.transport.redis",
     "openai.resources.chat",
@@ -37,6 +38,7 @@ PRELOADED = (
     "pydantic_ai.models.openai",
     "pydantic_ai.providers.openai",
     "sqlalchemy.dialects.postgresql.psycopg",
+    "typer",
 )
 _READ_AT_START = ("PYTHON", "LANG", "LC_", "TZ", "LD_")
 _SERVERS_ENV = {
