@@ -87,7 +87,8 @@ class HeldSubmits:
 
     def _store(self, request: Request) -> None:
         budget = request.get("budget")
-        self._client().submit(**request | {"budget": Budget(**budget) if budget else None})
+        arguments: Request = {**request, "budget": Budget(**budget) if budget else None}
+        self._client().submit(**arguments)
 
     def _hold(self, request: Request) -> str | None:
         """The request's entry in Redis, or None if it couldn't be written."""
