@@ -5,7 +5,7 @@ import time
 import pytest
 
 from orchestrator import Client
-from orchestrator.core.events import StateChanged
+from orchestrator.core.state import StateChanged
 from orchestrator.engine.coordinator import coordinate
 from orchestrator.engine.dispatch import RecordOnly, Wakeup
 from orchestrator.engine.engine import Engine
