@@ -37,7 +37,7 @@ async def with_own_connections(awaitable: Awaitable[T]) -> T:
         return await awaitable
     from asgiref.sync import ThreadSensitiveContext, sync_to_async
 
-    async with ThreadSensitiveContext() as context:  # type: ignore[no-untyped-call]
+    async with ThreadSensitiveContext() as context:
         if context.token is None:  # it shares the thread of the coroutine that called it
             await sync_to_async(close_broken)()
             return await awaitable
