@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Unpack
 
 from orchestrator.client import overview
@@ -38,6 +39,15 @@ class Listed:
     unserved: bool
 
 
+@dataclass(frozen=True)
+class StoppedWorker:
+    id: str
+    queues: list[str]
+    started_at: datetime
+    stopped_at: datetime
+    """For one that died, this is when its lease ran out."""
+
+
 def listing(
     client: Client, *, limit: int, after: str | None, **filters: Unpack[Filters]
 ) -> list[Listed]:
@@ -70,6 +80,17 @@ def progress(engine: Engine, tx: Transaction, rows: list[RunRow]) -> dict[str, P
         stepped = windows.latest(tx, arenas, ArenaStepped.type)
         made |= {key: Progress("step", fact.number) for key, fact in stepped.items()}
     return made
+
+
+def stopped_workers(client: Client) -> list[StoppedWorker]:
+    """Those of the last hour, the latest first."""
+    rows = client._read(lambda tx: windows.stopped_workers(tx, within=3600, limit=50))
+    return [
+        StoppedWorker(
+            row.id, row.queues.split(","), runs.moment(row.started_at), runs.moment(row.alive_until)
+        )
+        for row in rows
+    ]
 
 
 def next_events(run: Run, after: int) -> tuple[list[Event], bool]:

@@ -2,11 +2,12 @@
 
 import re
 from typing import Annotated
-from urllib.parse import quote, unquote
+from urllib.parse import quote, unquote, unquote_to_bytes
 
 from fastapi import Depends, Path, Request
 
 from orchestrator.client.client import Client
+from orchestrator.client.inbox import Asked
 from orchestrator.client.run import Run
 from orchestrator.core.errors import UsageError
 
@@ -16,6 +17,30 @@ _DOTS = {".": ".\t", "..": "..\t"}
 
 def run_path(run_id: str) -> str:
     return f"/runs/{quote(_DOTS.get(run_id, run_id), safe='')}"
+
+
+def request_path(asked: Asked) -> str:
+    return f"{run_path(asked.run_id)}/requests/{asked.request.id}"
+
+
+def run_of(request: Request) -> str | None:
+    """The path of the run that an address belongs to."""
+    found = re.match(r"/runs/[^/?]+", of(request))
+    return found[0] if found else None
+
+
+def is_text(raw: bytes) -> bool:
+    """Whether a part of an address is UTF-8, once its escapes are read."""
+    try:
+        unquote_to_bytes(raw).decode()
+    except UnicodeDecodeError:
+        return False
+    return True
+
+
+def is_in_place(request: Request) -> bool:
+    """Whether a page's script sent this, and will show the answer in that page."""
+    return "console-in-place" in request.headers
 
 
 def routable(raw_path: bytes) -> str:
@@ -36,10 +61,16 @@ def local(address: str) -> str:
 
 
 def labels_from(pairs: list[str]) -> dict[str, str]:
+    labels: dict[str, str] = {}
     for pair in pairs:
-        if "=" not in pair:
+        key, equals, value = pair.partition("=")
+        if not equals:
             raise UsageError(f"{pair!r:.80} is not a label. Write it as KEY=VALUE.")
-    return dict(pair.split("=", 1) for pair in pairs)
+        if labels.setdefault(key, value) != value:
+            raise UsageError(
+                f"the label {key!r:.80} has two values, and no run has both. Give one."
+            )
+    return labels
 
 
 async def _client(request: Request) -> Client:

@@ -14,7 +14,8 @@ _CURES = {
     ("MODEL_QUOTA",): "Raise the quota or add credit at the provider, then resume.",
     ("MODEL_UNAVAILABLE",): "Resume once the provider is back.",
     ("CODE_NOT_FOUND",): (
-        "Start a worker that has this code (`orchestrator worker CODE`), then resume."
+        "Start a worker that has this code (`orchestrator worker CODE`). "
+        "The run then goes on by itself."
     ),
     ("REPLAY_MISMATCH",): (
         "Make the function repeat the calls that it made before, restart the workers, then resume."
@@ -29,11 +30,33 @@ _CURES = {
         "The same prompt is likely to fail again. Change the prompt, the model or the limit with "
         "`orchestrator amend`, then resume."
     ),
+    ("OUTPUT_TRUNCATED",): (
+        "A token limit cut the reply off. Raise `max_tokens` or ask for less with "
+        "`orchestrator amend`, then resume."
+    ),
+    ("NO_ANSWER",): (
+        "The agents only handed off to each other. Tell them when to answer with "
+        "`orchestrator amend`, then resume."
+    ),
+    ("MCP_AUTH",): "Set the MCP server's key on the workers, restart them, then resume.",
+    ("MCP_UNAVAILABLE",): "Resume once the MCP server is back.",
+    ("STATE_CONFLICT",): (
+        "Resume keeps the stored value, and drops this step's change to it. If another value is "
+        "right, set it first with `run.update_state`."
+    ),
+    ("RESULT_NOT_RESTORED",): (
+        "The call has been made, and won't be repeated. Give its function a return type that "
+        "fits the stored result, restart the workers, then resume."
+    ),
+    ("TOOL_CHANGED",): (
+        "The approved call has not been made. Have the tool take its arguments again, restart the "
+        "workers, then resume; or cancel the run."
+    ),
     ("TOOL_REJECTED",): "Resume to be asked again, or cancel the run.",
 }
 _OTHERWISE = (
     "Mend the cause, then resume: what failed gets fresh attempts, and finished work is kept. "
-    "To take another way, fork from an earlier point of the transcript."
+    "To take another way, use “Fork here” on an earlier message."
 )
 
 

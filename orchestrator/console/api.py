@@ -34,9 +34,9 @@ Limit = Annotated[int, Query(ge=1, le=1000)]
 
 
 def _json(value: BaseModel | list[Any], status: int = 200) -> Response:
-    """Written as storage writes it, since pydantic's own JSON can't hold a lone surrogate."""
+    """Not written by pydantic, whose JSON can't hold a lone surrogate."""
     data = [item.model_dump() for item in value] if isinstance(value, list) else value.model_dump()
-    return Response(jsontext.encode(data), status, media_type="application/json")
+    return Response(jsontext.portable(data), status, media_type="application/json")
 
 
 def _receipt(run: Run, *, is_new: bool = False) -> Response:
@@ -89,7 +89,7 @@ def _exists(client: Client, run_id: str) -> bool:
 @router.get("/runs", response_model=bodies.RunPage)
 def list_runs(
     client: TheClient,
-    status: Annotated[list[Status] | None, Query()] = None,
+    status: Annotated[list[Annotated[Status, bodies.ANY_CASE]] | None, Query()] = None,
     team: str | None = None,
     label: Annotated[list[str] | None, Query(description="KEY=VALUE")] = None,
     error_code: str | None = None,
@@ -176,8 +176,8 @@ def reply(run: TheRun, request_id: str, body: bodies.Replying) -> Response:
 
 
 @router.get("/requests", response_model=list[OpenRequest])
-def list_requests(client: TheClient, limit: Limit = 200) -> Response:
-    """What awaits a person, in any run, oldest first."""
+def list_requests(client: TheClient, limit: Limit | None = None) -> Response:
+    """What awaits a person, in any run, oldest first. With no `limit`, all of it."""
     return _json(client.requests(limit=limit))
 
 

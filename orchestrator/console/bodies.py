@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from orchestrator.client.run import Run
 from orchestrator.core.budget import Budget
@@ -23,7 +23,7 @@ class Body(BaseModel):
 
 
 class Limits(Body):
-    usd: float | None = None
+    usd: Annotated[float, Field(ge=0, allow_inf_nan=False)] | None = None
     tokens: Amount | None = None
     model_calls: Amount | None = None
 
@@ -31,10 +31,13 @@ class Limits(Body):
         return Budget(**self.model_dump())
 
 
+ANY_CASE = BeforeValidator(lambda word: word.lower() if isinstance(word, str) else word)
+
+
 class Said(Body):
     content: str
     source: str = USER
-    role: Role | None = Field(default=None, description="Default: `user`.")
+    role: Annotated[Role, ANY_CASE] | None = Field(default=None, description="Default: `user`.")
 
     def message(self) -> Message:
         return Message(self.source, self.content, role=self.role or "user")
@@ -54,7 +57,7 @@ class Submission(Body):
     state: dict[str, Any] | None = None
     budget: Limits | None = None
     labels: dict[str, str] | None = None
-    priority: Priority | None = None
+    priority: Annotated[Priority, ANY_CASE] | None = None
     queue: str | None = None
     start_at: str | float | None = Field(
         default=None, description="A time with its zone; or a delay, as seconds or like 2h."
@@ -75,27 +78,29 @@ class Forking(Body):
 
 
 class Replying(Body):
-    decision: Decision
+    decision: Annotated[Decision, ANY_CASE]
     value: Any = Field(
         default=None, description="The answer, the reason to reject, or a call's result."
     )
+    note: str = Field(default="", description="Recorded with an approval, or a call in doubt.")
     by: str = "api"
 
     def give(self, run: Run, request_id: str) -> bool:
-        decision, value, by = self.decision, self.value, self.by
+        decision, value, note, by = self.decision, self.value, self.note, self.by
         if decision == "result":
             if "value" not in self.model_fields_set:
                 raise UsageError("give the call's result as `value`.")
-            return run.resolve(request_id, result=value, by=by)
-        if decision == "answer":
-            return run.answer(request_id, value, by=by)
-        if decision == "reject":
-            return run.reject(request_id, value, by=by)
+            return run.resolve(request_id, result=value, note=note, by=by)
+        if decision in ("answer", "reject"):
+            if note:
+                raise UsageError(f"{decision} takes no note. Give its text as `value`.")
+            return (run.answer if decision == "answer" else run.reject)(request_id, value, by=by)
         if value is not None:
-            raise UsageError(f"{decision} takes no value. Leave it out.")
+            raise UsageError(f"{decision} takes no value. Leave it out, or give a `note`.")
         if decision == "approve":
-            return run.approve(request_id, by=by)
-        return run.resolve(request_id, retry=decision == "retry", fail=decision == "fail", by=by)
+            return run.approve(request_id, note=note, by=by)
+        retry = decision == "retry"
+        return run.resolve(request_id, retry=retry, fail=not retry, note=note, by=by)
 
 
 class Health(BaseModel):

@@ -1,6 +1,7 @@
 """The forms: signing in, starting a run, steering one, and replying to a request."""
 
 import secrets
+from functools import partial
 from typing import Annotated, TypeVar
 from urllib.parse import parse_qsl
 
@@ -9,10 +10,18 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import RedirectResponse
 from pydantic import ValidationError
 
+from orchestrator.client import inbox, inspecting
 from orchestrator.client.admission import checked_id
 from orchestrator.client.client import Client
-from orchestrator.console import access, bodies
-from orchestrator.console.addresses import TheClient, TheRun, local, run_path
+from orchestrator.console import access, bodies, cards, wording
+from orchestrator.console.addresses import (
+    TheClient,
+    TheRun,
+    is_in_place,
+    local,
+    request_path,
+    run_path,
+)
 from orchestrator.console.problems import status_of
 from orchestrator.console.rendering import page
 from orchestrator.core.budget import Budget
@@ -23,15 +32,20 @@ BodyT = TypeVar("BodyT", bound=bodies.Body)
 
 
 async def _fields(request: Request) -> Fields:
-    pairs = parse_qsl((await request.body()).decode(errors="replace"), keep_blank_values=True)
+    try:
+        pairs = parse_qsl((await request.body()).decode(), keep_blank_values=True, errors="strict")
+    except UnicodeDecodeError:
+        raise UsageError("the form holds bytes that aren't text. Send it as UTF-8.") from None
     return {name: value.replace("\r\n", "\n") for name, value in pairs}
 
 
 async def _checked_fields(request: Request) -> Fields:
     fields, csrf = await _fields(request), request.state.visitor.csrf
-    request.state.typed = fields.get("content") or fields.get("value")  # for an error's page
+    typed = (fields.get(name) for name in ("content", "value", "task"))
+    request.state.typed = next(filter(None, typed), None)  # for an error's page
     if csrf is not None and not access.same(fields.get("csrf", ""), csrf):
-        raise UsageError("this form is not from your session. Reload its page.", code="CSRF")
+        message = "this form is from another session. Reload its page, and send it again."
+        raise UsageError(message, code="CSRF")
     return fields
 
 
@@ -40,7 +54,10 @@ Form = Annotated[Fields, Depends(_checked_fields)]
 router = APIRouter(include_in_schema=False)
 
 
-def _go(address: str) -> Response:
+def _go(request: Request, address: str) -> Response:
+    """A page's own script is told the address, and decides whether to leave."""
+    if is_in_place(request):
+        return Response(status_code=204, headers={"Location": local(address)})
     return RedirectResponse(local(address), 303)
 
 
@@ -62,16 +79,20 @@ def _budget(form: Fields) -> Budget | None:
 
 @router.get("/login")
 def sign_in_form(request: Request, next: str = "/") -> Response:
-    return page(request, "login.html", next=next, name="", refused=False)
+    return page(request, "login.html", next=next, name="", error=None)
 
 
 @router.post("/login")
 def sign_in(request: Request, form: Annotated[Fields, Depends(_fields)]) -> Response:
     name, wanted = form.get("name", "").strip(), form.get("next", "/")
-    token, by = form.get("token", "").strip(), checked_id("your name", name or "console")
-    if (cookie := request.app.state.tokens.sign_in(token, by)) is None:
-        return page(request, "login.html", 401, next=wanted, name=name, refused=True)
-    response = _go(wanted)
+    again = partial(page, request, "login.html", next=wanted, name=name)
+    try:
+        by = checked_id("your name", name or "console")
+    except UsageError as error:
+        return again(422, error=wording.of(error))
+    if (cookie := request.app.state.tokens.sign_in(form.get("token", "").strip(), by)) is None:
+        return again(401, error="That is not this server's token.")
+    response = _go(request, wanted)
     response.set_cookie(
         access.COOKIE,
         cookie,
@@ -84,8 +105,8 @@ def sign_in(request: Request, form: Annotated[Fields, Depends(_fields)]) -> Resp
 
 
 @router.post("/logout")
-def sign_out(_: Form) -> Response:
-    response = _go("/login")
+def sign_out(request: Request, _: Form) -> Response:
+    response = _go(request, "/login")
     response.delete_cookie(access.COOKIE)
     return response
 
@@ -97,22 +118,21 @@ def submit_form(request: Request, client: TheClient, team: str = "") -> Response
 
 @router.post("/new")
 def submit(request: Request, client: TheClient, form: Form) -> Response:
-    given = _filled(form, "task", "run_id")
+    given = _filled(form, "task")
     inputs = {k.removeprefix("input."): v for k, v in form.items() if k.startswith("input.")}
     try:
         run = client.submit(
             form.get("team", ""),
             given.get("task"),
             inputs=inputs,
-            run_id=given.get("run_id"),
+            run_id=form.get("run_id", "").strip() or None,
             budget=_budget(form),
         )
-    except RequestValidationError:
-        mistake = UsageError("write the budget in plain numbers above 0, such as 2.50 or 1000.")
-        return _submit_page(request, client, form, mistake)
+    except RequestValidationError as error:
+        return _submit_page(request, client, form, UsageError(wording.of_fields(error.errors())))
     except OrchestratorError as error:
         return _submit_page(request, client, form, error)
-    return _go(run_path(run.id))
+    return _go(request, run_path(run.id))
 
 
 def _submit_page(
@@ -126,55 +146,73 @@ def _submit_page(
         teams=teams.values(),
         team=teams.get(form.get("team") or next(iter(teams), "")),
         form={"run_id": secrets.token_hex(8)} | form,  # so that a double click makes one run
-        error=error,
+        error=error and wording.of(error),
         workers=client.workers(),
     )
 
 
 @router.post("/runs/{run_id}/pause")
-def pause(_: Form, run: TheRun) -> Response:
+def pause(request: Request, _: Form, run: TheRun) -> Response:
     run.pause()
-    return _go(run_path(run.id))
+    return _go(request, run_path(run.id))
 
 
 @router.post("/runs/{run_id}/resume")
-def resume(form: Form, run: TheRun) -> Response:
-    run.resume(budget=_budget(form))
-    return _go(run_path(run.id))
+def resume(request: Request, form: Form, run: TheRun) -> Response:
+    budget = _budget(form)
+    if spent := inspecting.spent_limits(run, budget):
+        used = " and ".join(wording.amount(name, amount) for name, amount in spent.items())
+        raise UsageError(f"the run has used {used}. Give a limit above that to resume it.")
+    run.resume(budget=budget)
+    return _go(request, run_path(run.id))
 
 
 @router.post("/runs/{run_id}/cancel")
-def cancel(_: Form, run: TheRun) -> Response:
+def cancel(request: Request, _: Form, run: TheRun) -> Response:
     run.cancel()
-    return _go(run_path(run.id))
+    return _go(request, run_path(run.id))
 
 
 @router.post("/runs/{run_id}/fork")
 def fork(request: Request, form: Form, run: TheRun) -> Response:
     wanted = _read(bodies.Forking, _filled(form, "at", "repeat_effects"))
-    try:
-        return _go(run_path(run.fork(**dict(wanted)).id))
-    except ConflictError as error:
-        if error.code != "FORK_REPEATS_EFFECTS":
-            raise
-        return page(request, "fork.html", 409, run_id=run.id, at=wanted.at, **error.details)
+    request.state.fork_at = wanted.at  # for the form with which an error offers to go ahead
+    if inspecting.fork_would_be_idle(run, wanted.at):
+        raise UsageError(
+            "a fork from here would do nothing, since the run had no work left at that point. "
+            "Use “Fork here” on an earlier message."
+        )
+    return _go(request, run_path(run.fork(**dict(wanted)).id))
 
 
 @router.post("/runs/{run_id}/messages")
-def send_message(form: Form, run: TheRun) -> Response:
+def send_message(request: Request, form: Form, run: TheRun) -> Response:
     if not _filled(form, "content"):
         raise UsageError("the message is empty. Write something.")
     run.send(form["content"])
-    return _go(f"{run_path(run.id)}#end")
+    return _go(request, f"{run_path(run.id)}#end")
 
 
 @router.post("/runs/{run_id}/requests/{request_id}")
 def reply(request: Request, form: Form, run: TheRun, request_id: str) -> Response:
-    decision = form.get("decision")
-    if decision == "result" and not _filled(form, "value"):
-        raise UsageError("the result is empty. Write what the call returned, or would have.")
-    # A request has one text box, which is sent whichever of its buttons is pressed.
-    text = {"value": form.get("value", "")} if decision in ("answer", "reject", "result") else {}
-    given = {"decision": decision, "by": request.state.visitor.name, **text}
-    _read(bodies.Replying, given).give(run, request_id)
-    return _go(form.get("next", "/inbox"))
+    """It answers with the request's card, which says what has become of it."""
+    asked = inbox.find(run, request_id)
+    if form.get("key", asked.key) != asked.key:
+        message = "the run that asked this is gone, and another has its id. Nothing was sent."
+        raise ConflictError(message, code="REQUEST_CLOSED")
+    by, is_first = request.state.visitor.name, False
+    if asked.is_open:
+        given = cards.reply(asked, form.get("decision", ""), form.get("value", ""), by)
+        try:
+            is_first = given.give(run, request_id)
+        except ConflictError as error:
+            if error.code != "REQUEST_CLOSED":
+                raise
+        asked = inbox.find(run, request_id)
+    if asked.is_open:
+        message = "its deadline has passed, so its default stands. Your reply changed nothing."
+        raise ConflictError(message, code="REQUEST_CLOSED")
+    if is_first and not is_in_place(request):
+        return _go(request, request_path(asked))
+    status, typed = (200, None) if is_first else (409, form.get("value"))
+    return page(request, "request.html", status, asked=asked, is_late=not is_first, typed=typed)

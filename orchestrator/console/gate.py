@@ -58,6 +58,9 @@ class Gate:
             refusal = problem(request, 403, "CSRF", "another site sent this. Use the console.")
         if refusal is None and int(request.headers.get("content-length", 0)) > limit:
             refusal = problem(request, 413, "TOO_LARGE", _too_large(limit))
+        if refusal is None and not addresses.is_text(scope["raw_path"] + scope["query_string"]):
+            message = "the address holds bytes that aren't text. Percent-encode it as UTF-8."
+            refusal = problem(request, 422, "INVALID_USAGE", message)
         await (refusal or self._app)(scope, receive_within_limit, send_with_headers)
         return None
 
@@ -79,8 +82,10 @@ def _refusal(request: Request, visitor: Visitor | None) -> Response | None:
     if visitor is None and is_api(request):
         message = "send the token that `orchestrator serve` has, as `Authorization: Bearer TOKEN`."
         return problem(request, 401, "UNAUTHORIZED", message, {"WWW-Authenticate": "Bearer"})
+    if visitor is None and addresses.is_in_place(request):
+        return problem(request, 401, "UNAUTHORIZED", "you are signed out, so nothing was sent.")
     if visitor is None:
-        wanted = "/" if _changes(request) else addresses.of(request)
+        wanted = (addresses.run_of(request) or "/") if _changes(request) else addresses.of(request)
         return RedirectResponse(f"/login?{urlencode({'next': wanted})}", 303)
     if _changes(request) and not visitor.can_write and path != "/logout":
         return problem(request, 403, "READ_ONLY", "this token can only read. Use the full one.")

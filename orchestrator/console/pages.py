@@ -1,16 +1,18 @@
 """The pages that only look."""
 
 from typing import Annotated
-from urllib.parse import urlencode
+from urllib.parse import quote, urlencode
 
 from fastapi import APIRouter, Query, Request, Response
+from starlette.exceptions import HTTPException
 
-from orchestrator.client import inspecting, watching
+from orchestrator.client import excerpts, inbox, inspecting, watching
 from orchestrator.client.client import MAX_PAGE
-from orchestrator.console import advice, drawing
-from orchestrator.console.addresses import TheClient, TheRun, labels_from
+from orchestrator.console import advice, drawing, filters, texts, wording
+from orchestrator.console.addresses import TheClient, TheRun, run_path
 from orchestrator.console.rendering import page
-from orchestrator.core.errors import UsageError
+from orchestrator.core import jsontext
+from orchestrator.core.errors import RunNotFound, UsageError
 from orchestrator.core.result import STATUSES
 
 router = APIRouter(include_in_schema=False)
@@ -18,25 +20,18 @@ router = APIRouter(include_in_schema=False)
 _ROWS = 50
 _TASKS = 200
 
+Position = Annotated[int | None, Query(ge=0, lt=2**31)]
+
 
 @router.get("/")
 def runs(request: Request, client: TheClient, after: str | None = None) -> Response:
-    names = ("status", "team", "label", "error_code", "newer_than")
-    given = {name: text for name in names if (text := request.query_params.get(name))}
-    found, error = [], None
+    given, found, error = filters.typed(request.query_params), [], None
     try:
-        found = watching.listing(
-            client,
-            limit=_ROWS + 1,
-            after=after,
-            status=given.get("status"),
-            team=given.get("team"),
-            labels=labels_from([given["label"]] if "label" in given else []),
-            error_code=given.get("error_code"),
-            newer_than=given.get("newer_than"),
-        )
+        found = watching.listing(client, limit=_ROWS + 1, after=after, **filters.read(given))
+    except RunNotFound:
+        error = "The run that this page begins after has been deleted. Go back to the newest."
     except UsageError as mistake:
-        error = mistake
+        error = wording.of(mistake)
     older = found[_ROWS:] and urlencode(given | {"after": found[_ROWS - 1].summary.run_id})
     return page(
         request,
@@ -53,31 +48,82 @@ def runs(request: Request, client: TheClient, after: str | None = None) -> Respo
 
 
 @router.get("/runs/{run_id}")
-def run(request: Request, run: TheRun, upto: Annotated[int | None, Query(ge=1)] = None) -> Response:
-    seen = inspecting.inspect(run, upto)
+def run(
+    request: Request,
+    run: TheRun,
+    since: Position = None,
+    upto: Annotated[int | None, Query(ge=1)] = None,
+    has: Position = None,
+    watch: Annotated[tuple[int, ...], Query(max_length=excerpts.MOST_WATCHED)] = (),
+) -> Response:
+    watched = sorted({number for number in watch if 0 < number <= (has or 0)})
+    seen = inspecting.inspect(run, excerpts.Window(since, upto, has, watched))
     declared = getattr(seen.team, "tasks", ())[:_TASKS]
     causes = [task.cause for task in seen.tasks.values() if task.cause and task.error]
+    shown = seen.transcript
+    is_behind = shown.has_later and has is not None  # it grows, and has more to fetch
+    is_latest = is_behind or not shown.has_later
+    # The page's next update asks only for what it lacks, so its cost doesn't grow with the page.
+    update = {"since": shown.since, "has": shown.upto, "watch": shown.watched}
+    query = urlencode(update, doseq=True) if is_latest else request.url.query
     return page(
         request,
         "run.html",
         run=seen.summary,
         seen=seen,
-        upto=upto,
+        is_latest=is_latest,
+        is_live=is_behind or seen.summary.status not in ("completed", "cancelled"),
+        update=f"{run_path(run.id)}?{query}",
         cure=seen.summary.error and advice.cure(seen.summary.error, causes),
         graph=drawing.graph({task.name: task.dependencies for task in declared}),
         timeline=drawing.timeline(seen.holds),
     )
 
 
+@router.get("/runs/{run_id}/output")
+def output(run: TheRun) -> Response:
+    seen = inspecting.inspect(run, excerpts.Window())
+    if seen.output is None:
+        raise HTTPException(404, "This run has no output.")
+    name = quote(f"{run.id}-output.{'txt' if isinstance(seen.output, str) else 'json'}", safe="")
+    headers = {"Content-Disposition": f"attachment; filename*=UTF-8''{name}"}
+    return _plain(jsontext.as_text(seen.output), headers)
+
+
+@router.get("/runs/{run_id}/texts/{event_id}/{part}")
+def whole_text(run: TheRun, event_id: int, part: str) -> Response:
+    entry = excerpts.entry(run, event_id) if 0 < event_id < 2**31 else None
+    if (text := texts.of(entry).get(part) if entry else None) is None:
+        raise HTTPException(404, "This run has no such text.")
+    return _plain(text)
+
+
+def _plain(text: str, headers: dict[str, str] | None = None) -> Response:
+    """UTF-8 has no lone surrogates, so one is written as its escape."""
+    return Response(text.encode(errors="backslashreplace"), 200, headers, "text/plain")
+
+
+@router.get("/runs/{run_id}/requests/{request_id}")
+def one_request(request: Request, run: TheRun, request_id: str) -> Response:
+    return page(request, "request.html", asked=inbox.find(run, request_id), is_late=False)
+
+
 @router.get("/inbox")
-def inbox(
+def open_requests(
     request: Request, client: TheClient, limit: Annotated[int, Query(ge=1, le=MAX_PAGE)] = _ROWS
 ) -> Response:
-    found = client.requests(limit=min(limit + 1, MAX_PAGE))
+    found = inbox.oldest(client, limit + 1)
     more = len(found) > limit and min(limit * 4, MAX_PAGE)
     return page(request, "inbox.html", requests=found[:limit], more=more, workers=client.workers())
 
 
 @router.get("/workers")
 def workers(request: Request, client: TheClient) -> Response:
-    return page(request, "workers.html", workers=client.workers(), queues=client.queues())
+    live = client.workers()
+    return page(
+        request,
+        "workers.html",
+        workers=live,
+        stopped=[w for w in watching.stopped_workers(client) if all(w.id != o.id for o in live)],
+        queues=client.queues(),
+    )

@@ -9,6 +9,7 @@ from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
+from orchestrator.console import addresses, wording
 from orchestrator.console.rendering import page
 from orchestrator.core import jsontext
 from orchestrator.core.errors import ConflictError, OrchestratorError, StorageError
@@ -46,9 +47,17 @@ def problem(
     title = HTTPStatus(status).phrase
     body = Problem(title=title, status=status, code=code, detail=detail, details=details or {})
     if is_api(request):
-        return Response(jsontext.encode(body.model_dump()), status, headers, MEDIA_TYPE)
-    typed = getattr(request.state, "typed", None)
-    response = page(request, "problem.html", status, problem=body, typed=typed)
+        return Response(jsontext.portable(body.model_dump()), status, headers, MEDIA_TYPE)
+    response = page(
+        request,
+        "problem.html",
+        status,
+        problem=body,
+        words=wording.sentence(detail),
+        typed=getattr(request.state, "typed", None),
+        fork_at=getattr(request.state, "fork_at", None),
+        back=None if code == "RUN_NOT_FOUND" else addresses.run_of(request),
+    )
     response.headers.update(headers or {})
     return response
 
@@ -68,7 +77,10 @@ def install(app: FastAPI) -> None:
 def _respond(request: Request, error: Exception) -> Response:
     match error:
         case OrchestratorError():
-            return problem(request, status_of(error), error.code, str(error), None, error.details)
+            detail = str(error) if is_api(request) else wording.of(error)
+            return problem(request, status_of(error), error.code, detail, None, error.details)
+        case RequestValidationError() if not is_api(request):
+            return problem(request, 422, "INVALID_USAGE", wording.of_fields(error.errors()))
         case RequestValidationError():
             # Without the input, which may be of any size.
             found = [
@@ -78,7 +90,12 @@ def _respond(request: Request, error: Exception) -> Response:
             detail = "; ".join(f"{each['field']}: {each['message']}" for each in found)
             return problem(request, 422, "INVALID_USAGE", detail, None, {"problems": found})
         case HTTPException(status_code=400):
-            return problem(request, 422, "INVALID_USAGE", "the body can't be read. Send JSON.")
+            detail = "the body can't be read. Send JSON, in UTF-8."
+            if isinstance(error.__cause__, RecursionError):
+                detail = f"the body is nested too deep. The limit is {jsontext.MAX_DEPTH} levels."
+            return problem(request, 422, "INVALID_USAGE", detail)
+        case HTTPException(status_code=404, detail="Not Found") if not is_api(request):
+            return problem(request, 404, "NOT_FOUND", "The console has no page at this address.")
         case HTTPException(status_code=status):
             code = "TOO_LARGE" if status == 413 else HTTPStatus(status).name
             return problem(request, status, code, error.detail, error.headers)

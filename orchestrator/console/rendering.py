@@ -9,9 +9,9 @@ from fastapi import Request
 from fastapi.responses import HTMLResponse
 from markupsafe import Markup
 
-from orchestrator.console import addresses, markup
+from orchestrator.console import addresses, cards, filters, markup, texts, wording
 from orchestrator.core import jsontext
-from orchestrator.core.text import excerpt, safe
+from orchestrator.core.text import safe
 
 
 def page(request: Request, template: str, status: int = 200, /, **values: Any) -> HTMLResponse:
@@ -39,6 +39,17 @@ def _relative(moment: datetime) -> str:
     return f"{duration(seconds)} ago" if seconds > 0 else f"in {duration(-seconds)}"
 
 
+def _clock(moment: datetime) -> str:
+    is_today = moment.date() == datetime.now(UTC).date()
+    return moment.strftime("%H:%M:%S UTC" if is_today else "%Y-%m-%d %H:%M UTC")
+
+
+def _cost(usd: float | None) -> str:
+    if usd is None:
+        return "\N{EN DASH}"
+    return "$0" if not usd else "< $0.0001" if usd < 0.0001 else f"${usd:,.4f}"
+
+
 def _shown(value: Any) -> Any:
     """Applied to all that a template prints: stored text may hold NUL and lone surrogates."""
     return value if isinstance(value, Markup) else safe("" if value is None else str(value))
@@ -54,15 +65,28 @@ _TEMPLATES = jinja2.Environment(
     lstrip_blocks=True,
 )
 _TEMPLATES.filters |= {
-    "markdown": markup.markdown,
-    "pretty": lambda value: excerpt(markup.pretty(value), markup.LONGEST_SHOWN),
+    "formatted": markup.formatted,
     "exact": markup.exact,
+    "as_data": markup.as_data,
+    "pretty": markup.pretty,
+    "texts": texts.of,
+    "card": cards.of,
+    "outcome": cards.outcome,
+    "request_path": addresses.request_path,
     "as_text": jsontext.as_text,
     "run_path": addresses.run_path,
     "digest": jsontext.digest,
     "duration": duration,
     "relative": _relative,
-    "cost": lambda usd: "\N{EN DASH}" if usd is None else f"${usd:,.4f}",
+    "clock": _clock,
+    "cost": _cost,
     "number": "{:,}".format,
     "argument": lambda text: "-- " * text.startswith("-") + shlex.quote(text),
+}
+_TEMPLATES.globals |= {
+    "amount": wording.amount,
+    "label_filter": filters.label,
+    "LIMITS": wording.LIMITS,
+    "LONGEST_SHOWN": texts.LONGEST_SHOWN,
+    "LONGEST_OUTPUT": texts.LONGEST_OUTPUT,
 }

@@ -52,7 +52,7 @@ async def events(
         while True:
             found, has_ended = await run_in_threadpool(watching.next_events, run, after)
             for event in found:
-                data = jsontext.encode(event.model_dump())
+                data = jsontext.portable(event.model_dump())
                 yield {"id": str(event.id), "event": event.type, "data": data}
             if found:
                 after = found[-1].id

@@ -7,7 +7,17 @@ import sqlalchemy as sa
 
 from orchestrator.core.events import Event, decode_payload
 from orchestrator.store.runs import event_of
-from orchestrator.store.tables import StepRow, calls, events, runs, steps
+from orchestrator.store.tables import (
+    RequestRow,
+    StepRow,
+    WorkerRow,
+    calls,
+    events,
+    requests,
+    runs,
+    steps,
+    workers,
+)
 from orchestrator.store.transaction import Transaction
 
 
@@ -30,8 +40,17 @@ def of_types(
     return _events(tx, run_id, between & events.c.type.in_(list(types)), last)
 
 
-def of_scope(tx: Transaction, run_id: str, scope: int) -> list[Event]:
-    return _events(tx, run_id, events.c.scope == scope)
+def first_of_types(
+    tx: Transaction, run_id: str, types: Collection[str], *, after: int, limit: int
+) -> list[Event]:
+    query = sa.select(events).where(
+        events.c.run_id == run_id, events.c.number > after, events.c.type.in_(list(types))
+    )
+    return list(map(event_of, tx.execute(query.order_by(events.c.number).limit(limit))))
+
+
+def of_scope(tx: Transaction, run_id: str, scope: int, last: int | None = None) -> list[Event]:
+    return _events(tx, run_id, events.c.scope == scope, last)
 
 
 def numbered(tx: Transaction, run_id: str, numbers: Collection[int]) -> list[Event]:
@@ -85,3 +104,23 @@ def tool_calls(tx: Transaction, run_id: str, of_steps: Collection[int]) -> list[
         calls.c.run_id == run_id, calls.c.step.in_(list(of_steps)), calls.c.kind == "tool"
     )
     return list(tx.execute(query.order_by(calls.c.epoch))) if of_steps else []
+
+
+def oldest_requests(tx: Transaction, limit: int) -> list[RequestRow]:
+    """The open requests of all runs, the oldest first."""
+    opening = (events.c.run_id == requests.c.run_id) & (events.c.number == requests.c.opened)
+    query = sa.select(requests).join(events, opening)
+    query = query.where(requests.c.status == sa.literal_column("'open'"))
+    order = (events.c.time, requests.c.run_id, requests.c.opened)
+    return RequestRow.read(tx.execute(query.order_by(*order).limit(limit)))
+
+
+def requests_named(tx: Transaction, run_id: str, request_id: str) -> list[RequestRow]:
+    query = sa.select(requests).where(requests.c.run_id == run_id, requests.c.id == request_id)
+    return RequestRow.read(tx.execute(query))
+
+
+def stopped_workers(tx: Transaction, within: float, limit: int) -> list[WorkerRow]:
+    """Those that stopped or fell silent in the last `within` seconds, the latest first."""
+    query = sa.select(workers).where(workers.c.alive_until.between(tx.now - within, tx.now))
+    return WorkerRow.read(tx.execute(query.order_by(workers.c.alive_until.desc()).limit(limit)))

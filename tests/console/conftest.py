@@ -1,10 +1,12 @@
 import contextlib
 
 import pytest
+from playwright.sync_api import expect, sync_playwright
 
+from tests.console import browsing
 from tests.console.site import READ_TOKEN, TEAMS, TOKEN, Site, environment
 from tests.support.processes import Shell
-from tests.support.servers import Redis
+from tests.support.servers import Redis, find_program
 
 
 @pytest.fixture(scope="package")
@@ -28,3 +30,46 @@ def lone_site(shell, tmp_path, monkeypatch):
     monkeypatch.setenv("ORCHESTRATOR_DATABASE_URL", url)
     with contextlib.closing(Site(shell.start("serve", "--port", 0), url)) as site:
         yield site
+
+
+@pytest.fixture(scope="package")
+def browser():
+    """No wider than the package: while Playwright is up, this thread can't run an event loop."""
+    program = find_program("chromium", "chromium")
+    expect.set_options(timeout=60_000)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=browsing.QUIET)
+
+
+@pytest.fixture(scope="package")
+def tab(browser):
+    return browsing.open_tab(browser)
+
+
+@pytest.fixture
+def page(tab):
+    """A tab in which a script's error, or a breach of the security policy, fails the test."""
+    complaints = []
+
+    def note(message):
+        text = getattr(message, "text", None)
+        complaints.extend([message] if text is None or "Content Security" in text else [])
+
+    for event in ("console", "pageerror"):
+        tab.on(event, note)
+    tab.set_viewport_size(browsing.WIDE)
+    tab.mouse.move(0, 0)
+    yield tab
+    tab.unroute_all(behavior="ignoreErrors")
+    if tab.url != "about:blank":
+        tab.evaluate("sessionStorage.clear()")
+    tab.goto("about:blank")
+    for event in ("console", "pageerror"):
+        tab.remove_listener(event, note)
+    assert complaints == []
+
+
+@pytest.fixture
+def empty_inbox(site):
+    for run_id in {request.run_id for request in site.client.requests()}:
+        site.client.get(run_id).cancel()

@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 import httpx
 
-from orchestrator import Client
+from orchestrator import Client, Message
 from tests.support.processes import ROOT
 from tests.support.waiting import until
 
@@ -23,6 +23,10 @@ def environment(**settings):
 
 def path(run_id, *more):
     return "/".join(["/runs", quote(run_id, safe=""), *more])
+
+
+def said(texts):
+    return [Message("user", text) for text in texts]
 
 
 class Site:

@@ -5,6 +5,7 @@ from pathlib import Path
 from orchestrator import (
     Agent,
     Crew,
+    Deadline,
     Delegate,
     GroupChat,
     NestedChat,
@@ -14,6 +15,7 @@ from orchestrator import (
     Verdict,
     tool,
 )
+from orchestrator.arena import Arena
 from tests.support.waiting import until
 
 
@@ -26,6 +28,20 @@ def publish(text: str) -> str:
 @tool(once=True)
 def wire(cents: int) -> str:
     """Pay."""
+    raise ConnectionError("the bank hung up")
+
+
+@tool(once=True, approval=True)
+def refund(order: str, ledger: str) -> str:
+    """Pay an order back."""
+    with Path(ledger).open("a") as file:
+        print(order, file=file)
+    return f"refunded {order}"
+
+
+@tool(once=True)
+def charge(cents: int) -> dict[str, str]:
+    """Take a payment."""
     raise ConnectionError("the bank hung up")
 
 
@@ -51,12 +67,37 @@ def pay(ctx):
     return ctx.call(wire, 500)
 
 
+def refund_orders(ctx):
+    orders, ledger = ctx.inputs["orders"], ctx.inputs["ledger"]
+    return ", ".join(ctx.call(refund, order, ledger) for order in orders)
+
+
+def take_payment(ctx):
+    return ctx.call(charge, 500)["receipt"]
+
+
+def draft(ctx):
+    return f"Revised for: {ctx.feedback}" if ctx.feedback else ctx.inputs["text"]
+
+
+def propose(task, agent):
+    return {"ann": "Paris", "bob": "Lyon", "cy": "Nice"}[agent.name]
+
+
+def vote_for_paris(task, candidates):
+    return candidates.index("Paris")
+
+
 def repeat(messages, ctx):
     return ctx.call(quote, messages[0].content)
 
 
 def count(messages):
     return f"message {len(messages)}"
+
+
+def next_in_a_long_chat(messages):
+    return Reply(count(messages), handoff="ann" if len(messages) < 60 else "user")
 
 
 def work_once_mended(ctx):
@@ -95,3 +136,39 @@ interview = GroupChat(
     max_rounds=2,
 )
 dry = GroupChat("dry", agents=[Agent("ann")], model="echo", max_rounds=3)
+refunds = Crew("refunds", agents=[Agent("clerk", policy=refund_orders, tools=[refund])])
+shop = Crew("shop", agents=[Agent("clerk", policy=take_payment, tools=[charge])])
+hurried = GroupChat(
+    "hurried", agents=[Agent("guest", kind="human", deadline=Deadline("1h", "Pass"))], max_rounds=1
+)
+talk = GroupChat("talk", agents=[Agent("ann", policy=count), Agent("guest", kind="human")])
+confirmed = Crew(
+    "confirmed",
+    agents=[Agent("ann", policy=draft)],
+    tasks=[Task("letter", "Write", human_input=True)],
+)
+reviewed = Crew(
+    "reviewed",
+    agents=[Agent("ann", policy=draft)],
+    tasks=[Task("letter", "Write", agent="ann", review=Review("user", max_iterations=2))],
+)
+written = Crew("written", agents=[Agent("ann", policy=draft)], tasks=[Task("letter", "Write")])
+poll = Crew(
+    "poll",
+    executor=propose,
+    vote=vote_for_paris,
+    process="consensus",
+    agents=[Agent("ann"), Agent("bob"), Agent("cy")],
+    tasks=[Task("capital", "Name the capital")],
+)
+LONG_NAMES = [f"reconcile_quarterly_figures_for_{part}_of_the_group" for part in ("east", "west")]
+quarters = Crew(
+    "quarters",
+    agents=[Agent("ann", policy=draft)],
+    tasks=[Task(name, "Add up") for name in LONG_NAMES],
+)
+duel = Arena("duel", [Agent("ann", policy=count), Agent("bob", policy=count)], max_steps=2)
+endless = GroupChat("endless", agents=[Agent("ann", policy=next_in_a_long_chat)], max_rounds=99)
+pondering = GroupChat(
+    "pondering", agents=[Agent("ann", policy=hang_until_told), Agent("guest", kind="human")]
+)

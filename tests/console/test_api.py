@@ -1,5 +1,6 @@
 import contextlib
 import json
+import math
 import socket
 from urllib.parse import urlsplit
 
@@ -155,11 +156,13 @@ def test_requests_are_listed_and_the_first_reply_wins(site):
 
     assert refusal(reply("nope", decision="approve")) == (404, "REQUEST_NOT_FOUND")
     assert refusal(reply(decision="retry")) == (422, "INVALID_USAGE")
-    assert reply(decision="approve", by="kim").json()["changed"]
+    assert refusal(reply(decision="reject", note="No")) == (422, "INVALID_USAGE")
+    assert reply(decision="Approve", by="kim", note="Checked").json()["changed"]
     assert not reply(decision="approve").json()["changed"]
     assert refusal(reply(decision="reject")) == (409, "REQUEST_CLOSED")
     assert run.wait(60).output == "published bees"
-    assert next(run.events(types="request:answered")).data.by == "kim"
+    answer = next(run.events(types="request:answered")).data
+    assert (answer.by, answer.note) == ("kim", "Checked")
 
 
 def test_a_stream_follows_a_run_through_its_wait_and_resumes(site):
@@ -198,3 +201,17 @@ def test_a_hundred_streams_share_a_few_connections(site):
 
         assert {list(stream)[-1]["type"] for stream in streams} == {"run:cancelled"}
     assert count <= 8 + 10 + 8 + 1  # the pools of the server, the worker and this test
+
+
+def test_nan_and_infinity_are_null_in_json_and_named_on_a_page(site):
+    run = site.halted("written", inputs={"text": {"ratio": math.nan, "most": math.inf}})
+
+    def strict(text):
+        return json.loads(text, parse_constant=pytest.fail)
+
+    events = site.api.get(path(run.id, "events")).text.split("\n")
+    first, *_ = (strict(line.removeprefix("data: ")) for line in events if line[:5] == "data:")
+    output = strict(site.api.get(path(run.id)).text)["output"]
+
+    assert output == first["data"]["inputs"]["text"] == {"ratio": None, "most": None}
+    assert "Infinity" in site.http(token=TOKEN).get(path(run.id)).text

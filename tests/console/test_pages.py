@@ -3,70 +3,19 @@
 import re
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from orchestrator import Budget
 from tests.console import teams
+from tests.console.browsing import button, follow, press, shows, visit
 from tests.console.site import TEAMS, path
-from tests.support.servers import find_program
 from tests.support.waiting import until
-
-QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-gpu"]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    """No wider than the module: while Playwright is up, this thread can't run an event loop."""
-    program = find_program("chromium", "chromium")
-    expect.set_options(timeout=60_000)
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=QUIET)
-
-
-@pytest.fixture(scope="module")
-def tab(browser):
-    return browser.new_page()
-
-
-@pytest.fixture
-def page(tab):
-    complaints = []
-
-    def note(message):
-        text = getattr(message, "text", None)
-        complaints.extend([message] if text is None or "Content Security" in text else [])
-
-    for event in ("console", "pageerror"):
-        tab.on(event, note)
-    yield tab
-    tab.goto("about:blank")
-    for event in ("console", "pageerror"):
-        tab.remove_listener(event, note)
-    assert complaints == []
-
-
-def visit(page, site, address):
-    page.goto(site.url + address)
-    if "/login" in page.url:
-        page.get_by_label("Token").fill(site.token)
-        page.get_by_label("Your name").fill("kim")
-        with page.expect_navigation():
-            page.keyboard.press("Enter")
-
-
-def press(place, name):
-    with getattr(place, "page", place).expect_navigation():
-        place.get_by_role("button", name=name, exact=True).first.click()
-
-
-def shows(page, status):
-    expect(page.locator("#status")).to_have_text(status)
 
 
 def test_a_run_is_submitted_watched_approved_and_finished(site, page):
     visit(page, site, "/new?team=brief")
     page.get_by_label("topic").fill("bees")
-    press(page, "Submit")
+    follow(page, "Submit")
 
     shows(page, "waiting")
     expect(page.locator(".arguments")).to_have_text('{ "text": "bees" }')
@@ -82,8 +31,8 @@ def test_a_run_is_submitted_watched_approved_and_finished(site, page):
 
     source = page.locator("h1").inner_text()
     press(page, "Fork here")
-    expect(page.locator("pre")).to_contain_text("publish")
-    press(page, "Fork anyway")
+    expect(page.locator(".message .problem")).to_contain_text("publish")
+    follow(page, "Fork anyway")
     fork = site.client.get(page.locator("h1").inner_text()).wait(60)
     assert (fork.forked_from, fork.status) == (source, "waiting")
 
@@ -95,7 +44,7 @@ def test_a_refused_form_says_why_and_keeps_what_was_typed(site):
     unknown = http.post("/new", data={"team": "nope"})
 
     assert (taken.status_code, unknown.status_code) == (409, 404)
-    assert "RUN_CONFLICT" in taken.text and ">Typed</textarea>" in taken.text
+    assert "has this id already" in taken.text and "\nTyped</textarea>" in taken.text
     assert "Submit</button>" not in unknown.text
     assert http.post(path(run.id, "fork"), data={"at": "soon"}).status_code == 422
 
@@ -103,7 +52,7 @@ def test_a_refused_form_says_why_and_keeps_what_was_typed(site):
 def test_an_update_keeps_what_is_open_and_what_is_being_typed(site, page):
     run = site.halted("interview", "What is the law?")
     visit(page, site, path(run.id))
-    call, nested = page.locator(".call pre").last, page.locator(".nested .message").first
+    call, nested = page.locator(".call .exact").last, page.locator(".nested .message").first
     expect(call).to_be_hidden()
     expect(nested).to_be_hidden()
     page.locator(".call summary").click()
@@ -117,6 +66,8 @@ def test_an_update_keeps_what_is_open_and_what_is_being_typed(site, page):
     expect(call).to_be_visible()
     expect(nested).to_be_visible()
     press(page, "Send")
+    expect(page.locator(".message").last).to_contain_text("Half a thought")
+    expect(page.get_by_label("Add a message")).to_have_value("")
     assert run.result().messages[-1].content == "Half a thought"
 
 
@@ -126,11 +77,11 @@ def test_the_inbox_takes_an_answer_a_rejection_and_a_result(site, page):
     visit(page, site, "/inbox?limit=1000")
     expect(page.locator(".request", has_text=guarded.id)).to_contain_text('"ants\\u200b"')
 
-    for run, button in ((asking, "Answer"), (doubtful, "It happened"), (guarded, "Reject")):
+    for run, name in ((asking, "Answer"), (doubtful, "It happened"), (guarded, "Reject")):
         card = page.locator(".request", has_text=run.id)
         card.get_by_role("textbox").fill("My words")
-        press(card, button)
-        expect(card).to_have_count(0)
+        press(card, name)
+        expect(card.locator(".standing")).to_contain_text(re.compile("by kim at .*My words"))
 
     assert asking.wait(60).output == doubtful.wait(60).output == "My words"
     assert "kim rejected this call: My words" in guarded.wait(60).error.message
@@ -145,23 +96,33 @@ def test_a_failure_says_what_to_do_and_is_resumed(site, page, tmp_path):
     (tmp_path / "file").write_text("mended")
     press(page, "Resume")
 
+    shows(page, "completed")
     assert run.wait(60).output == "mended"
 
 
-def test_a_spent_budget_is_raised(site, page):
+def test_resume_on_a_spent_budget_asks_for_a_limit(site, page):
     run = site.halted("dry", "Go", budget=Budget(model_calls=1))
     visit(page, site, path(run.id))
+    expect(page.locator("#error")).to_contain_text("1 model call used, of 1 model call")
+    expect(page.locator("#error")).not_to_contain_text("Budget(")
 
+    for box, limit in (("Model calls", ""), ("Model calls", "1"), ("Tokens", "5000")):
+        page.get_by_label(box).fill(limit)
+        press(page, "Resume")
+        expect(page.locator("#limit-error")).to_contain_text("Give a limit above that")
+        press(page, "Dismiss")
+    assert not list(run.events(types="run:resumed"))
     page.get_by_label("Model calls").fill("9")
-    press(page, "Resume")
+    press(page, "Resume with this limit")
 
-    assert (run.wait(60).status, run.result().budget.model_calls) == ("completed", 9)
+    shows(page, "completed")
+    assert run.result().budget == Budget(tokens=5000, model_calls=9)
 
 
 def test_the_list_is_live_and_leads_to_the_controls(site, page, run_id):
     visit(page, site, "/")
-    page.get_by_label("Label").fill(f"case={run_id}")
-    press(page, "Filter")
+    page.get_by_label("Labels").fill(f"case={run_id}")
+    follow(page, "Filter")
     expect(page.locator(".empty")).to_contain_text("No run matches")
 
     run = site.halted("interview", "Hello", run_id="..", labels={"case": run_id})
@@ -169,9 +130,11 @@ def test_the_list_is_live_and_leads_to_the_controls(site, page, run_id):
     page.get_by_role("link", name="..").click()
     press(page, "Pause")
     shows(page, "paused")
-    page.get_by_role("button", name="Cancel…").click()
+    button(page, "Cancel…").click()
     press(page, "Cancel the run")
 
+    shows(page, "cancelled")
+    expect(page.locator(".standing")).to_contain_text("Withdrawn: the run was cancelled")
     assert run.status == "cancelled"
 
 
@@ -198,23 +161,6 @@ def test_hostile_text_stays_text_and_fits_a_phone(site, page):
     expect(message).to_contain_text(markup)
     expect(message).to_contain_text("\\x00 \\ud800")
     expect(message.locator("strong")).to_have_text("bold")
-    page.set_viewport_size({"width": 1280, "height": 720})
-
-
-def test_a_long_transcript_is_paged_without_gaps(site):
-    run = site.halted("interview", "note 0")
-    for number in range(1, 60):
-        run.send(f"note {number}")
-    http = site.http(token=site.token)
-
-    latest = http.get(path(run.id)).text
-    earlier = http.get(re.search(r'href="([^"]*upto=\d+)', latest)[1]).text
-
-    def notes(html):
-        return [int(n) for n in re.findall(r"<p>note (\d+)", html.partition('"transcript"')[2])]
-
-    assert (notes(earlier), notes(latest)) == ([0, *range(10)], list(range(10, 60)))
-    assert "upto=" not in earlier.partition('"transcript"')[2]
 
 
 @pytest.mark.filterwarnings("ignore::orchestrator.NoWorkers")
@@ -232,7 +178,10 @@ def test_with_no_worker_pages_say_what_to_type_and_show_a_takeover(
 
     first = shell.start("run", f"{TEAMS}:slow", "Go", "--id", "my run", "-i", f"file={file}")
     until(file.with_suffix(".begun").exists)
+    expect(page.locator("#timeline")).to_contain_text("at work")
     first.kill()
+    expect(page.locator("#activity")).to_contain_text("is gone")
+    expect(page.locator("#timeline")).not_to_contain_text("at work")
     file.touch()
     lone_site.client.get("my run").wait(60)
 

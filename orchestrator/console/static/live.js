@@ -1,67 +1,99 @@
-// Keeps a page current: fetches it again, and changes only what differs, so that focus, open folds
-// and half-written replies stay. It polls, since a browser allows only six streams to one host.
-"use strict";
+// Keeps a page current. It polls, since a browser allows only six streams to one host.
+
+import { draftedRequests, restoreDrafts } from "./drafts.js";
+import { closeCard, morph } from "./morph.js";
+import { steadily } from "./steady.js";
 
 const main = document.querySelector("main");
 const stale = document.getElementById("stale");
 
-function update(old, fresh) {
-  if (old.nodeType !== Node.ELEMENT_NODE) {
-    if (old.nodeValue !== fresh.nodeValue) old.nodeValue = fresh.nodeValue;
-    return;
-  }
-  if (old.hasAttribute("data-keep") || old.isEqualNode(fresh)) return;
-  for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
-    const value = fresh.getAttribute(name);
-    if (name === "open" || value === old.getAttribute(name)) continue;
-    if (value === null) old.removeAttribute(name);
-    else old.setAttribute(name, value);
-  }
-  updateChildren(old, fresh);
-}
-
-function updateChildren(old, fresh) {
-  const key = (node) => `${node.nodeName}#${node.id ?? ""}`;
-  const isBlank = (node) => node.nodeType === Node.TEXT_NODE && !node.nodeValue.trim();
-  const spare = Map.groupBy(old.childNodes, key);
-  const pairs = [...fresh.childNodes].map((node) => [spare.get(key(node))?.shift(), node]);
-  for (const nodes of spare.values()) nodes.forEach((node) => node.remove());
-  let next = old.firstChild;
-  for (const [kept, node] of pairs) {
-    // Moving an element would take its focus away, so the text around it moves instead.
-    while (kept?.nodeType === Node.ELEMENT_NODE && next !== kept && isBlank(next)) {
-      const blank = next;
-      next = next.nextSibling;
-      blank.remove();
-    }
-    if (kept) update(kept, node);
-    if (kept === next) next = next.nextSibling;
-    else old.insertBefore(kept ?? node, next);
-  }
-}
-
-async function refresh() {
-  const response = await fetch(location.href, { redirect: "error" });
-  if (!response.ok) throw new Error(response.statusText);
+/** The answer's status, where it points to, and its page. Rejects if the server isn't reached. */
+export async function ask(address, options = {}) {
+  const response = await fetch(address, { ...options, headers: { "Console-In-Place": "1" } });
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
-  const root = document.documentElement;
-  const isFollowing = scrollY > 0 && scrollY + innerHeight >= root.scrollHeight - 8;
-  update(main, page.querySelector("main"));
-  if (isFollowing && document.getElementById("transcript")) scrollTo(0, root.scrollHeight);
+  return { status: response.status, location: response.headers.get("Location"), page };
 }
 
-async function watch() {
-  while (main.hasAttribute("data-live")) {
+export function element(name, attributes, ...children) {
+  const made = Object.assign(document.createElement(name), attributes);
+  made.append(...children);
+  return made;
+}
+
+export function signInLink() {
+  const next = new URLSearchParams({ next: location.pathname + location.search });
+  return element("a", { href: `/login?${next}${location.hash}` }, "Sign in again");
+}
+
+export function announce(words) {
+  document.getElementById("spoken").textContent = words;
+}
+
+async function update() {
+  const { status, page } = await ask(main.dataset.live, { signal: AbortSignal.timeout(30_000) });
+  if (status !== 200 && status !== 404) throw status;
+  // A request that the page no longer lists is asked what became of it.
+  const open = [...main.querySelectorAll(".request:not(.closed)")];
+  const unlisted = open.filter((card) => !page.getElementById(card.id));
+  const answers = await Promise.all(unlisted.map((card) => ask(card.dataset.address)));
+  steadily(() => {
+    unlisted.forEach((card, at) => settle(card, answers[at]));
+    if (status === 404) return;
+    morph(main, page.querySelector("main"));
+    morph(document.getElementById("visitor"), page.getElementById("visitor"));
+    restoreDrafts();
+  });
+  if (status === 404) throw status;
+  document.title = page.title;
+}
+
+function settle(card, { status, page }) {
+  const fresh = page.getElementById(card.id);
+  if (card.matches(".closed") || (status !== 200 && status !== 404)) return;
+  if (!fresh) {
+    const words = element("p", {}, element("strong", {}, "Its run has been deleted."));
+    closeCard(card, element("div", { className: "standing ended", tabIndex: -1 }, words));
+  } else if (fresh.matches(".closed")) morph(card, fresh);
+  else morph(card.querySelector(".standing"), fresh.querySelector(".standing"));
+  if (card.matches(".closed:focus-within")) announce(card.querySelector(".standing").textContent);
+}
+
+function showWhyStale(cause) {
+  const words = {
+    401: ["You are signed out, so this page has stopped updating. ", signInLink()],
+    404: ["This run has been deleted."],
+  };
+  const wanted = words[cause] ?? ["The console isn't answering, so this page may be out of date."];
+  if (stale.hidden || stale.firstChild.data !== wanted[0]) stale.replaceChildren(...wanted);
+  stale.hidden = false;
+}
+
+let updating = Promise.resolve();
+
+/** One update at a time, so that an older copy of the page never replaces a newer one. */
+export function refresh() {
+  const updateIfLive = () => main.dataset.live && update();
+  updating = updating.then(updateIfLive).then(() => (stale.hidden = true), showWhyStale);
+  return updating;
+}
+
+export async function watch() {
+  while (main.dataset.live) {
     await new Promise((wake) => setTimeout(wake, 1000));
-    if (!document.hidden) stale.hidden = await refresh().then(() => true, () => false);
+    if (!document.hidden) await refresh();
   }
 }
 
-watch();
-
-// A double click on Fork would make two runs.
-let sentAt = -Infinity;
-addEventListener("submit", (event) => {
-  if (event.timeStamp - sentAt < 3000) event.preventDefault();
-  else sentAt = event.timeStamp;
-});
+/** Brings back each request that has closed since the reader typed in it, with that text. */
+export async function recallCards() {
+  const list = main.querySelector("[data-requests]");
+  for (const { address, id } of draftedRequests()) {
+    if (!list || !address.startsWith(list.dataset.requests) || document.getElementById(id)) continue;
+    const card = (await ask(address)).page.getElementById(id);
+    if (!card || document.getElementById(id)) continue;
+    steadily(() => {
+      list.append(card);
+      restoreDrafts();
+    });
+  }
+}

@@ -1,0 +1,143 @@
+"""Requests as the console shows them: what was asked, and what has become of it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+from orchestrator.client.client import Client
+from orchestrator.client.run import Run
+from orchestrator.core import jsontext
+from orchestrator.core.errors import UsageError
+from orchestrator.core.events import NestedStarted
+from orchestrator.core.log import Log
+from orchestrator.core.requests import Request, RequestAnswered, RequestOpened
+from orchestrator.core.transcript import MessageReceived
+from orchestrator.engine.engine import Engine
+from orchestrator.store import requests, runs, windows
+from orchestrator.store.tables import RequestRow, RunRow
+from orchestrator.store.transaction import Transaction
+from orchestrator.teams import nesting, views
+from orchestrator.teams.crew.definition import Crew
+from orchestrator.teams.crew.events import TaskDrafted
+from orchestrator.teams.crew.flow import CrewState
+from orchestrator.teams.scopes import ROOT, Scopes
+
+Purpose = Literal["approval", "in_doubt", "question", "review", "confirmation"]
+
+
+@dataclass(frozen=True)
+class Asked:
+    """One request, open or closed."""
+
+    run_id: str
+    team: str
+    run_status: str
+    request: Request
+    """Its prompt is only the question."""
+    purpose: Purpose
+    subject: str | None
+    """The draft or the message that the question is about."""
+    follows_subject: bool
+    """The subject is a message of the run's own chat, so its transcript has just shown it."""
+    key: str
+    """It differs for another request under the same ids, as when a run's id is used again."""
+    is_open: bool
+    is_overdue: bool
+    default: str | None
+    when_exhausted: str | None
+    """In the last round of a review, this is what becomes of a draft that is sent back."""
+    answer: RequestAnswered | None
+    answered_at: datetime | None
+
+
+def oldest(client: Client, limit: int) -> list[Asked]:
+    """The open requests of all runs."""
+
+    def read(tx: Transaction) -> list[Asked]:
+        rows = windows.oldest_requests(tx, limit)
+        found = {run_id: runs.find(tx, run_id) for run_id in {row.run_id for row in rows}}
+        engine = client._backend.engine
+        return [_asked(engine, tx, run, row) for row in rows if (run := found[row.run_id])]
+
+    return client._read(read)
+
+
+def of_run(engine: Engine, tx: Transaction, run: RunRow) -> list[Asked]:
+    """The open requests of one run."""
+    rows = requests.of_run(tx, run.id, "open") if run.open_requests else []
+    return [_asked(engine, tx, run, row) for row in rows]
+
+
+def find(run: Run, request_id: str) -> Asked:
+    def read(tx: Transaction, row: RunRow) -> Asked:
+        found = windows.requests_named(tx, row.id, request_id) if request_id.isalnum() else []
+        if not found:
+            raise UsageError(f"run {row.id!r} has no such request.", code="REQUEST_NOT_FOUND")
+        return _asked(run._backend.engine, tx, row, found[0])
+
+    return run._backend.read(run.id, read)
+
+
+def _asked(engine: Engine, tx: Transaction, run: RunRow, row: RequestRow) -> Asked:
+    opening = runs.event(tx, run.id, row.opened)
+    opened = opening.data
+    assert isinstance(opened, RequestOpened)
+    about = runs.event(tx, run.id, opened.about).data if opened.about else None
+    closing = runs.event(tx, run.id, row.answered) if row.answered else None
+    task = "/".join(filter(None, (*_path(tx, run, row.scope), opened.question.task)))
+    request = Request(
+        **dict(opened.question.model_copy(update={"task": task or None})),
+        id=row.id,
+        opened_at=opening.time,
+        deadline=runs.moment(row.deadline) if row.deadline else None,
+    )
+    purpose, is_open = _purpose(request, isinstance(about, TaskDrafted)), row.status == "open"
+    is_judged = is_open and purpose == "review"
+    return Asked(
+        run_id=run.id,
+        team=run.team,
+        run_status=run.status,
+        request=request,
+        purpose=purpose,
+        subject=about.text() if about else None,
+        follows_subject=row.scope == ROOT and isinstance(about, MessageReceived),
+        key=jsontext.digest([run.id, run.nonce, row.id]),
+        is_open=is_open,
+        is_overdue=row.deadline is not None and row.deadline <= tx.now,
+        default=opened.default,
+        when_exhausted=_when_exhausted(engine, tx, run, row, opened) if is_judged else None,
+        answer=closing.data if closing and isinstance(closing.data, RequestAnswered) else None,
+        answered_at=closing.time if closing else None,
+    )
+
+
+def _path(tx: Transaction, run: RunRow, scope: int) -> Sequence[str]:
+    if scope == ROOT:
+        return ()
+    openings = windows.of_types(tx, run.id, [NestedStarted.type], upto=run.last_event)
+    return views.path_of(Log(openings), scope)
+
+
+def _purpose(request: Request, is_about_draft: bool) -> Purpose:
+    if request.kind != "input":
+        return request.kind
+    if not is_about_draft:
+        return "question"
+    # Both are stored as requests for input on a draft, and only their wording tells them apart.
+    return "review" if request.prompt.startswith("Review ") else "confirmation"
+
+
+def _when_exhausted(
+    engine: Engine, tx: Transaction, run: RunRow, row: RequestRow, opened: RequestOpened
+) -> str | None:
+    scope = Scopes.decode(run.flow_state).open[row.scope]
+    crew, name = (
+        nesting.lineage(engine.team(tx, run.definition), scope.path)[-1],
+        opened.question.task,
+    )
+    assert isinstance(crew, Crew) and name is not None
+    job = CrewState.model_validate(scope.state).active.get(name)
+    review = crew.review_of(crew.task(name))
+    is_last = job and review and job.reviews + 1 >= review.max_iterations
+    return review.on_exhausted if review and is_last else None

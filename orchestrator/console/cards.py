@@ -1,0 +1,128 @@
+"""A request's card: its buttons, what each of them does, and the reply that each gives."""
+
+import contextlib
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from orchestrator.client.inbox import Asked, Purpose
+from orchestrator.console.bodies import Replying
+from orchestrator.core import jsontext
+from orchestrator.core.errors import UsageError
+from orchestrator.core.requests import Decision
+from orchestrator.teams.crew.options import Verdict
+from orchestrator.teams.crew.verdicts import read_persons_answer
+
+
+@dataclass(frozen=True)
+class Button:
+    decision: Decision
+    label: str
+    effect: str
+    """It completes a sentence that begins with the label."""
+    outcome: str
+
+
+@dataclass(frozen=True)
+class Card:
+    title: str
+    box: str
+    """The label of its one text box, whose text is recorded whichever button is pressed."""
+    buttons: tuple[Button, ...]
+
+
+_ACCEPT = Button("approve", "Approve", "accepts this draft", "Approved")
+_REVISE = "has it revised with your feedback"
+_CARDS: dict[Purpose, Card] = {
+    "approval": Card(
+        "Approval",
+        "A note or a reason (optional)",
+        (
+            Button("approve", "Approve", "makes this call", "Approved"),
+            Button("reject", "Reject", "doesn't, and gives the agent your reason", "Rejected"),
+        ),
+    ),
+    "in_doubt": Card(
+        "In doubt",
+        "Its result, or else a note",
+        (
+            Button("result", "It happened", "goes on with your result", "Settled with a result"),
+            Button("fail", "Mark as failed", "tells the agent that it failed", "Marked as failed"),
+            Button("retry", "Call again", "repeats it, even if it took effect", "Called again"),
+        ),
+    ),
+    "question": Card("Question", "Your answer", (Button("answer", "Answer", "", "Answered"),)),
+    "confirmation": Card(
+        "Draft",
+        "A note or feedback (optional)",
+        (_ACCEPT, Button("reject", "Send back", _REVISE, "Sent back")),
+    ),
+    "review": Card(
+        "Review",
+        "A note, feedback or a reason",
+        (
+            _ACCEPT,
+            Button("answer", "Send back", _REVISE, "Sent back"),
+            Button("reject", "Reject and fail the task", "asks for no new draft", "Rejected"),
+        ),
+    ),
+}
+_IN_THE_LAST_ROUND = {
+    "fail": "Send back and fail the task",
+    "accept": "Accept with objections",
+    "escalate": "Escalate",
+}
+
+
+def of(asked: Asked) -> Card:
+    card = _CARDS[asked.purpose]
+    if asked.when_exhausted is None:
+        return card
+    label = _IN_THE_LAST_ROUND[asked.when_exhausted]
+    last = Button("answer", label, "records your feedback: no round of review is left", "")
+    return Card(card.title, card.box, (card.buttons[0], last, card.buttons[2]))
+
+
+def outcome(asked: Asked) -> str:
+    """What the reply did, as the start of a sentence."""
+    assert asked.answer is not None
+    decision = asked.answer.decision
+    if decision == "answer" and asked.purpose != "question":
+        return "Answered"  # its words may have approved the draft, or sent it back
+    return next(b.outcome for b in _CARDS[asked.purpose].buttons if b.decision == decision)
+
+
+def reply(asked: Asked, decision: str, text: str, by: str) -> Replying:
+    if decision not in asked.request.decisions:
+        raise UsageError("this request takes no such reply. Press one of its buttons.")
+    given: dict[str, Any] = {"decision": decision, "by": by}
+    if decision == "result":
+        if not text.strip():
+            raise UsageError("the result is empty. Write what the call returned, or would have.")
+        return Replying(**given, value=_as_result(asked, text))
+    if decision == "answer":
+        if not text.strip():
+            wanted = "your answer" if asked.purpose == "question" else "your feedback"
+            raise UsageError(f"the box is empty. Write {wanted} first.")
+        return Replying(**given, value=_as_feedback(text) if asked.purpose == "review" else text)
+    return Replying(**given, value=text) if decision == "reject" else Replying(**given, note=text)
+
+
+def _as_result(asked: Asked, text: str) -> Any:
+    """JSON that is too deep to store must not pass for plain text."""
+    try:
+        if asked.request.result_schema != {"type": "string"}:
+            with contextlib.suppress(json.JSONDecodeError):
+                jsontext.plain(jsontext.decode(text))
+    except (ValueError, RecursionError):
+        limit = f"The limit is {jsontext.MAX_DEPTH} levels."
+        raise UsageError(
+            f"the result is nested too deep, or has too long a number. {limit}"
+        ) from None
+    return asked.request.read_result(text)
+
+
+def _as_feedback(text: str) -> str:
+    """The button decides, though words such as "ok" would be read as a verdict of their own."""
+    is_plain = read_persons_answer(text) == Verdict("needs_revision", text)
+    return text if is_plain else f"needs_revision: {text}"
