@@ -142,7 +142,7 @@ def _field(name, field):
     if field.is_required():
         text = name
     else:
-        default = field.get_default(call_default_factory=True)
+        default = field.get_default(call_default_factory=True, validated_data={})
         text = (
             f"{name} = {type(default).__name__ + '()' if _is_an_object(default) else repr(default)}"
         )
