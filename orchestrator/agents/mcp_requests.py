@@ -24,7 +24,8 @@ REOPENED = (
     "[The session with this tool's server had to be opened anew. This call was made in the new "
     "one, where whatever earlier calls left in the session is gone.]"
 )
-_PASSING_STATUSES = (429, 502, 503, 504)
+_PASSED_ON = (502, 504)  # by a gateway, so the tool may have run
+_PASSING_STATUSES = (429, 503, *_PASSED_ON)
 
 _reached: set[str] = set()
 """The permits of the servers that have answered this process, whose addresses are thus right."""
@@ -62,6 +63,7 @@ def call_tool(
     arguments: dict[str, Any],
     *,
     once: bool,
+    is_repeatable: bool,
     model_of: str | None,
 ) -> Any:
     """`model_of` is the agent whose model calls. A function's result never has a notice in it."""
@@ -91,10 +93,13 @@ def call_tool(
     except RequestFailed as failure:
         if failure.status == 401 and failure.had_no_effect:
             raise TurnedAway(cause=_bad_key(server, failure)) from None
-        if not once:  # a `once` call that is put aside would count as cut off
+        may_send_again = is_repeatable or failure.status not in _PASSED_ON
+        if may_send_again and not once:  # a `once` call that is put aside would count as cut off
             _wait_out(failure, server, step)
-        kind = ToolError if failure.had_no_effect else StepError
-        raise kind(_failed(server, failure), code="MCP_FAILED") from None
+        if failure.had_no_effect:
+            raise ToolError(_failed(server, failure), code="MCP_FAILED") from None
+        message = f"{_failed(server, failure)} The call may have taken effect."
+        raise StepError(message, code="MCP_FAILED") from None
 
 
 def _in_session(

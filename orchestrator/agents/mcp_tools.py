@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel
@@ -70,22 +71,30 @@ def _tool(server: MCPServer, listed: "types.Tool", step: Step) -> Tool:
         return which if isinstance(which, bool) else listed.name in which
 
     def call(**arguments: Any) -> Any:
-        return call_tool(server, step, listed.name, arguments, once=once, model_of=model_of)
+        return send(arguments, model_of=model_of)
 
     def on_models_call(agent: str) -> None:
         nonlocal model_of
         model_of = agent
 
     name, once = as_tool_name(listed.name), is_among(server.once) or _is_unsafe_to_repeat(listed)
+    is_repeatable = _is_safe_to_repeat(listed)
+    send = partial(call_tool, server, step, listed.name, once=once, is_repeatable=is_repeatable)
     marked = tool(call, name=name, once=once, approval=is_among(server.approval))
     offered = ToolSpec(name, listed.description or "", listed.input_schema)
     signature = inspect.signature(call)
     return _ServersTool(marked, offered, signature, BaseModel, on_models_call=on_models_call)
 
 
-def _is_unsafe_to_repeat(listed: "types.Tool") -> bool:
+def _is_safe_to_repeat(listed: "types.Tool") -> bool:
     hints = listed.annotations
-    if hints is None or hints.read_only_hint or hints.idempotent_hint:
+    return bool(hints and (hints.read_only_hint or hints.idempotent_hint))
+
+
+def _is_unsafe_to_repeat(listed: "types.Tool") -> bool:
+    """A tool with no hints is neither this nor known to be safe."""
+    hints = listed.annotations
+    if hints is None or _is_safe_to_repeat(listed):
         return False
     if hints.destructive_hint is None:  # by the protocol, a tool that writes is then destructive
         return hints.read_only_hint is False
