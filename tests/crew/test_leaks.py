@@ -119,3 +119,13 @@ def test_an_input_can_turn_memory_off(client):
     crew = writer(memory="{scope}")
 
     assert {client.run(crew, inputs={"scope": "Off"}).output for _ in range(2)} == {"Recalled 0"}
+
+
+@pytest.mark.parametrize("name", ["東京\u3000報告", "نمی\u200cشود", "10\xa0km"])
+def test_the_spaces_and_joiners_of_any_script_may_name_a_file(client, tmp_path, name):
+    task = Task("t", "Write", output_file="reports/{name}.md")
+    crew = Crew("c", agents=[Agent("ann", policy=lambda: "x")], tasks=[task])
+
+    client.run(crew, inputs={"name": name})
+
+    assert (tmp_path / "reports" / f"{name}.md").read_text() == "x"

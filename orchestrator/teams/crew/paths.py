@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator.core import placeholders
+from orchestrator.core.text import safe
 
 _LONGEST_NAME_BYTES = 255
 _SEPARATOR = re.compile(r"[/\\]")
@@ -35,7 +36,7 @@ def _parts(template: str, inputs: Mapping[str, Any]) -> tuple[str, str]:
     for index, (part, text) in enumerate(zip(parts, filled, strict=True)):
         is_home = index == 0 and text.startswith("~")
         is_steered = is_home or {"", ".", ".."} & set(_SEPARATOR.split(text))
-        if not text.isprintable() or max(map(len, text.encode().split(b"/"))) > _LONGEST_NAME_BYTES:
+        if not _can_name_files(text):
             raise ValueError(f"{text!r:.80} can't name a file in the output folder. Change it.")
         if is_steered and placeholders.names(part):
             raise ValueError(
@@ -45,6 +46,13 @@ def _parts(template: str, inputs: Mapping[str, Any]) -> tuple[str, str]:
     literal = len(list(itertools.takewhile(lambda part: not placeholders.names(part), parts)))
     fixed = "/".join([*filled[:literal], ""]) if literal else ""
     return os.path.expanduser(fixed), "/".join(filled[literal:])  # noqa: PTH111 - it never raises
+
+
+def _can_name_files(text: str) -> bool:
+    """Not by `isprintable`, which refuses the spaces and joiners of Japanese and Persian."""
+    if safe(text) != text or re.search(r"[\t\n\u2028\u2029]", text):
+        return False
+    return max(map(len, text.encode().split(b"/"))) <= _LONGEST_NAME_BYTES
 
 
 def _outside(name: str, path: Path, folder: Path, *, is_link: bool) -> ValueError:
