@@ -60,20 +60,47 @@ def call_model(
     return Called(reply, outcome.usage, next(served, model), outcome.attempt, call.room)
 
 
-def embed(ctx: "StepContext", model: Model, text: str) -> list[float]:
-    """One journalled call of an embedding model."""
+def embed(ctx: "StepContext", model: Model, text: str) -> tuple[str, list[float]]:
+    """One journalled call of an embedding model: the name of the one that answered, and its
+    vector, which can be compared only with others of that model."""
     step, place, agent = ctx.step, ctx.journal.next(), ctx.agent.name
     charge = Charge(model, len(text) // CHARACTERS_A_TOKEN)
 
+    def ask(each: Model) -> Outcome:
+        its_charge = replace(charge, model=each)
+        if each is not model:  # the intent pays for the first
+            step.pay(its_charge)
+        with _counted_if_lost(place, its_charge, agent):
+            started = step.models.start_embedding(with_live_client(each, step), text)
+            vector, usage = step.wait(started)
+        if each is model:
+            return Outcome(vector, usage)
+        return Outcome({"fallback": each.name, "vector": vector}, usage, served_by=each.name)
+
     def make() -> Outcome:
         try:
-            with _counted_if_lost(place, charge, agent):
-                started = step.models.start_embedding(with_live_client(model, step), text)
-                return Outcome(*step.wait(started))
+            return _ask_in_turn(step, model, ask)
         except Unavailable as unavailable:
             raise Outage(unavailable) from None
 
-    return list(place.outcome("model", model.name, None, make, agent=agent, charge=charge).value)
+    value = place.outcome("model", model.name, None, make, agent=agent, charge=charge).value
+    return (value["fallback"], value["vector"]) if isinstance(value, dict) else (model.name, value)
+
+
+def _ask_in_turn(step: Step, model: Model, ask: Callable[[Model], Outcome]) -> Outcome:
+    """The answer of the model, or else of the first of its fallbacks that is available."""
+    for fallback in model.fallbacks:
+        try:
+            return ask(model)
+        except (Unavailable, Garbled) as error:
+            message = str(error)
+        except Park as park:
+            if park.cause is None or park.cause.code != "MODEL_QUOTA":
+                raise
+            message = park.cause.message
+        step.note(ModelUnavailable, message=message, fallback=fallback.name)
+        model = fallback
+    return ask(model)
 
 
 @contextlib.contextmanager
@@ -121,7 +148,7 @@ class _Call:
             reraise=True,
         )
         try:
-            return retrying(self._ask_each)
+            return retrying(_ask_in_turn, self._step, self._request.model, self._ask)
         except Unavailable as unavailable:
             raise Outage(unavailable) from None
 
@@ -134,21 +161,6 @@ class _Call:
         declared = trimming.declared_room(replace(self._request, model=model))
         rooms = (room for room in (self.room, declared) if room is not None)
         return trimming.fit(self._request.turns, min(rooms, default=None))
-
-    def _ask_each(self) -> Outcome:
-        model = self._request.model
-        for fallback in model.fallbacks:
-            try:
-                return self._ask(model)
-            except (Unavailable, Garbled) as error:
-                message = str(error)
-            except Park as park:
-                if park.cause is None or park.cause.code != "MODEL_QUOTA":
-                    raise
-                message = park.cause.message
-            self._step.note(ModelUnavailable, message=message, fallback=fallback.name)
-            model = fallback
-        return self._ask(model)
 
     def _ask(self, model: Model) -> Outcome:
         step, fitted = self._step, self._fitted(model)

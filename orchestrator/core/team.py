@@ -153,12 +153,12 @@ class Team(Definition):
         is_dry = new.name == ECHO
 
         def renamed(path: FieldPath, part: Any) -> Any:
-            if isinstance(part, Model) and path[-1] != "embedder":
-                own, plain = dict(part), dict(Model(ECHO))
-                return new.replace(**{key: own[key] for key in _KEPT if own[key] != plain[key]})
-            return (
-                None if path[-1:] == ("embedder",) and isinstance(part, Model) and is_dry else part
-            )
+            if not isinstance(part, Model) or path[-3:-1] == ("embedder", "fallbacks"):
+                return part
+            if path[-1] == "embedder":
+                return None if is_dry else part
+            own, plain = dict(part), dict(Model(ECHO))
+            return new.replace(**{key: own[key] for key in _KEPT if own[key] != plain[key]})
 
         changed: Self = mapped(self, renamed)
         return changed.with_default_model(new)

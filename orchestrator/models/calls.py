@@ -1,7 +1,8 @@
 """One call to a provider: a reply that the provider has finished, and what it used."""
 
 import asyncio
-from collections.abc import Callable
+import contextlib
+from collections.abc import AsyncIterator, Callable
 from dataclasses import replace
 from typing import Any
 
@@ -26,7 +27,7 @@ from orchestrator.models import causes, failures, wire
 from orchestrator.models.endings import ending_of, stated_reason
 from orchestrator.models.options import higher_limit, settings_for, speaks_chat_completions
 from orchestrator.models.prices import usage_of
-from orchestrator.models.providers import Endpoint, connect, connect_embedder, endpoint_for
+from orchestrator.models.providers import Endpoint, connect, embedder_on, endpoint_for
 
 _SHORTER = (
     "Your last reply hit the token limit, and was thrown away. "
@@ -41,45 +42,54 @@ _PROMPT_CUT = (
 async def call(request: ModelRequest) -> tuple[ModelReply, Usage]:
     """After replies that were cut off, this asks with a higher limit, or for a shorter reply."""
     endpoint, cuts = endpoint_for(request.model), request.cuts
+    async with _attempt(request.model, endpoint):
+        connected = await connect(endpoint)
     if not cuts:
-        return await _call(request, endpoint)
+        return await _call(request, endpoint, connected)
     words = max(min(cuts) // (2 * len(cuts)), 1)
     shorter = replace(request, turns=(*request.turns, UserTurn(_SHORTER.format(words=words))))
-    if not request.model.max_tokens and (limit := higher_limit(cuts, connect(endpoint))):
+    if not request.model.max_tokens and (limit := higher_limit(cuts, connected)):
         # If a higher limit brought no more, the server has one of its own.
         asked = shorter if len(cuts) > 1 and cuts[-1] <= cuts[-2] else request
         roomier = request.model.model_copy(update={"max_tokens": limit})
         try:
-            return await _call(replace(asked, model=roomier), endpoint)
+            return await _call(replace(asked, model=roomier), endpoint, connected)
         except (Overflow, StepError) as error:
             if not _is_turned_down(error):
                 raise
-    return await _call(shorter, endpoint)
+    return await _call(shorter, endpoint, connected)
 
 
 async def embed(model: Model, text: str) -> tuple[list[float], Usage]:
     endpoint = endpoint_for(model)
-    try:
-        async with asyncio.timeout(seconds(model.timeout)):
-            result = await connect_embedder(endpoint).embed(encodable(text), input_type="document")
-    except Exception as error:
-        raise causes.meaning(error, model, endpoint) from None
+    async with _attempt(model, endpoint):
+        embedder = embedder_on(await connect(endpoint), endpoint)
+        result = await embedder.embed(encodable(text), input_type="document")
     return list(result.embeddings[0]), usage_of(model, result.usage)
+
+
+@contextlib.asynccontextmanager
+async def _attempt(model: Model, endpoint: Endpoint) -> AsyncIterator[None]:
+    """Hold what is inside to the model's timeout, and raise our own errors for the library's."""
+    try:
+        # The SDKs' own timeout is for each read, so a reply that trickles would never end.
+        async with asyncio.timeout(seconds(model.timeout)):
+            yield
+    except Exception as error:
+        # The cause is dropped because it may hold the key.
+        raise causes.meaning(error, model, endpoint) from None
 
 
 def _is_turned_down(error: Overflow | StepError) -> bool:
     return not error.was_sent if isinstance(error, Overflow) else error.code == failures.REJECTED
 
 
-async def _call(request: ModelRequest, endpoint: Endpoint) -> tuple[ModelReply, Usage]:
+async def _call(
+    request: ModelRequest, endpoint: Endpoint, connected: LibraryModel
+) -> tuple[ModelReply, Usage]:
     model = request.model
-    try:
-        # The SDKs' own timeout is for each read, so a reply that trickles would never end.
-        async with asyncio.timeout(seconds(model.timeout)):
-            response, has_ended = await _send(request, connect(endpoint))
-    except Exception as error:
-        # The cause is dropped because it may hold the key.
-        raise causes.meaning(error, model, endpoint) from None
+    async with _attempt(model, endpoint):
+        response, has_ended = await _send(request, connected)
 
     usage, ending = usage_of(model, response.usage), ending_of(response)
     tokens = usage.input_tokens + usage.output_tokens
@@ -88,7 +98,7 @@ async def _call(request: ModelRequest, endpoint: Endpoint) -> tuple[ModelReply, 
         raise Unavailable(causes.failed(model, endpoint, said), was_sent=True, tokens=tokens)
     if ending == "stop" and usage.output_tokens == model.max_tokens and _hides_cuts(response):
         ending = "length"
-    if await _has_cut_the_prompt(request, usage.input_tokens, endpoint):
+    if await _has_cut_the_prompt(request, usage.input_tokens, endpoint, connected):
         said = _PROMPT_CUT.format(read=usage.input_tokens)
         raise Overflow(causes.failed(model, endpoint, said), was_sent=True, tokens=tokens)
     if ending == "refusal":
@@ -146,8 +156,9 @@ def _hides_cuts(response: ModelResponse) -> bool:
     return stated_reason(response) == "completed"
 
 
-async def _has_cut_the_prompt(request: ModelRequest, read: int, endpoint: Endpoint) -> bool:
-    connected: Any = connect(endpoint)
+async def _has_cut_the_prompt(
+    request: ModelRequest, read: int, endpoint: Endpoint, connected: Any
+) -> bool:
     if not speaks_chat_completions(connected):
         return False
     from orchestrator.models import ollama

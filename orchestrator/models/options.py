@@ -13,6 +13,7 @@ from orchestrator.models.providers import sdk_of
 _USUAL_LIMIT = 4096
 _ANTHROPICS_USUAL_LIMIT = 16_384  # what the library sends for a model that it doesn't know
 _KEEPS_A_LOW_LIMIT = "anthropic_rejects_max_tokens_beyond_context_window"
+_TAKES_A_TEMPERATURE = {"anthropic-version": "2023-06-01"}  # later versions refuse any
 
 
 def settings_for(request: ModelRequest, connected: LibraryModel) -> ModelSettings:
@@ -20,6 +21,9 @@ def settings_for(request: ModelRequest, connected: LibraryModel) -> ModelSetting
     settings: dict[str, Any] = {"timeout": _timeout(seconds(model.timeout), connected)}
     if model.temperature is not None:
         settings["temperature"] = model.temperature
+        if _needs_the_older_api_for_a_temperature(connected):
+            own = (connected.settings or {}).get("extra_headers", {})
+            settings["extra_headers"] = _TAKES_A_TEMPERATURE | own
     if model.max_tokens is not None:
         settings["max_tokens"] = model.max_tokens
     if not speaks_chat_completions(connected):
@@ -46,6 +50,12 @@ def higher_limit(cuts: tuple[int, ...], connected: LibraryModel) -> int | None:
 def speaks_chat_completions(connected: LibraryModel) -> bool:
     """By name, so that a process which only uses Anthropic need not import OpenAI's SDK."""
     return any(kind.__name__ == "OpenAIChatModel" for kind in type(connected).__mro__)
+
+
+def _needs_the_older_api_for_a_temperature(connected: LibraryModel) -> bool:
+    """The newest Claude models take none in any version, and the library warns of that."""
+    takes_none = connected.profile.get("anthropic_disallows_sampling_settings")
+    return connected.system == "anthropic" and not takes_none
 
 
 def _timeout(limit: float, connected: LibraryModel) -> Any:

@@ -1,5 +1,6 @@
 """The provider library's model for one of ours, with this process's address and key."""
 
+import asyncio
 import functools
 import inspect
 import os
@@ -15,6 +16,7 @@ from pydantic_ai.models import Model as LibraryModel
 from pydantic_ai.models import infer_model
 from pydantic_ai.providers import infer_provider_class
 
+from orchestrator.core.background import in_thread
 from orchestrator.core.errors import describe
 from orchestrator.core.events import Failure
 from orchestrator.core.model import OWN_PROVIDERS, Model, base_url_problem
@@ -101,19 +103,29 @@ def sdk_of(client: object) -> str:
     return next((name for name in ("openai", "anthropic", "groq") if name in packages), "")
 
 
-def connect(endpoint: Endpoint) -> LibraryModel:
-    return _connect(endpoint, os.getpid())
+async def connect(endpoint: Endpoint) -> LibraryModel:
+    make = functools.partial(_connect, endpoint, os.getpid())
+    if endpoint.client is None:
+        return make()
+    # A user's function may block, as on fetching a key, and every run's calls share this loop.
+    async with _lock_for(endpoint, os.getpid()):
+        return await asyncio.wrap_future(in_thread(make, "orchestrator-client"))
 
 
-def connect_embedder(endpoint: Endpoint) -> EmbeddingModel:
+def embedder_on(connected: LibraryModel, endpoint: Endpoint) -> EmbeddingModel:
     from pydantic_ai.embeddings.openai import OpenAIEmbeddingModel
     from pydantic_ai.providers.openai import OpenAIProvider
 
-    client = getattr(connect(endpoint), "client", None)
+    client = getattr(connected, "client", None)
     if sdk_of(client) != "openai":  # given no client, the library would turn to OpenAI
         wanted = "a server that speaks OpenAI's embeddings, or a function"
         _pause("MODEL_SETTINGS", f"an embedder must be {wanted}. Mend it, and resume.")
     return OpenAIEmbeddingModel(endpoint.model, provider=OpenAIProvider(openai_client=client))
+
+
+@functools.lru_cache(maxsize=64)
+def _lock_for(endpoint: Endpoint, pid: int) -> asyncio.Lock:
+    return asyncio.Lock()
 
 
 @functools.lru_cache(maxsize=64)

@@ -90,6 +90,7 @@ class Provider:
         self.requests = []
         self.problems = []
         self.embedder = None
+        self.embedders_down = set()
         self.embedding_keys = []
         self.loaded = None
         """What it answers at Ollama's /api/ps."""
@@ -388,7 +389,8 @@ class _Handler(BaseHTTPRequestHandler):
         request = Request(path, body, key, dict(self.headers))
         if request.path == "/v1/embeddings":
             self.server.provider.embedding_keys.append(key)
-            self._send(200, self.server.provider.embed(body), {})
+            is_down = body["model"] in self.server.provider.embedders_down
+            self._send(*((503, {}) if is_down else (200, self.server.provider.embed(body))), {})
             return
         reply = self.server.provider.reply_to(request)
         if isinstance(reply, Hang):

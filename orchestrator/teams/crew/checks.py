@@ -211,7 +211,7 @@ def _embedder(crew: "Crew") -> Iterator[Problem]:
     if crew.embedder is not None and crew.memory is None:
         yield Problem("this is for recalling from `memory`. Set that too.", ("embedder",))
     elif isinstance(crew.embedder, Model):
-        if crew.embedder.provider != "openai":
+        if any(each.provider != "openai" for each in (crew.embedder, *crew.embedder.fallbacks)):
             yield Problem("use an `openai:` embedding model, or a function.", ("embedder",))
     elif problem := signature_problem(crew.embedder, "text"):
         yield Problem(problem, ("embedder",))

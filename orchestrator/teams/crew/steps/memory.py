@@ -71,7 +71,8 @@ def _embedded(ctx: StepContext, crew: Crew, text: str) -> Memory:
     if not isinstance(embedder, Model):
         name = embedder.name if isinstance(embedder, code.Reference) else code.name_of(embedder)
         return Memory(text=text, embedder=name, vector=_numbers(call_function(ctx, embedder, gist)))
-    return Memory(text=text, embedder=embedder.name, vector=embed(ctx, embedder, gist))
+    name, vector = embed(ctx, embedder, gist)
+    return Memory(text=text, embedder=name, vector=vector)
 
 
 def _numbers(vector: Any) -> list[float]:
