@@ -1,6 +1,7 @@
 """Commands that steer one run or many: pause, resume, cancel and fork."""
 
 import contextlib
+import dataclasses
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated
 
@@ -33,6 +34,7 @@ from orchestrator.core.errors import CodeError, ConflictError, RunNotFound, Usag
 if TYPE_CHECKING:
     from orchestrator.client.filters import Filters
     from orchestrator.client.run import Run
+    from orchestrator.store.tables import RunRow
 
 app = typer.Typer()
 
@@ -155,7 +157,7 @@ def _chosen(
         raise UsageError("give either a run's id, or filters such as --status, --team and --label.")
     found = [find(run_id)] if run_id is not None else _matching(filters, fitting)
     if dry_run:
-        ids = [run.id for run in found if run_id is None or _fits(run, fitting)]
+        ids = [run.id for run in found if not run_id or _fits(run._backend.row(run.id), fitting)]
         if as_json:
             terminal.put_json(ids)
         elif ids:
@@ -166,21 +168,21 @@ def _chosen(
 
 
 def _matching(filters: "Filters", fitting: tuple[str, ...]) -> list["Run"]:
-    """Oldest first."""
+    """Oldest first. It is one read, so a run whose status changes meanwhile isn't missed."""
     from orchestrator.client.filters import filter_of
+    from orchestrator.client.run import Run
+    from orchestrator.core.result import STATUSES
+    from orchestrator.store import searches
 
-    wanted, found = filter_of(filters), []
-    if statuses := [status for status in wanted.statuses or fitting if status in fitting]:
-        found += client().list(**filters | {"status": statuses})
-    admits_pauses = "paused" in (wanted.statuses or ["paused"]) and "paused" not in fitting
-    if admits_pauses and wanted.error_code in (None, CodeError.code):
-        # These go on by themselves once a worker has their code, so they are under way too.
-        found += client().list(**filters | {"status": "paused", "error_code": CodeError.code})
-    return found[::-1]
+    wanted, ours = filter_of(filters), client()
+    statuses = {*fitting, "paused"} & set(wanted.statuses or STATUSES)
+    narrowed = dataclasses.replace(wanted, statuses=sorted(statuses))
+    rows = ours._read(lambda tx: searches.newest(tx, narrowed, None)) if statuses else []
+    return [Run(ours._backend, ours, row.id) for row in reversed(rows) if _fits(row, fitting)]
 
 
-def _fits(run: "Run", fitting: tuple[str, ...]) -> bool:
-    row = run._backend.row(run.id)
+def _fits(row: "RunRow", fitting: tuple[str, ...]) -> bool:
+    """A run that lacks its code goes on by itself once a worker has it, so it is under way too."""
     return row.status in fitting or (row.status, row.error_code) == ("paused", CodeError.code)
 
 

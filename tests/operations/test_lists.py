@@ -5,6 +5,7 @@ import pytest
 from orchestrator import Agent, Task
 from orchestrator.cli import looking, steering
 from orchestrator.core.events import Failure
+from orchestrator.store import searches
 from tests.chat.teams import chat
 from tests.support import functions
 from tests.support.teams import crew_of
@@ -56,3 +57,19 @@ def test_a_bulk_pause_also_holds_runs_that_only_wait_for_their_code(client, caps
 
     assert capsys.readouterr().out == "CODE_NOT_FOUND\n"
     assert [run.id for run in client.list(error_code="CODE_NOT_FOUND")] == []
+
+
+def test_a_bulk_pause_misses_no_run_that_a_worker_resumes_meanwhile(client, monkeypatch, capsys):
+    run, newest = client.submit(ASKING), searches.newest
+    cause = Failure(code="CODE_NOT_FOUND", message="it is missing")
+    client._backend.engine.change(run.id, lambda locked: locked.pause(cause))
+
+    def look_and_resume(*arguments):
+        found = newest(*arguments)
+        run.resume()
+        return found
+
+    monkeypatch.setattr(searches, "newest", look_and_resume)
+    steering.pause(team=ASKING.name)
+
+    assert (capsys.readouterr().out, run.status) == (f"{run.id}\n", "paused")
