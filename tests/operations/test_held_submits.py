@@ -12,6 +12,7 @@ from orchestrator import Client, StorageError, UsageError
 from orchestrator.engine.broker import CeleryDispatcher, celery_app
 from orchestrator_workers import held_submits, install
 from orchestrator_workers.held_submits import KEY, HeldSubmits
+from orchestrator_workers.served_code import load_code
 from tests.support import functions
 from tests.support.teams import crew_of
 from tests.support.waiting import until
@@ -71,8 +72,9 @@ def submits(flaky, redis):
 
 
 def test_held_requests_keep_their_options_and_a_bad_one_holds_up_no_other(
-    submits, flaky, redis, background, caplog
+    submits, flaky, redis, background, caplog, monkeypatch
 ):
+    monkeypatch.setattr(held_submits, "_WAIT_FOR_A_TEAM_SECONDS", 0)
     later, stopped = datetime(2100, 1, 1, tzinfo=UTC), threading.Event()
     good = {"team": "crew", "run_id": "good", "start_at": later, "budget": {"tokens": 5}}
     flaky.outages = 50
@@ -87,6 +89,43 @@ def test_held_requests_keep_their_options_and_a_bad_one_holds_up_no_other(
     assert [run.id for run in flaky.client.list()] == ["good"]
     assert flaky.client._backend.row("good").start_at == later.timestamp()
     assert "run 'bad' can't be submitted" in caplog.text
+
+
+def test_a_request_waits_for_its_team_to_be_registered_again(submits, flaky, redis, background):
+    flaky.outages, stopped = 2, threading.Event()
+    submits.submit({"team": "late", "run_id": "kept"})
+    submits.submit({"team": "crew", "run_id": "next"})
+    background(submits.retry_until, stopped)
+    until(lambda: flaky.client.list(), "a pass over both")
+
+    code = load_code([crew_of(functions.echo).replace(name="late")])
+    flaky.client._backend.engine.database.write(code.register)
+    until(lambda: not redis.client.zcard(KEY), "both to be settled")
+    stopped.set()
+
+    assert [run.id for run in flaky.client.list()] == ["kept", "next"]
+
+
+def test_a_request_never_reaches_the_database_of_other_queues(flaky, redis, background):
+    broker, stopped = CeleryDispatcher(celery_app(redis.url)), threading.Event()
+    with Client(database_url="sqlite:///staging.db", broker_url=redis.url) as client:
+        staging = Flaky(client)
+        ours = HeldSubmits(lambda: flaky, broker, ["gpu", "default"])
+        theirs = HeldSubmits(lambda: staging, broker, ["staging"])
+        flaky.outages = staging.outages = 1
+        ours.submit({"team": "crew", "run_id": "real"})
+        theirs.submit({"team": "crew", "run_id": "trial"})
+
+        background(theirs.retry_until, stopped)
+        until(client.list, "its own to be stored")
+        background(HeldSubmits(lambda: flaky, broker, ["default"]).retry_until, stopped)
+        until(lambda: not redis.client.keys(f"{KEY}*"), "both to be settled")
+        stopped.set()
+
+        assert [[run.id for run in c.list()] for c in (flaky.client, client)] == [
+            ["real"],
+            ["trial"],
+        ]
 
 
 def test_a_bad_request_fails_its_task_and_is_not_held(submits, redis):

@@ -4,7 +4,7 @@ import contextlib
 import logging
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from kombu.utils import json
@@ -12,13 +12,15 @@ from kombu.utils import json
 from orchestrator.client.client import Client
 from orchestrator.core.budget import Budget
 from orchestrator.core.errors import StorageError, describe
+from orchestrator.core.routing import DEFAULT_QUEUE
 from orchestrator.engine.broker import CeleryDispatcher
 
 logger = logging.getLogger(__name__)
 
 KEY = "orchestrator:submits"
-"""A sorted set, oldest first. No queue's name has a colon."""
+"""A sorted set, oldest first. Other queues add their names. No queue's name has a colon."""
 _RETRY_EVERY_SECONDS = 1.0
+_WAIT_FOR_A_TEAM_SECONDS = 60.0
 _BATCH = 100
 
 Request = dict[str, Any]
@@ -28,9 +30,17 @@ Request = dict[str, Any]
 class HeldSubmits:
     """Celery forgets a message once a worker has it, so this worker's death would lose the run."""
 
-    def __init__(self, client: Callable[[], Client], broker: CeleryDispatcher) -> None:
-        """`client` is called for each request, so that no connection is kept between them."""
+    def __init__(
+        self, client: Callable[[], Client], broker: CeleryDispatcher, queues: Sequence[str] = ()
+    ) -> None:
+        """`client` is called for each request, so that no connection is kept between them.
+
+        Only workers that share one of its `queues` take over a request, since those of other
+        queues may belong to another database.
+        """
         self._client, self._broker = client, broker
+        self._keys = sorted(KEY if q == DEFAULT_QUEUE else f"{KEY}:{q}" for q in queues) or [KEY]
+        self._teamless_since: dict[str, float] = {}
 
     def submit(self, request: Request) -> None:
         """Store the run, or leave it for any worker to store once the database is back."""
@@ -55,21 +65,22 @@ class HeldSubmits:
     def retry_until(self, stopped: threading.Event) -> None:
         while not stopped.wait(_RETRY_EVERY_SECONDS):
             try:
-                self._retry_all(stopped)
+                for key in self._keys:
+                    self._retry_all(key, stopped)
             except Exception as error:  # the heartbeat and the consumer report outages
                 logger.debug("held submits must wait: %s", describe(error))
 
-    def _retry_all(self, stopped: threading.Event) -> None:
+    def _retry_all(self, key: str, stopped: threading.Event) -> None:
         refused = 0
         while not stopped.is_set():
             with self._broker.redis() as redis:
-                entries = redis.zrange(KEY, refused, refused + _BATCH - 1)
+                entries = redis.zrange(key, refused, refused + _BATCH - 1)
             if not entries:
                 return
             for entry in entries:
                 if self._retry(json.loads(entry)):
                     with self._broker.redis() as redis:
-                        redis.zrem(KEY, entry)
+                        redis.zrem(key, entry)
                 else:
                     refused += 1
 
@@ -82,8 +93,18 @@ class HeldSubmits:
                 raise
             return False
         except Exception as error:
+            if self._may_yet_have_its_team(request["run_id"], error):
+                return False
             logger.error("run %r can't be submitted: %s", request["run_id"], describe(error))
+        self._teamless_since.pop(request["run_id"], None)
         return True
+
+    def _may_yet_have_its_team(self, run_id: str, error: Exception) -> bool:
+        """A restored database lacks the teams of newer workers, until those register again."""
+        if getattr(error, "code", None) != "TEAM_NOT_FOUND":
+            return False
+        now = time.monotonic()
+        return now - self._teamless_since.setdefault(run_id, now) < _WAIT_FOR_A_TEAM_SECONDS
 
     def _store(self, request: Request) -> None:
         budget = request.get("budget")
@@ -95,7 +116,7 @@ class HeldSubmits:
         try:
             entry: str = json.dumps(request)
             with self._broker.redis() as redis:
-                redis.zadd(KEY, {entry: time.time()}, nx=True)
+                redis.zadd(self._keys[0], {entry: time.time()}, nx=True)
         except Exception as error:
             logger.warning("run %r isn't held in Redis: %s", request["run_id"], describe(error))
             return None
@@ -104,4 +125,4 @@ class HeldSubmits:
     def _release(self, entry: str | None) -> None:
         if entry:  # if this fails, the retry finds the run and removes it
             with contextlib.suppress(Exception), self._broker.redis() as redis:
-                redis.zrem(KEY, entry)
+                redis.zrem(self._keys[0], entry)

@@ -157,7 +157,7 @@ class Installation:
         """Those of this process, which may be a pool's child."""
         if (pid := os.getpid()) not in self._held_submits:
             client = partial(_AppClient, self.settings)
-            self._held_submits[pid] = HeldSubmits(client, self._dispatcher())
+            self._held_submits[pid] = HeldSubmits(client, self._dispatcher(), self._queues)
         return self._held_submits[pid]
 
     def _handle(self, wakeup: Wakeup) -> None:
