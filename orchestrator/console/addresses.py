@@ -29,10 +29,11 @@ def run_of(request: Request) -> str | None:
     return found[0] if found else None
 
 
-def is_text(raw: bytes) -> bool:
-    """Whether a part of an address is UTF-8, once its escapes are read."""
+def is_text(request: Request) -> bool:
+    """Whether the address is UTF-8, once its escapes are read."""
     try:
-        unquote_to_bytes(raw).decode()
+        for part in ("raw_path", "query_string"):
+            unquote_to_bytes(request.scope[part]).decode()
     except UnicodeDecodeError:
         return False
     return True

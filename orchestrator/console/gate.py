@@ -58,7 +58,7 @@ class Gate:
             refusal = problem(request, 403, "CSRF", "another site sent this. Use the console.")
         if refusal is None and int(request.headers.get("content-length", 0)) > limit:
             refusal = problem(request, 413, "TOO_LARGE", _too_large(limit))
-        if refusal is None and not addresses.is_text(scope["raw_path"] + scope["query_string"]):
+        if refusal is None and not addresses.is_text(request):
             message = "the address holds bytes that aren't text. Percent-encode it as UTF-8."
             refusal = problem(request, 422, "INVALID_USAGE", message)
         await (refusal or self._app)(scope, receive_within_limit, send_with_headers)

@@ -55,17 +55,23 @@ def run(
     upto: Annotated[int | None, Query(ge=1)] = None,
     has: Position = None,
     watch: Annotated[tuple[int, ...], Query(max_length=excerpts.MOST_WATCHED)] = (),
+    born: str | None = None,
 ) -> Response:
+    """`has`, `watch` and `born` are for the page's own updates."""
     watched = sorted({number for number in watch if 0 < number <= (has or 0)})
     seen = inspecting.inspect(run, excerpts.Window(since, upto, has, watched))
+    created = seen.summary.created_at.isoformat()
+    if born not in (None, created):  # the run that the page shows is gone, and this one has its id
+        raise RunNotFound("that run has been deleted.")
     declared = getattr(seen.team, "tasks", ())[:_TASKS]
     causes = [task.cause for task in seen.tasks.values() if task.cause and task.error]
     shown = seen.transcript
     is_behind = shown.has_later and has is not None  # it grows, and has more to fetch
     is_latest = is_behind or not shown.has_later
     # The page's next update asks only for what it lacks, so its cost doesn't grow with the page.
-    update = {"since": shown.since, "has": shown.upto, "watch": shown.watched}
-    query = urlencode(update, doseq=True) if is_latest else request.url.query
+    update: dict[str, object] = {"since": shown.since, "has": shown.upto, "watch": shown.watched}
+    same = {name: at for name, at in {"since": since, "upto": upto}.items() if at is not None}
+    query = urlencode((update if is_latest else same) | {"born": created}, doseq=True)
     return page(
         request,
         "run.html",

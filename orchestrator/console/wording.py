@@ -24,6 +24,10 @@ _BY_CODE = {
         "After that point, the run made these calls, which are meant to happen only once. "
         "A fork may make them again."
     ),
+    "PRICE_UNKNOWN": (
+        "The price of this team's model is unknown, so a limit in US dollars can't hold. "
+        "Give one in tokens or model calls."
+    ),
     "DATABASE_UNAVAILABLE": "The database can't be reached. Try again in a moment.",
 }
 

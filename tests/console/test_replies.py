@@ -200,11 +200,15 @@ def test_a_deadline_that_passes_is_told_and_keeps_the_text(site, page):
     says(page, re.compile("Due in .*Pass"))
     page.get_by_label("Your answer").fill("Half an answer")
 
-    with psycopg.connect(site.database_url) as database:
-        database.execute("UPDATE orchestrator_runs SET due_at = 1 WHERE id = %s", [run.id])
-        database.execute(
-            "UPDATE orchestrator_requests SET deadline = 1 WHERE run_id = %s", [run.id]
-        )
+    def change(statement):
+        with psycopg.connect(site.database_url) as database:
+            database.execute(statement, [run.id])
+
+    change("UPDATE orchestrator_requests SET deadline = 1 WHERE run_id = %s")
+    says(page, "Its deadline has passed")  # and no worker has applied its default yet
+    press(page, "Answer")
+    expect(page.locator(".request .problem")).to_contain_text("Your reply changed nothing")
+    change("UPDATE orchestrator_runs SET due_at = 1 WHERE id = %s")
     run.wait(60)
 
     says(page, re.compile("deadline passed. Answered by default.*Pass"))
@@ -383,6 +387,30 @@ def test_a_long_draft_is_read_whole_and_exactly_before_it_is_approved(site, page
     press(page, "Approve")
     says(page, "Approved by kim")
     assert run.wait(60).output == text
+
+
+def test_a_paused_runs_request_says_so_and_its_reply_waits(site, page, refunds):
+    run = refunds.ask("first")
+    visit(page, site, "/inbox")
+    page.get_by_role("textbox").evaluate("box => { box.style.height = '99px' }")  # as if dragged
+    spot = centre(button(page, "Approve"))
+
+    run.pause()
+    says(page, "This run is paused")
+    page.mouse.click(*spot)
+    says(page, "Approved by kim")
+
+    assert refunds.paid() == []
+    run.resume()
+    assert refunds.paid() == ["first"]
+
+
+def test_an_argument_that_json_would_escape_is_also_shown_as_it_is(site, page, refunds):
+    order = 'C:\\new\\*\n  "two"  lines'
+    refunds.ask(order)
+    visit(page, site, "/inbox")
+
+    assert page.locator(".request .prose").inner_text() == order
 
 
 def test_without_a_script_a_reply_leads_to_its_closed_card(site, browser, refunds):

@@ -264,3 +264,17 @@ def test_a_call_that_took_effect_after_it_was_settled_stands_out(site, page):
 
     expect(page.locator("#late")).to_contain_text("wire, for clerk, gave receipt 7")
     expect(page.locator(".entry .badge.failed", has_text="reported late")).to_be_visible()
+
+
+def test_a_page_never_turns_into_that_of_another_run_with_its_id(site, page, run_id):
+    old = site.halted("talk", "Old", run_id=run_id)
+    visit(page, site, path(run_id))
+    page.route("**/*has=*", lambda route: route.abort())
+    old.cancel()
+    old.delete()
+    site.halted("talk", "New", run_id=run_id).send("Of the new run")
+
+    page.unroute_all()
+
+    expect(page.locator("#stale")).to_have_text("This run has been deleted.")
+    assert shown_messages(page) == ["Old", "message 1"]

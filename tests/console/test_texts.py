@@ -1,6 +1,11 @@
 """A text is shown with no value changed, and can be had just as it is stored."""
 
+import html
+import re
+
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from playwright.sync_api import expect
 
 from orchestrator.console.markup import exact, formatted
@@ -33,7 +38,7 @@ def test_what_markdown_would_change_is_shown_as_it_was_typed(site, page):
 
 
 def test_what_changes_no_value_is_formatted():
-    html = formatted(
+    shown = formatted(
         "**Total:** `5*3` at https://a.b/c_d.\n\n|x|y|\n|-:|-|\n|1|__2__|\n\n```py\n  a *b*\n```"
     )
 
@@ -43,7 +48,19 @@ def test_what_changes_no_value_is_formatted():
         '<td class="right">1</td><td class="left">__2__</td>',
         "py</small><pre><code>  a *b*</code></pre>",
     ):
-        assert part in html
+        assert part in shown
+
+
+@given(
+    st.lists(st.sampled_from([*"a1_*`|-:#<&\\ \n", "**", "```\n", "|-|\n", "http://a"])).map(
+        "".join
+    )
+)
+def test_formatting_takes_out_nothing_but_its_own_marks(text):
+    def content(of):
+        return re.sub(r"[*`|:\s-]", "", of)
+
+    assert content(html.unescape(re.sub("<[^>]*>", "", formatted(text)))) == content(text)
 
 
 def test_no_text_swells_a_page():

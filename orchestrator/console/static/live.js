@@ -52,7 +52,7 @@ function settle(card, { status, page }) {
   if (card.matches(".closed") || (status !== 200 && status !== 404)) return;
   if (!fresh) {
     const words = element("p", {}, element("strong", {}, "Its run has been deleted."));
-    closeCard(card, element("div", { className: "standing ended", tabIndex: -1 }, words));
+    closeCard(card, element("div", { className: "standing ended", tabIndex: 0 }, words));
   } else if (fresh.matches(".closed")) morph(card, fresh);
   else morph(card.querySelector(".standing"), fresh.querySelector(".standing"));
   if (card.matches(".closed:focus-within")) announce(card.querySelector(".standing").textContent);

@@ -4,7 +4,8 @@
 //   data-grows  it loses and reorders no child; with "last", new children only go at its end
 //   data-holds  it gains and loses no child while the reader points at it or is in it
 
-const OF_THE_READER = new Set(["open", "aria-pressed", "aria-busy", "data-copied", "data-unsent"]);
+// What the reader or our scripts have set, such as the size to which a text box was dragged.
+const LOCAL = new Set(["open", "style", "aria-pressed", "aria-busy", "data-copied", "data-unsent"]);
 
 export function morph(old, fresh) {
   if (old.nodeType !== Node.ELEMENT_NODE) {
@@ -15,7 +16,7 @@ export function morph(old, fresh) {
   if (fresh.matches(".request.closed")) return closeCard(old, fresh.querySelector(".standing"));
   for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
     const value = fresh.getAttribute(name);
-    if (OF_THE_READER.has(name) || value === old.getAttribute(name)) continue;
+    if (LOCAL.has(name) || value === old.getAttribute(name)) continue;
     if (value === null) old.removeAttribute(name);
     else old.setAttribute(name, value);
   }
@@ -59,7 +60,8 @@ function hold(old, fresh) {
   const isHeld = matchMedia("(hover)").matches && old.matches(":hover");
   const isInUse = isHeld || old.matches(":has(:focus-visible)");
   const rows = [...fresh.children];
-  document.getElementById("held").hidden = !isInUse || rows.every((row) => kept.has(row.id));
+  const isSame = rows.length === kept.size && rows.every((row) => kept.has(row.id));
+  document.getElementById("held").hidden = !isInUse || isSame;
   if (!isInUse) return morphChildren(old, fresh);
   for (const row of rows) if (kept.has(row.id)) morph(kept.get(row.id), row);
 }

@@ -12,19 +12,18 @@ function anchors() {
   const all = (selector) => [...document.querySelectorAll(selector)].filter(isInView);
   const canPoint = matchMedia("(hover)").matches; // on a touch screen, :hover is the last tap
   const selection = getSelection();
-  const isFollowing = scrollY > 0 && selection.isCollapsed;
-  const isScrolled = (found) => (scrollY > 0 ? found : []);
+  const isScrolled = scrollY > 0;
+  const isSelected = (entry) => !selection.isCollapsed && selection.containsNode(entry, true);
+  const isFollowing = isScrolled && all("[data-chat] #end").length > 0;
   return [
     ...(canPoint ? all("main :is(.request, #send, #limit, tbody tr, .tools):hover") : []),
     ...all("main :is(.request, #send, #limit):focus-within"),
-    ...(selection.isCollapsed ? [] : all(".entry").filter((it) => selection.containsNode(it, true))),
+    ...all(".entry").filter(isSelected),
     ...all(".request:not(.closed)"),
-    ...(isFollowing ? all("#send").concat(all("#end").length ? [endOfTranscript()] : []) : []),
-    ...isScrolled(all("main :is(.entry, .request, #tasks, #output, tbody tr, aside > *)")),
+    ...(isFollowing ? [document.querySelector("#end > :last-child")] : []),
+    ...(isScrolled ? all("main :is(.entry, .request, #tasks, #output, tbody tr, aside > *)") : []),
   ];
 }
-
-const endOfTranscript = () => document.querySelector("#end > .skip");
 
 export function steadily(change) {
   const top = (element) => element.getBoundingClientRect().top;
@@ -33,9 +32,9 @@ export function steadily(change) {
   change();
   const [anchor, was] = before.find(([element]) => element.checkVisibility()) ?? [];
   const slack = document.getElementById("slack");
-  if (!anchor) return void (slack && (slack.style.height = ""));
-  if (Math.abs(top(anchor) - was) < 0.5) return;
+  if (anchor && Math.abs(top(anchor) - was) < 0.5) return;
   if (slack) slack.style.height = "";
+  if (!anchor) return;
   const wanted = scrollY + top(anchor) - was;
   if (slack && wanted < 0) slack.style.height = `${-wanted}px`;
   root.style.minHeight = `${Math.ceil(Math.max(wanted, 0)) + innerHeight}px`;
