@@ -48,6 +48,8 @@ class Ask:
     question: Question
     about: int | None = None
     deadline: Deadline | None = None
+    criteria: str = ""
+    """Shown after the prompt. The coordinator fills its placeholders, as a flow has no inputs."""
 
 
 @dataclass(frozen=True)

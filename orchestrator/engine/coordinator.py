@@ -14,9 +14,10 @@ the next steps commit together, under the run's lock, so a crash leaves all of t
 """
 
 import logging
+from dataclasses import replace
 from typing import assert_never
 
-from orchestrator.core import jsontext
+from orchestrator.core import jsontext, placeholders
 from orchestrator.core.commands import (
     Ask,
     Cancel,
@@ -35,6 +36,7 @@ from orchestrator.core.events import (
     RunFailed,
     RunResumed,
     TimerFired,
+    start_of,
 )
 from orchestrator.engine import replies
 from orchestrator.engine.engine import Engine
@@ -106,7 +108,7 @@ def _react(engine: Engine, run: LockedRun, scopes: Scopes, hold: Held | None) ->
         _note_hold(run, hold)
     run.is_deciding = True
     for scoped in commands:
-        _carry_out(run, scoped.scope, scoped.command)
+        _carry_out(engine, run, scoped.scope, scoped.command)
     run.is_deciding = False
     run.row.last_read = run.row.last_event
     return True
@@ -118,7 +120,7 @@ def _note_hold(run: LockedRun, hold: Held | None) -> None:
     run.row.holds = jsontext.encode([*jsontext.decode(run.row.holds or "[]"), entry])
 
 
-def _carry_out(run: LockedRun, scope: int, command: EngineCommand) -> None:
+def _carry_out(engine: Engine, run: LockedRun, scope: int, command: EngineCommand) -> None:
     match command:
         case Emit(fact):
             run.append(fact, scope)
@@ -127,7 +129,7 @@ def _carry_out(run: LockedRun, scope: int, command: EngineCommand) -> None:
         case RetryStep():
             run.retry_step(command)
         case Ask():
-            run.open_request(command, scope)
+            run.open_request(_with_criteria(engine, run, command), scope)
         case Cancel():
             run.cancel_work(scope)
         case Finish(error) if error is not None:
@@ -136,3 +138,11 @@ def _carry_out(run: LockedRun, scope: int, command: EngineCommand) -> None:
             run.set_status("completed", RunCompleted())
         case _:
             assert_never(command)
+
+
+def _with_criteria(engine: Engine, run: LockedRun, ask: Ask) -> Ask:
+    if not ask.criteria:
+        return ask
+    rules = placeholders.fill(ask.criteria, start_of(engine.recall.log(run, 1)).inputs)
+    prompt = f"{ask.question.prompt} It must meet these rules:\n{rules}"
+    return replace(ask, question=ask.question.model_copy(update={"prompt": prompt}))

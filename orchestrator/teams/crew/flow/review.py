@@ -31,8 +31,8 @@ def drafted(board: Board, task: Task, job: Job, draft: int, author: str) -> None
     board.emit(events.ReviewRequested(task=task.name, reviewer=name))
     if crew.asks_a_person(review):
         prompt = f"Review the result of {task.name!r}: approve, reject, or answer with feedback."
-        prompt += f" It must meet these rules:\n{review.criteria}" if review.criteria else ""
-        board.commands.append(Ask(Question(prompt=prompt, task=task.name), draft, task.deadline))
+        question = Question(prompt=prompt, task=task.name)
+        board.commands.append(Ask(question, draft, task.deadline, review.criteria))
     else:
         judging = work.ReviewDraft(task=task.name, agent=name, draft=draft)
         board.start(judging, timeout=seconds(review.timeout))
