@@ -111,6 +111,7 @@ def _upgrade(database: Database, tx: Transaction) -> str | None:
     elif found < HEAD:
         _keep_others_out(database, tx, found)
         _run_scripts(tx)
+        tx.erases = True  # older releases left the text of deleted runs in a file's free pages
         # A draft reads no schema version, and lands on a run that is as its process remembers it.
         runs = tables.runs
         may_change = runs.c.status.not_in(("completed", "cancelled")) | (runs.c.deliveries > 0)

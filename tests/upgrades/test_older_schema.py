@@ -2,8 +2,10 @@
 
 import json
 import signal
+import sqlite3
 import time
 import urllib.request
+from contextlib import closing
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -60,6 +62,18 @@ def flow_states(database):
 def test_a_file_migrates_itself_on_first_use(old):
     assert Client().get("completed").result().output == "found second draft"
     assert version(old) == schema.HEAD
+
+
+@on_sqlite
+def test_a_file_loses_the_text_of_runs_that_the_first_release_deleted(old):
+    with closing(sqlite3.connect(old.file, isolation_level=None)) as theirs:
+        theirs.execute("PRAGMA secure_delete=OFF")
+        theirs.execute("INSERT INTO orchestrator_rates VALUES ('k', ?)", ["private " * 50_000])
+        theirs.execute("DELETE FROM orchestrator_rates")
+
+    Client().list()
+
+    assert not any(b"private" in file.read_bytes() for file in old.file.parent.glob("runs.db*"))
 
 
 @on_postgres
