@@ -16,9 +16,12 @@ _URL_PASSWORD = re.compile(
         (?P<secret>(?!\d+[?#,'])[^\s/"]+(?=@) | (?!\d+\W)(?:(?!://)[^\s"'@])+(?=@))""",
     re.VERBOSE,
 )
+# Git hosts and error trackers take a token in the place of a user's name.
+_URL_TOKEN = re.compile(r"(?P<before>https?://)(?P<secret>[\w-]{20,})(?=:?@)")
 _SECRET_NAME = r"[\w.-]{0,40}?(?:key|token|secret|passw(?:or)?d|pwd|auth|sig|signature)"
 _NAMED_SECRET = re.compile(
-    rf"""(?P<before>[?&]{_SECRET_NAME}= | \bpassword=)(?P<secret>(?!\$\{{)[^\s&#"'),;]+)""",
+    rf"""(?P<before>[?&]{_SECRET_NAME}= | \bpassword= | ;pwd=)
+         (?P<secret>(?<=password=)'[^'\n]{{1,200}}' | (?!\$\{{)[^\s&#"'),;]+)""",
     re.VERBOSE | re.IGNORECASE,
 )
 _SECRET_ARGUMENT = re.compile(
@@ -41,7 +44,7 @@ def redacted(text: str, also: Iterable[str] = ()) -> str:
     """The text without the values of this process's secret variables, or any URL's password."""
     for secret in _spellings((*also, *_known_secrets())):
         text = text.replace(secret, "***")
-    for pattern in (_URL_PASSWORD, _NAMED_SECRET):
+    for pattern in (_URL_PASSWORD, _URL_TOKEN, _NAMED_SECRET):
         text = pattern.sub(r"\g<before>***", text)
     return text
 
@@ -62,7 +65,7 @@ def without_keys(address: str) -> str:
 
     for secret in _spellings(filter(_is_key_like, _known_secrets())):
         address = address.replace(secret, "***")
-    for pattern in (_URL_PASSWORD, _NAMED_SECRET, _SECRET_ARGUMENT):
+    for pattern in (_URL_PASSWORD, _URL_TOKEN, _NAMED_SECRET, _SECRET_ARGUMENT):
         address = pattern.sub(unless_ordinary, address)
     return _WELL_KNOWN_KEY.sub(
         lambda found: "***" if re.search(r"\d", found[0]) else found[0], address

@@ -22,6 +22,9 @@ PASSWORD = "hunter2hunter2"
         ("https://me:1234@db", "https://me:***@db"),
         ("postgresql://db/x?password=pw&user=me", "postgresql://db/x?password=***&user=me"),
         ("host=db password=pw user=me", "host=db password=*** user=me"),
+        ("host=db password='p w' user=me", "host=db password=*** user=me"),
+        ("Server=db;Uid=me;Pwd=pw;", "Server=db;Uid=me;Pwd=***;"),
+        ("https://0123456789abcdef0123@git.test/x", "https://***@git.test/x"),
         ("GET https://db/?q=1&apiKey=abc", "GET https://db/?q=1&apiKey=***"),
     ],
 )
