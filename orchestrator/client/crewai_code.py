@@ -29,6 +29,7 @@ _HARMLESS = (
     | {"create_directory", "use_system_prompt", "max_reasoning_attempts", "code_execution_mode"}
     | {"embedder", "chat_llm", "manager_llm", "planning_llm", "date_format"}
 )
+_CONFIGS = ("agents_config", "tasks_config")
 _HOOK = re.compile(r"(before|after)_\w+|on")
 _MUTATORS = ("append", "extend", "insert", "update", "pop", "remove", "clear", "reverse", "sort")
 _LONGEST_CHAIN = 10
@@ -64,11 +65,15 @@ def code_files(config: Path) -> list[Path]:
         below = config.parent.glob("src/**/crew.py")
         near += config.parent.glob("*.py")
         near += (file for file in below if not file.with_name("config").is_dir())
-    return sorted(
-        file
-        for file in near
-        if file.is_file() and (file.name == "crew.py" or b"@CrewBase" in file.read_bytes())
-    )
+    texts = {file: file.read_bytes() for file in sorted(near) if file.is_file()}
+    usual = [file for file, text in texts.items() if file.name == "crew.py" or b"@CrewBase" in text]
+    return usual or [file for file, text in texts.items() if _is_a_crews_script(text)]
+
+
+def _is_a_crews_script(text: bytes) -> bool:
+    """Whether it loads the YAML by itself, and makes a CrewAI crew."""
+    signs = (rb"(?m)^\s*(from|import) crewai\b", rb"\bCrew\(", rb"agents\.ya?ml")
+    return all(re.search(sign, text) for sign in signs)
 
 
 def read_code(file: Path) -> CrewCode:
@@ -170,7 +175,8 @@ class _Reader:
             is_text = isinstance(node, ast.Constant) and node.value == "sequential"
             return is_text or self._name(node) == "sequential"
         if key == "tasks":
-            return isinstance(node, ast.Attribute) and node.attr == "tasks"
+            is_changed = bool(self._assigned.get((None, "tasks")))
+            return isinstance(node, ast.Attribute) and node.attr == "tasks" and not is_changed
         outer = self._resolved(node.value) if isinstance(node, ast.Subscript) else None
         return _key_of(node) == key and outer is not None and _key_of(outer) is not None
 
@@ -219,8 +225,26 @@ class _Reader:
             name = _key_of(target) or self._name(target)
             if self._variable(target) is None and name in settings:
                 yield Unread(target.lineno, f"changes `{name}` afterwards")
-            elif name in ("agents_config", "tasks_config") and not _is_usual(name, value):
+            elif name in _CONFIGS and not _is_usual(name, value):
                 yield Unread(target.lineno, f"changes `{name}`")
+            elif value is None and (config := self._config_around(target)):
+                yield Unread(target.lineno, f"changes an entry of `{config}`")
+        yield from self._foreign_bases()
+
+    def _config_around(self, node: ast.expr) -> str | None:
+        """`agents_config` or `tasks_config`, if the node is an entry of one."""
+        entry = self._resolved(node)
+        name = self._name(entry.value) if isinstance(entry, ast.Subscript) else None
+        return name if name in _CONFIGS else None
+
+    def _foreign_bases(self) -> Iterator[Unread]:
+        """A base class from another file may add agents, tasks, tools or hooks."""
+        classes = [node for node in ast.walk(self._tree) if isinstance(node, ast.ClassDef)]
+        known = {"object", "ABC", *(each.name for each in classes)}
+        for each in classes:
+            if "CrewBase" in self._decorators(each):
+                for base in (base for base in each.bases if self._name(base) not in known):
+                    yield Unread(base.lineno, f"inherits from {self._name(base) or 'a class'}")
 
     def _resolved(self, node: ast.expr) -> ast.expr:
         """What a variable stands for, if it is set once and never changed."""
@@ -242,8 +266,8 @@ class _Reader:
                 return None, name
         return None
 
-    def _decorators(self, function: Function) -> list[str]:
-        return [self._name(decorator) for decorator in function.decorator_list]
+    def _decorators(self, node: Function | ast.ClassDef) -> list[str]:
+        return [self._name(decorator) for decorator in node.decorator_list]
 
     def _name(self, node: ast.expr) -> str:
         """The last name in `a`, `a.b` or `a.b(...)`, or nothing."""
@@ -269,6 +293,10 @@ def _assignments(tree: ast.Module) -> Iterator[tuple[ast.expr, ast.expr | None]]
                 yield target, None
             case ast.Call(func=ast.Attribute(value=target, attr=method)) if method in _MUTATORS:
                 yield target, None
+            case ast.Call(
+                func=ast.Name(id="setattr"), args=[owner, ast.Constant(str(name)), value]
+            ):
+                yield ast.copy_location(ast.Attribute(owner, name), node), value
 
 
 def _key_of(node: ast.expr) -> str | None:

@@ -129,6 +129,10 @@ def test_the_code_says_which_tasks_run_and_in_what_order(listed, names):
         ("#CLASS", "def arm(self, a): a.tools.append(secret)", "changes `tools` afterwards"),
         ("#CLASS", "tasks_config = 'config/other.yaml'", "changes `tasks_config`"),
         ('Task(config=self.tasks_config["find"])', "make()", "makes search through other code"),
+        ("#CLASS", "def arm(self, a): setattr(a, 'tools', secret)", "changes `tools` afterwards"),
+        ("#CLASS", "def arm(self): self.agents_config['scout'].update(secret)", "changes an entry"),
+        ("#CLASS", "def turn(self): self.tasks.reverse()", "sets `tasks`"),
+        ("class Lunch:", "class Lunch(Armed):", "inherits from Armed"),
         ("class Lunch:", "class Lunch", "can't be parsed"),
     ],
 )
@@ -150,6 +154,21 @@ def test_the_code_is_found_when_the_yaml_is_at_the_projects_root():
     Path("lunch/src/lunch/config").rename("lunch/config")
 
     assert "sets `planning`" in load_team("lunch").unmet[0]
+
+
+def test_a_script_that_loads_the_yaml_by_itself_is_read_too():
+    folder = project()
+    Path("lunch/src/lunch/main.py").write_text(
+        "from crewai import Agent, Crew, Process\n"
+        "agents_config = yaml.safe_load(open('config/agents.yaml'))\n"
+        "scout = Agent(config=agents_config['scout'], tools=[WebSearchTool()])\n"
+        "Crew(agents=[scout], process=Process.hierarchical).kickoff()\n"
+    )
+
+    process, tool = load_team(folder).unmet
+
+    assert "main.py:4 sets `process`" in process
+    assert "'WebSearchTool' is not supplied" in tool
 
 
 def test_a_model_that_cannot_be_read_must_be_chosen(client):
