@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 import openai
 
 from orchestrator.core.exchange import ModelRequest, Turn, overhead, size
+from orchestrator.core.text import UNSPACED
 from orchestrator.models.providers import Endpoint
 
 _PORT = 11434
@@ -18,11 +19,8 @@ _SMALLEST_CUT = 1024  # half of the smallest window that it has had by default
 _SLACK = 8  # tokens that a cut always keeps
 _DENSE, _USUAL, _SPARSE = 2, 3, 6  # bytes a token
 _WINDOW_SECONDS = 5
-_UNSPACED = "\u0e00-\u0eff\u3040-\u9fff\uac00-\ud7af"
 # No usual tokenizer puts two of these into one token.
-_PIECE = re.compile(
-    rf"[{_UNSPACED}]{{1,4}}|\d{{1,3}}|[^\W\d_{_UNSPACED}][^\s\d!-@\[-`{{-~]{{0,15}}"
-)
+_PIECE = re.compile(rf"[{UNSPACED}]{{1,4}}|\d{{1,3}}|[^\W\d_{UNSPACED}][^\s\d!-@\[-`{{-~]{{0,15}}")
 
 
 async def has_cut(
