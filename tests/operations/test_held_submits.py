@@ -2,14 +2,18 @@
 
 import signal
 import threading
+from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
+import sqlalchemy as sa
 from celery import Celery
 
 from orchestrator import Client, StorageError, UsageError
 from orchestrator.engine.broker import CeleryDispatcher, celery_app
+from orchestrator.store import schema
+from orchestrator.store.database import Database
 from orchestrator_workers import held_submits, install
 from orchestrator_workers.held_submits import KEY, HeldSubmits
 from orchestrator_workers.served_code import load_code
@@ -44,6 +48,24 @@ def test_the_run_is_made_once_though_workers_die_and_stop_during_the_outage(
     until(lambda: not redis.client.zcard(KEY), "both to be stored")
     runs = {run.id: run.wait().status for run in cluster.list()}
     assert runs == {"monday": "completed", "tuesday": "completed"}
+
+
+def test_a_submit_during_a_restore_makes_no_tables_and_outlives_it(
+    cluster, postgres_url, redis, shell
+):
+    Path("team.yaml").write_text(TEAM)
+    [worker] = shell.workers(1, "team.yaml")
+    with closing(Database(postgres_url)) as database:
+        database.write(lambda tx: tx.execute(sa.text("DROP SCHEMA public CASCADE")))
+        database.write(lambda tx: tx.execute(sa.text("CREATE SCHEMA public")))
+        beat = Celery(broker=redis.url, set_as_current=False)
+        beat.send_task("orchestrator.submit", ["brief", "Go"], task_id="day", queue="orchestrator")
+        until(lambda: "'day' waits for the database" in worker.stderr, "it to be held")
+
+        assert schema.migrate(database) is None  # as a copy from before the worker's start
+
+    until(lambda: not redis.client.zcard(KEY), "it to be stored")
+    assert cluster.get("day").wait().status == "completed"
 
 
 class Flaky:
@@ -104,6 +126,14 @@ def test_a_request_waits_for_its_team_to_be_registered_again(submits, flaky, red
     stopped.set()
 
     assert [run.id for run in flaky.client.list()] == ["kept", "next"]
+
+
+def test_so_does_a_new_one_for_a_team_that_the_worker_has(flaky, redis):
+    submits = HeldSubmits(lambda: flaky, CeleryDispatcher(celery_app(redis.url)), teams=["late"])
+
+    submits.submit({"team": "late", "run_id": "kept"})
+
+    assert redis.client.zcard(KEY) == 1
 
 
 def test_a_request_never_reaches_the_database_of_other_queues(flaky, redis, background):

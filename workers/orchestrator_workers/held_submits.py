@@ -4,7 +4,7 @@ import contextlib
 import logging
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 from kombu.utils import json
@@ -31,14 +31,18 @@ class HeldSubmits:
     """Celery forgets a message once a worker has it, so this worker's death would lose the run."""
 
     def __init__(
-        self, client: Callable[[], Client], broker: CeleryDispatcher, queues: Sequence[str] = ()
+        self,
+        client: Callable[[], Client],
+        broker: CeleryDispatcher,
+        queues: Sequence[str] = (),
+        teams: Collection[str] = (),
     ) -> None:
         """`client` is called for each request, so that no connection is kept between them.
 
         Only workers that share one of its `queues` take over a request, since those of other
-        queues may belong to another database.
+        queues may belong to another database. `teams` are those that this worker registers.
         """
-        self._client, self._broker = client, broker
+        self._client, self._broker, self._teams = client, broker, teams
         self._keys = sorted(KEY if q == DEFAULT_QUEUE else f"{KEY}:{q}" for q in queues) or [KEY]
         self._teamless_since: dict[str, float] = {}
 
@@ -55,7 +59,9 @@ class HeldSubmits:
                 if entry:
                     return
                 time.sleep(_RETRY_EVERY_SECONDS)  # this thread has the only copy
-            except Exception:
+            except Exception as error:
+                if entry and _lacks_its_team(error) and request["team"] in self._teams:
+                    return
                 self._release(entry)
                 raise
             else:
@@ -93,16 +99,13 @@ class HeldSubmits:
                 raise
             return False
         except Exception as error:
-            if self._may_yet_have_its_team(request["run_id"], error):
+            if _lacks_its_team(error) and self._may_wait_for_its_team(request["run_id"]):
                 return False
             logger.error("run %r can't be submitted: %s", request["run_id"], describe(error))
         self._teamless_since.pop(request["run_id"], None)
         return True
 
-    def _may_yet_have_its_team(self, run_id: str, error: Exception) -> bool:
-        """A restored database lacks the teams of newer workers, until those register again."""
-        if getattr(error, "code", None) != "TEAM_NOT_FOUND":
-            return False
+    def _may_wait_for_its_team(self, run_id: str) -> bool:
         now = time.monotonic()
         return now - self._teamless_since.setdefault(run_id, now) < _WAIT_FOR_A_TEAM_SECONDS
 
@@ -126,3 +129,8 @@ class HeldSubmits:
         if entry:  # if this fails, the retry finds the run and removes it
             with contextlib.suppress(Exception), self._broker.redis() as redis:
                 redis.zrem(self._keys[0], entry)
+
+
+def _lacks_its_team(error: Exception) -> bool:
+    """A restored database lacks the teams of newer workers, until those register again."""
+    return getattr(error, "code", None) == "TEAM_NOT_FOUND"

@@ -7,7 +7,6 @@ import threading
 import uuid
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from functools import partial
 from typing import Any
 
 from celery import Celery, Task, signals
@@ -30,6 +29,7 @@ from orchestrator.engine.broker import (
 )
 from orchestrator.engine.dispatch import Wakeup
 from orchestrator.engine.services import Services
+from orchestrator.store import schema
 from orchestrator_workers.held_submits import HeldSubmits
 from orchestrator_workers.node import Node
 from orchestrator_workers.served_code import Code, load_code
@@ -156,9 +156,18 @@ class Installation:
     def _submits(self) -> HeldSubmits:
         """Those of this process, which may be a pool's child."""
         if (pid := os.getpid()) not in self._held_submits:
-            client = partial(_AppClient, self.settings)
-            self._held_submits[pid] = HeldSubmits(client, self._dispatcher(), self._queues)
+            teams = self.node.team_names if self.node else ()
+            self._held_submits[pid] = HeldSubmits(
+                self._submitter, self._dispatcher(), self._queues, teams
+            )
         return self._held_submits[pid]
+
+    def _submitter(self) -> Client:
+        """A worker has seen the tables. If they are gone, new ones would be in a restore's way."""
+        client = _AppClient(self.settings)
+        if self.node is not None:
+            client._backend.database.schema = schema.HEAD
+        return client
 
     def _handle(self, wakeup: Wakeup) -> None:
         if self.node is not None:

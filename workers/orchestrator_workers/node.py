@@ -71,6 +71,10 @@ class Node:
     def exit_code(self) -> int:
         return self._flags[_EXIT_CODE]
 
+    @property
+    def team_names(self) -> list[str]:
+        return sorted({team.name for team in self._code.teams})
+
     def start(self, *, sweep_every: float = 1.0, monitor: str | None = None) -> None:
         if monitor:
             serve_monitor(monitor, self.worker, self._counters, lambda: self._is_ready)
@@ -87,7 +91,7 @@ class Node:
             post.slots,
             ",".join(post.queues),
             places,
-            ", ".join(sorted({team.name for team in self._code.teams})) or "none",
+            ", ".join(self.team_names) or "none",
         )
         # Only now, since it may import modules, which a pool must not be forked in the middle of.
         resumer = Resumer(self.worker, self._code.registry)
