@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from starlette.datastructures import QueryParams
 
 from orchestrator.client.filters import Filters
+from orchestrator.client.placing import MAX_LABELS
 from orchestrator.console.addresses import labels_from
 from orchestrator.core.definition import checked_name, seconds
 from orchestrator.core.errors import UsageError
@@ -29,6 +30,8 @@ def read(given: dict[str, str]) -> Filters:
     if "status" in given and given["status"].lower() not in STATUSES:
         raise UsageError(f"Status: there is no “{given['status']}”. Choose one from the list.")
     labels = labels_from(list(_pairs(given.get("label", ""))))
+    if len(labels) > MAX_LABELS:
+        raise UsageError(f"Labels: no run has more than {MAX_LABELS}. Give fewer.")
     names = [("Team", given.get("team")), ("Error", given.get("error_code"))]
     for box, name in [*names, *(("Labels", part) for pair in labels.items() for part in pair)]:
         try:

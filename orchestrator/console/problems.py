@@ -96,6 +96,9 @@ def _respond(request: Request, error: Exception) -> Response:
             return problem(request, 422, "INVALID_USAGE", detail)
         case HTTPException(status_code=404, detail="Not Found") if not is_api(request):
             return problem(request, 404, "NOT_FOUND", "The console has no page at this address.")
+        case HTTPException(status_code=405) if not is_api(request):
+            detail = "This address can't be used in that way. Use the console's links and buttons."
+            return problem(request, 405, "METHOD_NOT_ALLOWED", detail, error.headers)
         case HTTPException(status_code=status):
             code = "TOO_LARGE" if status == 413 else HTTPStatus(status).name
             return problem(request, status, code, error.detail, error.headers)

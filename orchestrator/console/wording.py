@@ -30,10 +30,15 @@ _BY_CODE = {
     ),
     "DATABASE_UNAVAILABLE": "The database can't be reached. Try again in a moment.",
 }
+# These share a code with other errors, so only the part that is meant for a terminal is replaced.
+_BY_PHRASE = {"Give one after the team.": "Write one in the box “Task”.", "run_id:": "Run id:"}
 
 
 def of(error: OrchestratorError) -> str:
-    return _BY_CODE.get(error.code) or sentence(str(error))
+    words = str(error)
+    for theirs, ours in _BY_PHRASE.items():
+        words = words.replace(theirs, ours)
+    return _BY_CODE.get(error.code) or sentence(words)
 
 
 def of_fields(problems: Iterable[Mapping[str, Any]]) -> str:

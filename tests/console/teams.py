@@ -172,3 +172,12 @@ endless = GroupChat("endless", agents=[Agent("ann", policy=next_in_a_long_chat)]
 pondering = GroupChat(
     "pondering", agents=[Agent("ann", policy=hang_until_told), Agent("guest", kind="human")]
 )
+chaired = GroupChat(
+    "chaired",
+    agents=[Agent("ann", policy=count), Agent("bob", policy=count)],
+    selection="manual",
+    max_rounds=1,
+)
+outsourced = Crew(
+    "outsourced", agents=[Agent("ann", policy=draft)], tasks=[Task("mail", "Write", team=reviewed)]
+)

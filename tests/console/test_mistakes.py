@@ -31,6 +31,8 @@ def test_a_refused_form_keeps_what_was_typed(site):
 def test_an_error_appears_beside_its_form_in_the_consoles_words(site, page):
     run = site.halted("talk", "Hello")
     visit(page, site, "/new?team=counting")
+    press(page, "Submit")
+    expect(page.locator("#new .problem")).to_contain_text("Write one in the box “Task”")
     page.get_by_label("Task").fill("Another task")
     page.get_by_label("Run id").fill(run.id)
     press(page, "Submit")
