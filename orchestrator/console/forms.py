@@ -118,14 +118,14 @@ def submit_form(request: Request, client: TheClient, team: str = "") -> Response
 
 @router.post("/new")
 def submit(request: Request, client: TheClient, form: Form) -> Response:
-    given = _filled(form, "task")
+    task, run_id = _filled(form, "task").get("task"), form.get("run_id", "").strip()
     inputs = {k.removeprefix("input."): v for k, v in form.items() if k.startswith("input.")}
     try:
         run = client.submit(
             form.get("team", ""),
-            given.get("task"),
+            task,
             inputs=inputs,
-            run_id=form.get("run_id", "").strip() or None,
+            run_id=checked_id("Run id", run_id) if run_id else None,
             budget=_budget(form),
         )
     except RequestValidationError as error:

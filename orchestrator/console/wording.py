@@ -19,6 +19,7 @@ _BY_CODE = {
     "RUN_CONFLICT": "A different run has this id already. Give this one another id.",
     "RUN_ENDED": "This run has ended, or is about to, so that changed nothing.",
     "TEAM_NOT_FOUND": "No worker has registered that team. Choose one of those that are listed.",
+    "MISSING_TASK": "This team opens with a task. Write one in the box “Task”.",
     "MISSING_INPUT": "This team needs an input that the form lacks. Reload, and fill it in.",
     "FORK_REPEATS_EFFECTS": (
         "After that point, the run made these calls, which are meant to happen only once. "
@@ -30,15 +31,10 @@ _BY_CODE = {
     ),
     "DATABASE_UNAVAILABLE": "The database can't be reached. Try again in a moment.",
 }
-# These share a code with other errors, so only the part that is meant for a terminal is replaced.
-_BY_PHRASE = {"Give one after the team.": "Write one in the box “Task”.", "run_id:": "Run id:"}
 
 
 def of(error: OrchestratorError) -> str:
-    words = str(error)
-    for theirs, ours in _BY_PHRASE.items():
-        words = words.replace(theirs, ours)
-    return _BY_CODE.get(error.code) or sentence(words)
+    return _BY_CODE.get(error.code) or sentence(str(error))
 
 
 def of_fields(problems: Iterable[Mapping[str, Any]]) -> str:

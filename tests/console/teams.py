@@ -179,5 +179,5 @@ chaired = GroupChat(
     max_rounds=1,
 )
 outsourced = Crew(
-    "outsourced", agents=[Agent("ann", policy=draft)], tasks=[Task("mail", "Write", team=reviewed)]
+    "outsourced", agents=[Agent("ann", policy=draft)], tasks=[Task("mail", "Write", agent=reviewed)]
 )
