@@ -34,3 +34,12 @@ def test_a_handoff_that_nobody_took_up_is_no_output(client):
 
     with pytest.raises(RunError, match="a only handed off to b"):
         client.run(crew_around(Swarm("s", agents=agents, policy=lambda: "hi")))
+
+
+@pytest.mark.parametrize("kind", [GroupChat, Swarm])
+def test_nor_is_one_that_a_seated_team_handed_up(client, kind):
+    agents = [Agent("a", policy=lambda: Reply("", handoff="b")), Agent("b", status="offline")]
+    seated = Swarm("s", agents=agents, policy=lambda: "hi")
+
+    with pytest.raises(RunError, match="a only handed off to b"):
+        client.run(crew_around(kind("g", agents=[seated], max_rounds=1)))

@@ -14,6 +14,7 @@ from orchestrator.core.binding import arguments_for
 from orchestrator.core.errors import StepError, Unreadable
 from orchestrator.core.events import Fact
 from orchestrator.core.messages import USER, Message, message_behind
+from orchestrator.core.result import TeamResult
 from orchestrator.core.step import Step
 from orchestrator.teams.crew import events, work
 from orchestrator.teams.crew.definition import Crew
@@ -67,7 +68,7 @@ def collect_from_team(
     crew: Crew, job: work.CollectFromTeam, step: Step
 ) -> events.TaskDrafted | events.OutputRefused:
     result, kind = step.report(job.child), output_type_of(Situation(crew, job.task, step))
-    output, last = result.output, message_behind(result.output, result.messages)
+    output, last = result.output, _origin_of_output(result)
     if last and last.is_truncated:
         reason = f"the max_tokens of {last.source} cut it off. It must be shorter."
         return events.OutputRefused(task=job.task, reason=reason, code="OUTPUT_TRUNCATED")
@@ -79,6 +80,14 @@ def collect_from_team(
     except Unreadable as error:
         return events.OutputRefused(task=job.task, reason=str(error))
     return events.TaskDrafted(task=job.task, agent=job.agent, output=output)
+
+
+def _origin_of_output(result: TeamResult) -> Message | None:
+    """The message that the output was taken from, which a seated team may have handed up."""
+    last = message_behind(result.output, result.messages)
+    seated = (n for n in reversed(result.nested) if last and n.team == last.source)
+    inner = next((team for team in seated if team.output == result.output), None)
+    return (inner and _origin_of_output(inner)) or last
 
 
 def _context(situation: Situation, agent: Agent, *, refused: bool = False) -> StepContext:
