@@ -13,7 +13,7 @@ _OF_REASON: dict[str, Ending] = {
     **dict.fromkeys(("content_filtered", "guardrail_intervened", "refusal"), "refusal"),
     **dict.fromkeys(("recitation", "safety", "sensitive"), "refusal"),
     **dict.fromkeys(("abort", "aborted", "canceled", "cancelled", "interrupted"), "broken"),
-    **dict.fromkeys(("error", "failed", "network_error", "other", "timeout"), "broken"),
+    **dict.fromkeys(("failed", "network_error", "other", "timeout"), "broken"),
     **dict.fromkeys(("incomplete", "insufficient_system_resource", "max_messages"), "broken"),
     **dict.fromkeys(("malformed_function_call", "repetition"), "broken"),
 }
@@ -35,4 +35,5 @@ def ending_of(response: ModelResponse) -> Ending:
         return ending
     if response.state != "complete":
         return "broken"
-    return _OF_REASON.get(stated_reason(response).lower(), "stop")
+    reason = stated_reason(response).lower()  # the library knows the usual ones only in lower case
+    return _OF_MEANING.get(reason) or _OF_REASON.get(reason, "stop")

@@ -281,6 +281,13 @@ def test_listeners_are_told_to_drop_text_that_is_asked_for_again(client, provide
     assert shown == "Do not sign"
 
 
+@pytest.mark.parametrize("reason", ["LENGTH", "MAX_TOKENS", "ERROR"])
+def test_a_finish_reason_is_read_in_any_letter_case(client, provider, reason):
+    provider.script(Say("Do not", reason=reason), "Whole")
+
+    assert client.run(model_crew(model=CHAT)).output == "Whole"
+
+
 def test_a_question_outside_a_run_gets_only_a_whole_answer(provider):
     agent = Agent("a", model=CHAT)
     provider.script(Say("an", reason="abort"), CUT, "anna", CUT, CUT, CUT)
