@@ -107,10 +107,9 @@ def test_a_step_past_a_limit_fails_without_retries_and_a_tools_call_still_counts
             client.run(chat_of(policy), "Go")
         assert (raised.value.code, raised.value.result.metrics["retries"]) == (code, 0)
 
-    assert (
-        "The call was made, but"
-        in client.run(crew_of(lambda ctx: ctx.call(lambda: small_limit))).output
-    )
+    with pytest.raises(RunError, match="The call was made, but") as raised:
+        client.run(crew_of(lambda ctx: ctx.call(lambda: small_limit)))
+    assert raised.value.result.tasks["job"].cause.code == "TOO_LARGE"
 
 
 TEXT = st.text(st.characters(), max_size=20).filter(

@@ -32,7 +32,7 @@ _OF_DEFINITIONS = {
 }
 _INTERNAL = {"of", "under", "code", "model_dump_json", "model_post_init"}
 _READS_A_SETTING = {"variable", "_duration", "_count"}
-_NOT_CODES = {"ERROR", "GET", "HEAD", "NFKC", "NULL", "TRACES_"}
+_NOT_CODES = {"LLM", "POST", "ERROR", "GET", "HEAD", "NFKC", "NULL", "TRACES_"}
 
 
 def exports():
