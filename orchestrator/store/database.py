@@ -202,6 +202,8 @@ class Database:
                 begin = _BEGIN_AT_VERSION if self.schema else _BEGIN
                 now, *_, found = connection.execute(begin, {"idle": idle}).one()
                 self._saw_time(now)
+            if self.schema and found is None:  # a restore has made the tables, and is filling them
+                raise sa.exc.OperationalError(None, None, LookupError("it is only half restored"))
             refuse_other(self, found, self.schema)
             tx = Transaction(connection, self._clock() if self._clock else now)
             result = work(tx)

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from orchestrator import Client, StorageError, UsageError
 from orchestrator.store import database as databases
-from orchestrator.store import tables
+from orchestrator.store import schema, tables
 from orchestrator.store.database import Database, parse_url
 from tests.support import functions
 from tests.support.servers import free_port
@@ -123,3 +123,15 @@ def test_a_list_of_hosts_is_read_as_libpq_reads_it(hosts, query):
 def test_a_broken_list_of_hosts_is_refused_with_an_example():
     with pytest.raises(UsageError, match="one:5432,two:5432"):
         parse_url("postgresql://me@a:1,b:port/shop")
+
+
+def test_tables_that_a_restore_has_yet_to_fill_are_an_outage(database_url):
+    with contextlib.closing(Database(database_url)) as database:
+        schema.prepare(database)
+        database.write(lambda tx: tx.execute(sa.text("DELETE FROM orchestrator_version")))
+        writes = []
+
+        with pytest.raises(StorageError, match="half restored") as refused:
+            database.write(writes.append, patience=0)
+
+    assert (refused.value.code, writes) == (StorageError.code, [])
