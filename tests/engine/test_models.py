@@ -1,5 +1,6 @@
 """The agent loop and the real SDK clients, against a strict server."""
 
+import asyncio
 import datetime
 from pathlib import Path
 
@@ -246,13 +247,14 @@ def test_a_models_settings_reach_the_server(client, provider, monkeypatch):
 
 
 def test_openai_itself_is_spoken_to_through_responses(monkeypatch):
+    def wire():
+        return type(asyncio.run(connect(endpoint_for(Model("openai:gpt-5.4-mini"))))).__name__
+
     monkeypatch.setenv("OPENAI_API_KEY", "k")
-    assert (
-        type(connect(endpoint_for(Model("openai:gpt-5.4-mini")))).__name__ == "OpenAIResponsesModel"
-    )
+    assert wire() == "OpenAIResponsesModel"
 
     monkeypatch.setenv("OPENAI_BASE_URL", "http://127.0.0.1:1/v1")
-    assert type(connect(endpoint_for(Model("openai:gpt-5.4-mini")))).__name__ == "OpenAIChatModel"
+    assert wire() == "OpenAIChatModel"
 
 
 @pytest.mark.filterwarnings("ignore::orchestrator.NoWorkers")
