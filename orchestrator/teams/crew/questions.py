@@ -1,0 +1,22 @@
+"""The two questions that a crew asks a person about a draft.
+
+Stored requests are told apart by these words, so they must not change. No text of a task or of a
+model can pass one off as the other, since each prompt opens with words of its own.
+"""
+
+from orchestrator.core.requests import Question
+
+
+def review(task: str) -> Question:
+    prompt = f"Review the result of {task!r}: approve, reject, or answer with feedback."
+    return Question(prompt=prompt, task=task)
+
+
+def confirmation(task: str) -> Question:
+    prompt = f"Approve the result of {task!r}, or answer with feedback to send it back."
+    return Question(prompt=prompt, task=task)
+
+
+def is_review(asked: Question) -> bool:
+    """Whether a rejection fails the task. The review's criteria may follow its prompt."""
+    return asked.task is not None and asked.prompt.startswith(review(asked.task).prompt)
