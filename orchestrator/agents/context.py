@@ -1,8 +1,9 @@
 """The `ctx` that users' functions really get."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, Self
 
 from orchestrator.agents.loop import Brief, respond, with_own_output_type
@@ -15,6 +16,7 @@ from orchestrator.core.errors import UsageError, unknown
 from orchestrator.core.events import start_of
 from orchestrator.core.messages import USER, Message
 from orchestrator.core.requests import Question
+from orchestrator.core.side_changes import SideChanges, may_hold_state
 from orchestrator.core.state_view import StateView, at_work
 from orchestrator.core.step import Interruption, Journal, Outcome, Step
 from orchestrator.core.team import Team
@@ -27,6 +29,8 @@ class StepContext(Context):
     journal: Journal = field(repr=False)
     view: StateView = field(repr=False)
     lanes: dict[object, Journal] = field(repr=False, default_factory=dict)
+    caller_waits: bool = field(repr=False, default=False)
+    """The function that made this call does nothing else until it ends."""
 
     @classmethod
     def of(cls, step: Step, team: Team, agent: Agent, **surroundings: Any) -> Self:
@@ -71,7 +75,18 @@ class StepContext(Context):
 
     def next_journalled_call(self) -> Self:
         """As `next_call`, with a view of the state whose changes are stored with its outcome."""
-        return replace(self.next_call(), view=StateView(self.state))
+        waits = _current_task() is None
+        return replace(self.next_call(), view=StateView(self.state), caller_waits=waits)
+
+    def side_changes(
+        self, functions: Sequence[Callable[..., Any]], arguments: Mapping[str, Any]
+    ) -> SideChanges:
+        """For this call. Only while the caller waits is every change to its view the call's."""
+        around = self.view.around
+        assert isinstance(around, StateView)
+        is_given = any(value is around for value in arguments.values())
+        is_watched = self.caller_waits and (is_given or any(map(may_hold_state, functions)))
+        return SideChanges(arguments, around if is_watched else None)
 
     def aside(self, name: str) -> Self:
         return replace(self, journal=self.journal.aside(name), lanes={})
@@ -102,9 +117,9 @@ class StepContext(Context):
             deadline = inner.agent.deadline or getattr(self.team, "deadline", None)
             return Outcome(inner.journal.next().ask(question, deadline).value)
 
-        return self._awaitable_if_async(
-            lambda: inner.journal.outcome("ask", name, request, answer, state=inner.view).value
-        )
+        side = inner.side_changes([*filter(None, (inner.agent.policy, *inner.agent.tools))], {})
+        ask = partial(inner.journal.outcome, "ask", name, request, state=inner.view, side=side)
+        return self._awaitable_if_async(lambda: ask(answer).value)
 
     def _asked(self, agent: Agent | str) -> Agent:
         names = [member.name for member in self.team.members]

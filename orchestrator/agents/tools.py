@@ -5,7 +5,7 @@ import inspect
 import io
 import json
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from pydantic import ValidationError
@@ -15,7 +15,7 @@ from orchestrator.agents.functions import call_bound, call_function
 from orchestrator.agents.guards import Guard, pause_if_approved
 from orchestrator.agents.mcp_tools import tools_of_server
 from orchestrator.agents.structured import reasons
-from orchestrator.core import edits, jsontext, stored, values
+from orchestrator.core import jsontext, stored, values
 from orchestrator.core.agent import Agent
 from orchestrator.core.definition import repeated_names
 from orchestrator.core.errors import StepError, ToolError, UsageError, describe, unknown
@@ -94,9 +94,6 @@ def call_tool(
         pause_if_approved(ctx.journal, tool if isinstance(tool, str) else tool_name(tool), mistake)
         raise
     outcome = _guarded(Guard(ctx, tool_name(function), function, bound, given))
-    # As the call did when it was made: such an argument may be a part of the state.
-    for name, changed in (outcome.arguments or {}).items():
-        edits.become(bound.arguments.get(name), changed)
     if outcome.handoff:
         listed = (member for member in ctx.team.members if member.name == outcome.value)
         return next(listed, None) or stored.guest_from_data(outcome.handoff)
@@ -129,30 +126,21 @@ def _bound(
 
 def _guarded(call: Guard) -> Outcome:
     ctx = call.ctx
-    once = call.once(functools.partial(_as_outcome, call))
-    if refusal := call.refusal(once):
+    try:
+        once = call.cleared(call.once(functools.partial(_as_outcome, call)))
+    except ToolError as refusal:
         return _refused(ctx, call.name, call.request, refusal)
 
     def run() -> Outcome:
         with ctx.view.in_use(), through_its_guards(call.function):
-            outcome = _as_outcome(call, call_bound(ctx.step, call.function, call.bound))
-        return replace(outcome, arguments=_changed_arguments(call))
+            return _as_outcome(call, call_bound(ctx.step, call.function, call.bound))
 
-    return ctx.journal.outcome(
-        "tool", call.name, call.request, run, agent=ctx.agent.name, once=once, state=ctx.view
-    )
-
-
-def _changed_arguments(call: Guard) -> dict[str, Any]:
-    noted = {} if isinstance(call.request, str) else call.request
-    return {
-        name: jsontext.plain(value)
-        for name, value in call.bound.arguments.items()
-        if name in noted
-        and type(value) in (list, dict)
-        and values.data_problem(value) is None
-        and jsontext.encode(value) != jsontext.encode(noted[name])
-    }
+    side = None
+    if not isinstance(call.request, str):  # a model holds nothing that a tool could change
+        given = {k: v for k, v in call.bound.arguments.items() if k in call.request}
+        side = ctx.side_changes([call.function], given)
+    more: dict[str, Any] = {"agent": ctx.agent.name, "once": once, "state": ctx.view, "side": side}
+    return ctx.journal.outcome("tool", call.name, call.request, run, **more)
 
 
 def _refused(ctx: "StepContext", name: str, request: Any, error: ToolError) -> Outcome:

@@ -75,6 +75,16 @@ def packed(data: Any) -> bytes:
     return marshal.dumps(data, 2)
 
 
+def appended(before: bytes, after: bytes, new: Any) -> list[Any]:
+    """The items by which a list has grown, if that is all. It spares unpacking the old ones.
+
+    A list is packed as `[`, its length in four bytes, and its items.
+    """
+    if before[:1] == after[:1] == b"[" and after.startswith(before[5:], 5):
+        return list(new[int.from_bytes(before[1:5], "little") :])
+    return []
+
+
 def between(old: Any, new: Any, path: Path) -> Iterator[Edit]:
     """The edits that make `new` of `old`. They are no larger than what differs."""
     if old is ABSENT or new is ABSENT:

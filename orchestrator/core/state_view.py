@@ -2,7 +2,7 @@
 
 import contextlib
 import marshal
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from typing import Any
 
@@ -26,8 +26,15 @@ class StateView(dict[str, Any]):
         """For each key in use, its value at that time; packed, unless it has not been read."""
         self._copies: dict[str, Any] = {}
         self._defaults: dict[str, Any] = {}
+        self.read: set[object] = set()
+        """The keys that were looked for, whether or not they were there."""
+
+    def __contains__(self, key: object) -> bool:
+        self.read.add(key)
+        return super().__contains__(key)
 
     def __getitem__(self, key: str) -> Any:
+        self.read.add(key)
         value = super().__getitem__(key)
         if key not in self._before:
             self._before[key] = before = _packed(key, value)[0]
@@ -111,6 +118,26 @@ class StateView(dict[str, Any]):
         around = self.around
         return around is other or (isinstance(around, StateView) and around.is_inside(other))
 
+    def watch(self) -> Callable[[], list[Edit]]:
+        """A function that gives what has been changed from now on. It can raise StepError."""
+        held = {key: dict.get(self, key, ABSENT) for key in self._before}
+        before = {}
+        for key, value in held.items():
+            with contextlib.suppress(StepError):  # its holder may yet make it data
+                before[key] = value if value is ABSENT else _packed(key, value)[0]
+
+        def not_held(found: dict[str, Any]) -> dict[str, Any]:
+            return {key: value for key, value in found.items() if key not in held}
+
+        def since() -> list[Edit]:
+            twin = StateView(self)
+            twin._before = before | not_held(self._before)
+            twin._copies = held | not_held(self._copies)
+            twin._defaults = not_held(self._defaults)
+            return twin.changes()[0]
+
+        return since
+
     def changes(self) -> tuple[list[Edit], int]:
         """What has been changed, and by how many bytes the state would grow.
 
@@ -126,9 +153,13 @@ class StateView(dict[str, Any]):
             was_read = key in self._copies and before is not ABSENT
             if was_read and packed == before:
                 continue
-            old = marshal.loads(before) if was_read else before
-            around = {} if old is ABSENT else {key: old}
-            for edit in self._edits(key, around, new, is_in_place):
+            if was_read and packed and (more := edits.appended(before, packed, new)):
+                around, made = {key: new}, [Edit(op="append", path=(key,), value=more)]
+            else:
+                old = marshal.loads(before) if was_read else before
+                around = {} if old is ABSENT else {key: old}
+                made = self._edits(key, around, new, is_in_place)
+            for edit in made:
                 was, value = edit.mark(around), _as_data(edit, new)
                 found.append(edit.model_copy(update={"was": was, "value": value}))
                 growth += edits.growth(found[-1], around)

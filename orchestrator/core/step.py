@@ -15,6 +15,7 @@ from orchestrator.core.log import Log
 from orchestrator.core.model import Model, RateLimit, Usage
 from orchestrator.core.requests import Deadline, Question, RequestAnswered
 from orchestrator.core.result import TeamResult
+from orchestrator.core.side_changes import SideChanges
 from orchestrator.core.state_view import StateView
 
 T = TypeVar("T")
@@ -77,8 +78,6 @@ class Outcome:
     """The fallback that answered for a model."""
     form: str | None = None
     """How to restore a tool's result from `value`, if it was not just JSON data."""
-    arguments: dict[str, Any] | None = None
-    """The lists and dicts that a tool was given and has changed, as it left them."""
 
 
 @dataclass(frozen=True)
@@ -90,7 +89,9 @@ class Once:
     is_same: Callable[[str], bool] = lambda request: False
     """Whether a stored request would, for calls whose effect was not noted."""
     by_model: bool = False
-    is_approved: bool = False
+    was_asked_about: bool = False
+    may_repeat: bool = False
+    """A person has approved it, knowing that the same call has been made."""
     reconcile: Callable[[], Outcome | None] = lambda: None
     deadline: Deadline | None = None
     result_schema: dict[str, Any] | None = None
@@ -176,12 +177,13 @@ class Journal(Protocol):
         once: Once | None = None,
         charge: Charge | None = None,
         state: StateView | None = None,
+        side: SideChanges | None = None,
     ) -> Outcome:
         """Give the outcome stored at this place; else store an intent, call, and store that.
 
         A failure is stored too, and raised as a StepError both times. With `once`, a call whose
         outcome is unknown is not made again: the step waits for a person. `state` is the call's own
-        view, whose changes are stored with the outcome and applied to its caller's.
+        view. Its changes and `side`'s are stored with the outcome, and applied to the caller's.
         """
 
     def ask(

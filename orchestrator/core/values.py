@@ -10,7 +10,7 @@ import enum
 import functools
 import json
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from datetime import date, time
 from typing import Any, TypeVar
 
@@ -26,6 +26,7 @@ TOO_DEEP = f"it is nested more than {jsontext.MAX_DEPTH} deep"
 
 _SCALARS = frozenset({str, int, float, bool, type(None)})
 _SECRETS = (Secret, SecretStr, SecretBytes)
+_ANY: TypeAdapter[Any] = TypeAdapter(Any)
 _CONFIG = ConfigDict(
     ser_json_bytes="base64",
     val_json_bytes="base64",
@@ -78,16 +79,22 @@ def shown(value: Any, *, describe: Callable[[Any], Any] | None = None) -> Any:
     """
 
     def form(part: Any) -> Any:
-        if isinstance(part, set | frozenset):  # whose order differs from process to process
-            return sorted(map(form, part), key=jsontext.digest)
+        if isinstance(part, set | frozenset):
+            return in_order(map(form, part))
         if isinstance(part, Iterator):  # writing it would use it up
             return odd(part)
         if isinstance(part, list | tuple):
             return [*map(form, part)]
         if isinstance(part, dict):
             return {_key_text(key): form(item) for key, item in part.items()}
+        if type(part) in _SCALARS:
+            return part
         with contextlib.suppress(ValueError):
-            return part if type(part) in _SCALARS else to_jsonable_python(part, fallback=describe)
+            data = to_jsonable_python(part, fallback=describe)
+            if isinstance(part, BaseModel) or dataclasses.is_dataclass(part):
+                fields = _ANY.dump_python(part, by_alias=True, warnings=False)
+                return _with_sets_in_order(data, fields)
+            return data
         return odd(part)
 
     def odd(part: Any) -> Any:
@@ -99,6 +106,24 @@ def shown(value: Any, *, describe: Callable[[Any], Any] | None = None) -> Any:
         return jsontext.plain(value if data_problem(value) is None else form(value))
     except RecursionError:
         raise ValueError(TOO_DEEP) from None
+
+
+def in_order(items: Iterable[Any]) -> list[Any]:
+    """A set's items as JSON data. Its own order differs from process to process."""
+    return sorted(items, key=lambda i: (0, i) if type(i) is int else (1, jsontext.encode(i)))
+
+
+def _with_sets_in_order(data: Any, original: Any) -> Any:
+    if not (isinstance(data, list | dict) and isinstance(original, Collection)):
+        return data
+    if isinstance(original, set | frozenset) and isinstance(data, list):
+        return in_order(data)
+    if len(data) != len(original) or isinstance(data, dict) != isinstance(original, dict):
+        return data  # a serializer has given it another shape
+    if isinstance(data, dict) and isinstance(original, dict):
+        parts = map(_with_sets_in_order, data.values(), original.values())
+        return dict(zip(data, parts, strict=True))
+    return [*map(_with_sets_in_order, data, original)]
 
 
 def _key_text(key: Any) -> str:

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from orchestrator.core import jsontext
-from orchestrator.core.edits import Edit
 from orchestrator.core.errors import StepError
 from orchestrator.core.events import Failure
 from orchestrator.core.model import Usage
+from orchestrator.core.side_changes import SideChanges
 from orchestrator.core.state_view import StateView
 from orchestrator.core.step import CallKind, Charge, Once, Outcome, Park, PastCall
 from orchestrator.core.text import excerpt
@@ -25,6 +25,7 @@ class Entry:
     once: Once | None
     charge: Charge | None
     state: StateView | None = None
+    side: SideChanges | None = None
 
     def __str__(self) -> str:
         return _shown(self)
@@ -71,18 +72,16 @@ def with_outcome(starts: list[CallRow]) -> CallRow | None:
     return next((call for call in starts if call.outcome is not None), None)
 
 
-def record_of(outcome: Outcome, changes: list[Edit]) -> dict[str, Any]:
-    """What is stored of an outcome, and of the call's changes to the state."""
-    more = {key: getattr(outcome, key) for key in ("handoff", "form", "arguments")}
+def record_of(outcome: Outcome) -> dict[str, Any]:
+    more = {key: getattr(outcome, key) for key in ("handoff", "form")}
     record = {"value": outcome.value} | {key: value for key, value in more.items() if value}
     if isinstance(error := outcome.value, StepError):
         record = {"error": {"message": str(error), "code": error.code, "retry": error.retry}}
-    edits = [edit.model_dump(exclude_defaults=True) for edit in changes]
-    return record | ({"state": {"edits": edits}} if edits else {})
+    return record
 
 
 def outcome_in(record: dict[str, Any], call: CallRow) -> Outcome:
-    more = {key: record.get(key) for key in ("handoff", "form", "arguments")}
+    more = {key: record.get(key) for key in ("handoff", "form")}
     return Outcome(record["value"], calls.usage_of(call), call.attempt, **more)
 
 

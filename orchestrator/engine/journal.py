@@ -10,7 +10,7 @@ from orchestrator.core.errors import StepError, ToolError, describe
 from orchestrator.core.events import CallRepeated, CallReportedLate, ToolCalled
 from orchestrator.core.model import Usage
 from orchestrator.core.requests import Deadline, Question, RequestAnswered
-from orchestrator.core.state import StateChanged
+from orchestrator.core.side_changes import SideChanges
 from orchestrator.core.state_view import StateView
 from orchestrator.core.step import (
     GIVEN,
@@ -81,10 +81,12 @@ class JournalPlace:
         once: Once | None = None,
         charge: Charge | None = None,
         state: StateView | None = None,
+        side: SideChanges | None = None,
     ) -> Outcome:
         claim = self._claim
         claim.has_calls = True
-        entry = Entry(kind, escaped(name), jsontext.encode(request), agent, once, charge, state)
+        text = jsontext.encode(request)
+        entry = Entry(kind, escaped(name), text, agent, once, charge, state, side)
         try:
             call = claim.settled.get(self._place) or self._begin(entry)
             if call.outcome is not None:
@@ -98,6 +100,8 @@ class JournalPlace:
     def _make(self, entry: Entry, intent: CallRow, make: Callable[[], Outcome]) -> Outcome:
         claim, fault_point = self._claim, self._claim.worker.services.fault_point
         fault_point("before", entry.kind, entry.name)
+        if entry.side:
+            entry.side.begin()
         try:
             outcome = make()
         except TurnedAway as refusal:
@@ -124,13 +128,12 @@ class JournalPlace:
 
     def _record(self, entry: Entry, outcome: Outcome) -> dict[str, Any]:
         try:
-            changes = [] if entry.state is None else self._claim.shared.changes_of(entry.state)
+            return record_of(outcome) | self._claim.shared.record_of(entry)
         except StepError as error:
             if entry.once and not isinstance(outcome.value, StepError):  # a failure is made again
                 gave = excerpt(jsontext.as_text(outcome.value), 1000)
                 raise self._asking(entry, f"it returned {gave}, but {error}") from None
-            return record_of(Outcome(error), [])
-        return record_of(outcome, changes)
+            return record_of(Outcome(error))
 
     def _reconcile(self, entry: Entry, doubt: "_InDoubt") -> CallRow:
         """Have the tool's own function find out what happened, or else ask a person."""
@@ -244,7 +247,7 @@ class JournalPlace:
                 if entry.kind in ("model", "tool"):
                     repeated = CallRepeated(**about(step), kind=entry.kind, name=entry.name)
                     run.append(repeated, step.scope)
-            is_unasked = once and not once.is_approved
+            is_unasked = once and not once.may_repeat
             if once and is_unasked and claim.repeats.any(run.tx, entry.name, self._place, once):
                 raise Park(delay=0)  # another step has just made it, so this one must now ask
             if entry.charge:
@@ -338,9 +341,7 @@ class JournalPlace:
         is_given = entry.once and record.get("form") == GIVEN
         if entry.once and is_given and (misfit := entry.once.misfit(record["value"])):
             raise self._ask_again(entry, call, misfit)
-        if "state" in record:
-            around = self._claim.state if entry.state is None else entry.state.around
-            self._claim.shared.take_in(call, StateChanged(**record["state"]), around)
+        self._claim.shared.replay(entry, call, record)
         if "error" in record:
             self._claim.last_failures.append(self._place)
             raise StepError(**record["error"], place=self._place)
@@ -356,7 +357,7 @@ def _began_without_once(entry: Entry, last: CallRow) -> bool:
     """
     if entry.once is None or last.effect is not None:
         return False
-    return last.finished_at is None or (last.failed and not entry.once.is_approved)
+    return last.finished_at is None or (last.failed and not entry.once.was_asked_about)
 
 
 class _InDoubt(Interruption):

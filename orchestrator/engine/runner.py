@@ -155,7 +155,7 @@ def _checkpoint(
     try:
         if step.delivery:  # a callback is no part of the work, and may run after it has ended
             claim.shared.drop(changes, run, step)
-        elif changes or claim.shared.has_dropped:
+        elif changes or claim.shared.has_clashed:
             log = engine.recall.log(run, run.found_events)
             if not claim.shared.merge(changes, log, run, step):
                 return

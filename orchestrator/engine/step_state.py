@@ -18,6 +18,7 @@ from orchestrator.core.log import Log
 from orchestrator.core.state import StateChanged, StateClashed, StateDropped
 from orchestrator.core.state_view import StateView, clashes
 from orchestrator.core.step import Park
+from orchestrator.engine.entries import Entry
 from orchestrator.engine.locked_run import LockedRun, about
 from orchestrator.store import steps
 from orchestrator.store.tables import CallRow, StepRow
@@ -35,10 +36,12 @@ class Clashes(BaseModel):
     rerun_for: list[Path] = []
     first_state_at: int | None = None
     """These two are set while it runs again on fresh state."""
+    from_old_reads: list[Edit] = []
+    """Changes that clashed in a key that a finished call had read. `was` marks their result."""
 
     @classmethod
     def of(cls, step: StepRow) -> "Clashes":
-        return cls.model_validate_json(step.clashes or "{}")
+        return cls.model_validate(jsontext.decode(step.clashes or "{}"))
 
     def encode(self) -> str:
         return jsontext.encode(self.model_dump(exclude_defaults=True))
@@ -69,11 +72,12 @@ class StepState:
         self.view = StateView(self._stored.data)
         self._clashes = Clashes.of(step)
         self._changed_by_calls: set[Path] = set()
+        self._read_by_calls: set[str] = set()
         self._dropped: list[Edit] = []
         self._to_replay = {
             place: call.finished_after or 0
             for place, call in settled.items()
-            if '"state":' in (call.outcome or "") and not _is_inside_one(place, settled)
+            if '"state":{"edits":' in (call.outcome or "") and not _is_inside_one(place, settled)
         }
         self._applied = threading.Condition()
 
@@ -84,8 +88,36 @@ class StepState:
             raise StepError(problem, code="TOO_LARGE", retry=False)
         return changes
 
-    def take_in(self, call: CallRow, changed: StateChanged, view: dict[str, Any]) -> None:
+    def record_of(self, entry: Entry) -> dict[str, Any]:
+        """What is stored of a call's dealings with the state. It can raise StepError."""
+        if entry.state is None:
+            return {}
+        record = {
+            "state": _dumped(self.changes_of(entry.state)),
+            "read": sorted(key for key in entry.state.read if isinstance(key, str)),
+            "held": entry.side and _dumped(entry.side.in_the_state()),
+            "arguments": entry.side and entry.side.in_arguments(),
+        }
+        return {part: found for part, found in record.items() if found}
+
+    def replay(self, entry: Entry, call: CallRow, record: dict[str, Any]) -> None:
         """Apply a call's changes to its caller's view, the first time and on replay alike."""
+        view = self.view if entry.state is None else entry.state.around
+        self._read_by_calls.update(record.get("read", ()))
+        if isinstance(view, StateView):  # if that is a call's, it has read these too
+            view.read.update(record.get("read", ()))
+        is_made = entry.side is not None and entry.side.are_made
+        if "held" in record:
+            held = StateChanged(**record["held"])
+            self._changed_by_calls |= {edit.footing for edit in held.edits}
+            if not is_made:
+                self._take_in(call, held, view)
+        if entry.side and not is_made:
+            entry.side.replay(record.get("arguments", {}))
+        if "state" in record:
+            self._take_in(call, StateChanged(**record["state"]), view)
+
+    def _take_in(self, call: CallRow, changed: StateChanged, view: dict[str, Any]) -> None:
         changes = list(changed.edits)
 
         def is_its_turn() -> bool:
@@ -121,6 +153,7 @@ class StepState:
         stored, met = state.state_after(log, self._owner), self._clashes.model_copy(deep=True)
         since = state.changes_since(log, self._owner, self._taken_at)
         met.with_stored += [(key,) for new in since if new.by_operator for key in new.values]
+        given_up = self._check_old_reads(met)
         kept = _apart_from(changes, met.with_stored)
         replaced = {edit.path for new in since for edit in new.as_edits() if edit.replaces}
         undermined = [edit for edit in kept if not replaced.isdisjoint(edits.way_to(edit.path))]
@@ -129,7 +162,8 @@ class StepState:
             return False
         if problem := state.size_problem(stored.after(kept).size):
             raise StepError(problem, code="TOO_LARGE", retry=False)
-        self.drop(_without(changes, kept), run, step)
+        dropped = _without(changes, kept)
+        self.drop([*dropped, *_apart_from(given_up, (e.footing for e in dropped))], run, step)
         if kept:
             run.append(StateChanged.of(kept), self._owner)
         return True
@@ -140,8 +174,17 @@ class StepState:
             run.append(StateDropped(**about(step), edits=state.for_the_log(dropped)), step.scope)
 
     @property
-    def has_dropped(self) -> bool:
-        return bool(self._dropped)
+    def has_clashed(self) -> bool:
+        return bool(self._dropped or self._clashes.from_old_reads)
+
+    def _check_old_reads(self, met: Clashes) -> list[Edit]:
+        """A call's result is not worked out again. So a change that comes out the same on fresh
+        state may rest on what that call read. Returns those that have given way already."""
+        unsettled = _apart_from(met.from_old_reads, met.with_stored)
+        if paths := [edit.footing for edit in unsettled if edit.mark(self.view) == edit.was]:
+            met.with_stored += paths
+            raise StateConflict(paths, self._who, clashes=met.encode())
+        return _without(met.from_old_reads, unsettled)
 
     def _run_again(self, clashing: list[Edit], met: Clashes, run: LockedRun, step: StepRow) -> None:
         paths = list(dict.fromkeys(edit.footing for edit in clashing))
@@ -149,6 +192,11 @@ class StepState:
             met.with_stored += [edit.footing for edit in by_calls]
             raise StateConflict([e.footing for e in by_calls], self._who, clashes=met.encode())
         met.rerun_for, met.first_state_at = paths, self._taken_at
+        met.from_old_reads = [
+            edit.model_copy(update={"was": edit.mark(self.view)})
+            for edit in clashing
+            if edit.op in ("set", "splice") and edit.key in self._read_by_calls
+        ]
         keys = tuple(dict.fromkeys(edit.key for edit in clashing))
         run.append(StateClashed(**about(step), keys=keys), step.scope)
         steps.update(run.tx, step, state_at=None, clashes=met.encode())
@@ -162,6 +210,11 @@ class StepState:
         paths, met.rerun_for = met.rerun_for, []
         met.with_stored += paths
         return StateConflict(paths, self._who, clashes=met.encode(), state_at=met.first_state_at)
+
+
+def _dumped(changes: list[Edit]) -> dict[str, Any]:
+    dumped = [edit.model_dump(exclude_defaults=True) for edit in changes]
+    return {"edits": dumped} if dumped else {}
 
 
 def _is_inside_one(place: str, settled: Mapping[str, CallRow]) -> bool:
