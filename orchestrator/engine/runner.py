@@ -226,7 +226,7 @@ def _decline(engine: Engine, reason: str, run: LockedRun, step: StepRow) -> None
         fail(engine, StepError(message, code=CodeError.code), run, step)
     else:
         run.pause(Failure(code=CodeError.code, message=message))
-        run.park(step)
+        run.park(step, declined_by=jsontext.encode(sorted(declined)))
 
 
 def _backoff(retries: int, seed: str) -> float:

@@ -235,6 +235,18 @@ def test_an_operators_pause_holds(client, serve):
     completed(after)
 
 
+def test_an_amendment_mends_a_run_that_an_operator_has_paused_too(client, serve):
+    serve(__name__)
+    run = client.submit(named("shop"))
+    halted(run)
+
+    run.pause()
+    run.amend(named("shop", other))
+    run.resume()
+
+    assert (halted(run).output, resumes(run)) == ("other", 1)
+
+
 def test_a_run_goes_on_when_it_is_amended_to_code_that_a_worker_has(client, serve):
     node = serve(__name__)
     run = client.submit(named("shop"))
