@@ -3,9 +3,9 @@
 from orchestrator.core.commands import Ask
 from orchestrator.core.definition import seconds
 from orchestrator.core.messages import USER
-from orchestrator.core.requests import Question, RequestAnswered
+from orchestrator.core.requests import RequestAnswered
 from orchestrator.core.result import ReviewOutcome
-from orchestrator.teams.crew import events, work
+from orchestrator.teams.crew import events, questions, work
 from orchestrator.teams.crew.checks import NO_AVAILABLE_MEMBER
 from orchestrator.teams.crew.flow import drafting, keeping
 from orchestrator.teams.crew.flow.state import Board, Job
@@ -30,8 +30,7 @@ def drafted(board: Board, task: Task, job: Job, draft: int, author: str) -> None
     name = job.reviewer or (USER if crew.asks_a_person(review) else "strategy")
     board.emit(events.ReviewRequested(task=task.name, reviewer=name))
     if crew.asks_a_person(review):
-        prompt = f"Review the result of {task.name!r}: approve, reject, or answer with feedback."
-        question = Question(prompt=prompt, task=task.name)
+        question = questions.review(task.name)
         board.commands.append(Ask(question, draft, task.deadline, review.criteria))
     else:
         judging = work.ReviewDraft(task=task.name, agent=name, draft=draft)
@@ -108,10 +107,7 @@ def _passed(board: Board, task: Task, job: Job, outcome: ReviewOutcome | None) -
     job.review_outcome = outcome
     if task.human_input:
         job.phase = "confirming"
-        prompt = f"Approve the result of {task.name!r}, or answer with feedback to send it back."
         board.emit(events.ReviewRequested(task=task.name, reviewer=USER))
-        board.commands.append(
-            Ask(Question(prompt=prompt, task=task.name), job.draft, task.deadline)
-        )
+        board.commands.append(Ask(questions.confirmation(task.name), job.draft, task.deadline))
     else:
         keeping.keep(board, task, job)
