@@ -175,8 +175,8 @@ def _matching(filters: "Filters", fitting: tuple[str, ...]) -> list["Run"]:
     from orchestrator.store import searches
 
     wanted, ours = filter_of(filters), client()
-    statuses = {*fitting, "paused"} & set(wanted.statuses or STATUSES)
-    narrowed = dataclasses.replace(wanted, statuses=sorted(statuses))
+    statuses = [status for status in wanted.statuses or STATUSES if status in (*fitting, "paused")]
+    narrowed = dataclasses.replace(wanted, statuses=statuses)
     rows = ours._read(lambda tx: searches.newest(tx, narrowed, None)) if statuses else []
     return [Run(ours._backend, ours, row.id) for row in reversed(rows) if _fits(row, fitting)]
 
