@@ -112,6 +112,7 @@ class Backend:
         self.leave(client)
         self.clients.discard(client)
         if not self.clients:
+            self.database.finish_wiping()
             self.database.close()
 
     def _dispatcher(self) -> Dispatcher:

@@ -33,6 +33,8 @@ def prune(
     discard = partial(removal.discard_loose, marked_before=now, limit=_PRUNED_AT_ONCE)
     while not dry_run and database.write(discard):
         pass
+    if not dry_run:
+        database.finish_wiping()
     return Pruned(deleted, unsettled)
 
 

@@ -183,6 +183,11 @@ class Database:
             self._joined.add(connection.get_transaction())
         return Transaction(connection, self._clock() if self._clock else now)
 
+    def finish_wiping(self) -> None:
+        """Rebuild a SQLite file now, if a burst of deletions has put that off."""
+        if self.file and sqlite_files.end_rest(self.file):
+            self.write(lambda tx: setattr(tx, "erases", True))
+
     def close(self) -> None:
         """Not while others use it: one that is asking for a connection could wait for 30 s."""
         with self._in_use():

@@ -6,6 +6,7 @@ import os
 import sqlite3
 import stat
 import threading
+import time
 import weakref
 from collections.abc import Iterator
 from pathlib import Path
@@ -23,8 +24,13 @@ _BUSY_SECONDS = 5.0
 _FORK_WAIT_SECONDS = 60.0  # only so that a transaction which hangs can't hang the program
 _PRAGMAS = ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON", "secure_delete=ON")
 _ALWAYS_REBUILT_BYTES = 8 * 2**20
-_REBUILT_WHEN_SPARSE_BYTES = 256 * 2**20  # a larger file would stay locked for too long
+_LARGEST_REBUILT_BYTES = 256 * 2**20  # a larger file would stay locked for too long
+_REST_PER_SECOND_REBUILT = 10
 _OTHERS = stat.S_IRWXG | stat.S_IRWXO
+
+# By file, since a program may make a new client for each deletion.
+_resting_until: dict[str, float] = {}
+_put_off: set[str] = set()
 
 
 class _Connection(sqlite3.Connection):
@@ -116,11 +122,7 @@ def wipe_deleted(connection: sa.Connection) -> None:
     The write-ahead log holds pages as they were. And when SQLite moves rows between pages, it may
     leave pieces behind in a page's unused space, which only rebuilding the file clears.
     """
-    if _is_worth_rebuilding(connection):
-        try:
-            connection.exec_driver_sql("VACUUM")
-        except sa.exc.OperationalError as error:  # the deletion stands, and must not be retried
-            logger.warning("%s wasn't rebuilt: %s", connection.engine.url.database, error.orig)
+    _rebuild(connection)
     is_busy, *_ = connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one()
     if is_busy:
         logger.warning(
@@ -130,15 +132,31 @@ def wipe_deleted(connection: sa.Connection) -> None:
         )
 
 
-def _is_worth_rebuilding(connection: sa.Connection) -> bool:
-    """Whether the file is ours alone, and that takes a moment or is in step with what was freed."""
-    size, pages, free, is_shared = connection.exec_driver_sql(
-        "SELECT page_size, page_count, freelist_count, EXISTS (SELECT 1 FROM sqlite_master "
+def end_rest(file: Path) -> bool:
+    """Let the next deletion rebuild the file. Returns whether an earlier one still needs that."""
+    _resting_until.pop(str(file), None)
+    return str(file) in _put_off
+
+
+def _rebuild(connection: sa.Connection) -> None:
+    """If the file is ours alone. A burst of deletions locks a large one only now and then."""
+    size, is_shared = connection.exec_driver_sql(
+        "SELECT page_size * (page_count - freelist_count), EXISTS (SELECT 1 FROM sqlite_master "
         "WHERE tbl_name NOT GLOB 'orchestrator_*' AND tbl_name NOT GLOB 'sqlite_*') "
         "FROM pragma_page_size, pragma_page_count, pragma_freelist_count"
     ).one()
-    most = _REBUILT_WHEN_SPARSE_BYTES if free * 4 >= pages else _ALWAYS_REBUILT_BYTES
-    return bool(not is_shared and (pages - free) * size <= most)
+    if is_shared or size > _LARGEST_REBUILT_BYTES:
+        return
+    file, began = str(connection.engine.url.database), time.monotonic()
+    if size > _ALWAYS_REBUILT_BYTES and began < _resting_until.get(file, 0):
+        _put_off.add(file)
+        return
+    _put_off.discard(file)
+    try:
+        connection.exec_driver_sql("VACUUM")
+    except sa.exc.OperationalError as error:  # the deletion stands, and must not be retried
+        logger.warning("%s wasn't rebuilt: %s", file, error.orig)
+    _resting_until[file] = began + (time.monotonic() - began) * _REST_PER_SECOND_REBUILT
 
 
 def _connect(file: Path) -> _Connection:

@@ -1,6 +1,7 @@
 """SQLite files: who can read them, what a deletion leaves, and forks."""
 
 import contextlib
+import math
 import multiprocessing
 import os
 import random
@@ -14,6 +15,7 @@ import pytest
 import sqlalchemy as sa
 
 from orchestrator import Client, StorageError
+from orchestrator.store import sqlite_files
 from orchestrator.store.database import Database
 from tests.support import functions
 from tests.support.teams import chat_of, crew_of
@@ -98,6 +100,27 @@ def test_a_deletion_rebuilds_a_small_file_unless_it_has_the_users_tables(client,
         client.get(run_id).delete()
 
         assert (theirs.execute("PRAGMA freelist_count").fetchone()[0] > 0) == is_shared
+
+
+@pytest.mark.parametrize("ending", [Client.close, lambda client: client.prune("1d")])
+def test_a_large_file_is_rebuilt_at_the_start_and_the_end_of_a_burst(monkeypatch, ending):
+    monkeypatch.setattr(sqlite_files, "_ALWAYS_REBUILT_BYTES", 0)
+    monkeypatch.setattr(sqlite_files, "_REST_PER_SECOND_REBUILT", math.inf)
+
+    def has_free_pages():
+        with contextlib.closing(sqlite3.connect(FOLDER / "runs.db")) as theirs:
+            return theirs.execute("PRAGMA freelist_count").fetchone()[0] > 0
+
+    with Client() as client:
+        first, second = (client.run(CREW, "long " * 10_000).run_id for _ in range(2))
+        client.get(first).delete()
+        assert not has_free_pages()
+        client.get(second).delete()
+        assert has_free_pages()
+
+        ending(client)
+
+        assert not has_free_pages()
 
 
 def test_an_old_sqlite_is_refused_by_name(monkeypatch):
