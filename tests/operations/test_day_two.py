@@ -15,7 +15,7 @@ from orchestrator import Client, ConflictError, Task
 from orchestrator.testing import IsolatedClient
 from tests.support import functions
 from tests.support.processes import CODE
-from tests.support.provider import Fail, call
+from tests.support.provider import call
 from tests.support.servers import free_port
 from tests.support.teams import brittle_crew, chat_of, crew_of, model_crew, traced_crew
 from tests.support.waiting import until
@@ -118,8 +118,9 @@ def fetch(port, path):
 def test_a_worker_shows_itself_in_metrics_probes_logs_and_commands(cluster, shell, provider, trace):
     port = free_port()
     [worker] = shell.workers(1, CODE, "--monitor", port, "--log-format", "json")
-    provider.script(Fail(200), "Done")
+    provider.script("Done")
     cluster.run(model_crew())
+    cluster.run(crew_of(functions.fail_at_first))
     cluster.submit(ECHO, queue="idle")
     trace.hold("a")
     cluster.submit(traced_crew, inputs=trace.inputs, run_id="held")

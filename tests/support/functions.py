@@ -99,6 +99,12 @@ def hang_at_first(messages, ctx):
     return watch_for_cancel(messages, ctx) if ctx.attempt == 1 else "in time"
 
 
+def fail_at_first(ctx):
+    if ctx.attempt == 1:
+        raise RuntimeError("not this time")
+    return "at last"
+
+
 def count_visits(messages, ctx):
     ctx.state["visits"] = [*ctx.state.get("visits", []), ctx.agent.name]
     ctx.state.pop("scratch", None)
