@@ -34,6 +34,8 @@ class Manner:
     model: str | None = None
     """Replaces those of a team that is given by name."""
     history: Sequence[Message] = ()
+    id_is_generated: bool = False
+    """The given `run_id` was generated beforehand, as the console's form does."""
 
 
 def start(
@@ -65,7 +67,7 @@ def start(
         placement,
         origin or origins.origin_of(functions, manner.source),
         attend_for=_SECONDS_TO_BEGIN_WAITING if manner.to_wait and embedded and not origin else 0,
-        id_is_generated=given_id is None,
+        id_is_generated=given_id is None or manner.id_is_generated,
     )
 
     if theirs is None:
