@@ -35,5 +35,9 @@ def ending_of(response: ModelResponse) -> Ending:
         return ending
     if response.state != "complete":
         return "broken"
-    reason = stated_reason(response).lower()  # the library knows the usual ones only in lower case
+    return ending_for(stated_reason(response))
+
+
+def ending_for(reason: str) -> Ending:
+    reason = reason.lower()  # the library knows the usual ones only in lower case
     return _OF_MEANING.get(reason) or _OF_REASON.get(reason, "stop")

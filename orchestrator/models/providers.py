@@ -175,10 +175,12 @@ def _on(client: Any, endpoint: Endpoint) -> LibraryModel:
 
         return AnthropicModel(endpoint.model, provider=AnthropicProvider(anthropic_client=client))
 
-    from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModel
+    from pydantic_ai.models.openai import OpenAIResponsesModel
     from pydantic_ai.profiles.openai import OpenAIModelProfile
     from pydantic_ai.providers.openai import OpenAIProvider
     from pydantic_ai.providers.openai_compatible import OpenAICompatibleProvider
+
+    from orchestrator.models.compatible import CompatibleModel
 
     url = str(client.base_url)
     if endpoint.provider == "openai-responses" or _is_at_home("openai", url):
@@ -190,7 +192,7 @@ def _on(client: Any, endpoint: Endpoint) -> LibraryModel:
     compatible = OpenAICompatibleProvider(
         "openai-compatible", openai_client=client, profile=profile
     )
-    return OpenAIChatModel(endpoint.model, provider=compatible)
+    return CompatibleModel(endpoint.model, provider=compatible)
 
 
 def _users_own(endpoint: Endpoint, make: Callable[[], Any]) -> LibraryModel:

@@ -113,6 +113,24 @@ def test_a_response_that_cannot_be_read_is_lost_and_spends_an_attempt(client, pr
     assert (retry.data.error.code, len(result.lost_calls)) == ("MODEL_FAILED", 1)
 
 
+@heard_or_not
+@pytest.mark.parametrize(
+    "beside", [{"error": {"message": "upstream broke"}}, {"native_finish_reason": "MAX_TOKENS"}]
+)
+def test_a_gateways_stop_does_not_hide_how_the_reply_ended(client, provider, heard, beside):
+    said = {"role": "assistant", "content": "Sign only"}
+    ending = {"index": 0, "finish_reason": "stop"} | beside
+    whole = {"id": "c", "object": "chat.completion", "created": 1, "model": "x"} | COUNTED
+    provider.script(
+        stream_of({"choices": [ending | {"delta": said}]} | COUNTED)
+        if heard
+        else Raw(whole | {"choices": [ending | {"message": said}]}),
+        "Whole",
+    )
+
+    assert finish(client, model_crew(), heard=heard).output == "Whole"
+
+
 def test_a_stream_with_no_reason_is_whole_if_its_count_of_tokens_follows(client, provider):
     provider.script(stream_of(words("All"), words(" here"), {"choices": []} | COUNTED))
 
