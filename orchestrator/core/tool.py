@@ -5,8 +5,7 @@ import functools
 import inspect
 import re
 import typing
-from collections.abc import Callable, Iterator, Mapping
-from contextvars import ContextVar
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NoReturn, TypedDict, TypeVar, Unpack, cast, overload
 
@@ -14,16 +13,15 @@ import docstring_parser
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, create_model
 from pydantic.fields import FieldInfo
 
+from orchestrator.core import direct_calls
 from orchestrator.core.code import Reference, live, name_of
 from orchestrator.core.errors import DefinitionError, UsageError, describe, unknown
 from orchestrator.core.exchange import ToolSpec
 from orchestrator.core.requests import Deadline
-from orchestrator.core.step import in_step
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 _OPTIONS = "__orchestrator_tool__"
-_being_called: ContextVar[Callable[..., Any] | None] = ContextVar("being_called", default=None)
 _PROVIDERS_ACCEPT = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
 
@@ -61,7 +59,7 @@ def tool(function: Callable[..., Any] | None = None, /, **options: Unpack[ToolOp
     # A copy, so that one function can be offered under two names.
     @functools.wraps(function)
     def marked(*args: Any, **kwargs: Any) -> Any:
-        if is_guarded and in_step.get() and _being_called.get() != _source_of(function):
+        if is_guarded and direct_calls.is_direct(_source_of(function)):
             name = name_of(function)
             raise UsageError(
                 f"{name} is a tool with `once` or `approval`, which a direct call would skip. "
@@ -70,19 +68,15 @@ def tool(function: Callable[..., Any] | None = None, /, **options: Unpack[ToolOp
         return function(*args, **kwargs)
 
     merged = options_of(function) | options
-    is_guarded = merged.get("once") or merged.get("approval")
+    if is_guarded := merged.get("once") or merged.get("approval"):
+        direct_calls.follow_threads()
     setattr(marked, _OPTIONS, merged)
     return marked
 
 
-@contextlib.contextmanager
-def through_its_guards(function: Callable[..., Any]) -> Iterator[None]:
+def through_its_guards(function: Callable[..., Any]) -> contextlib.AbstractContextManager[None]:
     """Within this block the function may run, whatever wraps it: the journal is calling it."""
-    token = _being_called.set(_source_of(function))
-    try:
-        yield
-    finally:
-        _being_called.reset(token)
+    return direct_calls.by_the_journal(_source_of(function))
 
 
 def options_of(function: Callable[..., Any]) -> ToolOptions:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import TYPE_CHECKING
 
-from orchestrator.core import jsontext
+from orchestrator.core import direct_calls, jsontext
 from orchestrator.core.background import in_thread
 from orchestrator.core.edits import Edit
 from orchestrator.core.errors import CodeError, StepError
@@ -17,7 +17,7 @@ from orchestrator.core.events import (
     StepFailed,
     StepRetrying,
 )
-from orchestrator.core.step import ClaimLost, CodeMissing, Outage, Park, in_step
+from orchestrator.core.step import ClaimLost, CodeMissing, Outage, Park
 from orchestrator.engine import asking, deliveries, outages, telemetry
 from orchestrator.engine.claim import Claim, Taken, TimedOut, take
 from orchestrator.engine.coordinator import tell_flow
@@ -127,8 +127,8 @@ def _supervise(claim: Claim) -> Ending:
     return partial(_checkpoint, claim, facts, changes)
 
 
+@direct_calls.step_at_work()
 def _perform(claim: Claim) -> tuple[list[Fact], list[Edit]]:
-    in_step.set(True)
     work, fault_point = claim.work, claim.worker.services.fault_point
     fault_point("before", "step", work.task or work.agent)
     if isinstance(work, Notify):
