@@ -31,6 +31,8 @@ class StepContext(Context):
     lanes: dict[object, Journal] = field(repr=False, default_factory=dict)
     caller_waits: bool = field(repr=False, default=False)
     """The function that made this call does nothing else until it ends."""
+    may_act: bool = field(repr=False, default=True)
+    """Off, its agent is not given `once` tools."""
 
     @classmethod
     def of(cls, step: Step, team: Team, agent: Agent, **surroundings: Any) -> Self:

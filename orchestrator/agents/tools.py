@@ -50,8 +50,8 @@ def toolbox(ctx: "StepContext") -> dict[str, Tool]:
     tools += [tool for server in ctx.agent.mcp for tool in tools_of_server(server, ctx.step)]
     for problem in repeated_names("tools", (tool.spec.name for tool in tools)):
         raise UsageError(f"{ctx.agent}: {problem} An MCP server's `tools` can leave one out.")
-    may_act = ctx.purpose != "review"  # only here is it known which of a server's tools are `once`
-    return {tool.spec.name: tool for tool in tools if may_act or not is_once(tool.function)}
+    # Only here is it known which of a server's tools are `once`.
+    return {tool.spec.name: tool for tool in tools if ctx.may_act or not is_once(tool.function)}
 
 
 def answer_call(

@@ -37,6 +37,15 @@ def test_a_reviewer_may_look_but_is_not_given_what_destroys(client, http):
     assert (result.output, calls()) == ("Hello", ["look"])
 
 
+def test_a_reviews_strategy_may_call_any_tool_of_its_reviewer(client, http):
+    def publish(ctx):
+        return ctx.call("burn") and "approved"
+
+    result = client.run(reviewed(Agent("judge", mcp=MCPServer(url=http.url)), strategy=publish))
+
+    assert (result.output, calls()) == ("Hello", ["burn"])
+
+
 @pytest.mark.parametrize("status", [502, 504])
 @pytest.mark.parametrize("name", ["put", "append"])
 def test_a_call_that_a_gateway_may_have_passed_on_is_not_sent_again(client, http, status, name):

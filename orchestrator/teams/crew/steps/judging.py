@@ -52,7 +52,9 @@ def review(crew: Crew, job: work.ReviewDraft, step: Step) -> list[Fact]:
         servers = tuple(server for server in reviewer.mcp if not server.once)
         harmless = tuple(tool for tool in reviewer.tools if not is_once(step.resolve(tool)))
         reviewer = reviewer.model_copy(update={"tools": harmless, "mcp": servers})
-    ctx = situation.context(reviewer, purpose="review", draft=jsontext.plain(draft.output))
+    ctx = situation.context(
+        reviewer, purpose="review", draft=jsontext.plain(draft.output), may_act=bool(strategy)
+    )
     brief = Brief(
         read=_read_verdict,
         exits=[submit_review],
