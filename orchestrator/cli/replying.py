@@ -1,6 +1,6 @@
 """Commands that reply to a run's requests: answer, approve, reject and resolve."""
 
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -8,8 +8,9 @@ from orchestrator.cli import completing
 from orchestrator.cli.helping import examples
 from orchestrator.cli.options import AsJson, RunId, find
 from orchestrator.cli.steering import carry_on
-from orchestrator.client.run import Run
-from orchestrator.core.requests import RequestOpened
+
+if TYPE_CHECKING:
+    from orchestrator.client.run import Run
 
 app = typer.Typer()
 
@@ -77,15 +78,17 @@ def resolve(
 ) -> None:
     """Settle a tool call whose outcome is in doubt."""
 
-    def settle(run: Run) -> bool:
+    def settle(run: "Run") -> bool:
         found = ... if result is None else _typed_result(run, request, result)
         return run.resolve(request, result=found, retry=retry, fail=fail, note=note, by=by)
 
     carry_on(find(run_id), settle, as_json=as_json)
 
 
-def _typed_result(run: Run, request_id: str, text: str) -> Any:
+def _typed_result(run: "Run", request_id: str, text: str) -> Any:
     """Also for a request that is closed, so that the same reply again is seen to be the same."""
+    from orchestrator.core.requests import RequestOpened
+
     for event in run.events(types=RequestOpened.type):
         if isinstance(event.data, RequestOpened) and event.data.request == request_id:
             return event.data.question.read_result(text)
