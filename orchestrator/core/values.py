@@ -86,7 +86,9 @@ def shown(value: Any, *, describe: Callable[[Any], Any] | None = None) -> Any:
         if isinstance(part, list | tuple):
             return [*map(form, part)]
         if isinstance(part, dict):
-            return {_key_text(key): form(item) for key, item in part.items()}
+            keys = [*map(_key_text, part)]
+            keys = keys if len(set(keys)) == len(keys) else [*map(repr, part)]  # as for 1 and "1"
+            return dict(zip(keys, map(form, part.values()), strict=True))
         if type(part) in _SCALARS:
             return part
         with contextlib.suppress(ValueError):

@@ -152,3 +152,7 @@ def test_sets_are_shown_in_the_same_order_by_every_process():
 
     assert shown[0]["labels"] == sorted("qwertyuiop")
     assert (shown[0]["lines"], shown[1]) == ([{"sizes": [1, 8, 16]}], [9, 10])
+
+
+def test_keys_with_the_same_text_are_both_shown():
+    assert values.shown({1: "a", "1": "b"}) == {"1": "a", "'1'": "b"}
