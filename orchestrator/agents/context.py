@@ -16,7 +16,7 @@ from orchestrator.core.errors import UsageError, unknown
 from orchestrator.core.events import start_of
 from orchestrator.core.messages import USER, Message
 from orchestrator.core.requests import Question
-from orchestrator.core.side_changes import SideChanges, may_hold_state
+from orchestrator.core.side_changes import SideChanges, data_held_by, may_hold_state
 from orchestrator.core.state_view import StateView, at_work
 from orchestrator.core.step import Interruption, Journal, Outcome, Step
 from orchestrator.core.team import Team
@@ -86,8 +86,11 @@ class StepContext(Context):
         """For this call. Only while the caller waits is every change to its view the call's."""
         around = self.view.around
         assert isinstance(around, StateView)
+        if not self.caller_waits:
+            held = [data for function in functions for data in data_held_by(function)]
+            return SideChanges(arguments, around if held else None, held)
         is_given = any(value is around for value in arguments.values())
-        is_watched = self.caller_waits and (is_given or any(map(may_hold_state, functions)))
+        is_watched = is_given or any(map(may_hold_state, functions))
         return SideChanges(arguments, around if is_watched else None)
 
     def aside(self, name: str) -> Self:

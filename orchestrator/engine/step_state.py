@@ -56,7 +56,8 @@ class StateConflict(Park):
             f"{who} changed {places} while something else did, and the call that is behind it "
             "can't be made again. Resuming keeps the stored value and logs the change that is "
             "dropped; `update_state` can first set the right one. To avoid this, append to a "
-            "list, or give each task a key of its own."
+            "list, or give each task a key of its own; and have a call reach the state through its "
+            "own `ctx`."
         )
         super().__init__(cause=Failure(code="STATE_CONFLICT", message=message))
         self.columns = columns

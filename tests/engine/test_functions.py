@@ -221,6 +221,7 @@ def keep_a_lock(messages, ctx):
         (exit_async, "STEP_FAILED", "SystemExit: 3"),
         (keep_a_lock, "INVALID_STATE", "ctx.state['lock']"),
         (lambda ctx: ctx.call("nope"), "INVALID_USAGE", "unknown tool 'nope'"),
+        (lambda ctx: ctx.ask(crew_of(functions.echo), "Hi"), "INVALID_USAGE", "is a team"),
         (lambda ctx: ctx.ask("nobody", "Hi"), "INVALID_USAGE", "Valid: ann, bob"),
         (lambda ctx: ctx.call(functions.echo, object()), "INVALID_USAGE", "JSON data"),
         (lambda messages: crew_of(functions.echo).run(), "NESTED_RUN", "ctx.ask"),

@@ -221,6 +221,24 @@ def test_changes_through_a_closure_or_an_argument_survive_a_crash(client):
     assert run.wait().state == {"count": 1, "rows": [{"done": True}]}
 
 
+@pytest.mark.parametrize(("closed_over", "status"), [("items", "paused"), ("other", "completed")])
+def test_an_async_callers_closure_never_loses_a_change_unseen(client, closed_over, status):
+    async def policy(ctx):
+        held = {"items": ctx.state["items"], "other": []}[closed_over]
+        await ctx.call(tool(lambda: held.append(1), name="add"))
+        return "ok"
+
+    client.crash("after", "step")
+    run = client.submit(crew_of(policy), state={"items": []})
+    with pytest.raises(Crashed):
+        run.wait()
+
+    assert run.wait().status == status
+    assert client.run(crew_of(policy), state={"items": []}).state["items"] == (
+        [1] if closed_over == "items" else []
+    )
+
+
 def test_a_call_that_replaces_a_value_leaves_the_old_one_to_its_caller(client):
     def reset(ctx):
         ctx.state["batch"] = ctx.state["batch"][:0]

@@ -1,6 +1,7 @@
 """The life of one task: assigned, drafted, reviewed, confirmed, kept."""
 
 from orchestrator.core.commands import Nest, ResumeNested
+from orchestrator.core.errors import StepError
 from orchestrator.core.events import Event, NestedEnded, StepFailed
 from orchestrator.core.requests import RequestAnswered
 from orchestrator.teams.crew import events, matching, work
@@ -113,9 +114,9 @@ def _out_of_attempts(board: Board, task: Task, job: Job, failure: StepFailed) ->
     if job.phase == "reviewing":
         board.fail(task, review.FAILED, f"its review failed: {failure.error.message}")
     else:
-        board.fail(
-            task, _CREW_CODES.get(failure.error.code, EXECUTION_FAILED), failure.error.message
-        )
+        cause = failure.error  # its code is named, since the crew's own would hide it
+        why = cause.message if cause.code == StepError.code else str(cause)
+        board.fail(task, _CREW_CODES.get(cause.code, EXECUTION_FAILED), why)
 
 
 def _resume(board: Board, task: Task, job: Job) -> None:
