@@ -16,6 +16,7 @@ from pydantic import PlainValidator
 from orchestrator.core import namesakes
 from orchestrator.core.definition import trusted
 from orchestrator.core.errors import CodeError, describe, unknown
+from orchestrator.core.file_forms import written_as
 
 STORED_KEY = "$code"
 LOCAL_PREFIX = "<local>:"
@@ -42,6 +43,13 @@ class Reference:
         return self.target(*args, **kwargs)
 
 
+@written_as(
+    "function",
+    lambda: [str],
+    description="module:name, from beside this file or from an installed package.",
+    type="string",
+    pattern=r"^[^:]+:[^:]+$",
+)
 def as_function(value: Any) -> Callable[..., Any]:
     if trusted.get() and isinstance(value, dict) and STORED_KEY in value:
         return Reference(value[STORED_KEY], label=value.get("label"))

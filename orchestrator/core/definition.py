@@ -23,6 +23,7 @@ from pydantic_core import ErrorDetails
 
 from orchestrator.core import jsontext, placeholders, values
 from orchestrator.core.errors import DefinitionError, FieldPath, Problem, refuse, unknown
+from orchestrator.core.file_forms import written_as
 from orchestrator.core.text import as_choice
 
 T = TypeVar("T")
@@ -261,6 +262,13 @@ def seconds(duration: float | timedelta | str) -> float:
     return value
 
 
+@written_as(
+    "duration",
+    lambda: [float],
+    description="Seconds, or 500ms, 90s, 15m, 2h, 3d.",
+    exclusiveMinimum=0,
+    pattern=f"^{DURATION.pattern}$",
+)
 def _positive_seconds(duration: Any) -> float:
     if not (value := seconds(duration)):
         raise ValueError("a duration of 0 leaves no time. Give a longer one.")

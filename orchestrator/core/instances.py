@@ -9,6 +9,7 @@ from orchestrator.core import values
 from orchestrator.core.code import Function, import_object, live
 from orchestrator.core.definition import AS_DATA, Definition
 from orchestrator.core.errors import CodeError, Problem, StepError, describe
+from orchestrator.core.file_forms import written_as
 
 
 class Instance(Definition):
@@ -22,6 +23,7 @@ class Instance(Definition):
     fields: Annotated[dict[str, Any], AS_DATA] = Field(default_factory=dict)
 
     @classmethod
+    @written_as("instance", lambda: [Instance, Function])
     def of(cls, value: Any) -> Self:
         """From an object, its class, the name of either, or a file's `{cls, fields}`."""
         if isinstance(value, cls):

@@ -11,6 +11,7 @@ from orchestrator.core import jsontext
 from orchestrator.core.definition import AS_LIST, FROZEN, Definition, Duration
 from orchestrator.core.errors import Problem
 from orchestrator.core.events import ModelUnavailable, StepFact
+from orchestrator.core.file_forms import written_as
 from orchestrator.core.secrets import is_variable_name, without_keys
 
 PERMIT_PREFIX = "<mcp>:"
@@ -26,10 +27,12 @@ _CURES = {
 Texts = Annotated[Sequence[str], AS_LIST, FROZEN]
 
 
+@written_as("words", lambda: [list[str], str])
 def _as_words(value: Any) -> Any:
     return shlex.split(value) if isinstance(value, str) else value
 
 
+@written_as("switch_or_names", lambda: [list[str], str])
 def _as_switch_or_names(value: Any) -> Any:
     value = getattr(value, "typed", value)
     return [value] if isinstance(value, str) else value

@@ -12,6 +12,7 @@ from orchestrator.core.binding import signature_problem
 from orchestrator.core.code import Function
 from orchestrator.core.definition import AS_LIST, FROZEN, Definition, Duration, PositiveCount
 from orchestrator.core.errors import DefinitionError, Problem, unknown
+from orchestrator.core.file_forms import in_any_case, written_as
 from orchestrator.core.secrets import is_variable_name
 from orchestrator.core.text import as_choice
 
@@ -40,6 +41,13 @@ class Price(Definition):
     """For input that the provider wrote to its cache. Default: 1.25 times `input`."""
 
 
+@written_as(
+    "model",
+    lambda: [Model, str],
+    description="provider:name, such as openai:gpt-5.4-mini.",
+    type=["object", "string"],
+    pattern=f"{in_any_case(ECHO)}$|{in_any_case(*PROVIDERS)}:.",
+)
 def as_model(value: Any) -> "Model":
     if isinstance(value, Model):
         return value

@@ -31,6 +31,7 @@ from orchestrator.core.errors import (
     unknown,
 )
 from orchestrator.core.events import Event, RunStarted
+from orchestrator.core.file_forms import written_as
 from orchestrator.core.memo import once_per_object
 from orchestrator.core.model import ECHO, Model, ModelLike, RateLimit, as_model
 from orchestrator.core.result import Result
@@ -234,6 +235,7 @@ def is_team(value: Any) -> bool:
     return isinstance(value, Team) or (isinstance(kind, str) and kind in _DEFINITIONS)
 
 
+@written_as("named_team", lambda: [Team], required=["name"])
 def as_team(fields: Mapping[str, Any]) -> Team:
     """The team that a file or storage holds as a mapping with a `kind`."""
     kind = as_choice(fields.get("kind"), _DEFINITIONS)

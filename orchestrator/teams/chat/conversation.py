@@ -21,6 +21,7 @@ from orchestrator.core.definition import (
 )
 from orchestrator.core.errors import DefinitionWarning, FieldPath, Problem, unknown
 from orchestrator.core.events import RunStarted
+from orchestrator.core.file_forms import written_as
 from orchestrator.core.messages import USER
 from orchestrator.core.requests import Deadline
 from orchestrator.core.stored import possible_guests
@@ -38,6 +39,7 @@ _COUNTS = ("max_messages", "max_rounds")
 SUMMARIES = ("last", "llm", "reflection")
 
 
+@written_as("seated_team", lambda: [Team], required=["name"])
 def _as_team(value: Any) -> Team:
     if isinstance(value, Team):
         return value
@@ -56,6 +58,7 @@ class TeamAgent(Agent):
         return False
 
 
+@written_as("participant", lambda: [Team, TeamAgent, Agent])
 def as_participant(value: Any) -> Any:
     if is_team(value):
         team = _as_team(value)
@@ -63,6 +66,7 @@ def as_participant(value: Any) -> Any:
     return TeamAgent(**value) if isinstance(value, Mapping) and "team" in value else value
 
 
+@written_as("summary", lambda: [Literal[*SUMMARIES], Function])
 def _as_summary(value: Any) -> Any:
     if isinstance(value, str) and ":" not in value:
         if (value := as_choice(value, SUMMARIES)) not in SUMMARIES:

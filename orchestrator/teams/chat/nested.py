@@ -10,14 +10,17 @@ from orchestrator.core.binding import signature_problem
 from orchestrator.core.code import Function
 from orchestrator.core.definition import AS_LIST, BY_NAME, FROZEN, Definition, Name, PositiveCount
 from orchestrator.core.errors import Problem
+from orchestrator.core.file_forms import written_as
 from orchestrator.core.messages import Message
+from orchestrator.core.team import Team
 from orchestrator.core.text import mentions
-from orchestrator.teams.chat.conversation import Summary, as_participant
+from orchestrator.teams.chat.conversation import Summary, TeamAgent, as_participant
 from orchestrator.teams.chat.selection import MethodLike
 from orchestrator.teams.chat.selection.fixed import RoundRobinSelector
 from orchestrator.teams.chat.termination import ConditionLike
 
 
+@written_as("seat", lambda: [Team, TeamAgent, Agent, str])
 def _as_seat(value: Any) -> Agent | str:
     value = as_participant(value)
     if isinstance(value, Mapping):

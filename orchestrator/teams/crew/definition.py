@@ -12,6 +12,7 @@ from orchestrator.core.commands import Work
 from orchestrator.core.definition import AS_LIST, BY_NAME, FROZEN, Name, PositiveCount, trusted
 from orchestrator.core.errors import FieldPath, Problem
 from orchestrator.core.events import RunStarted
+from orchestrator.core.file_forms import written_as
 from orchestrator.core.memo import once_per_object
 from orchestrator.core.messages import USER
 from orchestrator.core.model import OWN_PROVIDERS, Model, ModelLike, RateLimit, as_model
@@ -27,6 +28,7 @@ _OFF = ("off", "no", "n", "false", "0", "none", "null", "disabled")
 _ON = ("on", "yes", "y", "true", "enabled")
 
 
+@written_as("manager", lambda: [Agent, str])
 def _as_manager(value: Any) -> str | Agent:
     if isinstance(value, Mapping):
         return Agent(**{"name": "manager", **value})
@@ -35,6 +37,7 @@ def _as_manager(value: Any) -> str | Agent:
     return str(value) if isinstance(value, str) else value
 
 
+@written_as("embedder", lambda: [ModelLike, Function])
 def _as_embedder(value: Any) -> Any:
     names_a_model = isinstance(value, str) and value.partition(":")[0] in OWN_PROVIDERS
     if names_a_model or isinstance(value, Model) or (isinstance(value, dict) and "name" in value):
@@ -46,6 +49,7 @@ def _as_priority(value: Any) -> Any:
     return as_choice(value, PRIORITIES)
 
 
+@written_as("memory", lambda: [str], **{"not": {"const": True}})
 def _as_memory_scope(value: Any) -> Any:
     word = str(value).strip().lower() if isinstance(value, str | bool) else None
     if word in _ON and not trusted.get():

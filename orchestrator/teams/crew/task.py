@@ -9,6 +9,7 @@ from orchestrator.core.agent import Agent, name_of_member, output_type_problems
 from orchestrator.core.code import Function, as_function
 from orchestrator.core.definition import AS_DATA, AS_LIST, FROZEN, Count, Definition, Duration, Name
 from orchestrator.core.errors import Problem
+from orchestrator.core.file_forms import written_as
 from orchestrator.core.requests import Deadline
 from orchestrator.core.routing import Priority, Queue
 from orchestrator.core.team import Team, as_team
@@ -19,6 +20,7 @@ from orchestrator.teams.crew.options import INVALID_CONFIG, Review
 CONTEXT_IS_DATA = "this is free data. To use other tasks' outputs, list them as `dependencies`."
 
 
+@written_as("holder", lambda: [Team, str], required=["name"])
 def _as_holder(value: Any) -> str | Team:
     if isinstance(value, Mapping):
         return as_team(value)

@@ -4,9 +4,10 @@ from typing import Annotated, Any
 
 from pydantic import PlainValidator
 
-from orchestrator.core.code import import_object
+from orchestrator.core.code import Function, import_object
 from orchestrator.core.definition import from_tagged
 from orchestrator.core.errors import CodeError
+from orchestrator.core.file_forms import Tagged, written_as
 from orchestrator.teams.chat.selection import asked, custom, fixed, priority
 from orchestrator.teams.chat.selection.selector import Method, Selector
 
@@ -26,6 +27,7 @@ METHODS: dict[str, type[Method]] = {
 }
 
 
+@written_as("selection", lambda: [Tagged(METHODS), Function])
 def as_method(value: Any) -> Method:
     if isinstance(value, str) and ":" in value:
         try:

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from pydantic import PlainValidator
 
 from orchestrator.core.definition import from_tagged
+from orchestrator.core.file_forms import Tagged, written_as
 from orchestrator.teams.chat.termination import presets, simple
 from orchestrator.teams.chat.termination.condition import AllOf, AnyOf, Condition
 from orchestrator.teams.chat.termination.consensus import ConsensusTermination
@@ -33,6 +34,7 @@ CONDITIONS: dict[str, Callable[..., Condition]] = {
 }
 
 
+@written_as("termination", lambda: [list[ConditionLike], Tagged(CONDITIONS)])
 def as_condition(value: Any) -> Condition:
     """A list means any."""
     if isinstance(value, Condition):

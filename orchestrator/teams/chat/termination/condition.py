@@ -14,6 +14,7 @@ from orchestrator.core import jsontext
 from orchestrator.core.code import name_of
 from orchestrator.core.definition import AS_LIST, FROZEN, Definition
 from orchestrator.core.errors import Problem
+from orchestrator.core.file_forms import written_as
 from orchestrator.core.messages import USER, Message
 
 Memory = dict[str, dict[str, Any]]
@@ -125,6 +126,13 @@ class Condition(Definition):
         return fired.get(self.key) if fired else None
 
 
+def _any_condition() -> list[Any]:
+    from orchestrator.teams.chat.termination import ConditionLike
+
+    return [ConditionLike]
+
+
+@written_as("inner_termination", _any_condition)
 def _as_condition(value: Any) -> Condition:
     from orchestrator.teams.chat.termination import as_condition
 
