@@ -1,0 +1,22 @@
+from orchestrator.engine.cache import Cache
+
+
+def test_the_least_recently_used_value_makes_room():
+    cache = Cache(10)
+    cache.put("a", "A", 4)
+    cache.put("b", "B", 4)
+    cache.get("a")
+
+    cache.put("c", "C", 4)
+
+    assert [cache.get(key) for key in "abc"] == [("A", 4), None, ("C", 4)]
+
+
+def test_a_value_larger_than_the_cache_is_held_alone():
+    cache = Cache(10)
+    cache.put("small", "s", 1)
+    cache.put("large", "l", 5)
+
+    cache.put("large", "L", 50)
+
+    assert (cache.get("small"), cache.get("large")) == (None, ("L", 50))
