@@ -112,12 +112,9 @@ def delete(
         str,
         typer.Argument(metavar="ID", help="The run's whole id.", autocompletion=completing.run_ids),
     ],
-    unsettled: Annotated[
-        bool, typer.Option("--unsettled", help="Even if its `once` calls are in doubt.")
-    ] = False,
 ) -> None:
     """Remove a run that has ended."""
-    client().get(run_id).delete(unsettled=unsettled)
+    client().get(run_id).delete()
     terminal.note("Deleted.")
 
 

@@ -141,7 +141,7 @@ class Client:
         if kept := pruned.unsettled:
             logger.warning(
                 "prune keeps %d run%s with `once` calls that may have taken effect: %s. `show` "
-                "lists the calls, and `delete --unsettled` removes such a run.",
+                "lists the calls, and `delete` removes such a run.",
                 len(kept),
                 "s" * (len(kept) != 1),
                 ", ".join(kept[:_IDS_IN_A_WARNING]) + ", ..." * (len(kept) > _IDS_IN_A_WARNING),

@@ -280,12 +280,14 @@ class Run:
         functions = {**self._execution.at_hand(), **(amendment[1].functions if amendment else {})}
         return Run(self._backend, self._client, new_id, functions)
 
-    def delete(self, *, unsettled: bool = False) -> None:
+    def delete(self) -> None:
         """Remove a run that has ended, with all that it stored. Its forks and memories stay.
 
-        A run whose `once` calls are in doubt is refused, unless `unsettled` is set.
+        Any `once` calls that were in doubt are named in a logged warning.
         """
-        self._backend.engine.change(self.id, partial(controls.delete, unsettled=unsettled))
+        if doubtful := self._backend.engine.change(self.id, controls.delete):
+            said = "run %r was the only record of `once` calls that may have taken effect: %s"
+            logger.warning(said, self.id, "; ".join(doubtful))
 
     def _admitted(self, team: Team) -> tuple[Team, StoredTeam, str]:
         """A new revision, as it will run and be stored, and where its code is."""

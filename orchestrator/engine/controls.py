@@ -59,8 +59,8 @@ def has_ended(run: LockedRun, verb: str) -> ConflictError:
     )
 
 
-def delete(run: LockedRun, *, unsettled: bool = False) -> None:
-    """With `unsettled`, also the only record of a call that may have taken effect."""
+def delete(run: LockedRun) -> list[str]:
+    """Returns the `once` calls that may have taken effect, whose only record it was."""
     run_id = run.row.id
     if not run.ended:
         message = f"run {run_id!r} is {run.row.status}. Cancel it first, and then delete it."
@@ -68,12 +68,6 @@ def delete(run: LockedRun, *, unsettled: bool = False) -> None:
     if run.row.deliveries:
         message = f"run {run_id!r} has callbacks still to deliver. Wait for it, and try again."
         raise ConflictError(message, code="RUN_UNFINISHED", run_id=run_id)
-    if not unsettled and (doubtful := calls.in_doubt(run.tx, run_id)):
-        lines = "".join(f"\n  {c.name} {excerpt(arguments_text(c), 200)}" for c in doubtful)
-        raise ConflictError(
-            f"run {run_id!r} alone records `once` calls that may have taken effect:{lines}\n"
-            "Find out whether they did, and then delete it with unsettled=True or --unsettled.",
-            code="RUN_UNSETTLED",
-            run_id=run_id,
-        )
+    doubtful = calls.in_doubt(run.tx, run_id)
     removal.delete_runs(run.tx, [run_id])
+    return [f"{call.name} {excerpt(arguments_text(call), 200)}" for call in doubtful]

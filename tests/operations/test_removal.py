@@ -1,10 +1,12 @@
 """Deleting and pruning leave none of a run's text, and take nothing that is still needed."""
 
+import re
+
 import psycopg
 import pytest
 import sqlalchemy as sa
 
-from orchestrator import Agent, Client, ConflictError, Crew, Task, tool
+from orchestrator import Agent, Client, Crew, Task, tool
 from orchestrator.engine import stored_team
 from orchestrator.store import removal, runs, searches, tables
 from orchestrator.store.database import parse_url
@@ -178,12 +180,10 @@ def test_prune_keeps_what_is_unsettled_and_says_so(client, monkeypatch, caplog):
     assert [call.tool for call in doubtful.result().unsettled] == ["pay"]
 
 
-def test_delete_takes_what_is_unsettled_only_if_told_to(client):
+def test_delete_names_what_was_unsettled(client, caplog):
     run = cancelled_in_doubt(client, "bill-1")
 
-    with pytest.raises(ConflictError, match=r"pay .*500") as refused:
-        run.delete()
+    run.delete()
 
-    assert (refused.value.code, run.status) == ("RUN_UNSETTLED", "cancelled")
-    run.delete(unsettled=True)
+    assert re.search(r"'bill-1' was the only record .* pay .*500", caplog.text)
     assert client.list() == []
