@@ -11,13 +11,14 @@ from orchestrator.core import jsontext
 from orchestrator.core.errors import UsageError
 from orchestrator.core.events import NestedStarted
 from orchestrator.core.log import Log
-from orchestrator.core.requests import Request, RequestAnswered, RequestOpened
+from orchestrator.core.requests import Question, Request, RequestAnswered, RequestOpened
 from orchestrator.core.transcript import MessageReceived
 from orchestrator.engine.engine import Engine
 from orchestrator.store import requests, runs, windows
 from orchestrator.store.tables import RequestRow, RunRow
 from orchestrator.store.transaction import Transaction
 from orchestrator.teams import nesting, views
+from orchestrator.teams.crew import questions
 from orchestrator.teams.crew.definition import Crew
 from orchestrator.teams.crew.events import TaskDrafted
 from orchestrator.teams.crew.flow import CrewState
@@ -92,7 +93,8 @@ def _asked(engine: Engine, tx: Transaction, run: RunRow, row: RequestRow) -> Ask
         opened_at=opening.time,
         deadline=runs.moment(row.deadline) if row.deadline else None,
     )
-    purpose, is_open = _purpose(request, isinstance(about, TaskDrafted)), row.status == "open"
+    purpose = _purpose(opened.question, isinstance(about, TaskDrafted))
+    is_open = row.status == "open"
     is_judged = is_open and purpose == "review"
     return Asked(
         run_id=run.id,
@@ -119,13 +121,12 @@ def _path(tx: Transaction, run: RunRow, scope: int) -> Sequence[str]:
     return views.path_of(Log(openings), scope)
 
 
-def _purpose(request: Request, is_about_draft: bool) -> Purpose:
-    if request.kind != "input":
-        return request.kind
+def _purpose(question: Question, is_about_draft: bool) -> Purpose:
+    if question.kind != "input":
+        return question.kind
     if not is_about_draft:
         return "question"
-    # Both are stored as requests for input on a draft, and only their wording tells them apart.
-    return "review" if request.prompt.startswith("Review ") else "confirmation"
+    return "review" if questions.is_review(question) else "confirmation"
 
 
 def _when_exhausted(
