@@ -8,6 +8,7 @@ list's numbers all mean something else once they are rendered.
 import functools
 import json
 import re
+import unicodedata
 from collections.abc import Iterator
 
 from markdown_it import MarkdownIt
@@ -22,6 +23,10 @@ _BLANK = re.compile(
     r"[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0e\uffa0"
     r"\U000e0100-\U000e01ef]"
 )
+_WORD = re.compile(r"[^\W\d_]+")
+_LATIN = re.compile(r"[A-Za-z]")
+# Greek, Cyrillic, Armenian, Cherokee, and the full-width and mathematical forms of Latin.
+_LIKE_LATIN = re.compile(r"[\u0370-\u058f\u13a0-\u13ff\uff21-\uff5a\U0001d400-\U0001d7cb]")
 _INLINE = re.compile(
     r"(?<![\w`\\])`(?P<code>[^`]{1,1000})`(?![\w`])"
     r"|(?<![^\s\"'])\*\*(?=[^\W_]|[$€£`])(?P<bold>[^*]{1,1000})(?<![\s\\/])\*\*"
@@ -33,8 +38,22 @@ _LINK = Markup('<a href="{0}" rel="nofollow noopener noreferrer">{0}</a>')
 
 
 def exact(text: str) -> Markup:
-    """Each character that can't be seen is a marked escape, from which Copy gets it back."""
-    return Markup(_UNUSUAL.sub(_marked, str(escape(text))))
+    """Each character that can't be seen is a marked escape, from which Copy gets it back.
+
+    A letter of another alphabet inside a Latin word is marked too, since it may pass for Latin.
+    """
+    html = str(escape(text))
+    if _LIKE_LATIN.search(html):
+        html = _WORD.sub(_with_aliens_marked, html)
+    return Markup(_UNUSUAL.sub(_marked, html))
+
+
+def _with_aliens_marked(word: re.Match[str]) -> str:
+    def marked(letter: re.Match[str]) -> str:
+        name = unicodedata.name(letter[0], "").capitalize()
+        return f'<span class="alien" title="{name}" data-code="{ord(letter[0])}">{letter[0]}</span>'
+
+    return _LIKE_LATIN.sub(marked, word[0]) if _LATIN.search(word[0]) else word[0]
 
 
 def _marked(found: re.Match[str]) -> str:
