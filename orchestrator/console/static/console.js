@@ -1,5 +1,6 @@
 // The script of every page. Without it the pages still work, but only update when reloaded.
 
+import "./clicks.js";
 import "./forms.js";
 import "./texts.js";
 import { restoreDrafts } from "./drafts.js";

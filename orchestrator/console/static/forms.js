@@ -19,19 +19,6 @@ addEventListener("submit", async (event) => {
   if (!isLeaving) form.removeAttribute("aria-busy");
 });
 
-// The second click of a slow pair can land on a reply's button that the first click brought there,
-// by opening a page or closing a dialog. Whoever means it has moved, scrolled or waited.
-addEventListener("click", (event) => {
-  if (!event.detail) return; // the keyboard
-  const form = event.target.closest(".request button[name=decision]")?.form.getAttribute("id");
-  const click = { x: event.clientX, y: event.clientY, at: Date.now(), form };
-  const last = JSON.parse(sessionStorage.getItem("click"));
-  const isPair = last && click.at - last.at < 1000 && Math.hypot(click.x - last.x, click.y - last.y) < 5;
-  if (isPair && form && form !== last.form) event.preventDefault();
-  else sessionStorage.setItem("click", JSON.stringify(click));
-});
-addEventListener("scroll", () => sessionStorage.removeItem("click"));
-
 addEventListener("pageshow", () => {
   for (const form of document.querySelectorAll("form[aria-busy]")) form.removeAttribute("aria-busy");
 });
