@@ -1,7 +1,19 @@
 // Keeps what is typed until it has been sent: through a reload, another page or a new sign-in.
 // It is in the tab's session storage, so it reaches no other tab and ends with this one.
+// It is kept under its writer's name, so the next person to sign in here doesn't see or send it.
 
-const PREFIX = "draft ";
+const writer = document.getElementById("visitor")?.dataset.name;
+const PREFIX = `draft ${JSON.stringify(writer)} `;
+const restored = new WeakSet();
+const unsaved = new Set();
+
+// When a sign-in has run out, the next one is offered the same name, and so finds its text.
+if (writer) sessionStorage.setItem("writer", writer);
+const nameBox = document.querySelector("#sign-in [name=name]");
+if (nameBox) nameBox.value ||= sessionStorage.getItem("writer") ?? "";
+addEventListener("submit", ({ target }) => {
+  if (target.matches("#visitor")) sessionStorage.removeItem("writer");
+});
 
 const fieldsOf = (form) => form.querySelectorAll("textarea, select, input:not([type=hidden])");
 
@@ -14,10 +26,11 @@ const isTyped = (field) => field.value !== (field.defaultValue ?? "");
 
 export function saveDraft(form) {
   const typed = [...fieldsOf(form)].filter(isTyped).map((field) => [field.name, field.value]);
-  form.toggleAttribute("data-unsent", typed.length > 0);
-  if (!typed.length) return sessionStorage.removeItem(keyOf(form));
+  if (!typed.length) return forgetDraft(form);
+  form.setAttribute("data-unsent", "");
   try {
     sessionStorage.setItem(keyOf(form), JSON.stringify(typed));
+    unsaved.delete(form);
   } catch {
     unsaved.add(form); // the storage is full
   }
@@ -28,9 +41,6 @@ export function forgetDraft(form) {
   form.removeAttribute("data-unsent");
   unsaved.delete(form);
 }
-
-const restored = new WeakSet();
-const unsaved = new Set();
 
 /** Fills each form that is new to the page. */
 export function restoreDrafts() {
@@ -45,7 +55,8 @@ export function restoreDrafts() {
 
 /** The address and the card's id of each request for which there is unsent text. */
 export function draftedRequests() {
-  const found = Object.keys(sessionStorage).map((key) => key.match(/^draft (\S+) (request-\w+)-form$/));
+  const mine = Object.keys(sessionStorage).filter((key) => key.startsWith(PREFIX));
+  const found = mine.map((key) => key.match(/ (\S+) (request-\w+)-form$/));
   return found.filter(Boolean).map(([, address, id]) => ({ address, id }));
 }
 
