@@ -103,6 +103,10 @@ def inspect(run: Run, window: excerpts.Window) -> Inspection:
     return backend.read(run.id, read)
 
 
+def created_at(run: Run) -> datetime:
+    return runs.moment(run._backend.row(run.id).created_at)
+
+
 def spent_limits(run: Run, change: Budget | None) -> dict[str, float]:
     """The limits that would stop a run again at once after this change, with what it has used."""
 

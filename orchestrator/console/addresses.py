@@ -4,8 +4,9 @@ import re
 from typing import Annotated
 from urllib.parse import quote, unquote, unquote_to_bytes
 
-from fastapi import Depends, Path, Request
+from fastapi import Depends, HTTPException, Path, Request
 
+from orchestrator.client import inspecting
 from orchestrator.client.client import Client
 from orchestrator.client.inbox import Asked
 from orchestrator.client.run import Run
@@ -90,3 +91,14 @@ def _run(
 
 
 TheRun = Annotated[Run, Depends(_run)]
+
+
+def _shown_run(run: TheRun, born: str | None = None) -> Run:
+    """A page's forms and links say when its run was made, since an id can be used again."""
+    if born is not None and born != inspecting.created_at(run).isoformat():
+        message = "This page's run has been deleted, and another has its id. Nothing was done."
+        raise HTTPException(404, message)
+    return run
+
+
+ShownRun = Annotated[Run, Depends(_shown_run)]

@@ -1,6 +1,5 @@
 """The forms: signing in, starting a run, steering one, and replying to a request."""
 
-import secrets
 from functools import partial
 from typing import Annotated, TypeVar
 from urllib.parse import parse_qsl
@@ -10,11 +9,13 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import RedirectResponse
 from pydantic import ValidationError
 
-from orchestrator.client import inbox, inspecting
-from orchestrator.client.admission import checked_id
+from orchestrator.client import inbox, inspecting, submissions
+from orchestrator.client.admission import RunOptions, checked_id
 from orchestrator.client.client import Client
+from orchestrator.client.ids import generated_id
 from orchestrator.console import access, bodies, cards, wording
 from orchestrator.console.addresses import (
+    ShownRun,
     TheClient,
     TheRun,
     is_in_place,
@@ -121,13 +122,13 @@ def submit(request: Request, client: TheClient, form: Form) -> Response:
     task, run_id = _filled(form, "task").get("task"), form.get("run_id", "").strip()
     inputs = {k.removeprefix("input."): v for k, v in form.items() if k.startswith("input.")}
     try:
-        run = client.submit(
-            form.get("team", ""),
-            task,
+        options = RunOptions(
             inputs=inputs,
             run_id=checked_id("Run id", run_id) if run_id else None,
             budget=_budget(form),
         )
+        is_offered = run_id == form.get("offered_id")
+        run = submissions.submit(client, form.get("team", ""), task, options, is_offered)
     except RequestValidationError as error:
         return _submit_page(request, client, form, UsageError(wording.of_fields(error.errors())))
     except OrchestratorError as error:
@@ -139,26 +140,27 @@ def _submit_page(
     request: Request, client: Client, form: Fields, error: OrchestratorError | None = None
 ) -> Response:
     teams = {name: bodies.TeamInfo.of(team) for name, team in client.teams().items()}
+    offered = generated_id()  # it is in the form, so that sending that twice makes one run
     return page(
         request,
         "new.html",
         status_of(error) if error else 200,
         teams=teams.values(),
         team=teams.get(form.get("team") or next(iter(teams), "")),
-        form={"run_id": secrets.token_hex(8)} | form,  # so that a double click makes one run
+        form={"run_id": offered, "offered_id": offered} | form,
         error=error and wording.of(error),
         workers=client.workers(),
     )
 
 
 @router.post("/runs/{run_id}/pause")
-def pause(request: Request, _: Form, run: TheRun) -> Response:
+def pause(request: Request, _: Form, run: ShownRun) -> Response:
     run.pause()
     return _go(request, run_path(run.id))
 
 
 @router.post("/runs/{run_id}/resume")
-def resume(request: Request, form: Form, run: TheRun) -> Response:
+def resume(request: Request, form: Form, run: ShownRun) -> Response:
     budget = _budget(form)
     if spent := inspecting.spent_limits(run, budget):
         used = " and ".join(wording.amount(name, amount) for name, amount in spent.items())
@@ -168,13 +170,13 @@ def resume(request: Request, form: Form, run: TheRun) -> Response:
 
 
 @router.post("/runs/{run_id}/cancel")
-def cancel(request: Request, _: Form, run: TheRun) -> Response:
+def cancel(request: Request, _: Form, run: ShownRun) -> Response:
     run.cancel()
     return _go(request, run_path(run.id))
 
 
 @router.post("/runs/{run_id}/fork")
-def fork(request: Request, form: Form, run: TheRun) -> Response:
+def fork(request: Request, form: Form, run: ShownRun) -> Response:
     wanted = _read(bodies.Forking, _filled(form, "at", "repeat_effects"))
     request.state.fork_at = wanted.at  # for the form with which an error offers to go ahead
     if inspecting.fork_would_be_idle(run, wanted.at):
@@ -186,7 +188,7 @@ def fork(request: Request, form: Form, run: TheRun) -> Response:
 
 
 @router.post("/runs/{run_id}/messages")
-def send_message(request: Request, form: Form, run: TheRun) -> Response:
+def send_message(request: Request, form: Form, run: ShownRun) -> Response:
     if not _filled(form, "content"):
         raise UsageError("the message is empty. Write something.")
     run.send(form["content"])

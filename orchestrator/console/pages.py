@@ -9,7 +9,7 @@ from starlette.exceptions import HTTPException
 from orchestrator.client import excerpts, inbox, inspecting, watching
 from orchestrator.client.client import MAX_PAGE
 from orchestrator.console import advice, drawing, filters, texts, wording
-from orchestrator.console.addresses import TheClient, TheRun, run_path
+from orchestrator.console.addresses import ShownRun, TheClient, TheRun, run_path
 from orchestrator.console.rendering import page
 from orchestrator.core import jsontext
 from orchestrator.core.errors import RunNotFound, UsageError
@@ -80,6 +80,7 @@ def run(
         is_latest=is_latest,
         is_live=is_behind or seen.summary.status not in ("completed", "cancelled"),
         update=f"{run_path(run.id)}?{query}",
+        born=f"?{urlencode({'born': created})}",
         cure=seen.summary.error and advice.cure(seen.summary.error, causes),
         graph=drawing.graph({task.name: task.dependencies for task in declared}),
         timeline=drawing.timeline(seen.holds),
@@ -87,7 +88,7 @@ def run(
 
 
 @router.get("/runs/{run_id}/output")
-def output(run: TheRun) -> Response:
+def output(run: ShownRun) -> Response:
     seen = inspecting.inspect(run, excerpts.Window())
     if seen.output is None:
         raise HTTPException(404, "This run has no output.")
@@ -97,7 +98,7 @@ def output(run: TheRun) -> Response:
 
 
 @router.get("/runs/{run_id}/texts/{event_id}/{part}")
-def whole_text(run: TheRun, event_id: int, part: str) -> Response:
+def whole_text(run: ShownRun, event_id: int, part: str) -> Response:
     entry = excerpts.entry(run, event_id) if 0 < event_id < 2**31 else None
     if (text := texts.of(entry).get(part) if entry else None) is None:
         raise HTTPException(404, "This run has no such text.")
