@@ -25,6 +25,7 @@ def blocks(language, keep=lambda code: True):
     return [
         pytest.param(code, id=f"{page.name}-{number}")
         for page in PAGES
+        if page.name != "tutorial.md"  # its blocks build on each other: see test_tutorial.py
         for number, (written_in, code) in enumerate(blocks_in(page.read_text()))
         if written_in == language and keep(code)
     ]
