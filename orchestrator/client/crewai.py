@@ -136,7 +136,7 @@ class CrewAIConfig:
             self._unmet[what, f"{cure}, or write the crew as a team file."] += owners
 
     def _entries(self, section: str) -> dict[str, dict[str, Any]]:
-        entries = self.documents[section].root.data()
+        entries = self.documents[section].data
         if not isinstance(entries, dict):
             raise DefinitionError(Problem(f"expected {section} as a mapping by name.", (section,)))
         for name, keys in entries.items():

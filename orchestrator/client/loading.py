@@ -119,7 +119,7 @@ def _crewai_folders(source: str) -> list[Path]:
 def _load_file(file: Path) -> LoadedTeam:
     document = read_document(file)
     with code.looking_in(file.resolve().parent, Path.cwd()), _locating(document.locate):
-        fields = document.root.data()
+        fields = document.data
         if not isinstance(fields, dict):
             raise DefinitionError("expected a team: lines such as `kind:`, `name:` and `agents:`.")
         fields.pop("$schema", None)  # it is for editors

@@ -89,6 +89,12 @@ def test_anchors_and_merges():
     assert team.agents[1] == Agent("b", role="r", goal="h")
 
 
+def test_an_anchor_may_be_set_again():
+    team = load(CHAT.replace("a: , b: ", "a: {role: &t x, goal: &t y}, b: {goal: *t}"))
+
+    assert team.agents[1].goal == "y"
+
+
 def test_a_list_of_conditions_means_any():
     team = load(CHAT + "termination:\n  - {text_mention: yes}\n  - max_messages: 12")
 
@@ -187,6 +193,7 @@ def test_a_mistake_is_named_by_file_line_and_field(old, new, message):
         ("a: " + "[" * 100 + "]" * 100, "nested more than"),
         ("a: " + "[" * 10_000, "nest"),
         ("a: &a [*a]", "no anchor"),
+        (f"a: &a {{k: [{'0,' * 1000}]}}\nb: {{<<: [{'*a,' * 1000}]}}", "team.yaml:2: this expands"),
         (
             "k0: &k0 [x]\n"
             + "".join(f"k{n + 1}: &k{n + 1} [{f'*k{n},' * 9}]\n" for n in range(30)),
@@ -202,10 +209,10 @@ def test_what_is_no_team_is_refused(content, message):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"role"', '"rol"', "team.json:7: agents.analyst.rol: unknown key"),
-        ('"timeout"', '"agent"', "team.json:16: tasks.market.agent: this key is repeated"),
+        ('"role"', '"rol"', "team.json: agents.analyst.rol: unknown key"),
+        ('"timeout"', '"agent"', "team.json: tasks.market.agent: this key is repeated"),
         ('"brief",', '"brief"', "team.json:4: broken JSON"),
     ],
 )
-def test_json_mistakes_have_lines_too(old, new, message):
+def test_a_mistake_in_json_is_named_by_its_field_and_broken_json_by_its_line(old, new, message):
     assert message in refusal(AS_JSON.replace(old, new), "team.json")
