@@ -201,9 +201,13 @@ def _verdicts(tx: Transaction, row: RunRow, events: list[Event]) -> dict[int, st
 
 
 def _watched(entries: list[Entry]) -> list[int]:
-    """Drafts that await a verdict, and sent messages that a turn may yet go before."""
+    """Drafts that await a verdict, and sent messages that a turn may yet go before.
+
+    A message that a turn has gone before is settled. Read again without that turn, it would get
+    a fork point that leaves the turn out.
+    """
     undecided, sent = [], defaultdict[int, list[int]](list)
-    for each in entries:
+    for each in sorted(entries, key=lambda entry: entry.event.id):
         event, fact = each.event, each.event.data
         if isinstance(fact, TaskDrafted) and each.verdict is None:
             undecided.append(event.id)

@@ -183,6 +183,8 @@ def test_a_message_sent_during_a_turn_is_shown_after_that_turn(site, page, tmp_p
     for _ in ("now", "after a reload"):
         assert shown_messages(page) == stored_messages(run) == ["Go", "told", "Meanwhile"]
         page.reload()
+    updated(page)
+    file.unlink()  # so a fork that lacks the turn can't take it again
     expect(button(page.locator(".message").nth(1), "Fork here")).to_have_count(0)
     follow(page.locator(".message").last, "Fork here")
     assert shown_messages(page) == ["Go", "told", "Meanwhile"]
