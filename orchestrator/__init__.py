@@ -5,11 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from orchestrator.client.client import Client
-    from orchestrator.client.loading import load_team
     from orchestrator.client.run import Run
-    from orchestrator.core.agent import Agent
     from orchestrator.core.budget import Budget
     from orchestrator.core.context import Context
+    from orchestrator.core.definitions.agent import Agent
+    from orchestrator.core.definitions.mcp import MCPServer
+    from orchestrator.core.definitions.tool import tool
     from orchestrator.core.errors import (
         CodeError,
         ConflictError,
@@ -27,12 +28,11 @@ if TYPE_CHECKING:
         WaitTimeout,
     )
     from orchestrator.core.events import Event
-    from orchestrator.core.mcp import MCPServer
     from orchestrator.core.messages import Message, Reply
     from orchestrator.core.model import Model, Price
     from orchestrator.core.requests import Deadline
     from orchestrator.core.result import Result
-    from orchestrator.core.tool import tool
+    from orchestrator.teamfiles.loader import load_team
     from orchestrator.teams.chat.definition import GroupChat
     from orchestrator.teams.chat.nested import NestedChat
     from orchestrator.teams.crew.definition import Crew
@@ -83,10 +83,17 @@ __all__ = [
 
 # Nothing is imported until it is asked for: `--help` shouldn't pay for pydantic, nor declaring a
 # team for SQLAlchemy.
-_CLIENT = {"Client": "client.client", "Run": "client.run", "load_team": "client.loading"}
+_CLIENT = {"Client": "client.client", "Run": "client.run", "load_team": "teamfiles.loader"}
 _DECLARATIONS = (
-    *("core.errors", "core.agent", "core.budget", "core.context", "core.events", "core.mcp"),
-    *("core.messages", "core.model", "core.requests", "core.result", "core.tool"),
+    *(
+        "core.errors",
+        "core.definitions.agent",
+        "core.budget",
+        "core.context",
+        "core.events",
+        "core.definitions.mcp",
+    ),
+    *("core.messages", "core.model", "core.requests", "core.result", "core.definitions.tool"),
     *("teams.chat.definition", "teams.chat.nested", "teams.crew.definition"),
     *("teams.crew.options", "teams.crew.task", "teams.swarm.definition"),
 )

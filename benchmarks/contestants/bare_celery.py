@@ -15,7 +15,7 @@ import redis
 from celery import signals
 
 from benchmarks.contestants import protocol, turns
-from orchestrator.engine.broker import QUEUE, celery_app
+from orchestrator.engine.transport.broker import QUEUE, celery_app
 
 _TABLES = """
 CREATE TABLE runs (id text PRIMARY KEY, claimed integer NOT NULL);

@@ -7,11 +7,11 @@ from typing import TypeVar
 
 from benchmarks.contestants import our_teams, protocol
 from benchmarks.contestants.ours import Ours
-from orchestrator.core.routing import DEFAULT_QUEUE
+from orchestrator.core.queues import DEFAULT_QUEUE
 from orchestrator.core.settings import Settings
-from orchestrator.engine.broker import CeleryDispatcher, celery_app
-from orchestrator.engine.dispatch import Wakeup
-from orchestrator.engine.services import Services
+from orchestrator.engine.run.dispatch import Wakeup
+from orchestrator.engine.step.services import Services
+from orchestrator.engine.transport.broker import CeleryDispatcher, celery_app
 from orchestrator_workers.node import Node
 from orchestrator_workers.served_code import load_code
 

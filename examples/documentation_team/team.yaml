@@ -1,5 +1,5 @@
 # A manager assigns each task and reviews each result. The guide is written to guide.md.
-#   orchestrator run examples/documentation_team/team.yaml -i file=orchestrator/core/placeholders.py
+#   orchestrator run examples/documentation_team/team.yaml -i file=orchestrator/core/definitions/placeholders.py
 kind: crew
 name: documentation-team
 model: openai:gpt-5.4-mini

@@ -8,7 +8,7 @@ import tenacity
 
 from orchestrator import models
 from orchestrator.agents import cuts, prompts
-from orchestrator.core.agent import Agent
+from orchestrator.core.definitions.agent import Agent
 from orchestrator.core.errors import StepError, Unreadable, UsageError
 from orchestrator.core.exchange import (
     ModelReply,

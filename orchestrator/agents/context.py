@@ -9,9 +9,10 @@ from typing import Any, Self
 from orchestrator.agents.loop import Brief, respond, with_own_output_type
 from orchestrator.agents.tools import call_tool
 from orchestrator.core import jsontext
-from orchestrator.core.agent import Agent
 from orchestrator.core.background import in_thread
 from orchestrator.core.context import Context
+from orchestrator.core.definitions.agent import Agent
+from orchestrator.core.definitions.team import Team
 from orchestrator.core.errors import UsageError, unknown
 from orchestrator.core.events import start_of
 from orchestrator.core.messages import USER, Message
@@ -19,7 +20,6 @@ from orchestrator.core.requests import Question
 from orchestrator.core.side_changes import SideChanges, data_held_by, may_hold_state
 from orchestrator.core.state_view import StateView, at_work
 from orchestrator.core.step import Interruption, Journal, Outcome, Step
-from orchestrator.core.team import Team
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -93,11 +93,11 @@ class StepContext(Context):
         is_watched = is_given or any(map(may_hold_state, functions))
         return SideChanges(arguments, around if is_watched else None)
 
-    def aside(self, name: str) -> Self:
-        return replace(self, journal=self.journal.aside(name), lanes={})
+    def named(self, name: str) -> Self:
+        return replace(self, journal=self.journal.named(name), lanes={})
 
-    def beside(self, name: str) -> Self:
-        return replace(self, journal=self.journal.beside(name), lanes={})
+    def named_with_same_key(self, name: str) -> Self:
+        return replace(self, journal=self.journal.named_with_same_key(name), lanes={})
 
     def call(self, tool: Callable[..., Any] | str, /, *args: Any, **kwargs: Any) -> Any:
         inner = self.next_journalled_call()

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from orchestrator.agents.shared_loop import await_for
 from orchestrator.core import django_connections
-from orchestrator.core.binding import arguments_for
+from orchestrator.core.signatures import arguments_for
 from orchestrator.core.step import Interruption, Step
 
 if TYPE_CHECKING:

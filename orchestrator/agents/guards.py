@@ -18,12 +18,12 @@ from pydantic import BaseModel
 from orchestrator.agents import returns
 from orchestrator.agents.functions import call_bound
 from orchestrator.core import jsontext, values
+from orchestrator.core.definitions.tool import ToolOptions, arguments_by_name, hint_of, options_of
 from orchestrator.core.errors import ToolError
 from orchestrator.core.events import Failure
 from orchestrator.core.requests import Question
 from orchestrator.core.secrets import redacted
 from orchestrator.core.step import Journal, Once, Outcome, Park
-from orchestrator.core.tool import ToolOptions, arguments_by_name, hint_of, options_of
 
 if TYPE_CHECKING:
     from orchestrator.agents.context import StepContext
@@ -197,7 +197,7 @@ class Guard:
             return True
 
     def _call(self, function: Callable[..., Any]) -> Any:
-        inner = self.ctx.beside("guard")
+        inner = self.ctx.named_with_same_key("guard")
         bound = arguments_by_name(function, self._fixed | self._arguments, inner)
         return call_bound(inner.step, function, bound)
 
@@ -213,7 +213,7 @@ def pause_if_approved(journal: Journal, name: str, problem: object) -> None:
 
 
 def _approval(journal: Journal, number: int = 1) -> Journal:
-    return journal.aside(f"approval{number if number > 1 else ''}")
+    return journal.named(f"approval{number if number > 1 else ''}")
 
 
 def _masked(fixed: dict[str, Any]) -> dict[str, Any]:

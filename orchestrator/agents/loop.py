@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any, cast
 from pydantic import BaseModel
 
 from orchestrator.agents import cuts, prompts
-from orchestrator.agents.calling import Called, call_model
 from orchestrator.agents.functions import call_function
+from orchestrator.agents.model_calls import Called, call_model
 from orchestrator.agents.structured import ask_for, example_of, output_of, read_as
 from orchestrator.agents.tools import (
     LONGEST_RESULT_SHOWN,
@@ -23,13 +23,13 @@ from orchestrator.agents.tools import (
     toolbox,
 )
 from orchestrator.core import jsontext, values
-from orchestrator.core.agent import Agent
+from orchestrator.core.definitions.agent import Agent
+from orchestrator.core.definitions.tool import Tool, tool_of
 from orchestrator.core.errors import StepError, ToolError, Unreadable
 from orchestrator.core.exchange import ModelReply, ModelRequest, ToolResult, Turn, UserTurn
 from orchestrator.core.messages import ContentType, Message, Reply
 from orchestrator.core.model import ECHO, Model, Usage, as_model
 from orchestrator.core.text import excerpt, safe
-from orchestrator.core.tool import Tool, tool_of
 
 if TYPE_CHECKING:
     from orchestrator.agents.context import StepContext

@@ -23,8 +23,8 @@ from mcp.types import JSONRPCError
 
 from orchestrator.core import jsontext
 from orchestrator.core.background import BackgroundLoop
+from orchestrator.core.definitions.mcp import VARIABLE_IN_URL, MCPServer
 from orchestrator.core.errors import ToolError, describe
-from orchestrator.core.mcp import VARIABLE_IN_URL, MCPServer
 from orchestrator.core.secrets import keep_secret, redacted
 
 T = TypeVar("T")

@@ -11,11 +11,11 @@ from orchestrator.agents.mcp_content import value_of
 from orchestrator.agents.mcp_sessions import RunSession, session_of
 from orchestrator.agents.mcp_tools import ServerOutage
 from orchestrator.core import jsontext
-from orchestrator.core.definition import seconds
+from orchestrator.core.definitions.definition import seconds
+from orchestrator.core.definitions.mcp import MCPServer
 from orchestrator.core.errors import StepError, ToolError
 from orchestrator.core.events import Failure
 from orchestrator.core.exchange import Unavailable
-from orchestrator.core.mcp import MCPServer
 from orchestrator.core.step import Park, Step, TurnedAway
 
 T = TypeVar("T")

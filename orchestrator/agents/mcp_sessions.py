@@ -14,7 +14,7 @@ from weakref import WeakSet
 
 from orchestrator.agents.mcp_client import Session
 from orchestrator.core import jsontext
-from orchestrator.core.mcp import MCPServer, SessionOpened, SessionReopened
+from orchestrator.core.definitions.mcp import MCPServer, SessionOpened, SessionReopened
 from orchestrator.core.step import Step
 
 MOST_IDLE_SESSIONS = 32

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any
 from pydantic import BaseModel
 
 from orchestrator.core.code import Reference
+from orchestrator.core.definitions.mcp import MCPServer
+from orchestrator.core.definitions.tool import Tool, tool
 from orchestrator.core.errors import StepError, ToolError, unknown
 from orchestrator.core.events import Failure
 from orchestrator.core.exchange import ToolSpec
-from orchestrator.core.mcp import MCPServer
 from orchestrator.core.step import CodeMissing, Outage, Park, Step
 from orchestrator.core.text import as_tool_name
-from orchestrator.core.tool import Tool, tool
 
 if TYPE_CHECKING:
     from mcp import types

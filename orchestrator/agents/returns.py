@@ -12,10 +12,10 @@ from pydantic import ValidationError
 
 from orchestrator.agents.structured import reasons
 from orchestrator.core import jsontext, values
+from orchestrator.core.definitions.tool import hint_of, tool_name
 from orchestrator.core.errors import StepError
 from orchestrator.core.events import Failure
 from orchestrator.core.step import GIVEN, Outcome, Park
-from orchestrator.core.tool import hint_of, tool_name
 from orchestrator.core.values import Annotation
 
 TYPED, NOT_KEPT, TOO_LARGE = "typed", "not kept", "too large"

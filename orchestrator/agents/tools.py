@@ -15,14 +15,15 @@ from orchestrator.agents.functions import call_bound, call_function
 from orchestrator.agents.guards import Guard, pause_if_approved
 from orchestrator.agents.mcp_tools import tools_of_server
 from orchestrator.agents.structured import reasons
-from orchestrator.core import jsontext, stored, values
-from orchestrator.core.agent import Agent
-from orchestrator.core.definition import repeated_names
+from orchestrator.core import jsontext, values
+from orchestrator.core.definitions import stored
+from orchestrator.core.definitions.agent import Agent
+from orchestrator.core.definitions.definition import repeated_names
+from orchestrator.core.definitions.tool import Tool, is_once, through_its_guards, tool_name, tool_of
 from orchestrator.core.errors import StepError, ToolError, UsageError, describe, unknown
 from orchestrator.core.exchange import ToolCall
 from orchestrator.core.step import Outcome
 from orchestrator.core.text import excerpt
-from orchestrator.core.tool import Tool, is_once, through_its_guards, tool_name, tool_of
 
 if TYPE_CHECKING:
     from orchestrator.agents.context import StepContext

@@ -9,19 +9,19 @@ from typing import Annotated, Any
 
 import typer
 
-from orchestrator.cli import (
-    authoring,
-    changing,
-    chatting,
-    looking,
-    operating,
-    replying,
-    serving,
-    starting,
-    steering,
-    terminal,
+from orchestrator.cli import terminal
+from orchestrator.cli.commands import (
+    chat,
+    console,
+    controls,
+    live_changes,
+    replies,
+    runs,
+    servers,
+    start,
+    teams,
 )
-from orchestrator.cli.helping import Sections, examples
+from orchestrator.cli.help_layout import Sections, examples
 from orchestrator.core.errors import OrchestratorError, StorageError
 
 app = typer.Typer(
@@ -34,12 +34,12 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 _SECTIONS = {
-    "Write a team": [authoring],
-    "Run it": [starting, chatting],
-    "Look": [looking],
-    "Reply to a request": [replying],
-    "Steer": [steering, changing],
-    "Operate": [operating, serving],
+    "Write a team": [teams],
+    "Run it": [start, chat],
+    "Look": [runs],
+    "Reply to a request": [replies],
+    "Steer": [controls, live_changes],
+    "Operate": [servers, console],
 }
 for title, modules in _SECTIONS.items():
     for module in modules:
@@ -73,7 +73,7 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    handler = terminal.LogHandler(logging.WARNING)  # `locating` lowers the engine's own level
+    handler = terminal.LogHandler(logging.WARNING)  # `tracebacks` lowers the engine's own level
     logging.basicConfig(format="warning: %(message)s", handlers=[handler])
     warnings.showwarning = _show_warning
     try:

@@ -5,7 +5,7 @@ import logging
 from datetime import UTC, datetime
 
 from orchestrator.core.secrets import redacted
-from orchestrator.engine.telemetry import current_step
+from orchestrator.engine.step.telemetry import current_step
 
 
 class StepFormatter(logging.Formatter):

@@ -4,15 +4,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from orchestrator.cli import completing, terminal
+from orchestrator.cli import completions, terminal
 from orchestrator.core.errors import DefinitionError, UsageError
 
 if TYPE_CHECKING:
     from orchestrator.client.client import Client
     from orchestrator.client.filters import Filters
-    from orchestrator.client.loading import LoadedTeam
     from orchestrator.client.run import Run
     from orchestrator.core.budget import Budget
+    from orchestrator.teamfiles.loader import LoadedTeam
 
 EXIT_CODES = {"completed": 0, "failed": 1, "cancelled": 1, "waiting": 3, "paused": 3}
 
@@ -21,7 +21,7 @@ RunId = Annotated[
     typer.Argument(
         metavar="ID",
         help="The run's id. Of a generated one, the first six characters do.",
-        autocompletion=completing.run_ids,
+        autocompletion=completions.run_ids,
     ),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
@@ -45,7 +45,7 @@ Labels = Annotated[
 Statuses = Annotated[
     list[str] | None,
     typer.Option(
-        "--status", metavar="S", help="Only with this status.", autocompletion=completing.statuses
+        "--status", metavar="S", help="Only with this status.", autocompletion=completions.statuses
     ),
 ]
 OfTeam = Annotated[str | None, typer.Option("--team", metavar="NAME", help="Only of this team.")]
@@ -104,14 +104,12 @@ def filters_from(
 def load(source: str, model: str | None, tools: list[str] | None) -> "LoadedTeam":
     from dataclasses import replace
 
-    from orchestrator.client import loading
     from orchestrator.core.model import ECHO
+    from orchestrator.teamfiles import loader
 
     with terminal.results_only():
-        modules = map(loading.import_code, tools or ())
-        loaded = loading.load(
-            source, [f for module in modules for f in loading.functions_in(module)]
-        )
+        modules = map(loader.import_code, tools or ())
+        loaded = loader.load(source, [f for module in modules for f in loader.functions_in(module)])
     if model == ECHO:
         terminal.note("This is a dry run: `echo` stands in for every model. Policies still run.")
     try:

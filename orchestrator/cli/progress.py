@@ -10,9 +10,9 @@ from rich.live import Live
 from rich.spinner import Spinner
 from rich.text import Text
 
-from orchestrator.cli import locating, terminal, views
+from orchestrator.cli import terminal, tracebacks, views
+from orchestrator.client.event_stream import listening
 from orchestrator.client.run import Run
-from orchestrator.client.streaming import listening
 from orchestrator.core.errors import StorageError
 from orchestrator.core.events import Event, TextReset, TextStreamed
 from orchestrator.core.text import safe
@@ -36,7 +36,7 @@ Show = Callable[[Event], None]
 @contextlib.contextmanager
 def showing_progress(run: Run, show: Show | None = None) -> Iterator[None]:
     """Print what happens from now until the block ends, on standard error; or pass it to `show`."""
-    locating.locate_errors()
+    tracebacks.locate_errors()
     progress = _Progress(run, show)
     done = threading.Event()
 

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING
 from orchestrator.cli.terminal import one_line
 
 if TYPE_CHECKING:
-    from orchestrator.client.activity import Activity
     from orchestrator.core.budget import UnsettledCall
     from orchestrator.core.events import Event
     from orchestrator.core.model import Usage
     from orchestrator.core.operations import RunSummary
     from orchestrator.core.requests import Request
     from orchestrator.core.result import Result
+    from orchestrator.queries.activity import Activity
 
 
 def command(verb: str, run_id: str, *more: str) -> str:

@@ -6,19 +6,19 @@ from pathlib import Path
 from typing import Any, TypedDict
 
 from orchestrator.core import code, jsontext, values
-from orchestrator.core.agent import Agent, name_of_member
 from orchestrator.core.budget import Budget, unknown_price
-from orchestrator.core.definition import checked_name, walk
+from orchestrator.core.definitions.agent import Agent, name_of_member
+from orchestrator.core.definitions.definition import checked_name, walk
+from orchestrator.core.definitions.team import Team
 from orchestrator.core.errors import CodeError, UsageError, refuse, unknown
 from orchestrator.core.events import RunStarted
 from orchestrator.core.memo import once_per_object
 from orchestrator.core.messages import USER, Message
 from orchestrator.core.model import Model
-from orchestrator.core.routing import Priority
+from orchestrator.core.queues import Priority
 from orchestrator.core.settings import Settings, default_model
-from orchestrator.core.team import Team
-from orchestrator.engine import stored_team
-from orchestrator.engine.stored_team import StoredTeam
+from orchestrator.engine.run import stored_team
+from orchestrator.engine.run.stored_team import StoredTeam
 from orchestrator.models.prices import has_price
 from orchestrator.teams.crew.definition import Crew
 from orchestrator.teams.crew.task import Task
@@ -76,7 +76,7 @@ def checked_request(team: Team, task: str | None, options: RunOptions) -> tuple[
 
 def _with_opening(team: Team, start: RunStarted, options: RunOptions) -> tuple[Team, RunStarted]:
     messages, sender, agent = options.get("messages"), options.get("sender"), options.get("agent")
-    if not team.converses and (messages or sender or agent):
+    if not team.has_transcript and (messages or sender or agent):
         raise UsageError(f"a {team.kind} has no conversation. Remove messages, sender and agent.")
     if not isinstance(messages, list | tuple | None):
         raise UsageError("messages must be a list of Message(source, content).")

@@ -10,10 +10,10 @@ from typing import TypeVar
 from orchestrator.client.embedded import EmbeddedWorker, Resolve
 from orchestrator.client.origins import Functions
 from orchestrator.core.settings import Settings
-from orchestrator.engine.bell import Bell
-from orchestrator.engine.dispatch import Dispatcher, RecordOnly
-from orchestrator.engine.engine import Engine
-from orchestrator.engine.services import Services
+from orchestrator.engine.run.dispatch import Dispatcher, RecordOnly
+from orchestrator.engine.run.engine import Engine
+from orchestrator.engine.step.services import Services
+from orchestrator.engine.transport.bell import Bell
 from orchestrator.store import runs, schema
 from orchestrator.store.database import Database
 from orchestrator.store.tables import RunRow
@@ -81,7 +81,7 @@ class Backend:
 
     def row(self, run_id: str) -> RunRow:
         """In one round trip."""
-        return self.engine.database.glance(lambda tx: self._find(tx, run_id))
+        return self.engine.database.quick_read(lambda tx: self._find(tx, run_id))
 
     def _find(self, tx: Transaction, run_id: str) -> RunRow:
         if (row := runs.find(tx, run_id)) is None:
@@ -118,7 +118,7 @@ class Backend:
     def _dispatcher(self) -> Dispatcher:
         if self.settings.broker_url is None:
             return RecordOnly()
-        from orchestrator.engine import broker
+        from orchestrator.engine.transport import broker
 
         app = broker.celery_app(self.settings.broker_url, self.settings.host_options)
         dispatcher = broker.CeleryDispatcher(app)

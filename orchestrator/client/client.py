@@ -7,20 +7,21 @@ from functools import partial
 from types import TracebackType
 from typing import Any, Self, TypeVar, Unpack
 
-from orchestrator.client import ids, overview, starting, streaming
+from orchestrator.client import event_stream, ids, start
 from orchestrator.client.admission import RunOptions, checked_id
 from orchestrator.client.backend import backend_for
 from orchestrator.client.filters import Filters, filter_of
-from orchestrator.client.placing import Span, span
+from orchestrator.client.placement import Span, span
 from orchestrator.client.run import Run, refuse_inside_step
-from orchestrator.client.starting import Manner
+from orchestrator.client.start import StartOptions
+from orchestrator.core.definitions.team import Team
 from orchestrator.core.errors import RunError, RunNotFound, UsageError
 from orchestrator.core.events import Event, Failure
 from orchestrator.core.operations import OpenRequest, QueueInfo, RunSummary, WorkerInfo
 from orchestrator.core.result import Result, Status
 from orchestrator.core.settings import Settings
-from orchestrator.core.team import Team
-from orchestrator.engine import retention
+from orchestrator.engine.run import retention
+from orchestrator.queries import overview
 from orchestrator.store import searches
 from orchestrator.store.tables import RunRow
 from orchestrator.store.transaction import Transaction
@@ -51,7 +52,7 @@ class Client:
         Raises RunError if it fails, is cancelled or pauses for a cause.
         """
         refuse_inside_step("run()")
-        result = self._start(team, task, options, Manner(to_wait=True)).wait()
+        result = self._start(team, task, options, StartOptions(to_wait=True)).wait()
         _raise_for_failure(result)
         return result
 
@@ -60,7 +61,7 @@ class Client:
     ) -> Iterator[Event]:
         """`run`, yielding the run's events from its first, as they happen."""
         refuse_inside_step("stream()")
-        return self._streamed(self._start(team, task, options, Manner(to_wait=True)))
+        return self._streamed(self._start(team, task, options, StartOptions(to_wait=True)))
 
     def submit(
         self,
@@ -74,7 +75,7 @@ class Client:
 
         With a SQLAlchemy `connection` or session, the run exists once its transaction commits.
         """
-        return self._start(team, task, options, Manner(connection=connection))
+        return self._start(team, task, options, StartOptions(connection=connection))
 
     def get(self, run_id: str, *, by_prefix: bool = False) -> Run:
         """Raises RunNotFound if there is none.
@@ -164,12 +165,12 @@ class Client:
         self.close()
 
     def _start(
-        self, team: Team | str, task: str | None, options: RunOptions, manner: Manner
+        self, team: Team | str, task: str | None, options: RunOptions, how: StartOptions
     ) -> Run:
-        return Run(self._backend, self, *starting.start(self._backend, team, task, options, manner))
+        return Run(self._backend, self, *start.start(self._backend, team, task, options, how))
 
     def _streamed(self, run: Run) -> Iterator[Event]:
-        result = yield from streaming.stream(run)
+        result = yield from event_stream.stream(run)
         _raise_for_failure(result)
 
     def _read(self, look: Callable[[Transaction], T]) -> T:

@@ -15,12 +15,13 @@ from typing import Any
 from orchestrator.core.errors import OrchestratorError, StorageError
 from orchestrator.core.result import LIVE
 from orchestrator.core.step import ClaimLost, Park
-from orchestrator.engine import coordinator, deliveries
-from orchestrator.engine.engine import Engine
-from orchestrator.engine.locked_run import LockedRun
-from orchestrator.engine.pool import ThreadDispatcher
-from orchestrator.engine.services import Services
-from orchestrator.engine.worker import HAND_BACK_SECONDS, Post, Worker
+from orchestrator.engine.run import coordinator
+from orchestrator.engine.run.engine import Engine
+from orchestrator.engine.run.locked_run import LockedRun
+from orchestrator.engine.step import deliveries
+from orchestrator.engine.step.services import Services
+from orchestrator.engine.transport.pool import ThreadDispatcher
+from orchestrator.engine.worker.worker import HAND_BACK_SECONDS, Worker, WorkerIdentity
 from orchestrator.store import runs, upkeep
 from orchestrator.store.presence import Presence, revoke_leases_of_the_dead
 from orchestrator.store.tables import RunRow
@@ -57,7 +58,7 @@ class EmbeddedWorker:
             resolve=self._resolve,
             scope=lambda: tuple(self._runs),
             services=services,
-            post=Post(on_newer_schema=self._close_soon),
+            identity=WorkerIdentity(on_newer_schema=self._close_soon),
         )
         self._presence = Presence(engine.database, self._worker.id)
         self._watcher = threading.Thread(target=self._watch, name="orchestrator-watch", daemon=True)
@@ -176,7 +177,7 @@ class EmbeddedWorker:
     def _leave_if_halted(self, attended: set[str]) -> None:
         if not attended:
             return
-        rows = self._engine.database.glance(lambda tx: runs.find_all(tx, attended))
+        rows = self._engine.database.quick_read(lambda tx: runs.find_all(tx, attended))
         for run_id in attended:
             row = rows.get(run_id)
             if row is None or row.status in ("completed", "cancelled"):

@@ -5,11 +5,11 @@ from collections.abc import Callable
 from typing import Any
 
 from orchestrator.client import origins
-from orchestrator.client.activity import is_unserved
 from orchestrator.client.backend import Backend
 from orchestrator.client.origins import Functions
 from orchestrator.core.errors import CodeError
-from orchestrator.engine import stored_team
+from orchestrator.engine.run import stored_team
+from orchestrator.queries.activity import is_unserved
 from orchestrator.store import upkeep
 from orchestrator.store.presence import revoke_leases_of_the_dead
 from orchestrator.store.tables import RunRow

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from typing import TypedDict, cast
 
 from orchestrator.client.admission import checked_id
-from orchestrator.client.placing import Span, checked_labels, span
+from orchestrator.client.placement import Span, checked_labels, span
 from orchestrator.core.errors import UsageError, unknown
 from orchestrator.core.result import STATUSES, Status
 from orchestrator.core.text import as_choice

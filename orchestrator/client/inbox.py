@@ -13,11 +13,11 @@ from orchestrator.core.events import NestedStarted
 from orchestrator.core.log import Log
 from orchestrator.core.requests import Question, Request, RequestAnswered, RequestOpened
 from orchestrator.core.transcript import MessageReceived
-from orchestrator.engine.engine import Engine
+from orchestrator.engine.run.engine import Engine
 from orchestrator.store import requests, runs, windows
 from orchestrator.store.tables import RequestRow, RunRow
 from orchestrator.store.transaction import Transaction
-from orchestrator.teams import nesting, views
+from orchestrator.teams import nested_flows, views
 from orchestrator.teams.crew import questions
 from orchestrator.teams.crew.definition import Crew
 from orchestrator.teams.crew.events import TaskDrafted
@@ -134,7 +134,7 @@ def _when_exhausted(
 ) -> str | None:
     scope = Scopes.decode(run.flow_state).open[row.scope]
     crew, name = (
-        nesting.lineage(engine.team(tx, run.definition), scope.path)[-1],
+        nested_flows.lineage(engine.team(tx, run.definition), scope.path)[-1],
         opened.question.task,
     )
     assert isinstance(crew, Crew) and name is not None

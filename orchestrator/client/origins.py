@@ -6,18 +6,18 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from orchestrator.client import loading
 from orchestrator.core import code, jsontext
+from orchestrator.core.definitions.mcp import PERMIT_PREFIX
 from orchestrator.core.errors import CodeError, OrchestratorError
-from orchestrator.core.mcp import PERMIT_PREFIX
-from orchestrator.engine import stored_team
+from orchestrator.engine.run import stored_team
+from orchestrator.teamfiles import loader
 
 Functions = Mapping[str, Callable[..., Any]]
 
 
 def origin_of(functions: Iterable[str], source: str | None, earlier: str = "{}") -> str:
     modules = {name.partition(":")[0] for name in functions}
-    if source and not loading.holds_a_team(source):
+    if source and not loader.holds_a_team(source):
         modules.add(source.rpartition(":")[0])
     known = jsontext.decode(earlier)
     roots = {str(root) for module in modules if (root := code.import_root(module))}
@@ -53,7 +53,7 @@ def recover(run_id: str, names: Iterable[str], origin: str, at_hand: Functions) 
         if where.get("source") and any(name.startswith(code.LOCAL_PREFIX) for name in missing):
             # If that fails, the first function that is missing is named below.
             with contextlib.suppress(OrchestratorError), warnings.catch_warnings(action="ignore"):
-                team = loading.load(where["source"]).team
+                team = loader.load(where["source"]).team
                 functions = stored_team.freeze(team).functions | functions
         return functions | {
             name: _import(run_id, name) for name in missing if name not in functions

@@ -12,14 +12,13 @@ from functools import partial
 from typing import Any, cast
 
 from orchestrator.client import admission, origins
-from orchestrator.client.activity import Activity, activity_of, steps_of
 from orchestrator.client.backend import Backend
 from orchestrator.client.execution import Execution
 from orchestrator.client.ids import generated_id
 from orchestrator.client.origins import Functions
-from orchestrator.client.placing import span
-from orchestrator.client.results import result_of
+from orchestrator.client.placement import span
 from orchestrator.core.budget import Budget, LedgerEntry
+from orchestrator.core.definitions.team import Team
 from orchestrator.core.errors import StorageError, UsageError, WaitTimeout, unknown
 from orchestrator.core.events import Event, event_types, start_of
 from orchestrator.core.messages import USER, Message, Role
@@ -27,23 +26,17 @@ from orchestrator.core.operations import StepInfo
 from orchestrator.core.requests import Decision
 from orchestrator.core.result import LIVE, Result, Status
 from orchestrator.core.step import in_step
-from orchestrator.core.team import Team
-from orchestrator.engine import (
-    controls,
-    coordinator,
-    deliveries,
-    forking,
-    replies,
-    spending,
-    steering,
-)
-from orchestrator.engine.engine import Engine
-from orchestrator.engine.locked_run import LockedRun
-from orchestrator.engine.stored_team import StoredTeam
+from orchestrator.engine.run import budgets, controls, coordinator, forks, live_changes, replies
+from orchestrator.engine.run.engine import Engine
+from orchestrator.engine.run.locked_run import LockedRun
+from orchestrator.engine.run.stored_team import StoredTeam
+from orchestrator.engine.step import deliveries
+from orchestrator.queries.activity import Activity, activity_of, steps_of
+from orchestrator.queries.results import result_of
 from orchestrator.store import runs
 from orchestrator.store.tables import RunRow
 from orchestrator.store.transaction import Transaction
-from orchestrator.teams import nesting
+from orchestrator.teams import nested_flows
 from orchestrator.teams.scopes import Scopes
 
 logger = logging.getLogger(__name__)
@@ -76,7 +69,7 @@ class Run:
         engine = self._backend.engine
         return self._backend.read(
             self.id,
-            lambda tx, row: nesting.current(
+            lambda tx, row: nested_flows.current(
                 engine.team(tx, row.definition), Scopes.decode(row.flow_state)
             ),
         )
@@ -175,7 +168,7 @@ class Run:
 
     def ledger(self) -> list[LedgerEntry]:
         """Each model call, oldest first."""
-        return self._backend.read(self.id, lambda tx, row: spending.ledger(tx, row.id))
+        return self._backend.read(self.id, lambda tx, row: budgets.ledger(tx, row.id))
 
     def steps(self) -> list[StepInfo]:
         return self._backend.read(self.id, steps_of)
@@ -243,7 +236,7 @@ class Run:
             )
 
         def store(engine: Engine, run: LockedRun) -> Event | None:
-            event = steering.amend(engine, run, team, stored)
+            event = live_changes.amend(engine, run, team, stored)
             run.row.origin = origin
             # Before the commit, since a step may need them the moment after it.
             self._keep_local_functions(self.id, stored)
@@ -274,7 +267,7 @@ class Run:
             "repeat_effects": repeat_effects,
         }
         engine.change(
-            self.id, lambda run: forking.fork(engine, run, new_id, amendment=amendment, **how)
+            self.id, lambda run: forks.fork(engine, run, new_id, amendment=amendment, **how)
         )
         self._keep_local_functions(new_id, amendment[1] if amendment else None)
         functions = {**self._execution.at_hand(), **(amendment[1].functions if amendment else {})}
@@ -302,7 +295,7 @@ class Run:
                 f"run {self.id!r} is a dry run, whose echoes would pass for real answers. Start a "
                 'new run, or keep this one dry with --model echo or with_model("echo").'
             )
-        admission.check_budget(spending.budget_of(row), team)
+        admission.check_budget(budgets.budget_of(row), team)
         return team, stored, origins.origin_of(stored.functions, None, row.origin)
 
     def _keep_local_functions(self, run_id: str, stored: StoredTeam | None) -> None:
@@ -323,21 +316,23 @@ class Run:
             message = Message(source, message, role=role)
         elif (source, role) != (USER, "user"):
             raise UsageError("a Message has its own source and role. Give those only with text.")
-        self._steer(partial(steering.send, message=admission.checked_message(message), to=to))
+        self._steer(partial(live_changes.send, message=admission.checked_message(message), to=to))
 
     def update_state(self, values: Mapping[str, Any] | None = None, /, **more: Any) -> None:
         """Set some keys of the run's state."""
         checked = admission.checked_dict("state", values) | admission.checked_dict("state", more)
-        self._steer(partial(steering.update_state, values=checked))
+        self._steer(partial(live_changes.update_state, values=checked))
 
     def stop(self, reason: str = "Stopped by an operator", *, to: str | None = None) -> None:
         """Complete the conversation, or a running nested one, once the turn at work has ended."""
         self._steer(
-            partial(steering.stop, reason=admission.checked_data("the reason", str(reason)), to=to)
+            partial(
+                live_changes.stop, reason=admission.checked_data("the reason", str(reason)), to=to
+            )
         )
 
-    def _steer(self, control: steering.Control) -> None:
-        steering.apply(self._backend.engine, self.id, control)
+    def _steer(self, control: live_changes.Control) -> None:
+        live_changes.apply(self._backend.engine, self.id, control)
 
     def _activity(self) -> Activity:
         return self._backend.read(self.id, activity_of)

@@ -7,7 +7,6 @@ from fastapi.security import HTTPBearer
 from pydantic import BaseModel
 from sse_starlette import EventSourceResponse
 
-from orchestrator.client import watching
 from orchestrator.client.client import Client
 from orchestrator.client.run import Run
 from orchestrator.console import bodies, streams
@@ -17,6 +16,7 @@ from orchestrator.core import jsontext
 from orchestrator.core.errors import RunNotFound, StorageError
 from orchestrator.core.operations import OpenRequest, QueueInfo, WorkerInfo
 from orchestrator.core.result import Result, Status
+from orchestrator.queries import run_lists
 
 _PROBLEM = {
     "description": "A problem, with one of the product's error codes.",
@@ -50,7 +50,7 @@ def _receipt(run: Run, *, is_new: bool = False) -> Response:
 def health(client: TheClient) -> bodies.Health:
     """Whether the database answers."""
     try:
-        watching.positions(client, [])
+        run_lists.positions(client, [])
     except StorageError as error:  # its message names the database, and anyone may ask this
         raise StorageError("the database can't be used.", code=error.code) from None
     return bodies.Health()
@@ -134,7 +134,7 @@ def stream_events(
     last_event_id: Annotated[int | None, Header(ge=0, description="Overrides `after`.")] = None,
 ) -> Response:
     after = after if last_event_id is None else last_event_id
-    if watching.next_events(run, after) == ([], True):
+    if run_lists.next_events(run, after) == ([], True):
         return Response(status_code=204)  # which stops an EventSource from reconnecting
     events = streams.events(request.app.state.watcher, run, after, follow)
     return EventSourceResponse(events, sep="\n")

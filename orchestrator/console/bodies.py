@@ -6,13 +6,13 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from orchestrator.client.run import Run
 from orchestrator.core.budget import Budget
+from orchestrator.core.definitions.team import Team
 from orchestrator.core.errors import UsageError
 from orchestrator.core.messages import USER, Message, Role
 from orchestrator.core.operations import RunSummary
+from orchestrator.core.queues import Priority
 from orchestrator.core.requests import Decision
 from orchestrator.core.result import Status
-from orchestrator.core.routing import Priority
-from orchestrator.core.team import Team
 
 Amount = Annotated[int, Field(ge=0, le=2**53)]
 EventId = Annotated[int, Field(ge=1, lt=2**31)]

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from starlette.datastructures import QueryParams
 
 from orchestrator.client.filters import Filters
-from orchestrator.client.placing import MAX_LABELS
+from orchestrator.client.placement import MAX_LABELS
 from orchestrator.console.addresses import labels_from
-from orchestrator.core.definition import checked_name, seconds
+from orchestrator.core.definitions.definition import checked_name, seconds
 from orchestrator.core.errors import UsageError
 from orchestrator.core.result import STATUSES
 

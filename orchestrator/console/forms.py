@@ -9,11 +9,11 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import RedirectResponse
 from pydantic import ValidationError
 
-from orchestrator.client import inbox, inspecting, submissions
+from orchestrator.client import inbox, submissions
 from orchestrator.client.admission import RunOptions, checked_id
 from orchestrator.client.client import Client
 from orchestrator.client.ids import generated_id
-from orchestrator.console import access, bodies, cards, wording
+from orchestrator.console import access, bodies, cards, phrases
 from orchestrator.console.addresses import (
     ShownRun,
     TheClient,
@@ -24,9 +24,10 @@ from orchestrator.console.addresses import (
     run_path,
 )
 from orchestrator.console.problems import status_of
-from orchestrator.console.rendering import page
+from orchestrator.console.renderer import page
 from orchestrator.core.budget import Budget
 from orchestrator.core.errors import ConflictError, OrchestratorError, UsageError
+from orchestrator.queries import run_page
 
 Fields = dict[str, str]
 BodyT = TypeVar("BodyT", bound=bodies.Body)
@@ -90,7 +91,7 @@ def sign_in(request: Request, form: Annotated[Fields, Depends(_fields)]) -> Resp
     try:
         by = checked_id("your name", name or "console")
     except UsageError as error:
-        return again(422, error=wording.of(error))
+        return again(422, error=phrases.of(error))
     if (cookie := request.app.state.tokens.sign_in(form.get("token", "").strip(), by)) is None:
         return again(401, error="That is not this server's token.")
     response = _go(request, wanted)
@@ -130,7 +131,7 @@ def submit(request: Request, client: TheClient, form: Form) -> Response:
         is_offered = run_id == form.get("offered_id")
         run = submissions.submit(client, form.get("team", ""), task, options, is_offered)
     except RequestValidationError as error:
-        return _submit_page(request, client, form, UsageError(wording.of_fields(error.errors())))
+        return _submit_page(request, client, form, UsageError(phrases.of_fields(error.errors())))
     except OrchestratorError as error:
         return _submit_page(request, client, form, error)
     return _go(request, run_path(run.id))
@@ -148,7 +149,7 @@ def _submit_page(
         teams=teams.values(),
         team=teams.get(form.get("team") or next(iter(teams), "")),
         form={"run_id": offered, "offered_id": offered} | form,
-        error=error and wording.of(error),
+        error=error and phrases.of(error),
         workers=client.workers(),
     )
 
@@ -162,8 +163,8 @@ def pause(request: Request, _: Form, run: ShownRun) -> Response:
 @router.post("/runs/{run_id}/resume")
 def resume(request: Request, form: Form, run: ShownRun) -> Response:
     budget = _budget(form)
-    if spent := inspecting.spent_limits(run, budget):
-        used = " and ".join(wording.amount(name, amount) for name, amount in spent.items())
+    if spent := run_page.spent_limits(run, budget):
+        used = " and ".join(phrases.amount(name, amount) for name, amount in spent.items())
         raise UsageError(f"the run has used {used}. Give a limit above that to resume it.")
     run.resume(budget=budget)
     return _go(request, run_path(run.id))
@@ -179,7 +180,7 @@ def cancel(request: Request, _: Form, run: ShownRun) -> Response:
 def fork(request: Request, form: Form, run: ShownRun) -> Response:
     wanted = _read(bodies.Forking, _filled(form, "at", "repeat_effects"))
     request.state.fork_at = wanted.at  # for the form with which an error offers to go ahead
-    if inspecting.fork_would_be_idle(run, wanted.at):
+    if run_page.fork_would_be_idle(run, wanted.at):
         raise UsageError(
             "a fork from here would do nothing, since the run had no work left at that point. "
             "Use “Fork here” on an earlier message."

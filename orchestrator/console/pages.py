@@ -6,14 +6,15 @@ from urllib.parse import quote, urlencode
 from fastapi import APIRouter, Query, Request, Response
 from starlette.exceptions import HTTPException
 
-from orchestrator.client import excerpts, inbox, inspecting, watching
+from orchestrator.client import inbox
 from orchestrator.client.client import MAX_PAGE
-from orchestrator.console import advice, drawing, filters, texts, wording
+from orchestrator.console import advice, diagrams, filters, phrases, texts
 from orchestrator.console.addresses import ShownRun, TheClient, TheRun, run_path
-from orchestrator.console.rendering import page
+from orchestrator.console.renderer import page
 from orchestrator.core import jsontext
 from orchestrator.core.errors import RunNotFound, UsageError
 from orchestrator.core.result import STATUSES
+from orchestrator.queries import excerpts, run_lists, run_page
 
 router = APIRouter(include_in_schema=False)
 
@@ -27,11 +28,11 @@ Position = Annotated[int | None, Query(ge=0, lt=2**31)]
 def runs(request: Request, client: TheClient, after: str | None = None) -> Response:
     given, found, error = filters.typed(request.query_params), [], None
     try:
-        found = watching.listing(client, limit=_ROWS + 1, after=after, **filters.read(given))
+        found = run_lists.listing(client, limit=_ROWS + 1, after=after, **filters.read(given))
     except RunNotFound:
         error = "The run that this page begins after has been deleted. Go back to the newest."
     except UsageError as mistake:
-        error = wording.of(mistake)
+        error = phrases.of(mistake)
     older = found[_ROWS:] and urlencode(given | {"after": found[_ROWS - 1].summary.run_id})
     return page(
         request,
@@ -59,7 +60,7 @@ def run(
 ) -> Response:
     """`has`, `watch` and `born` are for the page's own updates."""
     watched = sorted({number for number in watch if 0 < number <= (has or 0)})
-    seen = inspecting.inspect(run, excerpts.Window(since, upto, has, watched))
+    seen = run_page.inspect(run, excerpts.Window(since, upto, has, watched))
     created = seen.summary.created_at.isoformat()
     if born not in (None, created):  # the run that the page shows is gone, and this one has its id
         raise RunNotFound("that run has been deleted.")
@@ -82,14 +83,14 @@ def run(
         update=f"{run_path(run.id)}?{query}",
         born=f"?{urlencode({'born': created})}",
         cure=seen.summary.error and advice.cure(seen.summary.error, causes),
-        graph=drawing.graph({task.name: task.dependencies for task in declared}),
-        timeline=drawing.timeline(seen.holds),
+        graph=diagrams.graph({task.name: task.dependencies for task in declared}),
+        timeline=diagrams.timeline(seen.holds),
     )
 
 
 @router.get("/runs/{run_id}/output")
 def output(run: ShownRun) -> Response:
-    seen = inspecting.inspect(run, excerpts.Window())
+    seen = run_page.inspect(run, excerpts.Window())
     if seen.output is None:
         raise HTTPException(404, "This run has no output.")
     name = quote(f"{run.id}-output.{'txt' if isinstance(seen.output, str) else 'json'}", safe="")
@@ -131,6 +132,6 @@ def workers(request: Request, client: TheClient) -> Response:
         request,
         "workers.html",
         workers=live,
-        stopped=[w for w in watching.stopped_workers(client) if all(w.id != o.id for o in live)],
+        stopped=[w for w in run_lists.stopped_workers(client) if all(w.id != o.id for o in live)],
         queues=client.queues(),
     )

@@ -9,8 +9,8 @@ from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
-from orchestrator.console import addresses, wording
-from orchestrator.console.rendering import page
+from orchestrator.console import addresses, phrases
+from orchestrator.console.renderer import page
 from orchestrator.core import jsontext
 from orchestrator.core.errors import ConflictError, OrchestratorError, StorageError
 
@@ -53,7 +53,7 @@ def problem(
         "problem.html",
         status,
         problem=body,
-        words=wording.sentence(detail),
+        words=phrases.sentence(detail),
         typed=getattr(request.state, "typed", None),
         fork_at=getattr(request.state, "fork_at", None),
         back=None if code == "RUN_NOT_FOUND" else addresses.run_of(request),
@@ -77,10 +77,10 @@ def install(app: FastAPI) -> None:
 def _respond(request: Request, error: Exception) -> Response:
     match error:
         case OrchestratorError():
-            detail = str(error) if is_api(request) else wording.of(error)
+            detail = str(error) if is_api(request) else phrases.of(error)
             return problem(request, status_of(error), error.code, detail, None, error.details)
         case RequestValidationError() if not is_api(request):
-            return problem(request, 422, "INVALID_USAGE", wording.of_fields(error.errors()))
+            return problem(request, 422, "INVALID_USAGE", phrases.of_fields(error.errors()))
         case RequestValidationError():
             # Without the input, which may be of any size.
             found = [

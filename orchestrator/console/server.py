@@ -12,16 +12,16 @@ from fastapi import FastAPI
 from fastapi.staticfiles import StaticFiles
 
 from orchestrator.client.client import Client
-from orchestrator.console import api, forms, pages, problems, rendering
+from orchestrator.console import api, forms, pages, problems, renderer
 from orchestrator.console.access import Tokens
-from orchestrator.console.gate import Gate
+from orchestrator.console.access_check import AccessCheck
 from orchestrator.console.streams import Watcher
 from orchestrator.core.errors import NoWorkers, UsageError
 
 logger = logging.getLogger(__name__)
 
 
-def application(client: Client, tokens: Tokens) -> Gate:
+def application(client: Client, tokens: Tokens) -> AccessCheck:
     app = FastAPI(
         title="orchestrator",
         version=version("orchestrator"),
@@ -36,8 +36,8 @@ def application(client: Client, tokens: Tokens) -> Gate:
         app.include_router(router)
     app.mount("/static", StaticFiles(packages=[("orchestrator.console", "static")]))
     problems.install(app)
-    rendering.compile_templates()
-    return Gate(app, tokens)
+    renderer.compile_templates()
+    return AccessCheck(app, tokens)
 
 
 def serve(client: Client, host: str, port: int, say: Callable[[str], None]) -> None:

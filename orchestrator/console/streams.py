@@ -6,11 +6,11 @@ from collections.abc import AsyncIterator
 
 from starlette.concurrency import run_in_threadpool
 
-from orchestrator.client import watching
 from orchestrator.client.client import Client
 from orchestrator.client.run import Run
 from orchestrator.core import jsontext
 from orchestrator.core.errors import RunNotFound, StorageError
+from orchestrator.queries import run_lists
 
 _LOOK_EVERY_SECONDS = 0.1
 
@@ -38,7 +38,7 @@ class Watcher:
         while waiting := dict(self._waiting):
             run_ids = {run_id for run_id, _ in waiting.values()}
             with contextlib.suppress(StorageError):  # streams outlast an outage
-                last = await run_in_threadpool(watching.positions, self._client, run_ids)
+                last = await run_in_threadpool(run_lists.positions, self._client, run_ids)
                 for woken, (run_id, seen) in waiting.items():
                     if run_id not in last or last[run_id] > seen:
                         woken.set()
@@ -50,7 +50,7 @@ async def events(
 ) -> AsyncIterator[dict[str, str]]:
     with contextlib.suppress(RunNotFound):  # it was deleted
         while True:
-            found, has_ended = await run_in_threadpool(watching.next_events, run, after)
+            found, has_ended = await run_in_threadpool(run_lists.next_events, run, after)
             for event in found:
                 data = jsontext.portable(event.model_dump())
                 yield {"id": str(event.id), "event": event.type, "data": data}

@@ -1,9 +1,9 @@
 """The texts that an entry of a transcript holds, each under the name by which it is fetched."""
 
-from orchestrator.client.excerpts import Entry
 from orchestrator.console.markup import pretty
 from orchestrator.core.events import RunStarted, ToolCalled
 from orchestrator.core.transcript import MessageReceived
+from orchestrator.queries.excerpts import Entry
 from orchestrator.teams.chat.events import ChatSummarised
 from orchestrator.teams.crew.events import TaskDrafted, VoteCast
 

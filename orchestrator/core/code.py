@@ -14,7 +14,7 @@ from typing import Annotated, Any
 from pydantic import PlainValidator
 
 from orchestrator.core import namesakes
-from orchestrator.core.definition import trusted
+from orchestrator.core.definitions.definition import trusted
 from orchestrator.core.errors import CodeError, describe, unknown
 from orchestrator.core.file_forms import written_as
 

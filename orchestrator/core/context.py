@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, Literal
 
-from orchestrator.core.agent import Agent
+from orchestrator.core.definitions.agent import Agent
 
 if TYPE_CHECKING:
     from orchestrator.teams.crew.task import Task

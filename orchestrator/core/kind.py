@@ -7,12 +7,12 @@ from typing import Any, Generic, TypeVar
 from pydantic import BaseModel
 
 from orchestrator.core.commands import Command
+from orchestrator.core.definitions.team import Team
 from orchestrator.core.errors import Problem
 from orchestrator.core.events import Event, Fact
 from orchestrator.core.log import Log
 from orchestrator.core.result import NestedResult
 from orchestrator.core.step import Step, StepRecord
-from orchestrator.core.team import Team
 
 TeamT = TypeVar("TeamT", bound=Team)
 StateT = TypeVar("StateT", bound=BaseModel)

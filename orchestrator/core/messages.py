@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, model_validator
 
-from orchestrator.core.definition import AS_DATA, Count, Definition
+from orchestrator.core.definitions.definition import AS_DATA, Count, Definition
 from orchestrator.core.errors import Problem
 
 USER = "user"

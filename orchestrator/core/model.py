@@ -8,12 +8,18 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BaseModel, Field, PlainValidator
 
 from orchestrator.core import jsontext
-from orchestrator.core.binding import signature_problem
 from orchestrator.core.code import Function
-from orchestrator.core.definition import AS_LIST, FROZEN, Definition, Duration, PositiveCount
+from orchestrator.core.definitions.definition import (
+    AS_LIST,
+    FROZEN,
+    Definition,
+    Duration,
+    PositiveCount,
+)
 from orchestrator.core.errors import DefinitionError, Problem, unknown
 from orchestrator.core.file_forms import in_any_case, written_as
 from orchestrator.core.secrets import is_variable_name
+from orchestrator.core.signatures import signature_problem
 from orchestrator.core.text import as_choice
 
 ECHO, SCRIPTED = "echo", "scripted"

@@ -6,9 +6,9 @@ from pydantic import BaseModel
 
 from orchestrator.core.events import Failure
 from orchestrator.core.model import Usage
+from orchestrator.core.queues import Priority
 from orchestrator.core.requests import Request
 from orchestrator.core.result import Status
-from orchestrator.core.routing import Priority
 
 
 class RunSummary(BaseModel, frozen=True):

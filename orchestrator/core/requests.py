@@ -8,7 +8,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field
 
 from orchestrator.core import jsontext
-from orchestrator.core.definition import Definition, Duration
+from orchestrator.core.definitions.definition import Definition, Duration
 from orchestrator.core.errors import UsageError
 from orchestrator.core.events import Fact
 from orchestrator.core.text import excerpt

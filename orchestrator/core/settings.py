@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from orchestrator.core.broker_address import BrokerAddress, HostOptions
-from orchestrator.core.definition import seconds
+from orchestrator.core.definitions.definition import seconds
 from orchestrator.core.errors import DefinitionError, UsageError
 from orchestrator.core.model import Model
 

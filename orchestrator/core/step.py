@@ -160,11 +160,11 @@ class Journal(Protocol):
     def next(self) -> "Journal":
         """Reserve the place of the next call."""
 
-    def aside(self, name: str) -> "Journal":
+    def named(self, name: str) -> "Journal":
         """A place outside the numbering, for a call that an amendment may add or remove."""
 
-    def beside(self, name: str) -> "Journal":
-        """As `aside`, but with this place's own key."""
+    def named_with_same_key(self, name: str) -> "Journal":
+        """As `named`, but with this place's own key."""
 
     def outcome(
         self,

@@ -18,7 +18,7 @@ from pydantic_ai.models import Model as LibraryModel
 from pydantic_ai.models import ModelRequestParameters, StreamedResponse
 from pydantic_ai.tools import ToolDefinition
 
-from orchestrator.core.definition import seconds
+from orchestrator.core.definitions.definition import seconds
 from orchestrator.core.errors import StepError
 from orchestrator.core.exchange import ModelReply, ModelRequest, Overflow, Unavailable, UserTurn
 from orchestrator.core.model import Model, Usage

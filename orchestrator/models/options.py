@@ -6,7 +6,7 @@ from typing import Any, cast
 from pydantic_ai.models import Model as LibraryModel
 from pydantic_ai.settings import ModelSettings
 
-from orchestrator.core.definition import seconds
+from orchestrator.core.definitions.definition import seconds
 from orchestrator.core.exchange import ModelRequest
 from orchestrator.models.providers import sdk_of
 

@@ -95,7 +95,7 @@ class Database:
         """Run `work` on one snapshot."""
         return self._retrying(lambda: self._transact(work, write=False), patience)
 
-    def glance(self, work: Callable[[Transaction], T], *, patience: float = RETRY_SECONDS) -> T:
+    def quick_read(self, work: Callable[[Transaction], T], *, patience: float = RETRY_SECONDS) -> T:
         """`read`, for one statement that has no use for the time. It saves two round trips."""
 
         def look() -> T:

@@ -3,16 +3,16 @@
 from collections.abc import Sequence
 from typing import Any
 
+from orchestrator.core.definitions.team import Team
 from orchestrator.core.events import Event, NestedEnded, NestedStarted, RunCancelled, start_of
 from orchestrator.core.kind import Record
 from orchestrator.core.log import Log
 from orchestrator.core.model import Usage
 from orchestrator.core.result import NestedResult, Status
 from orchestrator.core.step import StepRecord
-from orchestrator.core.team import Team
 from orchestrator.core.transcript import transcript
 from orchestrator.teams.kinds import KINDS
-from orchestrator.teams.nesting import CANCELLED
+from orchestrator.teams.nested_flows import CANCELLED
 from orchestrator.teams.scopes import ROOT
 
 _Openings = dict[int, tuple[Event, NestedStarted]]
@@ -69,7 +69,7 @@ def report(team: Team, log: Log, steps: Sequence[StepRecord], scope: int = ROOT)
     """The fields of the result of the team in `scope`, with those of the teams nested in it."""
     own, own_steps = view(log, scope), [step for step in steps if step.scope == scope]
     used, nested = [step.usage for step in own_steps], []
-    children = team.children()
+    children = team.nested_teams()
     for started in (event.data for event in own if isinstance(event.data, NestedStarted)):
         if started.name in children and children[started.name][1].kind == started.kind:
             nested.append(_nested(team.child(started.name), log, steps, started))

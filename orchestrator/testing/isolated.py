@@ -15,13 +15,13 @@ from orchestrator.client.client import Client
 from orchestrator.client.embedded import Resolve
 from orchestrator.client.run import Run
 from orchestrator.core.background import in_thread
-from orchestrator.core.definition import seconds, walk
+from orchestrator.core.definitions.definition import seconds, walk
+from orchestrator.core.definitions.team import Team
 from orchestrator.core.errors import OrchestratorError, StepError, UsageError, unknown
 from orchestrator.core.exchange import ModelReply, ModelRequest
 from orchestrator.core.model import SCRIPTED, Model, Usage
 from orchestrator.core.settings import Settings
 from orchestrator.core.step import ClaimLost
-from orchestrator.core.team import Team
 from orchestrator.models.stand_ins import stands_in
 from orchestrator.store.database import Database
 from orchestrator.testing.scripted import script_of

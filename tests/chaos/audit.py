@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 
-from orchestrator.engine.entries import key_of
+from orchestrator.engine.step.entries import key_of
 from orchestrator.store import calls
 from tests.simulation.trial import essence, story
 

@@ -11,7 +11,7 @@ import threading
 import pytest
 
 from orchestrator import Client, Task
-from orchestrator.engine.coordinator import coordinate
+from orchestrator.engine.run.coordinator import coordinate
 from orchestrator.store import searches
 from tests.chaos import workload
 from tests.chaos.audit import audit, have_ended

@@ -3,7 +3,7 @@
 import pytest
 
 from orchestrator import Agent, ConflictError, Crew, DefinitionWarning, NestedChat, Swarm, Task
-from orchestrator.engine.coordinator import coordinate
+from orchestrator.engine.run.coordinator import coordinate
 from orchestrator.selection import PrioritySelector, Rule
 from orchestrator.termination import (
     FunctionTermination,

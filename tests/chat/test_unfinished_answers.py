@@ -19,7 +19,7 @@ CUT = Say("The total is", cut_off=True)
 
 @pytest.fixture
 def short_backstop(monkeypatch):
-    monkeypatch.setattr("orchestrator.teams.chat.conversation.DEFAULT_MAX_ROUNDS", 4)
+    monkeypatch.setattr("orchestrator.teams.chat.base.DEFAULT_MAX_ROUNDS", 4)
 
 
 def test_a_swarm_that_only_hands_off_fails_and_a_resume_gives_it_as_many_turns_again():

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from orchestrator import Agent, Crew, DefinitionError, RunError, Task, load_team, tool
-from orchestrator.cli.scaffolding import write_project
+from orchestrator.cli.scaffold import write_project
 from tests.support.provider import Say, call
 
 RUN = ("run", "team.yaml", "-i", "topic=bees")

@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 import orchestrator
 from orchestrator import Agent, Crew, Task
 from orchestrator.cli.app import app
-from orchestrator.core.routing import DEFAULT_QUEUE
+from orchestrator.core.queues import DEFAULT_QUEUE
 from tests.cli.parsing import COMMANDS, parse
 
 LIST_IMPORTS = """

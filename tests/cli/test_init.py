@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from orchestrator import UsageError
-from orchestrator.cli.scaffolding import write_project
-from orchestrator.client.file_schema import team_schema
+from orchestrator.cli.scaffold import write_project
+from orchestrator.teamfiles.file_schema import team_schema
 from tests.support.provider import call
 
 

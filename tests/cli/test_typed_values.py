@@ -3,7 +3,7 @@
 import pytest
 
 from orchestrator import Agent, UsageError
-from orchestrator.cli.changing import update_state
+from orchestrator.cli.commands.live_changes import update_state
 from tests.chat.teams import chat
 from tests.cli.test_commands import write
 

@@ -12,7 +12,7 @@ from orchestrator import (
     Task,
     load_team,
 )
-from orchestrator.engine import stored_team
+from orchestrator.engine.run import stored_team
 from tests.crew.play import crew, task
 from tests.support import functions
 

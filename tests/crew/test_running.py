@@ -20,7 +20,7 @@ from orchestrator import (
     UsageError,
     Verdict,
 )
-from orchestrator.engine.coordinator import coordinate
+from orchestrator.engine.run.coordinator import coordinate
 from tests.support import functions
 from tests.support.teams import crew_of, relay_crew, traced_crew
 from tests.support.waiting import until

@@ -6,9 +6,9 @@ from celery import Celery
 from kombu.exceptions import OperationalError
 from redis import Redis
 
-from orchestrator.engine.bell import CHANNEL
-from orchestrator.engine.broker import CeleryDispatcher, celery_app
-from orchestrator.engine.dispatch import Wakeup
+from orchestrator.engine.run.dispatch import Wakeup
+from orchestrator.engine.transport.bell import CHANNEL
+from orchestrator.engine.transport.broker import CeleryDispatcher, celery_app
 from orchestrator_workers import install
 from tests.support.servers import free_port
 from tests.support.waiting import until

@@ -10,9 +10,9 @@ from kombu.exceptions import OperationalError
 from redis import Redis as RedisClient
 
 from orchestrator import Client, UsageError
-from orchestrator.engine.broker import CeleryDispatcher, celery_app
-from orchestrator.engine.dispatch import Wakeup
-from orchestrator_workers import doctor, install, installing
+from orchestrator.engine.run.dispatch import Wakeup
+from orchestrator.engine.transport.broker import CeleryDispatcher, celery_app
+from orchestrator_workers import doctor, install, installation
 from tests.support import functions
 from tests.support.processes import CODE
 from tests.support.servers import Redis, find_program, free_port, listens
@@ -103,7 +103,7 @@ def test_an_app_that_accepts_any_certificate_is_warned(query, is_warned):
     app = Celery(broker=f"rediss://127.0.0.1:1/0{query}", set_as_current=False)
     worker = SimpleNamespace(prefetch_multiplier=1, pool_cls=None)
 
-    assert any("any certificate" in harm for harm in installing._harms(app, worker)) == is_warned
+    assert any("any certificate" in harm for harm in installation._harms(app, worker)) == is_warned
 
 
 def test_an_apps_limits_are_not_put_on_our_tasks():

@@ -8,7 +8,7 @@ import pytest
 
 from orchestrator import Agent, Client, GroupChat
 from orchestrator.core import transcript
-from orchestrator.engine.pool import ThreadDispatcher
+from orchestrator.engine.transport.pool import ThreadDispatcher
 from orchestrator.store import runs
 from tests.support.teams import chat_of, crew_of
 

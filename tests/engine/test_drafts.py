@@ -6,10 +6,10 @@ import pytest
 
 from orchestrator import Client
 from orchestrator.core.state import StateChanged
-from orchestrator.engine.coordinator import coordinate
-from orchestrator.engine.dispatch import RecordOnly, Wakeup
-from orchestrator.engine.engine import Engine
-from orchestrator.engine.worker import Worker
+from orchestrator.engine.run.coordinator import coordinate
+from orchestrator.engine.run.dispatch import RecordOnly, Wakeup
+from orchestrator.engine.run.engine import Engine
+from orchestrator.engine.worker.worker import Worker
 from orchestrator.store import steps
 from orchestrator.store.database import Database
 from orchestrator.store.tables import events

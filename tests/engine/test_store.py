@@ -7,7 +7,7 @@ from alembic.script import ScriptDirectory
 from sqlmodel import SQLModel
 
 from orchestrator import Client, StorageError, UsageError
-from orchestrator.engine import stored_team
+from orchestrator.engine.run import stored_team
 from orchestrator.store import schema, tables
 from orchestrator.store.database import Database
 from tests.support import functions

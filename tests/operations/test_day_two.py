@@ -47,7 +47,7 @@ def test_runs_are_found_by_filters_and_pages(database_url, client, trace):
 
 
 def test_prune_and_delete_never_take_an_unfinished_run(monkeypatch):
-    monkeypatch.setattr("orchestrator.engine.retention._PRUNED_AT_ONCE", 2)
+    monkeypatch.setattr("orchestrator.engine.run.retention._PRUNED_AT_ONCE", 2)
     with IsolatedClient() as client:
         for n in range(3):
             client.run(ECHO, run_id=f"old{n}")

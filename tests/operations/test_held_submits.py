@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from celery import Celery
 
 from orchestrator import Client, StorageError, UsageError
-from orchestrator.engine.broker import CeleryDispatcher, celery_app
+from orchestrator.engine.transport.broker import CeleryDispatcher, celery_app
 from orchestrator.store import schema
 from orchestrator.store.database import Database
 from orchestrator_workers import held_submits, install

@@ -13,8 +13,8 @@ from orchestrator import (
     Task,
     UsageError,
 )
-from orchestrator.cli import steering
-from orchestrator.client import ids, starting
+from orchestrator.cli.commands import controls
+from orchestrator.client import ids, start
 from tests.support import functions
 from tests.support.teams import crew_of
 
@@ -29,7 +29,7 @@ def generate(client, monkeypatch):
     """Submits runs, to which chance gives these ids."""
 
     def submit(*run_ids):
-        monkeypatch.setattr(starting, "generated_id", iter(run_ids).__next__)
+        monkeypatch.setattr(start, "generated_id", iter(run_ids).__next__)
         return [client.submit(ECHO) for _ in run_ids]
 
     return submit
@@ -50,7 +50,7 @@ def test_the_start_of_a_chosen_id_never_does(client, chosen):
     run = client.submit(ECHO, run_id=chosen)
 
     with pytest.raises(RunNotFound):
-        steering.cancel(chosen[:7])
+        controls.cancel(chosen[:7])
     assert run.status == "pending"
 
 

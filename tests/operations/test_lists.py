@@ -3,7 +3,7 @@
 import pytest
 
 from orchestrator import Agent, Task
-from orchestrator.cli import looking, steering
+from orchestrator.cli.commands import controls, runs
 from orchestrator.core.events import Failure
 from orchestrator.store import searches
 from tests.chat.teams import chat
@@ -17,18 +17,18 @@ ASKING = ECHO.replace(tasks=[Task("t", "x", human_input=True)])
 
 
 def test_with_no_limit_every_match_is_listed(client, monkeypatch, capsys):
-    monkeypatch.setattr("orchestrator.client.overview._IDS_A_QUERY", 7)
+    monkeypatch.setattr("orchestrator.queries.overview._IDS_A_QUERY", 7)
     ids = [client.submit(ECHO, run_id=f"r{n:02}", labels={"n": str(n)}).id for n in range(55)]
 
     assert [run.id for run in client.list(status="pending")] == ids[::-1]
     assert [run.labels["n"] for run in client.summaries()] == [str(n) for n in range(55)][::-1]
-    looking.list_runs()
+    runs.list_runs()
     assert "There are more. For all, add --all" in capsys.readouterr().err
     for options in ({"show_all": True}, {"limit": 55}):
-        looking.list_runs(**options)
+        runs.list_runs(**options)
         printed = capsys.readouterr()
         assert ("r00" in printed.out, printed.err) == (True, "")
-    steering.cancel(team=ECHO.name)
+    controls.cancel(team=ECHO.name)
     assert capsys.readouterr().out.split() == ids
 
 
@@ -41,9 +41,9 @@ def test_requests_are_all_listed_or_the_oldest_with_a_word_of_the_rest(
 
     assert [request.run_id for request in client.requests()] == ["first", "second", "third"]
     assert [request.run_id for request in client.requests(limit=1)] == ["first"]
-    looking.requests(limit=2)
+    runs.requests(limit=2)
     assert "There are more" in capsys.readouterr().err
-    looking.requests(limit=3)
+    runs.requests(limit=3)
     assert capsys.readouterr().err == ""
 
 
@@ -53,7 +53,7 @@ def test_a_bulk_pause_also_holds_runs_that_only_wait_for_their_code(client, caps
         run = client.submit(ASKING, run_id=code)
         client._backend.engine.change(run.id, lambda locked, cause=cause: locked.pause(cause))
 
-    steering.pause(team=ASKING.name)
+    controls.pause(team=ASKING.name)
 
     assert capsys.readouterr().out == "CODE_NOT_FOUND\n"
     assert [run.id for run in client.list(error_code="CODE_NOT_FOUND")] == []
@@ -70,6 +70,6 @@ def test_a_bulk_pause_misses_no_run_that_a_worker_resumes_meanwhile(client, monk
         return found
 
     monkeypatch.setattr(searches, "newest", look_and_resume)
-    steering.pause(team=ASKING.name)
+    controls.pause(team=ASKING.name)
 
     assert (capsys.readouterr().out, run.status) == (f"{run.id}\n", "paused")

@@ -7,7 +7,7 @@ import pytest
 import sqlalchemy as sa
 
 from orchestrator import Agent, Client, Crew, Task, tool
-from orchestrator.engine import stored_team
+from orchestrator.engine.run import stored_team
 from orchestrator.store import removal, runs, searches, tables
 from orchestrator.store.database import parse_url
 from tests.support import functions
@@ -168,7 +168,7 @@ def test_a_client_outlives_a_database_that_never_held_its_team(client):
 
 
 def test_prune_keeps_what_is_unsettled_and_says_so(client, monkeypatch, caplog):
-    monkeypatch.setattr("orchestrator.engine.retention._PRUNED_AT_ONCE", 1)
+    monkeypatch.setattr("orchestrator.engine.run.retention._PRUNED_AT_ONCE", 1)
     doubtful = cancelled_in_doubt(client, "bill-1")
     client.submit(DESK, "Go").cancel()
 

@@ -9,7 +9,7 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 from orchestrator import Agent, Crew, StepError
-from orchestrator.engine import telemetry
+from orchestrator.engine.step import telemetry
 from orchestrator.testing import IsolatedClient
 from tests.tools.test_mcp_sessions import crew, stdio
 

@@ -10,7 +10,7 @@ import pytest
 from redis import Redis
 
 from orchestrator import Client
-from orchestrator.engine.bell import CHANNEL
+from orchestrator.engine.transport.bell import CHANNEL
 from tests.support import functions
 from tests.support.processes import CODE
 from tests.support.provider import Hang, call

@@ -5,8 +5,8 @@ import random
 
 import pytest
 
-from orchestrator.engine.claim import Claim
-from orchestrator.engine.sweeper import Sweeper
+from orchestrator.engine.step.claim import Claim
+from orchestrator.engine.worker.sweeper import Sweeper
 from orchestrator.store import calls, runs
 from tests.simulation.trial import Trial, essence
 from tests.simulation.world import open_database

@@ -9,17 +9,17 @@ from functools import partial
 import sqlalchemy as sa
 
 from orchestrator import Budget, ConflictError
-from orchestrator.client.results import result_of
 from orchestrator.core.events import RunStarted
-from orchestrator.engine import (
+from orchestrator.engine.run import (
+    budgets,
     controls,
-    forking,
+    forks,
+    live_changes,
     replies,
-    spending,
-    steering,
     stored_team,
-    submitting,
+    submissions,
 )
+from orchestrator.queries.results import result_of
 from orchestrator.store import requests, runs, steps, tables
 from tests.simulation.scripts import Script
 from tests.simulation.world import World
@@ -40,7 +40,7 @@ class Trial(logging.Handler):
         self._operator = operator
         self._nonce = f"seed {seed}"
         self._cancels = operator and seed % 5 == 0
-        self._stops = operator and seed % 5 == 1 and self.script.team.converses
+        self._stops = operator and seed % 5 == 1 and self.script.team.has_transcript
         self._budget = Budget(model_calls=1) if operator and seed % 3 == 0 else None
         # Steps run on threads whose exceptions the engine handles, so findings are collected.
         self._findings = []
@@ -66,7 +66,7 @@ class Trial(logging.Handler):
         earlier = self.script.calls.total()
         how = {"nonce": "fork", "at": at, "amendment": None, "repeat_effects": True}
         self.world.as_client(
-            lambda engine: engine.change(RUN, lambda run: forking.fork(engine, run, "fork", **how))
+            lambda engine: engine.change(RUN, lambda run: forks.fork(engine, run, "fork", **how))
         )
         self.run_id = "fork"
         self._drive()
@@ -103,15 +103,15 @@ class Trial(logging.Handler):
         # Marked as importable, or workers would leave the run to its own program.
         shared = stored_team.StoredTeam(stored.body, stored.digest, {})
         start = RunStarted(task="Go")
-        submission = submitting.Submission(
+        submission = submissions.Submission(
             self.run_id,
             self.script.team,
             shared,
             start,
-            submitting.Placement(budget=self._budget),
+            submissions.Placement(budget=self._budget),
             nonce=self._nonce,
         )
-        self.world.as_client(lambda engine: submitting.submit(engine, submission))
+        self.world.as_client(lambda engine: submissions.submit(engine, submission))
 
     def _drive(self):
         world = self.world
@@ -136,7 +136,7 @@ class Trial(logging.Handler):
         if self._budget:
             assert self.script.model_calls <= self._budget.model_calls, "the budget was overrun"
             self._budget = Budget(model_calls=self._budget.model_calls + 3)
-            self._control(lambda run: spending.change_budget(run.row, self._budget))
+            self._control(lambda run: budgets.change_budget(run.row, self._budget))
 
     def _meddle(self):
         chance = self.world.random.random()
@@ -147,9 +147,9 @@ class Trial(logging.Handler):
         elif chance < 0.11 and self._cancels:
             self._control(controls.cancel)
         elif chance < 0.11 and self._stops:
-            stop = partial(steering.stop, reason="enough", to=None)
+            stop = partial(live_changes.stop, reason="enough", to=None)
             with contextlib.suppress(ConflictError):
-                self.world.as_client(lambda engine: steering.apply(engine, self.run_id, stop))
+                self.world.as_client(lambda engine: live_changes.apply(engine, self.run_id, stop))
 
     def _reply_to_a_request(self):
         for request in self._read(lambda tx, run: requests.of_run(tx, self.run_id, "open"))[:1]:

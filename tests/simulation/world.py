@@ -12,11 +12,11 @@ from concurrent.futures import Future
 import sqlalchemy as sa
 
 from orchestrator.core.errors import StorageError
-from orchestrator.core.routing import DEFAULT_RANK
+from orchestrator.core.queues import DEFAULT_RANK
 from orchestrator.core.step import ClaimLost
-from orchestrator.engine.engine import Engine
-from orchestrator.engine.services import Services
-from orchestrator.engine.worker import Worker
+from orchestrator.engine.run.engine import Engine
+from orchestrator.engine.step.services import Services
+from orchestrator.engine.worker.worker import Worker
 from orchestrator.store import schema, tables
 from orchestrator.store.database import Database
 

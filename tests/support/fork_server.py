@@ -25,9 +25,9 @@ ROOT = Path(__file__).parents[2]
 # Not the command line itself, which looks at its streams and variables as it is imported.
 PRELOADED = (
     "orchestrator.client.client",
-    "orchestrator.client.loading",
+    "orchestrator.teamfiles.loader",
     "orchestrator.models.calls",
-    "orchestrator_workers.installing",
+    "orchestrator_workers.installation",
     "alembic.command",
     "celery.apps.worker",
     "fastapi",

@@ -6,7 +6,7 @@ from orchestrator.core.commands import Ask, Cancel, Emit, Finish, RetryStep, Sta
 from orchestrator.core.events import Event, Failure, RunAmended, RunResumed, StepFailed, TimerFired
 from orchestrator.core.log import Log
 from orchestrator.core.requests import RequestAnswered
-from orchestrator.teams import nesting, views
+from orchestrator.teams import nested_flows, views
 from orchestrator.teams.scopes import Scopes
 
 
@@ -30,7 +30,9 @@ class FlowPlay:
         return views.report(self.team, Log(self.log), [])
 
     def tell(self, fact, scope=0):
-        for scoped in nesting.decide(self.team, self.scopes, self._append(fact, scope), self.now):
+        for scoped in nested_flows.decide(
+            self.team, self.scopes, self._append(fact, scope), self.now
+        ):
             self._carry_out(scoped.scope, scoped.command)
         if self._reloads:
             self.scopes = Scopes.decode(self.scopes.encode())
@@ -61,7 +63,7 @@ class FlowPlay:
 
     def amend(self, team=None, **changes):
         new = team or self.team.replace(**changes)
-        problems = list(nesting.amendment_problems(self.team, new, self.scopes))
+        problems = list(nested_flows.amendment_problems(self.team, new, self.scopes))
         if not problems:
             self.team = new
             self.tell(RunAmended(definition="new", previous="old"))

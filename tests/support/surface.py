@@ -11,9 +11,9 @@ from functools import cache
 from pydantic import BaseModel
 
 import orchestrator
-from orchestrator.client.file_schema import team_schema
-from orchestrator.core.definition import Definition
+from orchestrator.core.definitions.definition import Definition
 from orchestrator.core.events import _PAYLOADS, event_types
+from orchestrator.teamfiles.file_schema import team_schema
 from tests.cli.parsing import COMMANDS
 from tests.support.processes import ROOT
 

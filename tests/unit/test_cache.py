@@ -1,4 +1,4 @@
-from orchestrator.engine.cache import Cache
+from orchestrator.engine.run.cache import Cache
 
 
 def test_the_least_recently_used_value_makes_room():

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from orchestrator import CodeError, DefinitionError, tool
-from orchestrator.engine import stored_team
+from orchestrator.engine.run import stored_team
 from orchestrator_workers.served_code import load_code
 from tests.support.teams import chat_of, crew_of, traced_crew
 

@@ -6,7 +6,7 @@ import pytest
 from pydantic import BaseModel, Field, ValidationError
 
 from orchestrator import Agent, Crew, DefinitionError, GroupChat, Model, Task, UsageError, tool
-from orchestrator.core.tool import tool_of
+from orchestrator.core.definitions.tool import tool_of
 from orchestrator.termination import MaxMessageTermination, TextMentionTermination
 from tests.support.functions import echo
 from tests.support.teams import chat_of, crew_of

@@ -9,7 +9,7 @@ import yaml
 from jsonschema import Draft7Validator
 
 from orchestrator import Agent, Crew, DefinitionError, GroupChat, Model, Task, load_team
-from orchestrator.client.file_schema import team_schema
+from orchestrator.teamfiles.file_schema import team_schema
 from orchestrator.teams.chat.selection import METHODS
 from orchestrator.teams.chat.termination import CONDITIONS
 from tests.support.processes import ROOT

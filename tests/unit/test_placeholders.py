@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from orchestrator.core.placeholders import fill, names
+from orchestrator.core.definitions.placeholders import fill, names
 
 INPUTS = {"topic": "pumps", "n": 3, "été": "summer", "data": {"a": ["é"]}}
 

@@ -8,8 +8,8 @@ import yaml
 from jsonschema import Draft7Validator
 
 from orchestrator import Agent, Crew, DefinitionError, GroupChat, Message, Task, load_team
-from orchestrator.client.file_schema import team_schema
 from orchestrator.core.text import named_in
+from orchestrator.teamfiles.file_schema import team_schema
 from orchestrator.termination import MaxMessageTermination
 
 STOP = MaxMessageTermination(3)

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from orchestrator.core.definition import Definition
+from orchestrator.core.definitions.definition import Definition
 from orchestrator.core.events import Payload
 from orchestrator.core.exchange import ModelReply
 from orchestrator.core.step import Memory

@@ -7,9 +7,9 @@ import pytest
 
 from orchestrator import Agent, Client, Crew, MCPServer, OrchestratorError, Task, load_team
 from orchestrator.core.settings import Settings
-from orchestrator.engine.pool import ThreadDispatcher
-from orchestrator.engine.resumer import Resumer
-from orchestrator.engine.services import Services
+from orchestrator.engine.step.services import Services
+from orchestrator.engine.transport.pool import ThreadDispatcher
+from orchestrator.engine.worker.resumer import Resumer
 from orchestrator.store import tables
 from orchestrator_workers.doctor import examine
 from orchestrator_workers.node import Node

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from orchestrator_workers.installing import CeleryWarning, install
+    from orchestrator_workers.installation import CeleryWarning, install
 
 __all__ = ["CeleryWarning", "install"]
 
@@ -13,7 +13,7 @@ if not TYPE_CHECKING:
         """Celery is imported only if it is used. `app` is for `celery -A orchestrator_workers`."""
         if name not in ("app", *__all__):
             raise AttributeError(f"module 'orchestrator_workers' has no attribute {name!r}")
-        from orchestrator_workers import installing
+        from orchestrator_workers import installation
 
-        globals()[name] = installing.own_app() if name == "app" else getattr(installing, name)
+        globals()[name] = installation.own_app() if name == "app" else getattr(installation, name)
         return globals()[name]

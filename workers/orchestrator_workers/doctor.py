@@ -3,14 +3,14 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from orchestrator.client import overview
 from orchestrator.client.backend import open_database
+from orchestrator.code.registry import code_of
 from orchestrator.core import jsontext
 from orchestrator.core.errors import CodeError, StorageError, describe
-from orchestrator.core.routing import DEFAULT_QUEUE
+from orchestrator.core.queues import DEFAULT_QUEUE
 from orchestrator.core.settings import Settings, masked
-from orchestrator.engine import stored_team
-from orchestrator.engine.registry import code_of
+from orchestrator.engine.run import stored_team
+from orchestrator.queries import overview
 from orchestrator.store import runs, schema, searches
 from orchestrator.store.transaction import Transaction
 from orchestrator_workers.served_code import ServedCode, load_code
@@ -46,7 +46,7 @@ def examine(code: Sequence[str]) -> Iterator[Finding]:
 
 
 def _broker(url: str) -> Finding:
-    from orchestrator.engine.broker import CeleryDispatcher, celery_app
+    from orchestrator.engine.transport.broker import CeleryDispatcher, celery_app
 
     try:
         CeleryDispatcher(celery_app(url), [DEFAULT_QUEUE]).lengths()

@@ -12,8 +12,8 @@ from kombu.utils import json
 from orchestrator.client.client import Client
 from orchestrator.core.budget import Budget
 from orchestrator.core.errors import StorageError, describe
-from orchestrator.core.routing import DEFAULT_QUEUE
-from orchestrator.engine.broker import CeleryDispatcher
+from orchestrator.core.queues import DEFAULT_QUEUE
+from orchestrator.engine.transport.broker import CeleryDispatcher
 
 logger = logging.getLogger(__name__)
 

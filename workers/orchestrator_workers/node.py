@@ -12,14 +12,14 @@ from functools import partial
 from orchestrator import models
 from orchestrator.client.backend import open_database
 from orchestrator.core.settings import Settings, masked
-from orchestrator.engine import telemetry
-from orchestrator.engine.dispatch import Dispatcher, Wakeup
-from orchestrator.engine.engine import Engine
-from orchestrator.engine.resumer import Resumer
-from orchestrator.engine.services import Services
-from orchestrator.engine.worker import HAND_BACK_SECONDS, Post, Worker
+from orchestrator.engine.run.dispatch import Dispatcher, Wakeup
+from orchestrator.engine.run.engine import Engine
+from orchestrator.engine.step import telemetry
+from orchestrator.engine.step.services import Services
+from orchestrator.engine.worker.resumer import Resumer
+from orchestrator.engine.worker.worker import HAND_BACK_SECONDS, Worker, WorkerIdentity
 from orchestrator.store import schema
-from orchestrator_workers.monitoring import Counters, serve_monitor
+from orchestrator_workers.monitor import Counters, serve_monitor
 from orchestrator_workers.served_code import ServedCode
 
 logger = logging.getLogger(__name__)
@@ -46,7 +46,7 @@ class Node:
             dispatcher,
             services,
         )
-        self._post = Post(
+        self._identity = WorkerIdentity(
             queues,
             slots,
             introduce=code.register,
@@ -81,15 +81,15 @@ class Node:
         self.worker.start(sweep_every=sweep_every)
 
     def say_ready(self) -> None:
-        url, post, self._is_ready = self.settings.broker_url, self._post, True
+        url, identity, self._is_ready = self.settings.broker_url, self._identity, True
         places = (
             f"{self.worker.engine.database}, {f'the broker {masked(url)}' if url else 'no broker'}"
         )
         logger.info(
             "worker %s is ready: %d slots for %s, %s; teams: %s",
-            post.id,
-            post.slots,
-            ",".join(post.queues),
+            identity.id,
+            identity.slots,
+            ",".join(identity.queues),
             places,
             ", ".join(self.team_names) or "none",
         )
@@ -126,12 +126,12 @@ class Node:
             lease=self.settings.lease,
             resolve=lambda run, name: self._code.registry.resolve(name, run.team),
             services=self._services,
-            post=self._post,
+            identity=self._identity,
         )
         return worker
 
     def _stop(self) -> None:
-        logger.info("worker %s is stopping", self._post.id)
+        logger.info("worker %s is stopping", self._identity.id)
         self.worker.stop(grace=max(self.settings.grace - HAND_BACK_SECONDS, 0))
 
     def _stop_with_parent(self, worker: Worker) -> None:

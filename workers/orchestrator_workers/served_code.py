@@ -5,18 +5,19 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from orchestrator.client import loading, origins
+from orchestrator.client import origins
+from orchestrator.code.registry import Registry
 from orchestrator.core import namesakes
 from orchestrator.core.code import LOCAL_PREFIX, import_root
+from orchestrator.core.definitions.mcp import MCPServer
+from orchestrator.core.definitions.stored import Functions, as_data
+from orchestrator.core.definitions.team import Team
 from orchestrator.core.errors import UsageError
-from orchestrator.core.mcp import MCPServer
 from orchestrator.core.settings import default_model
-from orchestrator.core.stored import Functions, as_data
-from orchestrator.core.team import Team
-from orchestrator.engine import stored_team
-from orchestrator.engine.registry import Registry
+from orchestrator.engine.run import stored_team
 from orchestrator.store import runs, searches
 from orchestrator.store.transaction import Transaction
+from orchestrator.teamfiles import loader
 
 logger = logging.getLogger(__name__)
 
@@ -64,12 +65,12 @@ def load_code(sources: Iterable[Code]) -> ServedCode:
             raise UsageError(
                 f"{source!r:.80} is not code to serve. Give a team, or a module's name."
             )
-        elif loading.holds_a_team(source) or ":" in source:
-            teams.append(loading.load(source).team)
+        elif loader.holds_a_team(source) or ":" in source:
+            teams.append(loader.load(source).team)
         else:
-            module = loading.import_code(source)
+            module = loader.import_code(source)
             packages.append(module.__name__)
-            teams += loading.teams_in(module).values()
+            teams += loader.teams_in(module).values()
             as_data(
                 [value for value in vars(module).values() if isinstance(value, MCPServer)],
                 servers,

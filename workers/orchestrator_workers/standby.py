@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing
 from orchestrator.client.backend import open_database
 from orchestrator.core.settings import Settings, variable
 from orchestrator.store import schema
-from orchestrator_workers.monitoring import listen
+from orchestrator_workers.monitor import listen
 from orchestrator_workers.served_code import Code, load_code
 
 

@@ -7,11 +7,11 @@ from typing import Annotated, Any
 from pydantic import Field, PlainValidator
 
 from orchestrator.core.code import live
-from orchestrator.core.definition import PositiveCount
+from orchestrator.core.definitions.definition import PositiveCount
+from orchestrator.core.definitions.instances import Instance
+from orchestrator.core.definitions.team import Agents, Team
 from orchestrator.core.errors import Problem
 from orchestrator.core.events import RunStarted
-from orchestrator.core.instances import Instance
-from orchestrator.core.team import Agents, Team
 from orchestrator.teams.arena.parts import ConversationEnvironment, Environment, Orchestrator
 
 
@@ -29,7 +29,7 @@ class Arena(Team):
 
     kind = "arena"
     positional = ("name", "agents", "environment", "orchestrator")
-    converses = True
+    has_transcript = True
 
     agents: Agents = Field(default=(), kw_only=False)
     environment: Annotated[Any, PlainValidator(StoredEnvironment.of)] = Field(

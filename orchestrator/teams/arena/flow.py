@@ -4,7 +4,7 @@ from pydantic import BaseModel
 
 from orchestrator.core import events as run
 from orchestrator.core.commands import Cancel, Command, Emit, Finish, RetryStep, StartStep
-from orchestrator.core.definition import seconds
+from orchestrator.core.definitions.definition import seconds
 from orchestrator.core.events import Event, Failure
 from orchestrator.core.requests import RequestAnswered, RequestOpened, RequestWithdrawn
 from orchestrator.core.transcript import StopRequested

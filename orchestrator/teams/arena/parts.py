@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import BaseModel, PrivateAttr
 
-from orchestrator.core.agent import Agent
+from orchestrator.core.definitions.agent import Agent
 from orchestrator.core.errors import UsageError
 from orchestrator.core.messages import Message, as_script
 

@@ -6,10 +6,11 @@ from typing import Any
 
 from orchestrator.agents.context import StepContext
 from orchestrator.agents.functions import call_function
-from orchestrator.core import jsontext, placeholders, stored
-from orchestrator.core.agent import Agent
+from orchestrator.core import jsontext
+from orchestrator.core.definitions import placeholders, stored
+from orchestrator.core.definitions.agent import Agent
+from orchestrator.core.definitions.instances import Instance, fields_of
 from orchestrator.core.events import Fact, start_of
-from orchestrator.core.instances import Instance, fields_of
 from orchestrator.core.messages import USER, Message
 from orchestrator.core.step import Step
 from orchestrator.core.transcript import MessageReceived, transcript

@@ -6,12 +6,18 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from orchestrator.core.agent import Names
-from orchestrator.core.definition import BY_NAME, FROZEN, repeated_names, unknown_names, walk
+from orchestrator.core.definitions.agent import Names
+from orchestrator.core.definitions.definition import (
+    BY_NAME,
+    FROZEN,
+    repeated_names,
+    unknown_names,
+    walk,
+)
+from orchestrator.core.definitions.team import Team
 from orchestrator.core.errors import FieldPath, Problem
 from orchestrator.core.messages import USER
-from orchestrator.core.team import Team
-from orchestrator.teams.chat.conversation import NEEDS_A_MODEL, Conversation
+from orchestrator.teams.chat.base import NEEDS_A_MODEL, BaseChat
 from orchestrator.teams.chat.nested import NestedChat
 from orchestrator.teams.chat.selection import MethodLike
 from orchestrator.teams.chat.selection.asked import AutoSelector, LLMSelector
@@ -29,7 +35,7 @@ _OWN_TO_A_NESTED_CHAT = (
 )
 
 
-class GroupChat(Conversation):
+class GroupChat(BaseChat):
     """Agents who take turns at one transcript, which opens with the task."""
 
     kind = "chat"
@@ -51,9 +57,9 @@ class GroupChat(Conversation):
     def may_follow(self, last: str | None, name: str) -> bool:
         return name in self.allowed_transitions.get(last or USER, (name,))
 
-    def children(self) -> dict[str, tuple[FieldPath, Team]]:
+    def nested_teams(self) -> dict[str, tuple[FieldPath, Team]]:
         chats = {side.name: (("nested", side.name), self._chat_for(side)) for side in self.nested}
-        return {**super().children(), **chats}
+        return {**super().nested_teams(), **chats}
 
     def could_use_default_model(self) -> bool:
         is_auto = any(isinstance(part, AutoSelector) for _, part in walk(self))

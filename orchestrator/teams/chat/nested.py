@@ -5,16 +5,23 @@ from typing import Annotated, Any
 
 from pydantic import Field, PlainValidator
 
-from orchestrator.core.agent import Agent, Names
-from orchestrator.core.binding import signature_problem
 from orchestrator.core.code import Function
-from orchestrator.core.definition import AS_LIST, BY_NAME, FROZEN, Definition, Name, PositiveCount
+from orchestrator.core.definitions.agent import Agent, Names
+from orchestrator.core.definitions.definition import (
+    AS_LIST,
+    BY_NAME,
+    FROZEN,
+    Definition,
+    Name,
+    PositiveCount,
+)
+from orchestrator.core.definitions.team import Team
 from orchestrator.core.errors import Problem
 from orchestrator.core.file_forms import written_as
 from orchestrator.core.messages import Message
-from orchestrator.core.team import Team
+from orchestrator.core.signatures import signature_problem
 from orchestrator.core.text import mentions
-from orchestrator.teams.chat.conversation import Summary, TeamAgent, as_participant
+from orchestrator.teams.chat.base import Summary, TeamAgent, as_participant
 from orchestrator.teams.chat.selection import MethodLike
 from orchestrator.teams.chat.selection.fixed import RoundRobinSelector
 from orchestrator.teams.chat.termination import ConditionLike

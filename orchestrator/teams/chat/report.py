@@ -4,12 +4,12 @@ from collections import Counter, defaultdict
 from statistics import fmean
 from typing import Any
 
+from orchestrator.core.definitions.team import Team
 from orchestrator.core.events import StepFailed, StepRetrying, start_of
 from orchestrator.core.kind import Record
 from orchestrator.core.log import Log
 from orchestrator.core.messages import USER
 from orchestrator.core.model import Usage
-from orchestrator.core.team import Team
 from orchestrator.core.transcript import MessageReceived, transcript
 from orchestrator.teams.chat import events, work
 

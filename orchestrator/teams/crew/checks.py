@@ -6,13 +6,13 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from orchestrator.core import placeholders
-from orchestrator.core.agent import Agent
-from orchestrator.core.binding import signature_problem
-from orchestrator.core.definition import checked_name, repeated_names
+from orchestrator.core.definitions import placeholders
+from orchestrator.core.definitions.agent import Agent
+from orchestrator.core.definitions.definition import checked_name, repeated_names
+from orchestrator.core.definitions.tool import is_once, tool_name
 from orchestrator.core.errors import DefinitionWarning, FieldPath, Problem, unknown
 from orchestrator.core.model import Model
-from orchestrator.core.tool import is_once, tool_name
+from orchestrator.core.signatures import signature_problem
 from orchestrator.teams.crew.options import INVALID_CONFIG, Review
 from orchestrator.teams.crew.paths import output_path
 from orchestrator.teams.crew.task import CONTEXT_IS_DATA, Task

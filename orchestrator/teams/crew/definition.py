@@ -5,19 +5,26 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, PlainValidator
 
-from orchestrator.core import placeholders
-from orchestrator.core.agent import Agent
 from orchestrator.core.code import Function, as_function
 from orchestrator.core.commands import Work
-from orchestrator.core.definition import AS_LIST, BY_NAME, FROZEN, Name, PositiveCount, trusted
+from orchestrator.core.definitions import placeholders
+from orchestrator.core.definitions.agent import Agent
+from orchestrator.core.definitions.definition import (
+    AS_LIST,
+    BY_NAME,
+    FROZEN,
+    Name,
+    PositiveCount,
+    trusted,
+)
+from orchestrator.core.definitions.team import Team
 from orchestrator.core.errors import FieldPath, Problem
 from orchestrator.core.events import RunStarted
 from orchestrator.core.file_forms import written_as
 from orchestrator.core.memo import once_per_object
 from orchestrator.core.messages import USER
 from orchestrator.core.model import OWN_PROVIDERS, Model, ModelLike, RateLimit, as_model
-from orchestrator.core.routing import PRIORITIES, Priority
-from orchestrator.core.team import Team
+from orchestrator.core.queues import PRIORITIES, Priority
 from orchestrator.core.text import as_choice
 from orchestrator.teams.crew import checks, work
 from orchestrator.teams.crew.options import INVALID_CONFIG, Delegation, Review
@@ -161,7 +168,7 @@ class Crew(Team):
     def weight(self, task: Task) -> float:
         return self.priority_weights.get(task.priority, DEFAULT_WEIGHTS[task.priority])
 
-    def children(self) -> dict[str, tuple[FieldPath, Team]]:
+    def nested_teams(self) -> dict[str, tuple[FieldPath, Team]]:
         return {t.name: (("tasks", t.name, "agent"), team) for t in self.tasks if (team := t.team)}
 
     def queue_of(self, step: Work) -> str | None:
@@ -210,7 +217,7 @@ class Crew(Team):
 
     def _problems(self) -> Iterator[Problem]:
         yield from super()._problems()
-        if self.agents or self.children():
+        if self.agents or self.nested_teams():
             yield from checks.problems(self)
 
 

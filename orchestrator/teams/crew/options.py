@@ -7,15 +7,15 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
-from orchestrator.core.agent import Agent, name_of_member
-from orchestrator.core.binding import signature_problem
 from orchestrator.core.code import Function
-from orchestrator.core.definition import Count, Definition, Duration, PositiveCount
+from orchestrator.core.definitions.agent import Agent, name_of_member
+from orchestrator.core.definitions.definition import Count, Definition, Duration, PositiveCount
 from orchestrator.core.errors import DefinitionWarning, Problem
+from orchestrator.core.signatures import signature_problem
 
 INVALID_CONFIG = "CREW_INVALID_CONFIG"
 
-Decision = Literal["approved", "needs_revision", "rejected", "escalate"]
+ReviewDecision = Literal["approved", "needs_revision", "rejected", "escalate"]
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Delegate:
 class Verdict:
     """What a reviewing function returns. One that can't be read is asked for again."""
 
-    decision: Decision | str
+    decision: ReviewDecision | str
     feedback: str = ""
     score: float | None = None
     """From 0 to 1."""

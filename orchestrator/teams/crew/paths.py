@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from orchestrator.core import placeholders
+from orchestrator.core.definitions import placeholders
 from orchestrator.core.text import safe
 
 _LONGEST_NAME_BYTES = 255

@@ -19,7 +19,7 @@ from orchestrator.core.result import (
 from orchestrator.core.step import StepRecord
 from orchestrator.teams.crew import events, work
 from orchestrator.teams.crew.definition import Crew
-from orchestrator.teams.crew.options import Decision
+from orchestrator.teams.crew.options import ReviewDecision
 
 _BUSY = ("working", "delegating", "reviewing")
 
@@ -180,5 +180,6 @@ def _totals(log: Sequence[Event], tasks: dict[str, TaskResult]) -> dict[str, Any
         "tasks": {"total": len(tasks)}
         | {s: statuses[s] for s in ("completed", "failed", "cancelled")},
         "delegations": {s: types[f"delegation:{s}"] for s in ("requested", "accepted", "rejected")},
-        "reviews": {"total": decisions.total()} | {d: decisions[d] for d in get_args(Decision)},
+        "reviews": {"total": decisions.total()}
+        | {d: decisions[d] for d in get_args(ReviewDecision)},
     }

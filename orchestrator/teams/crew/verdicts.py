@@ -6,9 +6,9 @@ from typing import Any, get_args
 
 from orchestrator.core.errors import folded_name
 from orchestrator.core.jsontext import without_fence
-from orchestrator.teams.crew.options import Decision, Verdict
+from orchestrator.teams.crew.options import ReviewDecision, Verdict
 
-_DECISIONS = {folded_name(decision): decision for decision in get_args(Decision)} | {
+_DECISIONS = {folded_name(decision): decision for decision in get_args(ReviewDecision)} | {
     "approve": "approved",
     "revise": "needs_revision",
     "reject": "rejected",
@@ -35,7 +35,7 @@ def read_verdict(given: Any) -> Verdict:
     decision = isinstance(given, Verdict) and _DECISIONS.get(folded_name(str(given.decision)))
     if not decision:
         raise ValueError(
-            f"give a verdict, whose decision is one of {', '.join(get_args(Decision))}."
+            f"give a verdict, whose decision is one of {', '.join(get_args(ReviewDecision))}."
         )
     score = given.score
     is_number = isinstance(score, int | float) and not isinstance(score, bool)

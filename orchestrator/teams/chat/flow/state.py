@@ -5,14 +5,14 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from orchestrator.core.agent import Agent
 from orchestrator.core.commands import Cancel, Command, Emit, StartStep, Work
-from orchestrator.core.definition import seconds
+from orchestrator.core.definitions.agent import Agent
+from orchestrator.core.definitions.definition import seconds
 from orchestrator.core.events import Fact, Failure, Held
-from orchestrator.teams.chat.conversation import Conversation
+from orchestrator.teams.chat.base import BaseChat
 from orchestrator.teams.chat.events import RoundEnded
 from orchestrator.teams.chat.selection.selector import Floor
-from orchestrator.teams.chat.termination.condition import Memory, Stop
+from orchestrator.teams.chat.termination.condition import ConditionState, Stop
 
 
 class Doing(BaseModel):
@@ -69,7 +69,7 @@ class ChatState(BaseModel):
     handed_on: int = 0
     """How many of the latest turns, in a row, ended in a handoff to another agent."""
     floor: Floor = Field(default_factory=Floor)
-    memory: Memory = Field(default_factory=dict)
+    memory: ConditionState = Field(default_factory=dict)
     errored: list[str] = Field(default_factory=list)
     guests: dict[str, Guest] = Field(default_factory=dict)
 
@@ -87,8 +87,8 @@ class ChatState(BaseModel):
 
 
 @dataclass
-class Table:
-    chat: Conversation
+class FlowContext:
+    chat: BaseChat
     state: ChatState
     commands: list[Command] = field(default_factory=list)
 

@@ -1,16 +1,16 @@
 """Giving the next turn, and taking in how it went."""
 
-from orchestrator.core.agent import Agent
 from orchestrator.core.commands import Ask
+from orchestrator.core.definitions.agent import Agent
+from orchestrator.core.definitions.stored import guest_from_data
 from orchestrator.core.events import Failure
 from orchestrator.core.messages import USER, Message
 from orchestrator.core.requests import Deadline, Question, RequestAnswered
-from orchestrator.core.stored import guest_from_data
 from orchestrator.core.transcript import MessageReceived
 from orchestrator.teams.chat import events, work
-from orchestrator.teams.chat.conversation import TeamAgent
-from orchestrator.teams.chat.flow import hearing
-from orchestrator.teams.chat.flow.state import Doing, Guest, Table, Trouble
+from orchestrator.teams.chat.base import TeamAgent
+from orchestrator.teams.chat.flow import messages
+from orchestrator.teams.chat.flow.state import Doing, FlowContext, Guest, Trouble
 from orchestrator.teams.chat.selection.asked import ManualSelector
 from orchestrator.teams.chat.selection.selector import Choice, Scene, round_robin
 from orchestrator.teams.chat.termination.condition import Stop
@@ -18,32 +18,32 @@ from orchestrator.teams.chat.termination.condition import Stop
 _NO_SPEAKER = Stop(code="NO_SPEAKER", reason="Nobody is eligible to speak")
 
 
-def select(table: Table) -> None:
-    chat, state, scene = table.chat, table.state, _scene(table)
+def select(flow: FlowContext) -> None:
+    chat, state, scene = flow.chat, flow.state, _scene(flow)
     wanted, last = state.handoff, state.floor.last
     method = chat.selector and chat.selector.for_scene(scene)
     if wanted == USER and not chat.find(USER):
         _ask(
-            table,
+            flow,
             Doing(what="user"),
             Question(prompt=f"{last} asks you:", agent=USER),
             chat.deadline,
         )
-    elif wanted and (wanted in scene.names or _is_welcome_guest(table, wanted)):
-        _give(table, Choice(wanted, f"handoff from {last}" if state.rounds else "named to start"))
+    elif wanted and (wanted in scene.names or _is_welcome_guest(flow, wanted)):
+        _give(flow, Choice(wanted, f"handoff from {last}" if state.rounds else "named to start"))
     elif method is None and scene.agents and not wanted:
-        _give(table, Choice(scene.names[0], "the first agent"))
+        _give(flow, Choice(scene.names[0], "the first agent"))
     elif method is None or not method.eligible(scene):
         state.stop = _NO_SPEAKER
     elif isinstance(method, ManualSelector):
         prompt = f"Who speaks next: {', '.join(scene.names)}?"
         question = Question(prompt=prompt, agent=method.admin, choices=tuple(scene.names))
-        _ask(table, Doing(what="choice"), question, method.deadline)
+        _ask(flow, Doing(what="choice"), question, method.deadline)
     elif choice := method.choose(scene):
-        _give(table, choice)
+        _give(flow, choice)
     else:
         state.doing = Doing(what="choice")
-        table.start(
+        flow.start(
             work.ChooseSpeaker(
                 agent="selector",
                 candidates=tuple(scene.names),
@@ -52,21 +52,21 @@ def select(table: Table) -> None:
         )
 
 
-def proposed(table: Table, choice: Choice) -> None:
+def proposed(flow: FlowContext, choice: Choice) -> None:
     """If it may no longer speak, or something else has come up, the choice is made anew."""
-    state = table.state
+    state = flow.state
     is_stale, state.doing = state.doing and state.doing.is_stale, None
-    if choice.speaker in _scene(table).names and not (is_stale or state.stop or state.unchecked):
-        _give(table, choice)
+    if choice.speaker in _scene(flow).names and not (is_stale or state.stop or state.unchecked):
+        _give(flow, choice)
 
 
-def answered(table: Table, doing: Doing, answer: RequestAnswered, at: int) -> None:
+def answered(flow: FlowContext, doing: Doing, answer: RequestAnswered, at: int) -> None:
     if doing.what == "choice":
-        scene, reason = _scene(table), f"chosen by {answer.by or 'default'}"
+        scene, reason = _scene(flow), f"chosen by {answer.by or 'default'}"
         if answer.by is None and scene.agents and answer.value not in scene.names:
-            proposed(table, round_robin(scene, "nobody chose in time"))
+            proposed(flow, round_robin(scene, "nobody chose in time"))
         else:
-            proposed(table, Choice(answer.value, reason))
+            proposed(flow, Choice(answer.value, reason))
         return
     said = MessageReceived(
         message=Message(
@@ -76,17 +76,17 @@ def answered(table: Table, doing: Doing, answer: RequestAnswered, at: int) -> No
             status="complete" if answer.by else "defaulted",
         )
     )
-    table.emit(said)
+    flow.emit(said)
     if doing.what == "turn":
-        spoken(table, said, at)
+        spoken(flow, said, at)
     else:
-        table.state.doing, table.state.handoff = None, table.state.floor.last
-        table.state.floor.streak = 0
-        hearing.message(table, said.message, at)
+        flow.state.doing, flow.state.handoff = None, flow.state.floor.last
+        flow.state.floor.streak = 0
+        messages.message(flow, said.message, at)
 
 
-def spoken(table: Table, turn: MessageReceived, at: int) -> None:
-    state, said = table.state, turn.message
+def spoken(flow: FlowContext, turn: MessageReceived, at: int) -> None:
+    state, said = flow.state, turn.message
     state.doing, state.handoff, state.rounds = None, said.handoff, state.rounds + 1
     if turn.guest and said.handoff:
         guest = guest_from_data(turn.guest)
@@ -94,37 +94,37 @@ def spoken(table: Table, turn: MessageReceived, at: int) -> None:
         state.guests |= (
             {guest.name: Guest(at=at, is_asked=guest.is_asked)} if guest.available else {}
         )
-    state.floor.taken_by(said.source, table.names)
-    table.emit(events.RoundEnded(round=state.rounds, speaker=said.source))
+    state.floor.taken_by(said.source, flow.names)
+    flow.emit(events.RoundEnded(round=state.rounds, speaker=said.source))
 
     ending = None
-    is_reply = table.chat.selector is None and said.handoff is None
-    asks_the_user = said.handoff == USER and not table.chat.find(USER)
+    is_reply = flow.chat.selector is None and said.handoff is None
+    asks_the_user = said.handoff == USER and not flow.chat.find(USER)
     if state.sent_at > (turn.seen or at) and (is_reply or asks_the_user):
         state.handoff = said.source  # it has yet to see what was sent meanwhile
     elif is_reply:
         ending = Stop(code="REPLIED", reason=f"{said.source} replied")
     # In a group chat, a message that also names the next speaker is a contribution like any other.
-    is_passed_on = table.chat.selector is None or said.only_hands_off
+    is_passed_on = flow.chat.selector is None or said.only_hands_off
     state.handed_on = (
         state.handed_on + 1 if is_passed_on and said.handoff not in (None, USER) else 0
     )
-    hearing.message(table, said, at, seen=turn.seen, ending=ending)
+    messages.message(flow, said, at, seen=turn.seen, ending=ending)
 
 
-def has_only_handed_off(table: Table) -> bool:
+def has_only_handed_off(flow: FlowContext) -> bool:
     """Whether it has met the default backstop with no answer.
 
     A swarm has none while its agents pass it on, and a group chat if they never did anything else.
     """
-    chat, state = table.chat, table.state
+    chat, state = flow.chat, flow.state
     is_out_of_rounds = state.stop is not None and state.stop.code == "MAX_ROUNDS"
     is_unanswered = state.handed_on >= (1 if chat.selector is None else state.rounds)
     return is_out_of_rounds and is_unanswered and not chat.limits_a_count
 
 
-def fail_for_no_answer(table: Table) -> None:
-    state = table.state
+def fail_for_no_answer(flow: FlowContext) -> None:
+    state = flow.state
     message = (
         f"after {state.rounds} turns nobody has answered: {state.floor.last} handed off to "
         f"{state.handoff}. Tell the agents when to answer, or take out the handoffs that lead "
@@ -134,45 +134,45 @@ def fail_for_no_answer(table: Table) -> None:
     state.trouble = Trouble(error=Failure(code="NO_ANSWER", message=message))
 
 
-def _scene(table: Table) -> Scene:
-    chat, state, floor = table.chat, table.state, table.state.floor
+def _scene(flow: FlowContext) -> Scene:
+    chat, state, floor = flow.chat, flow.state, flow.state.floor
 
     def is_eligible(agent: Agent) -> bool:
         most = agent.max_consecutive_replies
         has_said_enough = most is not None and agent.name == floor.last and floor.streak >= most
         return chat.may_follow(floor.last, agent.name) and not has_said_enough
 
-    eligible = [agent for agent in table.selectable() if is_eligible(agent)]
+    eligible = [agent for agent in flow.selectable() if is_eligible(agent)]
     return Scene(eligible, chat.agents, floor, state.count, state.seed, chat.model)
 
 
-def _is_welcome_guest(table: Table, name: str) -> bool:
-    state = table.state
-    is_guest = name in state.guests and name not in (*table.names, *state.errored)
-    return is_guest and table.chat.may_follow(state.floor.last, name)
+def _is_welcome_guest(flow: FlowContext, name: str) -> bool:
+    state = flow.state
+    is_guest = name in state.guests and name not in (*flow.names, *state.errored)
+    return is_guest and flow.chat.may_follow(state.floor.last, name)
 
 
-def _give(table: Table, choice: Choice) -> None:
-    chat, state, scene = table.chat, table.state, _scene(table)
+def _give(flow: FlowContext, choice: Choice) -> None:
+    chat, state, scene = flow.chat, flow.state, _scene(flow)
     name, number, agent = choice.speaker, state.rounds + 1, chat.find(choice.speaker)
     if chat.selector:
         chat.selector.charge(scene, name)
     others = tuple(other for other in scene.names if other != name)
-    table.emit(events.RoundStarted(round=number))
-    table.emit(events.SpeakerSelected(**vars(choice), round=number, alternatives=others))
+    flow.emit(events.RoundStarted(round=number))
+    flow.emit(events.SpeakerSelected(**vars(choice), round=number, alternatives=others))
 
     state.doing = Doing(what="turn", name=name)
     if isinstance(agent, TeamAgent):
-        table.start(work.BriefParticipant(agent=name))
+        flow.start(work.BriefParticipant(agent=name))
     elif (agent or state.guests[name]).is_asked:
         question = Question(prompt=f"It is the turn of {name}.", agent=name)
-        _ask(table, state.doing, question, (agent and agent.deadline) or chat.deadline)
+        _ask(flow, state.doing, question, (agent and agent.deadline) or chat.deadline)
     else:
         guest_at = None if agent else state.guests[name].at
-        table.start(work.TakeTurn(agent=name, round=number, guest_at=guest_at))
+        flow.start(work.TakeTurn(agent=name, round=number, guest_at=guest_at))
 
 
-def _ask(table: Table, doing: Doing, question: Question, deadline: Deadline | None) -> None:
-    table.state.doing = doing.model_copy(update={"asks_a_person": True})
+def _ask(flow: FlowContext, doing: Doing, question: Question, deadline: Deadline | None) -> None:
+    flow.state.doing = doing.model_copy(update={"asks_a_person": True})
     in_words = question.model_copy(update={"needs_text": True})
-    table.commands.append(Ask(in_words, table.state.last_at, deadline))
+    flow.commands.append(Ask(in_words, flow.state.last_at, deadline))

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from pydantic import PlainValidator
 
 from orchestrator.core.code import Function, import_object
-from orchestrator.core.definition import from_tagged
+from orchestrator.core.definitions.definition import from_tagged
 from orchestrator.core.errors import CodeError
 from orchestrator.core.file_forms import Tagged, written_as
 from orchestrator.teams.chat.selection import asked, custom, fixed, priority

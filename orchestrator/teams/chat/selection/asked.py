@@ -6,8 +6,8 @@ from typing import Annotated
 
 from pydantic import BeforeValidator, Field
 
-from orchestrator.core.agent import Agent, name_of_member, roster
-from orchestrator.core.definition import PositiveCount
+from orchestrator.core.definitions.agent import Agent, name_of_member, roster
+from orchestrator.core.definitions.definition import PositiveCount
 from orchestrator.core.errors import Unreadable, UsageError, folded_name
 from orchestrator.core.messages import Message, gap_notice
 from orchestrator.core.model import ModelLike

@@ -5,11 +5,11 @@ from typing import Annotated, Any
 
 from pydantic import Field, PlainValidator
 
-from orchestrator.core.agent import name_of_member
-from orchestrator.core.binding import signature_problem
 from orchestrator.core.code import Function
+from orchestrator.core.definitions.agent import name_of_member
+from orchestrator.core.definitions.instances import Instance
 from orchestrator.core.errors import Problem, StepError, unknown
-from orchestrator.core.instances import Instance
+from orchestrator.core.signatures import signature_problem
 from orchestrator.teams.chat.selection.selector import (
     Choice,
     Means,

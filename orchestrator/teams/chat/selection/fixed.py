@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import Field, model_validator
 
-from orchestrator.core.definition import Count, unknown_names
+from orchestrator.core.definitions.definition import Count, unknown_names
 from orchestrator.core.errors import Problem
 from orchestrator.teams.chat.selection.selector import Choice, Method, Scene, round_robin
 

@@ -5,12 +5,12 @@ from typing import Annotated, Self
 
 from pydantic import BeforeValidator, Field
 
-from orchestrator.core.agent import Names, name_of_member
-from orchestrator.core.binding import signature_problem
 from orchestrator.core.code import Function
-from orchestrator.core.definition import AS_LIST, FROZEN, Definition, unknown_names
+from orchestrator.core.definitions.agent import Names, name_of_member
+from orchestrator.core.definitions.definition import AS_LIST, FROZEN, Definition, unknown_names
 from orchestrator.core.errors import Problem
 from orchestrator.core.messages import USER
+from orchestrator.core.signatures import signature_problem
 from orchestrator.teams.chat.selection.selector import Choice, Means, Method, Scene
 
 

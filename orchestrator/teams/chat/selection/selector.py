@@ -7,14 +7,14 @@ from typing import Any, Protocol
 
 from pydantic import BaseModel, Field
 
-from orchestrator.core.agent import Agent
-from orchestrator.core.binding import call_alone
 from orchestrator.core.code import live
-from orchestrator.core.definition import Definition
+from orchestrator.core.definitions.agent import Agent
+from orchestrator.core.definitions.definition import Definition
+from orchestrator.core.definitions.instances import Instance
 from orchestrator.core.errors import Problem, UsageError
-from orchestrator.core.instances import Instance
 from orchestrator.core.messages import Message
 from orchestrator.core.model import Model
+from orchestrator.core.signatures import call_alone
 from orchestrator.core.text import mentions
 
 

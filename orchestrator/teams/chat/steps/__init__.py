@@ -7,13 +7,13 @@ from orchestrator.core.commands import Work
 from orchestrator.core.events import Fact
 from orchestrator.core.step import Step
 from orchestrator.teams.chat import work
-from orchestrator.teams.chat.conversation import Conversation
-from orchestrator.teams.chat.steps import choosing, sides, speaking, summaries
+from orchestrator.teams.chat.base import BaseChat
+from orchestrator.teams.chat.steps import selection, sides, summaries, turns
 
-_PERFORMERS: dict[type[Work], Callable[[Conversation, Any, Step], Fact]] = {
-    work.TakeTurn: speaking.take_turn,
-    work.ChooseSpeaker: choosing.choose_speaker,
-    work.CheckConditions: choosing.check_conditions,
+_PERFORMERS: dict[type[Work], Callable[[BaseChat, Any, Step], Fact]] = {
+    work.TakeTurn: turns.take_turn,
+    work.ChooseSpeaker: selection.choose_speaker,
+    work.CheckConditions: selection.check_conditions,
     work.CheckTriggers: sides.check_triggers,
     work.BriefParticipant: sides.brief_participant,
     work.CollectFromNested: sides.collect,
@@ -21,5 +21,5 @@ _PERFORMERS: dict[type[Work], Callable[[Conversation, Any, Step], Fact]] = {
 }
 
 
-def perform(chat: Conversation, job: Work, step: Step) -> Fact:
+def perform(chat: BaseChat, job: Work, step: Step) -> Fact:
     return _PERFORMERS[type(job)](chat, job, step)

@@ -5,20 +5,20 @@ from typing import Any
 
 from orchestrator.agents.functions import call_function
 from orchestrator.core import jsontext
-from orchestrator.core.agent import Agent
+from orchestrator.core.definitions.agent import Agent
 from orchestrator.core.events import event_at
 from orchestrator.core.messages import Message, as_script, message_behind
 from orchestrator.core.result import TeamResult
 from orchestrator.core.step import Step
 from orchestrator.core.transcript import MessageReceived
 from orchestrator.teams.chat import events, work
-from orchestrator.teams.chat.conversation import Conversation
-from orchestrator.teams.chat.steps.setting import Setting
+from orchestrator.teams.chat.base import BaseChat
+from orchestrator.teams.chat.steps.situation import Situation
 
 
-def check_triggers(chat: Conversation, job: work.CheckTriggers, step: Step) -> events.NestedBriefed:
-    setting = Setting(chat, step)
-    ctx, messages = setting.context(Agent(job.agent)), _up_to(job.message_at, setting)
+def check_triggers(chat: BaseChat, job: work.CheckTriggers, step: Step) -> events.NestedBriefed:
+    situation = Situation(chat, step)
+    ctx, messages = situation.context(Agent(job.agent)), _up_to(job.message_at, situation)
     for side in chat.nested_chats:
         by_hand = side.state_key is not None and step.state.get(side.state_key)
         if by_hand:
@@ -35,24 +35,24 @@ def check_triggers(chat: Conversation, job: work.CheckTriggers, step: Step) -> e
     return events.NestedBriefed()
 
 
-def _up_to(event_id: int, setting: Setting) -> list[Message]:
+def _up_to(event_id: int, situation: Situation) -> list[Message]:
     """The transcript as far as that event's message. A person's answer is stored just before it."""
-    later = itertools.takewhile(lambda event: event.id >= event_id, reversed(setting.step.log))
+    later = itertools.takewhile(lambda event: event.id >= event_id, reversed(situation.step.log))
     *_, cue = (event.data.message for event in later if isinstance(event.data, MessageReceived))
-    messages = setting.messages
+    messages = situation.messages
     last = next(at for at in reversed(range(len(messages))) if messages[at].id == cue.id)
     return messages[: last + 1]
 
 
 def brief_participant(
-    chat: Conversation, job: work.BriefParticipant, step: Step
+    chat: BaseChat, job: work.BriefParticipant, step: Step
 ) -> events.NestedBriefed:
-    shown = Setting(chat, step).shown(Agent(job.agent))
+    shown = Situation(chat, step).shown(Agent(job.agent))
     prompt = as_script(shown) if shown[1:] else shown[0].quote
     return events.NestedBriefed(name=job.agent, prompt=prompt, seen=step.log[-1].id)
 
 
-def collect(chat: Conversation, job: work.CollectFromNested, step: Step) -> MessageReceived:
+def collect(chat: BaseChat, job: work.CollectFromNested, step: Step) -> MessageReceived:
     result = step.report(job.child)
     briefed = next(e.data for e in reversed(step.log) if isinstance(e.data, events.NestedBriefed))
     fields = _as_a_turn(result) if chat.find(job.agent) else _as_a_summary(job.agent, result)

@@ -2,20 +2,20 @@
 
 from orchestrator.agents.loop import Brief, consult, respond
 from orchestrator.agents.structured import ask_for, read_as
-from orchestrator.core.agent import Agent
+from orchestrator.core.definitions.agent import Agent
 from orchestrator.core.events import StepFailed
 from orchestrator.core.messages import USER, Message, as_script
 from orchestrator.core.result import Reflection
 from orchestrator.core.step import Step
 from orchestrator.core.transcript import MessageReceived
 from orchestrator.teams.chat import events, work
-from orchestrator.teams.chat.conversation import Conversation
-from orchestrator.teams.chat.steps.setting import Setting
+from orchestrator.teams.chat.base import BaseChat
+from orchestrator.teams.chat.steps.situation import Situation
 
 
-def summarise(chat: Conversation, job: work.Summarise, step: Step) -> events.ChatSummarised:
-    setting = Setting(chat, step)
-    ctx, messages = setting.context(Agent(job.agent)), setting.messages
+def summarise(chat: BaseChat, job: work.Summarise, step: Step) -> events.ChatSummarised:
+    situation = Situation(chat, step)
+    ctx, messages = situation.context(Agent(job.agent)), situation.messages
     if callable(chat.summary):
         return events.ChatSummarised(summary=consult(ctx, Brief(), chat.summary, messages).value)
     if chat.summary not in ("llm", "reflection"):

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import PlainValidator
 
-from orchestrator.core.definition import from_tagged
+from orchestrator.core.definitions.definition import from_tagged
 from orchestrator.core.file_forms import Tagged, written_as
 from orchestrator.teams.chat.termination import presets, simple
 from orchestrator.teams.chat.termination.condition import AllOf, AnyOf, Condition

@@ -12,12 +12,12 @@ from pydantic import BaseModel, Field, PlainValidator
 
 from orchestrator.core import jsontext
 from orchestrator.core.code import name_of
-from orchestrator.core.definition import AS_LIST, FROZEN, Definition
+from orchestrator.core.definitions.definition import AS_LIST, FROZEN, Definition
 from orchestrator.core.errors import Problem
 from orchestrator.core.file_forms import written_as
 from orchestrator.core.messages import USER, Message
 
-Memory = dict[str, dict[str, Any]]
+ConditionState = dict[str, dict[str, Any]]
 """By the key of a condition."""
 
 
@@ -65,7 +65,10 @@ class Condition(Definition):
         said = [message for message in given if not message.is_call]
         speakers = dict.fromkeys(message.source for message in said if message.source != USER)
         moment = Moment(voters=list(map(str, speakers if agents is None else agents)))
-        began, memory = next((message.time for message in said if message.time), None), Memory()
+        began, memory = (
+            next((message.time for message in said if message.time), None),
+            ConditionState(),
+        )
         for count, message in enumerate(said, 1):
             moment = replace(
                 moment,
@@ -109,7 +112,7 @@ class Condition(Definition):
         """Whether it is sure to fire after some number of turns."""
         return self.tag in ("max_messages", "max_rounds")
 
-    def test(self, moment: Moment, memory: Memory) -> Stop | None:
+    def test(self, moment: Moment, memory: ConditionState) -> Stop | None:
         """Whether this one condition fires now."""
         return None
 
@@ -117,11 +120,11 @@ class Condition(Definition):
         """The same outside a run, for a condition that needs a step inside one."""
         return None
 
-    def test_all(self, moment: Moment, memory: Memory) -> dict[str, Stop]:
+    def test_all(self, moment: Moment, memory: ConditionState) -> dict[str, Stop]:
         tested = ((key, leaf.test(moment, memory)) for key, leaf in self.leaves().items())
         return {key: stop for key, stop in tested if stop}
 
-    def verdict(self, fired: Mapping[str, Stop], memory: Memory) -> Stop | None:
+    def verdict(self, fired: Mapping[str, Stop], memory: ConditionState) -> Stop | None:
         """Whether to stop, given which of its leaves fire now."""
         return fired.get(self.key) if fired else None
 
@@ -156,7 +159,7 @@ class AnyOf(Combination):
     def is_bounded(self) -> bool:
         return any(each.is_bounded() for each in self.conditions)
 
-    def verdict(self, fired: Mapping[str, Stop], memory: Memory) -> Stop | None:
+    def verdict(self, fired: Mapping[str, Stop], memory: ConditionState) -> Stop | None:
         # Each is asked, since one that doesn't decide may still have something to recall.
         return next(filter(None, [each.verdict(fired, memory) for each in self.conditions]), None)
 
@@ -169,7 +172,7 @@ class AllOf(Combination):
     def is_bounded(self) -> bool:
         return all(each.is_bounded() for each in self.conditions)
 
-    def verdict(self, fired: Mapping[str, Stop], memory: Memory) -> Stop | None:
+    def verdict(self, fired: Mapping[str, Stop], memory: ConditionState) -> Stop | None:
         reasons = memory.setdefault(self.key, {}) if self.latch else {}
         for each in self.conditions:
             if stop := each.verdict(fired, memory):

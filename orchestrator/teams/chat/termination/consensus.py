@@ -6,9 +6,9 @@ from typing import Annotated
 
 from pydantic import Field
 
-from orchestrator.core.definition import AS_LIST, FROZEN, PositiveCount
+from orchestrator.core.definitions.definition import AS_LIST, FROZEN, PositiveCount
 from orchestrator.core.errors import Problem
-from orchestrator.teams.chat.termination.condition import Condition, Memory, Moment, Stop
+from orchestrator.teams.chat.termination.condition import Condition, ConditionState, Moment, Stop
 
 _NEARBY = 200
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n")
@@ -44,7 +44,7 @@ class ConsensusTermination(Condition):
     window: PositiveCount = 10
     """A stance lapses after this many messages."""
 
-    def test(self, moment: Moment, memory: Memory) -> Stop | None:
+    def test(self, moment: Moment, memory: ConditionState) -> Stop | None:
         stances = memory.setdefault(self.key, {})
         if moment.reply and (agrees := self._stance(moment.reply.words)) is not None:
             stances[moment.reply.source] = [agrees, moment.count]

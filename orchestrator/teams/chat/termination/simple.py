@@ -5,14 +5,20 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
-from orchestrator.core.agent import Names, name_of_member
-from orchestrator.core.binding import call_alone, signature_problem
 from orchestrator.core.code import Function, name_of
-from orchestrator.core.definition import AS_LIST, FROZEN, Duration, PositiveCount, seconds
+from orchestrator.core.definitions.agent import Names, name_of_member
+from orchestrator.core.definitions.definition import (
+    AS_LIST,
+    FROZEN,
+    Duration,
+    PositiveCount,
+    seconds,
+)
 from orchestrator.core.errors import Problem
 from orchestrator.core.messages import Message
+from orchestrator.core.signatures import call_alone, signature_problem
 from orchestrator.core.text import mentions
-from orchestrator.teams.chat.termination.condition import Condition, Memory, Moment, Stop
+from orchestrator.teams.chat.termination.condition import Condition, ConditionState, Moment, Stop
 
 
 class MaxMessageTermination(Condition):
@@ -23,7 +29,7 @@ class MaxMessageTermination(Condition):
 
     max_messages: PositiveCount = Field(kw_only=False)
 
-    def test(self, moment: Moment, memory: Memory) -> Stop | None:
+    def test(self, moment: Moment, memory: ConditionState) -> Stop | None:
         if moment.count < self.max_messages:
             return None
         return Stop(code="MAX_MESSAGES", reason=f"Reached {self.max_messages} messages")
@@ -37,7 +43,7 @@ class MaxRoundsTermination(Condition):
 
     max_rounds: PositiveCount = Field(kw_only=False)
 
-    def test(self, moment: Moment, memory: Memory) -> Stop | None:
+    def test(self, moment: Moment, memory: ConditionState) -> Stop | None:
         if moment.rounds < self.max_rounds:
             return None
         return Stop(code="MAX_ROUNDS", reason=f"Reached {self.max_rounds} rounds")
@@ -57,7 +63,7 @@ class TextMentionTermination(Condition):
     include_task: bool = False
     """Off, because a task often names the stop word."""
 
-    def test(self, moment: Moment, memory: Memory) -> Stop | None:
+    def test(self, moment: Moment, memory: ConditionState) -> Stop | None:
         message = moment.message if self.include_task else moment.reply
         if message is None or (self.sources and message.source not in self.sources):
             return None
@@ -81,7 +87,7 @@ class TimeoutTermination(Condition):
 
     timeout: Duration = Field(kw_only=False)
 
-    def test(self, moment: Moment, memory: Memory) -> Stop | None:
+    def test(self, moment: Moment, memory: ConditionState) -> Stop | None:
         if moment.seconds < seconds(self.timeout):
             return None
         return Stop(code="TIMEOUT", reason=f"Reached the time limit of {self.timeout:g} s")
@@ -95,7 +101,7 @@ class TokenUsageTermination(Condition):
 
     max_tokens: PositiveCount = Field(kw_only=False)
 
-    def test(self, moment: Moment, memory: Memory) -> Stop | None:
+    def test(self, moment: Moment, memory: ConditionState) -> Stop | None:
         if moment.tokens < self.max_tokens:
             return None
         return Stop(code="TOKEN_USAGE", reason=f"Used {moment.tokens} of {self.max_tokens} tokens")
@@ -109,7 +115,7 @@ class SourceMatchTermination(Condition):
 
     sources: Names = Field(kw_only=False)
 
-    def test(self, moment: Moment, memory: Memory) -> Stop | None:
+    def test(self, moment: Moment, memory: ConditionState) -> Stop | None:
         if moment.reply is None or moment.reply.source not in self.sources:
             return None
         return Stop(code="SOURCE_MATCH", reason=f"{moment.reply.source} has spoken")
@@ -129,7 +135,7 @@ class HandoffTermination(Condition):
         default=None, kw_only=False
     )
 
-    def test(self, moment: Moment, memory: Memory) -> Stop | None:
+    def test(self, moment: Moment, memory: ConditionState) -> Stop | None:
         message = moment.reply
         if message is None or message.handoff is None or self.target not in (None, message.handoff):
             return None

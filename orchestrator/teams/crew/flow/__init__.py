@@ -16,7 +16,7 @@ from orchestrator.teams.crew import events
 from orchestrator.teams.crew.definition import Crew
 from orchestrator.teams.crew.flow import schedule, statuses, tasks
 from orchestrator.teams.crew.flow.amendment import check_amendment
-from orchestrator.teams.crew.flow.state import Board, CrewState
+from orchestrator.teams.crew.flow.state import CrewState, FlowContext
 from orchestrator.teams.crew.work import Plan, StepCallback
 
 __all__ = ["CrewState", "check_amendment", "decide"]
@@ -33,58 +33,58 @@ _MEMBERS_STEPS = (
 
 
 def decide(crew: Crew, state: CrewState, event: Event) -> tuple[CrewState, list[Command]]:
-    board = Board(crew, state)
+    flow = FlowContext(crew, state)
     if crew.step_callback and isinstance(event.data, _MEMBERS_STEPS):
-        board.deliver(StepCallback(agent="step_callback", event=event.id))
+        flow.deliver(StepCallback(agent="step_callback", event=event.id))
 
     match event.data:
         case RunStarted(seed=seed):
-            _start(board, seed)
+            _start(flow, seed)
         case RunResumed(after_failure=True):
-            _resume(board)
+            _resume(flow)
         case RunPaused() | RunResumed():
-            board.state.paused = isinstance(event.data, RunPaused)
+            flow.state.paused = isinstance(event.data, RunPaused)
         case RunAmended():
             pass
         case events.CrewPlanned():
-            board.state.planning = False
+            flow.state.planning = False
         case StepFailed(task=None, step=step, error=cause):
-            board.state.failed_plan = step
+            flow.state.failed_plan = step
             message = f"planning failed: {cause.message}"
-            board.state.error = Failure(code=tasks.EXECUTION_FAILED, message=message)
+            flow.state.error = Failure(code=tasks.EXECUTION_FAILED, message=message)
         case (
             events.TaskFact(task=name)
             | StepFailed(task=str(name))
             | RequestAnswered(step=None, task=str(name))
             | NestedEnded(name=name)
         ) if name in state.active:
-            tasks.move_on(board, crew.task(name), board.state.active[name], event)
+            tasks.move_on(flow, crew.task(name), flow.state.active[name], event)
         case _:
             return state, []
 
-    if board.state.paused:  # a result in flight still lands, but nothing starts or ends
-        statuses.announce(board)
-    elif not board.state.ended:
-        schedule.start_what_can_start(board)
-        statuses.announce(board)
-        schedule.end_if_idle(board)
-    return board.state, board.commands
+    if flow.state.paused:  # a result in flight still lands, but nothing starts or ends
+        statuses.announce(flow)
+    elif not flow.state.ended:
+        schedule.start_what_can_start(flow)
+        statuses.announce(flow)
+        schedule.end_if_idle(flow)
+    return flow.state, flow.commands
 
 
-def _start(board: Board, seed: str) -> None:
-    board.state.seed = seed
-    board.emit(events.CrewStarted())
-    if board.crew.planning_model:
-        board.state.planning = True
-        board.start(Plan(agent="planner"))
+def _start(flow: FlowContext, seed: str) -> None:
+    flow.state.seed = seed
+    flow.emit(events.CrewStarted())
+    if flow.crew.planning_model:
+        flow.state.planning = True
+        flow.start(Plan(agent="planner"))
 
 
-def _resume(board: Board) -> None:
-    state = board.state
+def _resume(flow: FlowContext) -> None:
+    state = flow.state
     state.resumed |= state.failed
     state.failed, state.cancelled, state.error, state.ended = {}, [], None, False
     if state.failed_plan is not None:
-        state.planning = board.crew.planning_model is not None
+        state.planning = flow.crew.planning_model is not None
         if state.planning:
-            board.retry(state.failed_plan, None)
+            flow.retry(state.failed_plan, None)
         state.failed_plan = None

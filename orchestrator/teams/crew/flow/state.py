@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from orchestrator.core.commands import Command, Emit, RetryStep, StartStep, Work
-from orchestrator.core.definition import seconds
+from orchestrator.core.definitions.definition import seconds
 from orchestrator.core.events import Fact, Failure
 from orchestrator.core.result import MemberStatus, ReviewOutcome
 from orchestrator.teams.crew.definition import Crew
@@ -82,7 +82,7 @@ class CrewState(BaseModel):
 
 
 @dataclass
-class Board:
+class FlowContext:
     crew: Crew
     state: CrewState
     commands: list[Command] = field(default_factory=list)

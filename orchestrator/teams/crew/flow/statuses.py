@@ -4,34 +4,34 @@ from collections.abc import Iterator
 
 from orchestrator.core.result import MemberStatus
 from orchestrator.teams.crew import events
-from orchestrator.teams.crew.flow.state import Board, Job
+from orchestrator.teams.crew.flow.state import FlowContext, Job
 
 # Of several things that a member is doing, the first of these is its status.
 _PRECEDENCE: tuple[MemberStatus, ...] = ("working", "delegating", "reviewing", "blocked", "error")
 
 
-def announce(board: Board) -> None:
-    state = board.state
-    doing = {found for job in state.active.values() for found in _in(board, job)}
-    doing |= {(job.holder or member, "error") for job, member in _failures(board)}
+def announce(flow: FlowContext) -> None:
+    state = flow.state
+    doing = {found for job in state.active.values() for found in _in(flow, job)}
+    doing |= {(job.holder or member, "error") for job, member in _failures(flow)}
     done = not (state.active or state.planning or state.error or state.paused)
-    for member in (agent.name for agent in board.crew.members):
+    for member in (agent.name for agent in flow.crew.members):
         resting: MemberStatus = "completed" if done else "idle"
         status = next((status for status in _PRECEDENCE if (member, status) in doing), resting)
         if status != state.statuses.get(member, "idle"):
             state.statuses[member] = status
-            board.emit(events.MemberStatusChanged(agent=member, status=status))
+            flow.emit(events.MemberStatusChanged(agent=member, status=status))
 
 
-def _failures(board: Board) -> Iterator[tuple[Job, str | None]]:
-    for job in board.state.failed.values():
+def _failures(flow: FlowContext) -> Iterator[tuple[Job, str | None]]:
+    for job in flow.state.failed.values():
         yield from ((job, member) for member in job.failed_steps or [None])
 
 
-def _in(board: Board, job: Job) -> Iterator[tuple[str | None, MemberStatus]]:
+def _in(flow: FlowContext, job: Job) -> Iterator[tuple[str | None, MemberStatus]]:
     yield from ((member, "working") for member in job.awaited)
     match job.phase:
-        case "assigning" if manager := board.crew.find_manager():
+        case "assigning" if manager := flow.crew.find_manager():
             yield manager.name, "delegating"
         case "working" | "keeping":
             yield job.holder, "working"

@@ -4,10 +4,10 @@ from orchestrator.core.commands import Nest, ResumeNested
 from orchestrator.core.errors import StepError
 from orchestrator.core.events import Event, NestedEnded, StepFailed
 from orchestrator.core.requests import RequestAnswered
-from orchestrator.teams.crew import events, matching, work
+from orchestrator.teams.crew import best_match, events, work
 from orchestrator.teams.crew.definition import Crew
-from orchestrator.teams.crew.flow import consensus, delegation, drafting, keeping, review
-from orchestrator.teams.crew.flow.state import Board, Job
+from orchestrator.teams.crew.flow import completion, consensus, delegation, drafts, review
+from orchestrator.teams.crew.flow.state import FlowContext, Job
 from orchestrator.teams.crew.task import Task
 
 EXECUTION_FAILED = "CREW_TASK_EXECUTION_FAILED"
@@ -18,32 +18,32 @@ _CREW_CODES = {
 }
 
 
-def begin(board: Board, task: Task) -> None:
-    crew, earlier = board.crew, board.state.resumed.pop(task.name, None)
+def begin(flow: FlowContext, task: Task) -> None:
+    crew, earlier = flow.crew, flow.state.resumed.pop(task.name, None)
     if earlier is not None and not is_reassigned(crew, task, earlier):
-        board.state.active[task.name] = earlier
-        _resume(board, task, earlier)
+        flow.state.active[task.name] = earlier
+        _resume(flow, task, earlier)
         return
 
-    job = board.state.active[task.name] = Job(named=task.member)
+    job = flow.state.active[task.name] = Job(named=task.member)
     manager = crew.find_manager()
     if task.member is not None:
-        board.give(job, task.member)
+        flow.give(job, task.member)
     elif (
         task.team is None and crew.process == "hierarchical" and manager and crew.has_model(manager)
     ):
         job.phase = "assigning"
-        board.emit(events.TaskStarted(task=task.name))
-        board.start(work.Assign(task=task.name, agent=manager.name))
+        flow.emit(events.TaskStarted(task=task.name))
+        flow.start(work.Assign(task=task.name, agent=manager.name))
         return
     elif task.team is None and crew.process != "consensus":
-        member, why = matching.best_match(matching.text_of(task), crew.candidates(task), board.load)
-        board.emit(events.TaskAssigned(task=task.name, agent=member.name, reason=why))
-        board.give(job, member.name)
-    board.emit(
-        events.TaskStarted(task=task.name, agent=task.team.name if task.team else job.holder)
-    )
-    drafting.ask_for_draft(board, task, job)
+        member, why = best_match.best_match(
+            best_match.text_of(task), crew.candidates(task), flow.load
+        )
+        flow.emit(events.TaskAssigned(task=task.name, agent=member.name, reason=why))
+        flow.give(job, member.name)
+    flow.emit(events.TaskStarted(task=task.name, agent=task.team.name if task.team else job.holder))
+    drafts.ask_for_draft(flow, task, job)
 
 
 def is_reassigned(crew: Crew, task: Task, job: Job) -> bool:
@@ -52,88 +52,88 @@ def is_reassigned(crew: Crew, task: Task, job: Job) -> bool:
     return left or task.member not in (None, job.named, job.holder)
 
 
-def move_on(board: Board, task: Task, job: Job, event: Event) -> None:
+def move_on(flow: FlowContext, task: Task, job: Job, event: Event) -> None:
     match event.data:
         case events.TaskAssigned(agent=member):
-            _assigned(board, task, job, member)
+            _assigned(flow, task, job, member)
         case events.TeamBriefed(prompt=prompt):
-            board.commands.append(Nest(task.name, prompt, event.id))
+            flow.commands.append(Nest(task.name, prompt, event.id))
         case NestedEnded(child=child, error=None) if task.team:
-            board.start(work.CollectFromTeam(task=task.name, agent=task.team.name, child=child))
+            flow.start(work.CollectFromTeam(task=task.name, agent=task.team.name, child=child))
         case NestedEnded(child=child, error=error) if error:
             job.failed_child = child
-            board.fail(task, EXECUTION_FAILED, error.message)
+            flow.fail(task, EXECUTION_FAILED, error.message)
         case events.OutputRefused(reason=reason, code=code):
-            _misfit(board, task, job, reason, code or EXECUTION_FAILED)
+            _misfit(flow, task, job, reason, code or EXECUTION_FAILED)
         case events.TaskDrafted() | events.VoteCast() | StepFailed() if job.awaited:
-            if winner := consensus.hear(board, task, job, event):
-                review.drafted(board, task, job, winner.draft, winner.author)
+            if winner := consensus.hear(flow, task, job, event):
+                review.drafted(flow, task, job, winner.draft, winner.author)
         case events.TaskDrafted(agent=author):
-            review.drafted(board, task, job, event.id, author)
+            review.drafted(flow, task, job, event.id, author)
         case events.DelegationRequested() as request:
-            delegation.consider(board, task, job, request)
+            delegation.consider(flow, task, job, request)
         case events.DelegateChosen(to=member):
-            delegation.chosen(board, task, job, member)
+            delegation.chosen(flow, task, job, member)
         case events.ReviewCompleted() as verdict:
-            review.judged(board, task, job, verdict)
+            review.judged(flow, task, job, verdict)
         case RequestAnswered() as answer:
-            review.answered(board, task, job, answer)
+            review.answered(flow, task, job, answer)
         case events.OutputWritten() | events.OutputWithheld():
-            keeping.remember(board, task, job)
+            completion.remember(flow, task, job)
         case events.TaskRemembered() | events.MemoryWithheld():
-            keeping.complete(board, task, job)
+            completion.complete(flow, task, job)
         case StepFailed(error=cause) if job.phase == "delegating":
-            delegation.refuse(board, task, job, "strategy_failed", f"choosing failed: {cause}")
+            delegation.refuse(flow, task, job, "strategy_failed", f"choosing failed: {cause}")
         case StepFailed() as failure:
-            _out_of_attempts(board, task, job, failure)
+            _out_of_attempts(flow, task, job, failure)
 
 
-def _assigned(board: Board, task: Task, job: Job, member: str) -> None:
-    able = board.crew.able_members(task)
+def _assigned(flow: FlowContext, task: Task, job: Job, member: str) -> None:
+    able = flow.crew.able_members(task)
     if member not in [agent.name for agent in able]:  # an amendment came between
-        chosen, why = matching.best_match(
-            matching.text_of(task), able or board.crew.members, board.load
+        chosen, why = best_match.best_match(
+            best_match.text_of(task), able or flow.crew.members, flow.load
         )
         member = chosen.name
-        board.emit(events.TaskAssigned(task=task.name, agent=member, reason=why))
-    board.give(job, member)
-    drafting.ask_for_draft(board, task, job)
+        flow.emit(events.TaskAssigned(task=task.name, agent=member, reason=why))
+    flow.give(job, member)
+    drafts.ask_for_draft(flow, task, job)
 
 
-def _misfit(board: Board, task: Task, job: Job, reason: str, code: str) -> None:
+def _misfit(flow: FlowContext, task: Task, job: Job, reason: str, code: str) -> None:
     job.misfits += 1
-    if job.misfits <= board.crew.max_retries:
-        drafting.ask_for_draft(board, task, job)
+    if job.misfits <= flow.crew.max_retries:
+        drafts.ask_for_draft(flow, task, job)
     else:
-        board.fail(task, code, f"its team's output does not fit: {reason}")
+        flow.fail(task, code, f"its team's output does not fit: {reason}")
 
 
-def _out_of_attempts(board: Board, task: Task, job: Job, failure: StepFailed) -> None:
+def _out_of_attempts(flow: FlowContext, task: Task, job: Job, failure: StepFailed) -> None:
     job.failed_steps = {failure.agent: failure.step}
-    board.emit(events.RetriesExhausted(task=task.name, error=failure.error))
+    flow.emit(events.RetriesExhausted(task=task.name, error=failure.error))
     if job.phase == "reviewing":
-        board.fail(task, review.FAILED, f"its review failed: {failure.error.message}")
+        flow.fail(task, review.FAILED, f"its review failed: {failure.error.message}")
     else:
         cause = failure.error  # its code is named, since the crew's own would hide it
         why = cause.message if cause.code == StepError.code else str(cause)
-        board.fail(task, _CREW_CODES.get(cause.code, EXECUTION_FAILED), why)
+        flow.fail(task, _CREW_CODES.get(cause.code, EXECUTION_FAILED), why)
 
 
-def _resume(board: Board, task: Task, job: Job) -> None:
-    board.emit(events.TaskResumed(task=task.name))
+def _resume(flow: FlowContext, task: Task, job: Job) -> None:
+    flow.emit(events.TaskResumed(task=task.name))
     steps, child = job.failed_steps, job.failed_child
     job.failed_steps, job.failed_child, job.misfits = {}, None, 0
     if job.phase == "reviewing":
         job.reviews = 0
     if child is not None:
-        board.commands.append(ResumeNested(child))
+        flow.commands.append(ResumeNested(child))
     elif job.phase == "voting":
-        consensus.vote_again(board, task, job)
+        consensus.vote_again(flow, task, job)
     elif steps and job.phase == "reviewing":
-        review.again(board, task, job, *steps.values())
+        review.again(flow, task, job, *steps.values())
     elif steps:
         job.awaited = list(steps) if job.phase == "proposing" else []
         for step in steps.values():
-            board.retry(step, task)
+            flow.retry(step, task)
     else:  # its draft was turned down
-        drafting.ask_for_draft(board, task, job)
+        drafts.ask_for_draft(flow, task, job)

@@ -8,17 +8,17 @@ from orchestrator.core.events import Fact
 from orchestrator.core.step import Step
 from orchestrator.teams.crew import work
 from orchestrator.teams.crew.definition import Crew
-from orchestrator.teams.crew.steps import callbacks, files, judging, managing, memory, working
+from orchestrator.teams.crew.steps import assignments, callbacks, drafts, files, memory, reviews
 
 _PERFORMERS: dict[type[Work], Callable[[Crew, Any, Step], Fact | list[Fact]]] = {
-    work.Plan: managing.plan,
-    work.Assign: managing.assign_task,
-    work.ChooseDelegate: managing.choose_delegate,
-    work.DoTask: working.do_task,
-    work.BriefTeam: working.brief_team,
-    work.CollectFromTeam: working.collect_from_team,
-    work.ReviewDraft: judging.review,
-    work.CastVote: judging.vote,
+    work.Plan: assignments.plan,
+    work.Assign: assignments.assign_task,
+    work.ChooseDelegate: assignments.choose_delegate,
+    work.DoTask: drafts.do_task,
+    work.BriefTeam: drafts.brief_team,
+    work.CollectFromTeam: drafts.collect_from_team,
+    work.ReviewDraft: reviews.review,
+    work.CastVote: reviews.vote,
     work.WriteOutput: files.write_output,
     work.Remember: memory.remember,
     work.StepCallback: callbacks.after_step,

@@ -5,8 +5,8 @@ from typing import Any
 
 from orchestrator.agents.context import StepContext
 from orchestrator.agents.functions import call_function
-from orchestrator.core.agent import Agent
 from orchestrator.core.commands import Work
+from orchestrator.core.definitions.agent import Agent
 from orchestrator.core.events import CallbackDelivered, event_at
 from orchestrator.core.step import Step
 from orchestrator.teams.crew import work

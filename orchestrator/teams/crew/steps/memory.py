@@ -4,17 +4,17 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from orchestrator.agents.calling import embed
 from orchestrator.agents.context import StepContext
 from orchestrator.agents.functions import call_function
+from orchestrator.agents.model_calls import embed
 from orchestrator.core import code
-from orchestrator.core.agent import Agent
+from orchestrator.core.definitions.agent import Agent
 from orchestrator.core.errors import StepError
 from orchestrator.core.events import Fact
 from orchestrator.core.model import Model
 from orchestrator.core.step import Memory, Outcome, Step
 from orchestrator.core.text import abridged
-from orchestrator.teams.crew import events, matching, work
+from orchestrator.teams.crew import best_match, events, work
 from orchestrator.teams.crew.definition import Crew
 from orchestrator.teams.crew.steps import prompts
 from orchestrator.teams.crew.steps.situation import Situation
@@ -44,7 +44,7 @@ def recall(situation: Situation, ctx: StepContext) -> tuple[str, ...]:
     crew, scope = situation.crew, situation.crew.memory_scope(situation.inputs)
     if scope is None:
         return ()
-    inner = ctx.aside("recall")
+    inner = ctx.named("recall")
 
     def search() -> Outcome:
         kept = ctx.step.memories(scope, SEARCHED + 1)
@@ -94,7 +94,7 @@ def _likeness(wanted: Memory, kept: Memory) -> float:
         and (wanted.embedder, len(wanted.vector)) == (kept.embedder, len(kept.vector))
     ):
         return _cosine(wanted.vector, kept.vector)
-    ours, theirs = matching.keywords(wanted.text).keys(), matching.keywords(kept.text).keys()
+    ours, theirs = best_match.keywords(wanted.text).keys(), best_match.keywords(kept.text).keys()
     return len(ours & theirs - {"task", "result"}) / (math.sqrt(len(ours) * len(theirs)) or 1)
 
 

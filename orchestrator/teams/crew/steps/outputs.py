@@ -5,7 +5,7 @@ from typing import Any, cast
 from pydantic import BaseModel
 
 from orchestrator.agents.structured import output_of, read_as
-from orchestrator.core.agent import Agent
+from orchestrator.core.definitions.agent import Agent
 from orchestrator.core.errors import StepError
 from orchestrator.teams.crew.options import Verdict
 from orchestrator.teams.crew.steps.situation import Situation

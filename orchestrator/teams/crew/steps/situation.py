@@ -6,7 +6,7 @@ from typing import Any
 
 from orchestrator.agents.context import StepContext
 from orchestrator.core import jsontext
-from orchestrator.core.agent import Agent
+from orchestrator.core.definitions.agent import Agent
 from orchestrator.core.events import Event, Fact, ToolCalled, start_of
 from orchestrator.core.step import Step
 from orchestrator.teams.crew import events

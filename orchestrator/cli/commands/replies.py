@@ -1,0 +1,95 @@
+"""Commands that reply to a run's requests: answer, approve, reject and resolve."""
+
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from orchestrator.cli import completions
+from orchestrator.cli.commands.controls import carry_on
+from orchestrator.cli.help_layout import examples
+from orchestrator.cli.options import AsJson, RunId, find
+
+if TYPE_CHECKING:
+    from orchestrator.client.run import Run
+
+app = typer.Typer()
+
+RequestId = Annotated[
+    str,
+    typer.Argument(
+        metavar="REQUEST", help="As `show` lists it.", autocompletion=completions.request_ids
+    ),
+]
+Note = Annotated[str, typer.Option(metavar="TEXT", help="For the record. No agent sees it.")]
+By = Annotated[str | None, typer.Option(metavar="NAME", help="Who replies. Default: your login.")]
+
+
+@app.command(epilog=examples('answer brief-1 r1 "Make it shorter"'))
+def answer(
+    run_id: RunId,
+    request: RequestId,
+    text: Annotated[str, typer.Argument(metavar="TEXT", help="The answer.")],
+    by: By = None,
+    as_json: AsJson = False,
+) -> None:
+    """Answer a request for input. For a result, this is feedback that sends it back."""
+    carry_on(find(run_id), lambda run: run.answer(request, text, by=by), as_json=as_json)
+
+
+@app.command(epilog=examples("approve brief-1 r1"))
+def approve(
+    run_id: RunId, request: RequestId, note: Note = "", by: By = None, as_json: AsJson = False
+) -> None:
+    """Say yes to a request."""
+    carry_on(find(run_id), lambda run: run.approve(request, note=note, by=by), as_json=as_json)
+
+
+@app.command(epilog=examples('reject brief-1 r1 --reason "Too expensive"'))
+def reject(
+    run_id: RunId,
+    request: RequestId,
+    reason: Annotated[str, typer.Option(help="What the agents are told.")] = "",
+    by: By = None,
+    as_json: AsJson = False,
+) -> None:
+    """Say no to a request."""
+    carry_on(find(run_id), lambda run: run.reject(request, reason, by=by), as_json=as_json)
+
+
+@app.command(
+    epilog=examples(
+        'resolve brief-1 r1 --result "Paid, receipt 1042"', "resolve brief-1 r1 --retry"
+    )
+)
+def resolve(
+    run_id: RunId,
+    request: RequestId,
+    result: Annotated[
+        str | None,
+        typer.Option(help="It took effect, and gave this: JSON, unless the tool returns text."),
+    ] = None,
+    retry: Annotated[
+        bool, typer.Option("--retry", help="Make it again, with the same key.")
+    ] = False,
+    fail: Annotated[bool, typer.Option("--fail", help="Tell the agent that it failed.")] = False,
+    note: Note = "",
+    by: By = None,
+    as_json: AsJson = False,
+) -> None:
+    """Settle a tool call whose outcome is in doubt."""
+
+    def settle(run: "Run") -> bool:
+        found = ... if result is None else _typed_result(run, request, result)
+        return run.resolve(request, result=found, retry=retry, fail=fail, note=note, by=by)
+
+    carry_on(find(run_id), settle, as_json=as_json)
+
+
+def _typed_result(run: "Run", request_id: str, text: str) -> Any:
+    """Also for a request that is closed, so that the same reply again is seen to be the same."""
+    from orchestrator.core.requests import RequestOpened
+
+    for event in run.events(types=RequestOpened.type):
+        if isinstance(event.data, RequestOpened) and event.data.request == request_id:
+            return event.data.question.read_result(text)
+    return text

@@ -1,0 +1,145 @@
+"""Commands that look at runs: show, wait, list, requests, export and logs."""
+
+import shlex
+from typing import Annotated, Literal
+
+import typer
+
+from orchestrator.cli import terminal, views
+from orchestrator.cli.help_layout import examples
+from orchestrator.cli.options import (
+    AsJson,
+    ErrorCode,
+    Labels,
+    NewerThan,
+    OfTeam,
+    OlderThan,
+    RunId,
+    Statuses,
+    client,
+    filters_from,
+    find,
+)
+
+app = typer.Typer()
+
+
+@app.command(epilog=examples("show brief-1"))
+def show(run_id: RunId, as_json: AsJson = False) -> None:
+    """Show where a run stands, and what it has produced."""
+    run = find(run_id)
+    if as_json:
+        terminal.put_json(run.result())
+    else:
+        setbacks = [*run.events(types=("step:retrying", "model:unavailable", "callback:failed"))]
+        terminal.put(
+            views.details(run.result(), run._activity(), setbacks[-1] if setbacks else None)
+        )
+
+
+@app.command(epilog=examples("wait brief-1 --timeout 15m"))
+def wait(
+    run_id: RunId,
+    timeout: Annotated[
+        str | None, typer.Option(metavar="S", help="Give up after this long: 30, 90s, 15m.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Follow a run until it halts. With no broker, execute it here."""
+    from orchestrator.cli.follower import follow
+    from orchestrator.client.placement import span
+
+    patience = None if timeout is None else span("--timeout", timeout)
+    follow(find(run_id), as_json=as_json, timeout=patience)
+
+
+@app.command("list", epilog=examples("list --status failed --newer-than 2h"))
+def list_runs(
+    status: Statuses = None,
+    team: OfTeam = None,
+    labels: Labels = None,
+    error_code: ErrorCode = None,
+    older_than: OlderThan = None,
+    newer_than: NewerThan = None,
+    limit: Annotated[int, typer.Option(help="At most this many.")] = 50,
+    show_all: Annotated[bool, typer.Option("--all", help="All of them, with no limit.")] = False,
+    after: Annotated[
+        str | None, typer.Option(metavar="ID", help="The page after this run.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """List runs, newest first."""
+    filters = filters_from(status, team, labels, error_code, older_than, newer_than)
+    page = None if show_all else limit
+    found = client().summaries(limit=page, after=after and find(after).id, **filters)
+    if as_json:
+        terminal.put_json(found)
+    elif found:
+        terminal.put(views.run_table(found))
+    else:
+        terminal.note("No runs found. `orchestrator run TEAM` starts one.")
+    if len(found) == page and client().list(limit=1, after=found[-1].run_id, **filters):
+        last = shlex.quote(found[-1].run_id)
+        terminal.note(f"There are more. For all, add --all; for the next page, --after={last}")
+
+
+@app.command(epilog=examples("requests --json"))
+def requests(
+    limit: Annotated[int | None, typer.Option(min=1, help="At most this many.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """List what awaits a person, oldest first."""
+    from orchestrator.client.client import MAX_PAGE
+
+    with_next = client().requests(limit=limit + 1 if limit and limit < MAX_PAGE else None)
+    found = with_next[:limit]
+    rows = [
+        (r.run_id, r.id, r.kind, views.timestamp(r.opened_at), terminal.one_line(r.prompt, 100))
+        for r in found
+    ]
+    if as_json:
+        terminal.put_json(found)
+    elif found:
+        terminal.put(views.table([("RUN", "REQUEST", "KIND", "SINCE", "PROMPT"), *rows]))
+    else:
+        terminal.note("Nothing awaits a person.")
+    if len(with_next) > len(found):
+        terminal.note("There are more. For all, leave out --limit.")
+
+
+@app.command(epilog=examples("export brief-1 --format markdown"))
+def export(
+    run_id: RunId,
+    form: Annotated[
+        Literal["json", "markdown"],
+        typer.Option(
+            "--format",
+            case_sensitive=False,
+            help="json has the result, events and ledger; markdown the transcript and outputs.",
+        ),
+    ] = "json",
+) -> None:
+    """Print a whole run, as JSON or Markdown."""
+    from orchestrator.queries.exports import run_as_markdown
+
+    run = find(run_id)
+    if form == "markdown":
+        terminal.put(run_as_markdown(run.result()).rstrip())
+    else:
+        terminal.put_json(
+            {"result": run.result(), "events": list(run.events()), "ledger": run.ledger()}
+        )
+
+
+@app.command(epilog=examples("logs brief-1 --follow"))
+def logs(
+    run_id: RunId,
+    follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on until it halts.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Print a run's events."""
+    for event in find(run_id).events(follow=follow):
+        if as_json:
+            terminal.put_json(event, indent=None)
+        else:
+            terminal.put(f"{event.id:>4} {views.event_line(event)}")

@@ -1,0 +1,194 @@
+"""Commands that start a run: run and submit."""
+
+import itertools
+import os
+import shlex
+import sys
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from orchestrator.cli import completions, terminal
+from orchestrator.cli.help_layout import examples
+from orchestrator.cli.options import (
+    AsJson,
+    Inputs,
+    Labels,
+    Limits,
+    ModelName,
+    TeamSource,
+    ToolModules,
+    budget_from,
+    client,
+    key_values,
+    load,
+)
+from orchestrator.core.errors import UsageError
+
+if TYPE_CHECKING:
+    from orchestrator.client.run import Run
+    from orchestrator.core.definitions.team import Team
+
+app = typer.Typer()
+
+TaskText = Annotated[
+    str | None,
+    typer.Argument(metavar="TASK", help="A chat's first message, or a crew's request."),
+]
+NewId = Annotated[
+    str | None, typer.Option("--id", metavar="ID", help="The same id again gives the same run.")
+]
+
+
+Priority = Annotated[
+    str | None,
+    typer.Option(
+        metavar="P", help="low, medium, high or critical.", autocompletion=completions.priorities
+    ),
+]
+Queue = Annotated[str | None, typer.Option(metavar="NAME", help="For steps that name none.")]
+StartAt = Annotated[
+    str | None, typer.Option(metavar="WHEN", help="2030-01-31T09:00Z, or 2h from now.")
+]
+Notify = Annotated[
+    str | None, typer.Option(metavar="NAME", help="module:function, or a Celery task.")
+]
+
+
+@app.command(
+    epilog=examples(
+        "run team.yaml -i topic=bees",
+        'run chat.yaml "Should cities ban cars?" --model echo',
+        "run crew.py:crew --id brief-1 --budget usd=2",
+    )
+)
+def run(
+    team: TeamSource,
+    task: TaskText = None,
+    inputs: Inputs = None,
+    run_id: NewId = None,
+    model: ModelName = None,
+    tools: ToolModules = None,
+    budget: Limits = None,
+    labels: Labels = None,
+    priority: Priority = None,
+    queue: Queue = None,
+    as_json: AsJson = False,
+) -> None:
+    """Submit a team, follow it, and print its output."""
+    from orchestrator.cli.follower import follow
+
+    options = _options(inputs, budget, labels, run_id=run_id, priority=priority, queue=queue)
+    follow(_start(team, task, model, tools, options, to_wait=True), as_json=as_json)
+
+
+@app.command(
+    epilog=examples(
+        "submit team.yaml -i topic=bees",
+        "submit brief -i topic=bees --id brief-1 --label source=cron",
+    )
+)
+def submit(
+    team: TeamSource,
+    task: TaskText = None,
+    inputs: Inputs = None,
+    run_id: NewId = None,
+    model: ModelName = None,
+    tools: ToolModules = None,
+    budget: Limits = None,
+    labels: Labels = None,
+    priority: Priority = None,
+    queue: Queue = None,
+    start_at: StartAt = None,
+    notify: Notify = None,
+) -> None:
+    """Store a run for the workers, and print its id."""
+    options = _options(
+        inputs,
+        budget,
+        labels,
+        run_id=run_id,
+        priority=priority,
+        queue=queue,
+        start_at=start_at,
+        notify=notify,
+    )
+    terminal.put(_start(team, task, model, tools, options, to_wait=False).id)
+
+
+def _options(
+    inputs: list[str] | None, budget: list[str] | None, labels: list[str] | None, **others: Any
+) -> Any:
+    return others | {
+        "inputs": key_values(inputs or []),
+        "labels": key_values(labels or []),
+        "budget": budget_from(budget),
+    }
+
+
+def _start(
+    source: str,
+    task: str | None,
+    model: str | None,
+    tools: list[str] | None,
+    options: Any,
+    *,
+    to_wait: bool,
+) -> "Run":
+    from orchestrator.client.start import StartOptions
+    from orchestrator.teamfiles.loader import is_a_name
+
+    pair = _pair_before(task, options)
+    if is_a_name(source) and not tools:
+        by_name = client()
+        if task and pair and (team := by_name.teams().get(source)):
+            _mind_missing_quotes(team, task, pair)
+        try:
+            return by_name._start(source, task, options, StartOptions(to_wait, model=model))
+        except UsageError as error:
+            if error.code != "TEAM_NOT_FOUND":
+                raise
+            cure = _other_places(source, str(by_name._backend.database))
+            raise UsageError(f"{error}\n{cure}", code=error.code) from None
+    loaded = load(source, model, tools)
+    if task and pair:
+        _mind_missing_quotes(loaded.team, task, pair)
+    with loaded.locating():
+        return client()._start(
+            loaded.team, task, options, StartOptions(to_wait, source=loaded.source)
+        )
+
+
+def _pair_before(task: str | None, options: Any) -> str | None:
+    """The KEY=VALUE that a task of one word was typed right after, and so may be the end of."""
+    if task is None or task.split() != [task]:
+        return None
+    pairs = [
+        f"{key}={value}" for name in ("inputs", "labels") for key, value in options[name].items()
+    ]
+    before = [word for word, following in itertools.pairwise(sys.argv) if following == task]
+    return next((pair for pair in pairs if any(word.endswith(pair) for word in before)), None)
+
+
+def _mind_missing_quotes(team: "Team", task: str, pair: str) -> None:
+    """A team that needs a task may well have been given this one, so that is only a warning."""
+    key, _, value = pair.partition("=")
+    cure = f"If it is part of the value, write {key}={shlex.quote(f'{value} {task}')}."
+    if team.kind in ("chat", "swarm") or getattr(team, "tasks", None) == ():
+        terminal.note(f"warning: {task!r} is taken as the task. {cure}")
+    else:
+        raise UsageError(
+            f"{task!r} would be taken as the task, and {team.name!r} needs none. {cure} "
+            "If it is the task, put it right after the team."
+        )
+
+
+def _other_places(name: str, database: str) -> str:
+    """A file may have been meant; or this is a job that lacks the workers' settings."""
+    for file in (f"{name}.yaml", f"{name}.yml", f"{name}.json"):
+        if os.path.isfile(file):  # noqa: PTH113 - it never raises
+            return f"For the team file, give its path: {file}"
+    return (
+        f"This looked in {database}. Set ORCHESTRATOR_DATABASE_URL if the workers use another "
+        "database, or give a team file's path."
+    )

@@ -1,0 +1,80 @@
+"""Waiting for a run from the command line, and turning how it ended into an exit code."""
+
+import signal
+from typing import NoReturn
+
+import typer
+
+from orchestrator.cli import questions, terminal, views
+from orchestrator.cli.options import EXIT_CODES, is_embedded
+from orchestrator.cli.progress import showing_progress
+from orchestrator.client.client import explain, failure_of
+from orchestrator.client.run import Run
+from orchestrator.core.errors import WaitTimeout
+from orchestrator.core.jsontext import as_text
+from orchestrator.core.result import Result
+
+_TIMED_OUT = 4
+
+
+def follow(run: Run, *, as_json: bool, timeout: float | None = None) -> NoReturn:
+    embedded = is_embedded()
+    carry_on = views.command("resume" if embedded else "wait", run.id)
+    received = [signal.SIGINT]
+
+    def interrupt(number: int, _: object) -> NoReturn:
+        received.append(signal.Signals(number))
+        raise KeyboardInterrupt
+
+    signal.signal(signal.SIGTERM, interrupt)
+    try:
+        terminal.note(f"run {run.id}")
+        if not embedded and run._activity().unserved:
+            terminal.note("warning: no worker is running. Start one with `orchestrator worker`.")
+        is_patient = timeout is None and not as_json and questions.can_ask()
+        while True:
+            with terminal.results_only(), showing_progress(run):
+                result = run.wait(timeout)
+            if not (
+                is_patient and result.status == "waiting" and questions.ask(run, result.requests[0])
+            ):
+                break
+    except KeyboardInterrupt:
+        state = "The run is stored" if embedded else "The run goes on at the workers"
+        terminal.note(f"\nInterrupted. {state}. To carry on:\n  {carry_on}")
+        raise typer.Exit(128 + received[-1]) from None
+    except WaitTimeout:
+        if as_json:
+            terminal.put_json(run.result())
+        cut = " It was executing here, so any call in flight is cut off." if embedded else ""
+        terminal.note(f"The run has not ended after {timeout:g} s.{cut} To carry on:\n  {carry_on}")
+        raise typer.Exit(_TIMED_OUT) from None
+    _report(result, as_json=as_json)
+    raise typer.Exit(EXIT_CODES[result.status])
+
+
+def report_trouble(result: Result) -> None:
+    """Say why a run has not completed, and what to do about it."""
+    if failure := failure_of(result):
+        terminal.note(f"error: {explain(result, failure)}")
+    for call in result.unsettled:
+        terminal.note(f"warning: {views.unsettled_line(call)}")
+    for request in result.requests:
+        terminal.note(f"\n{views.request_text(result.run_id, request)}")
+    if command := views.next_step(result):
+        terminal.note(f"To carry on:\n  {command}")
+    if result.status == "failed":
+        amend = views.command("amend", result.run_id, "TEAM")
+        terminal.note(f"A run keeps its team. If you edit that, first:\n  {amend}")
+
+
+def _report(result: Result, *, as_json: bool) -> None:
+    if not failure_of(result):
+        used = result.usage.model_calls or result.usage.output_tokens
+        usage = f" ({views.usage_line(result.usage)})" if used else ""
+        terminal.note(f"{result.status}: {result.summary}{usage}")
+    report_trouble(result)
+    if as_json:
+        terminal.put_json(result)
+    elif result.status == "completed" and result.output is not None:
+        terminal.put(as_text(result.output))

@@ -1,0 +1,60 @@
+"""Following a run while waiting for it."""
+
+import contextlib
+from collections import deque
+from collections.abc import Generator, Iterator
+from datetime import UTC, datetime
+
+from orchestrator.client.run import Run
+from orchestrator.core.errors import WaitTimeout
+from orchestrator.core.events import Event, TextStreamed
+from orchestrator.core.result import Result
+from orchestrator.engine.step.services import Listener
+
+_LOOK_EVERY_SECONDS = 0.03
+
+
+@contextlib.contextmanager
+def listening(run: Run, listener: Listener) -> Iterator[None]:
+    """Have the models of a run that executes in this process stream their text to `listener`."""
+    by_run = run._backend.services.listeners
+    listeners = by_run.setdefault(run.id, [])
+    listeners.append(listener)
+    try:
+        yield
+    finally:
+        listeners.remove(listener)
+        if not listeners:
+            by_run.pop(run.id, None)
+
+
+def stream(run: Run) -> Generator[Event, None, Result]:
+    """Yields events until the run halts. With no broker, it executes meanwhile on other threads."""
+    parts: deque[tuple[int, TextStreamed]] = deque()
+    seen = 0
+
+    def parts_up_to(position: int) -> Iterator[Event]:
+        while parts and parts[0][0] <= position:
+            yield Event.of(parts.popleft()[1], 0, datetime.now(UTC))
+
+    with listening(run, lambda position, part: parts.append((position, part))):
+        try:
+            while True:
+                result = _result_if_halted(run)
+                for event in run.events(after=seen):
+                    yield from parts_up_to(seen)
+                    seen = event.id
+                    yield event
+                yield from parts_up_to(seen)
+                if result is not None:
+                    return result
+        except GeneratorExit:
+            run._execution.leave()
+            raise
+
+
+def _result_if_halted(run: Run) -> Result | None:
+    try:
+        return run.wait(_LOOK_EVERY_SECONDS)
+    except WaitTimeout:
+        return None

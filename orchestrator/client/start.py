@@ -1,0 +1,140 @@
+"""From a caller's arguments to a stored run."""
+
+import contextlib
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from orchestrator.client import admission, origins
+from orchestrator.client.admission import RunOptions, checked_id
+from orchestrator.client.backend import Backend
+from orchestrator.client.ids import generated_id
+from orchestrator.client.placement import placement_of
+from orchestrator.core.definitions.team import Team
+from orchestrator.core.errors import DefinitionChanged, NoWorkers, RunNotFound, UsageError, unknown
+from orchestrator.core.messages import Message
+from orchestrator.core.model import ECHO, Model, as_model
+from orchestrator.core.settings import default_model
+from orchestrator.engine.run import controls, submissions
+from orchestrator.engine.run.engine import Engine
+from orchestrator.queries.activity import is_unserved
+from orchestrator.store import searches
+from orchestrator.store.transaction import Transaction
+
+_SECONDS_TO_BEGIN_WAITING = 3
+
+
+@dataclass(frozen=True)
+class StartOptions:
+    to_wait: bool = False
+    connection: Any = None
+    source: str | None = None
+    """What loads the team again."""
+    model: str | None = None
+    """Replaces those of a team that is given by name."""
+    history: Sequence[Message] = ()
+    id_is_generated: bool = False
+    """The given `run_id` was generated beforehand, as the console's form does."""
+
+
+def start(
+    backend: Backend, team: Team | str, task: str | None, options: RunOptions, how: StartOptions
+) -> tuple[str, dict[str, Callable[..., Any]]]:
+    """Returns the run's id, and the live functions that it uses."""
+    settings, embedded = backend.settings, backend.settings.broker_url is None
+    theirs = None if how.connection is None else backend.join(how.connection)
+    origin = None
+    if isinstance(team, str):
+        team, origin = _registered(backend, theirs, team)
+        team = team.with_model(how.model) if how.model else team
+    team, started = admission.checked_request(team, task, options)
+    given_id = options.get("run_id")
+    run_id = generated_id() if given_id is None else checked_id("run_id", given_id)
+    needs_default = given_id is not None and team.could_use_default_model()
+    team, stored = admission.admit(
+        team, started, settings, _model_of(backend, run_id) if needs_default else None
+    )
+    admission.check_budget(options.get("budget"), team)
+    placement, functions = placement_of(options, settings)
+    functions |= stored.functions
+    more = {"history": tuple(how.history), "tasks_given": options.get("tasks") is not None}
+    submission = submissions.Submission(
+        run_id,
+        team,
+        stored,
+        started.model_copy(update=more),
+        placement,
+        origin or origins.origin_of(functions, how.source),
+        attend_for=_SECONDS_TO_BEGIN_WAITING if how.to_wait and embedded and not origin else 0,
+        id_is_generated=given_id is None or how.id_is_generated,
+    )
+
+    if theirs is None:
+        submitted = submissions.submit(backend.engine, submission)
+    else:
+        submitted = submissions.submit_within(backend.engine, theirs, submission)
+    if not submitted.has_that_definition:
+        message = (
+            f"run {run_id!r} was started from a different definition of {team.name!r}, and "
+            "keeps that one. Use a new id to run the changed team, or `amend` this run with it."
+        )
+        warnings.warn(DefinitionChanged(message), stacklevel=4)
+    if stored.local or placement.is_local:
+        backend.local_functions[run_id] = functions
+    if how.to_wait:
+        if not submitted.is_new:
+            backend.engine.change(run_id, controls.resume_if_stopped_by_error)
+    elif (
+        embedded
+        and backend.expects_workers
+        and theirs is None
+        and backend.read(run_id, is_unserved)
+    ):
+        message = (
+            "no worker serves this database, so nothing happens until one starts "
+            "(`orchestrator worker`) or you wait for the run (`orchestrator wait`)."
+        )
+        warnings.warn(NoWorkers(message), stacklevel=4)
+    return run_id, functions
+
+
+def _registered(backend: Backend, theirs: Transaction | None, name: str) -> tuple[Team, str]:
+    def find(engine: Engine, tx: Transaction) -> tuple[Team, str]:
+        for row in searches.registered_teams(tx, name):
+            return engine.team(tx, row.definition), origins.as_registered(row.origin)
+        raise _not_registered(name, [row.name for row in searches.registered_teams(tx)])
+
+    checked_id("the team's name", name)
+    if theirs is not None:
+        return find(backend.engine, theirs)
+    if not _has_database(backend):
+        raise _not_registered(name, [])
+    return backend.engine.database.read(lambda tx: find(backend.engine, tx))
+
+
+def _not_registered(name: str, known: list[str]) -> UsageError:
+    cure = "A worker registers the teams that it loads; a team file is read with load_team()."
+    return UsageError(f"{unknown('registered team', name, known)} {cure}", code="TEAM_NOT_FOUND")
+
+
+def _model_of(backend: Backend, run_id: str) -> Model | str | None:
+    """The default model that was fixed into a run, if there is such a run.
+
+    None if only one of that and today's default is `echo`, or a dry run would pass for a real one.
+    """
+    fixed, today = None, default_model()
+    with contextlib.suppress(RunNotFound):
+        if _has_database(backend):
+            fixed = backend.read(
+                run_id, lambda tx, row: backend.engine.team(tx, row.definition).model
+            )
+    return fixed if _is_echo(fixed) == _is_echo(today) else None
+
+
+def _is_echo(model: Model | str | None) -> bool:
+    return model is not None and as_model(model).name == ECHO
+
+
+def _has_database(backend: Backend) -> bool:
+    return backend.database.file is None or backend.database.file.exists()

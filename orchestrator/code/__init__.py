@@ -1,0 +1,1 @@
+"""Finding a function by the name that a run has stored."""

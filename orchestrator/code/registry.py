@@ -1,0 +1,64 @@
+"""Which functions a process will run. A name in the database is not enough."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from orchestrator.core import code
+from orchestrator.core.definitions.definition import walk
+from orchestrator.core.definitions.mcp import MCPServer
+from orchestrator.core.definitions.team import Team
+from orchestrator.core.errors import CodeError
+from orchestrator.engine.run import stored_team
+
+Functions = Mapping[str, Callable[..., Any]]
+
+
+class Registry:
+    """What is defined inside its packages serves any run. What a team uses serves that team's.
+
+    Another project may well have a `tools:answer` of its own, and only the team tells them apart.
+    """
+
+    def __init__(
+        self, of_teams: Mapping[str, Functions], packages: Iterable[str], shared: Functions
+    ) -> None:
+        """`of_teams` is by team name. `shared` has the MCP servers that the packages define."""
+        self._of_teams = of_teams
+        self._packages = tuple(packages)
+        self._shared = dict(shared)
+
+    def resolve(self, name: str, team: str) -> Callable[..., Any]:
+        """The function for a run that was submitted under the name `team`."""
+        if name in (own := self._of_teams.get(team, {})):
+            return own[name]
+        if name not in self._shared:
+            self._shared[name] = self._import(name)
+        return self._shared[name]
+
+    def _import(self, name: str) -> Callable[..., Any]:
+        module = name.partition(":")[0]
+        if not self._owns(module) or module.endswith("__main__"):
+            if users := sorted(team for team, own in self._of_teams.items() if name in own):
+                raise CodeError(
+                    f"{name} is here only for runs of the team {' or '.join(map(repr, users))}, "
+                    "since its module is not named in the worker's CODE"
+                )
+            raise CodeError(f"{name} is not in the code that this process was started with")
+        try:
+            function = code.import_function(name)
+        except CodeError as error:
+            raise CodeError(f"{name} is not to be had: {str(error).rstrip('.')}") from error
+        # A name that the module merely imported, or a way out through attributes, is not its own.
+        if not self._owns(getattr(function, "__module__", None) or ""):
+            raise CodeError(f"{name} is imported there, and not defined there")
+        return function
+
+    def _owns(self, module: str) -> bool:
+        return any(f"{module}.".startswith(f"{package}.") for package in self._packages)
+
+
+def code_of(team: Team) -> dict[str, str]:
+    """The names that a stored team may ask a registry for, and how a message shows each."""
+    servers = (part for _, part in walk(team) if isinstance(part, MCPServer))
+    functions = {name: name for name in stored_team.references(team)}
+    return functions | {server.permit: f"the MCP server {server}" for server in servers}

@@ -1,0 +1,166 @@
+"""One class for chat participants, crew members and swarm agents."""
+
+import re
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, Field
+
+from orchestrator.core import jsontext
+from orchestrator.core.code import Function, live
+from orchestrator.core.definitions.definition import (
+    AS_DATA,
+    AS_LIST,
+    FROZEN,
+    Definition,
+    Name,
+    PositiveCount,
+    repeated_names,
+)
+from orchestrator.core.definitions.mcp import MCPServer
+from orchestrator.core.definitions.tool import tool_name, tool_of
+from orchestrator.core.errors import DefinitionError, DefinitionWarning, Problem
+from orchestrator.core.model import ModelLike
+from orchestrator.core.queues import Queue
+from orchestrator.core.requests import Deadline
+from orchestrator.core.signatures import signature_problem
+
+AgentStatus = Literal["active", "idle", "busy", "offline", "error"]
+
+
+def name_of_member(value: Any) -> Any:
+    return value.name if isinstance(value, Agent) else value
+
+
+Names = Annotated[Sequence[Annotated[str, BeforeValidator(name_of_member)]], AS_LIST, FROZEN]
+"""Agents by name. An `Agent` stands for its own."""
+
+
+class Agent(Definition):
+    """Someone on a team. It answers through a `model`, or through a `policy` function."""
+
+    positional = ("name", "description")
+    templates = ("description", "instructions", "role", "goal", "backstory")
+
+    name: Name = Field(kw_only=False)
+    description: str = Field(default="", kw_only=False)
+    """What the others on the team are told about it."""
+    kind: Literal["agent", "assistant", "tool", "human"] = "agent"
+    """A human's turn is a request. What a tool says has the role `tool`."""
+    instructions: str = ""
+    role: str = ""
+    goal: str = ""
+    backstory: str = ""
+    model: ModelLike | None = None
+    """Default: the team's, else `ORCHESTRATOR_MODEL`."""
+    temperature: Annotated[float, Field(ge=0, allow_inf_nan=False)] | None = None
+    max_tokens: PositiveCount | None = None
+    """These two replace its model's own."""
+    policy: Function | None = None
+    """`(messages) -> text or Reply`, which stands where a model would."""
+    tools: Annotated[Sequence[Function], AS_LIST, FROZEN] = ()
+    mcp: Annotated[Sequence[MCPServer], AS_LIST, FROZEN] = ()
+    output_type: Function | None = None
+    """A pydantic model, which its answers must fit unless a task has its own."""
+    capabilities: Annotated[Sequence[str], AS_LIST, FROZEN] = ()
+    """What it is good at. With its role, these decide which tasks it is given."""
+    queue: Queue | None = None
+    """Where its steps go. Default: the run's."""
+    max_iterations: PositiveCount = 10
+    """Model calls in one attempt."""
+    status: AgentStatus = "active"
+    """In a conversation, one that is busy, offline or in error is not given a turn."""
+    max_consecutive_replies: PositiveCount | None = None
+    handoffs: Names = ()
+    """Who it may hand a conversation to: participants, or "user"."""
+    deadline: Deadline | None = None
+    """For a human's turn."""
+    allow_delegation: bool = True
+    memory: bool = True
+    """In a crew, it sees its own earlier tasks of the run."""
+    verbose: bool = False
+    """Write what it is asked and what it answers to standard error, where its steps run."""
+    metadata: Annotated[Mapping[str, Any], AS_DATA] = Field(default_factory=dict)
+
+    @property
+    def tool_names(self) -> list[str]:
+        served = (name for server in self.mcp for name in server.tools)
+        return [*map(tool_name, self.tools), *served]
+
+    def without_tools(self) -> Self:
+        return self.model_copy(update={"tools": (), "mcp": ()})
+
+    @property
+    def available(self) -> bool:
+        return self.status in ("active", "idle")
+
+    @property
+    def is_asked(self) -> bool:
+        """Whether a person answers for it. A policy can stand in for one."""
+        return self.kind == "human" and self.policy is None
+
+    @property
+    def needs_a_model(self) -> bool:
+        return not (self.policy or self.model or self.is_asked)
+
+    def __str__(self) -> str:
+        return self.name
+
+    def warn_if_set(self, where: str, *unused: str) -> None:
+        """It is no error, since one agent may be on teams of several kinds."""
+        for field in self._set_among(unused):
+            message = f"the {field} of {self.name} has no effect in {where}. Remove it."
+            warnings.warn(DefinitionWarning(message), stacklevel=3)
+
+    def _set_among(self, fields: Sequence[str]) -> list[str]:
+        known = type(self).model_fields
+        return [name for name in fields if getattr(self, name) != known[name].default]
+
+    def _problems(self) -> Iterator[Problem]:
+        if self.is_asked:
+            for field in self._set_among(("tools", "mcp", "temperature", "max_tokens")):
+                yield Problem("a person answers for a human. Remove this.", (field,))
+        if self.policy and self.model:
+            yield Problem("a policy stands in for the model. Remove one of the two.", ("policy",))
+        if self.kind == "human" and self.model:
+            yield Problem("a person answers for a human. Remove the model.", ("model",))
+        if self.deadline and self.kind != "human":
+            yield Problem('only a person is waited for. Set kind="human".', ("deadline",))
+        if problem := signature_problem(self.policy, "messages"):
+            yield Problem(problem, ("policy",))
+        yield from output_type_problems(self.output_type)
+        names = []
+        for index, function in enumerate(map(live, self.tools)):
+            try:
+                names += [tool_of(function).spec.name] if function else []
+            except DefinitionError as error:
+                yield Problem(str(error), ("tools", index))
+        yield from repeated_names("tools", [*names, *map(transfer_name, self.handoffs)])
+
+
+def output_type_problems(output_type: Callable[..., Any] | None) -> Iterator[Problem]:
+    kind = output_type and live(output_type)
+    if kind and not (isinstance(kind, type) and issubclass(kind, BaseModel)):
+        yield Problem("expected a pydantic model's class.", ("output_type",))
+
+
+def roster(agents: Iterable[Agent]) -> str:
+    """A line for each, as a model is told of them."""
+
+    def line(agent: Agent) -> str:
+        kind = agent.kind != "agent" and agent.kind
+        skills = agent.capabilities and f"good at {', '.join(agent.capabilities)}"
+        facts = (kind, agent.role, agent.description, skills)
+        about = "; ".join(" ".join(str(fact).split()) for fact in facts if fact)
+        return f"- {agent.name} ({about})" if about else f"- {agent.name}"
+
+    return "\n".join(map(line, agents))
+
+
+def transfer_name(agent: str) -> str:
+    """The tool through which a model hands off to `agent`."""
+    words = re.findall(r"[a-z0-9]+", agent.lower())
+    fits = agent.isascii() and words and len(agent) <= 50
+    suffix = words if fits else ["_".join(words)[:40], jsontext.digest(agent)[:8]]
+    return "_".join(["transfer_to", *filter(None, suffix)])

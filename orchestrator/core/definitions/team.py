@@ -1,0 +1,258 @@
+"""What every team has, and what a kind of team gives the engine."""
+
+import difflib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Annotated, Any, ClassVar, Self
+
+from pydantic import BeforeValidator, Field
+
+from orchestrator.core.commands import Work
+from orchestrator.core.definitions import placeholders
+from orchestrator.core.definitions.agent import Agent, AgentStatus
+from orchestrator.core.definitions.definition import (
+    BY_NAME,
+    FROZEN,
+    Count,
+    Definition,
+    Duration,
+    Name,
+    depth_problems,
+    mapped,
+    repeated_names,
+    walk,
+)
+from orchestrator.core.errors import (
+    DefinitionError,
+    FieldPath,
+    Problem,
+    UsageError,
+    refuse,
+    unknown,
+)
+from orchestrator.core.events import Event, RunStarted
+from orchestrator.core.file_forms import written_as
+from orchestrator.core.memo import once_per_object
+from orchestrator.core.model import ECHO, Model, ModelLike, RateLimit, as_model
+from orchestrator.core.result import Result
+from orchestrator.core.text import as_choice
+
+MAX_NESTING = 5
+MAX_AGENTS = 1000
+MAX_TASKS = 10_000
+_DEEPEST_SETTING = 200  # a definition and its list are two levels; much more could not be read back
+_KEPT = ("temperature", "max_tokens", "timeout")
+_DEFINITIONS: dict[str, type["Team"]] = {}
+
+
+def _no_team(value: Any) -> Any:
+    if is_team(value):
+        raise ValueError("a team can be a chat's participant or a task's agent, but not this.")
+    return value
+
+
+Agents = Annotated[Sequence[Annotated[Agent, BeforeValidator(_no_team)]], BY_NAME, FROZEN]
+
+
+class Team(Definition):
+    """An immutable group of agents. A run is one execution of it."""
+
+    positional: ClassVar[tuple[str, ...]] = ("name", "description")
+    templates: ClassVar[tuple[str, ...]] = ("description",)
+    kind: ClassVar[str]
+    has_transcript: ClassVar[bool] = False
+    """It has a transcript, so it takes opening messages, `send` and `stop`."""
+
+    name: Name = Field(kw_only=False)
+    description: str = Field(default="", kw_only=False)
+    agents: Agents = ()
+    model: ModelLike | None = None
+    """For agents that name none."""
+    max_retries: Count = 3
+    """How often a failed turn or task is tried again."""
+    step_timeout: Duration = 3600.0
+    """How long one attempt at a turn or task may work."""
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if "kind" in vars(cls):
+            _DEFINITIONS[cls.kind] = cls
+
+    def run(self, task: str | None = None, **options: Any) -> Result:
+        """`Client().run(self, task, ...)`."""
+        from orchestrator.client.client import Client
+
+        return Client().run(self, task, **options)
+
+    def stream(self, task: str | None = None, **options: Any) -> Iterator[Event]:
+        """`Client().stream(self, task, ...)`."""
+        from orchestrator.client.client import Client
+
+        return Client().stream(self, task, **options)
+
+    @property
+    def members(self) -> list[Agent]:
+        return list(self.agents)
+
+    def agent(self, name: str) -> Agent:
+        members = {member.name: member for member in self.members}
+        if name not in members:
+            raise UsageError(unknown("agent", name, members))
+        return members[name]
+
+    def with_agent(self, agent: "Agent | Team") -> Self:
+        """A copy in which `agent` takes the place of its namesake, or else joins last."""
+        agents = {member.name: member for member in self.agents}
+        return self.replace(agents=list({**agents, agent.name: agent}.values()))
+
+    def without_agent(self, name: str) -> Self:
+        leaving = self.agent(name)
+        return self.replace(agents=[agent for agent in self.agents if agent is not leaving])
+
+    def with_status(self, name: str, status: AgentStatus) -> Self:
+        listed = next((agent for agent in self.agents if agent.name == name), None)
+        return self.with_agent((listed or self.agent(name)).replace(status=status))
+
+    @once_per_object
+    def placeholders(self) -> Mapping[str, FieldPath]:
+        """The inputs that a run needs, each with the first field that uses it."""
+        found: dict[str, FieldPath] = {}
+        for path, part in walk(self):
+            for field in part.templates if isinstance(part, Definition) else ():
+                for name in placeholders.names(getattr(part, field) or ""):
+                    found.setdefault(name, (*path, field))
+        return found
+
+    def nested_teams(self) -> dict[str, tuple[FieldPath, "Team"]]:
+        """The teams that work inside this one, by name, each with the field that holds it."""
+        return {}
+
+    def child(self, name: str) -> "Team":
+        return self.nested_teams()[name][1].with_default_model(self.model)
+
+    def for_run(self, start: RunStarted) -> Self:
+        """The team as a run on this task stores it."""
+        return self
+
+    def queue_of(self, step: Work) -> str | None:
+        return next((agent.queue for agent in self.members if agent.name == step.agent), None)
+
+    def queue_of_child(self, name: str) -> str | None:
+        return next((agent.queue for agent in self.agents if agent.name == name), None)
+
+    def rate_limits(self) -> list[RateLimit]:
+        """Those that bind the model calls of this team, and of any inside it."""
+        return []
+
+    def with_default_model(self, model: Model | str | None) -> Self:
+        return self.model_copy(update={"model": model}) if model and not self.model else self
+
+    def with_model(self, model: Model | str) -> Self:
+        """A copy with this for every model. Their temperature, max tokens and timeout stay."""
+
+        new = as_model(model)
+        is_dry = new.name == ECHO
+
+        def renamed(path: FieldPath, part: Any) -> Any:
+            if not isinstance(part, Model) or path[-3:-1] == ("embedder", "fallbacks"):
+                return part
+            if path[-1] == "embedder":
+                return None if is_dry else part
+            own, plain = dict(part), dict(Model(ECHO))
+            return new.replace(**{key: own[key] for key in _KEPT if own[key] != plain[key]})
+
+        changed: Self = mapped(self, renamed)
+        return changed.with_default_model(new)
+
+    @property
+    def is_dry(self) -> bool:
+        """Whether it uses the model `echo`, so that its answers are not real."""
+        return self._uses_echo()
+
+    @once_per_object
+    def _uses_echo(self) -> bool:
+        return any(isinstance(part, Model) and part.name == ECHO for _, part in walk(self))
+
+    @once_per_object
+    def could_use_default_model(self) -> bool:
+        parts = (part for _, part in walk(self) if isinstance(part, Agent))
+        return not self.model and any(agent.needs_a_model for agent in parts)
+
+    def agents_lacking_a_model(self) -> list[Agent]:
+        return [agent for agent in self.agents if agent.needs_a_model and not self.model]
+
+    def model_problems(self) -> Iterator[Problem]:
+        for agent in self.agents_lacking_a_model():
+            yield Problem(
+                f"{agent.name!r} has no model and no policy. Give it or the team a `model` such as "
+                "openai:gpt-5.4-mini, pass --model, or set ORCHESTRATOR_MODEL.",
+                ("agents", agent.name),
+                code="NO_MODEL",
+            )
+        for name, (path, _) in self.nested_teams().items():
+            for problem in self.child(name).model_problems():
+                yield replace(problem, path=(*path, *problem.path))
+
+    def start_problems(self, start: RunStarted) -> Iterator[Problem]:
+        """Why the team can't run on this task and these inputs."""
+        yield from self.model_problems()
+        for name, path in self.placeholders().items():
+            if placeholders.key_of(name, start.inputs) is None:
+                yield Problem(_missing_input(name, start.inputs), path, code="MISSING_INPUT")
+        yield from self.input_problems(start.inputs)
+
+    def input_problems(self, inputs: Mapping[str, Any]) -> Iterator[Problem]:
+        """Why it, or a team inside it, can't take the values of these inputs."""
+        for path, team in self.nested_teams().values():
+            for problem in team.input_problems(inputs):
+                yield replace(problem, path=(*path, *problem.path))
+
+    def nesting_problems(self) -> Iterator[Problem]:
+        """Why it can't work inside another team."""
+        yield from ()
+
+    def depth(self) -> int:
+        return max((1 + team.depth() for _, team in self.nested_teams().values()), default=0)
+
+    def _problems(self) -> Iterator[Problem]:
+        settings = {name: part for name, part in self if name not in ("agents", "tasks")}
+        refuse(depth_problems(settings, _DEEPEST_SETTING))
+        if not self.agents and not self.nested_teams():
+            yield Problem("a team needs at least one agent. Add one.", ("agents",))
+        for field, most in (("agents", MAX_AGENTS), ("tasks", MAX_TASKS)):
+            if len(getattr(self, field, ())) > most:
+                raise DefinitionError(
+                    Problem(f"there are over {most:,}. Split the team.", (field,))
+                )
+        yield from repeated_names("agents", (agent.name for agent in self.agents))
+        if self.depth() > MAX_NESTING:
+            yield Problem(f"teams are nested more than {MAX_NESTING} deep. Flatten them.")
+
+
+def is_team(value: Any) -> bool:
+    """Whether it is a team, or a mapping that says it is."""
+    kind = as_choice(value.get("kind"), _DEFINITIONS) if isinstance(value, Mapping) else None
+    return isinstance(value, Team) or (isinstance(kind, str) and kind in _DEFINITIONS)
+
+
+@written_as("named_team", lambda: [Team], required=["name"])
+def as_team(fields: Mapping[str, Any]) -> Team:
+    """The team that a file or storage holds as a mapping with a `kind`."""
+    kind = as_choice(fields.get("kind"), _DEFINITIONS)
+    if not isinstance(kind, str):
+        message = f"say what kind of team this is: {', '.join(_DEFINITIONS)}."
+        for typo in difflib.get_close_matches("kind", map(str, fields), n=1, cutoff=0.7):
+            if typo != "kind":
+                raise DefinitionError(Problem(unknown("key", typo, ["kind"]), (typo,)))
+        raise DefinitionError(Problem(message, ("kind",)))
+    if kind not in _DEFINITIONS:
+        raise DefinitionError(Problem(unknown("kind", kind, _DEFINITIONS), ("kind",)))
+    return _DEFINITIONS[kind](**{key: value for key, value in fields.items() if key != "kind"})
+
+
+def _missing_input(name: str, given: Mapping[str, Any]) -> str:
+    others = f" (given: {', '.join(given)})" if given else ""
+    return (
+        f"the input {name!r} is missing{others}. Pass -i {name}=VALUE or "
+        f"inputs={{{name!r}: ...}}, or write \\{{{name}}} if the braces are text."
+    )

@@ -1,0 +1,1 @@
+"""Changing a run under its lock. Start at `coordinator`."""

@@ -1,0 +1,73 @@
+"""What a client can do to a run. Each is one transaction, and safe to repeat."""
+
+from orchestrator.core.budget import Budget
+from orchestrator.core.errors import CodeError, ConflictError
+from orchestrator.core.events import RunCancelled, RunPaused, RunResumed
+from orchestrator.core.text import excerpt
+from orchestrator.engine.run import budgets
+from orchestrator.engine.run.locked_run import LockedRun
+from orchestrator.engine.step.entries import arguments_text
+from orchestrator.store import calls, removal, steps
+
+
+def pause(run: LockedRun) -> None:
+    if run.ended:
+        raise has_ended(run, "paused")
+    if run.row.error_code == CodeError.code:  # or it would go on by itself, once a worker has it
+        run.set_status("paused", RunPaused())
+    run.pause()
+
+
+def resume(run: LockedRun, budget: Budget | None = None) -> None:
+    if run.row.status == "cancelled":
+        raise has_ended(run, "resumed")
+    if budget and run.row.status != "completed":
+        budgets.change_budget(run.row, budget)
+    if run.row.status not in ("paused", "failed"):
+        return
+    had_cause = run.row.error is not None
+    run.set_status("running", RunResumed(after_failure=run.row.status == "failed"))
+    for step in steps.unfinished(run.tx, run.row.id):
+        if step.status == "parked" and step.due_at is None:
+            if had_cause or step.declined_by:  # an operator's pause may have replaced the cause
+                run.take_up_amendment(step)
+            run.make_ready(step, declined_by=None)
+    run.wake()
+
+
+def resume_if_stopped_by_error(run: LockedRun) -> None:
+    """Resume a run that failed or paused for a cause. An operator's pause holds."""
+    if run.row.error is not None:
+        resume(run)
+
+
+def cancel(run: LockedRun) -> None:
+    if run.row.status == "completed":
+        raise has_ended(run, "cancelled")
+    if run.row.status != "cancelled":
+        run.cancel_work()
+        run.set_status("cancelled", RunCancelled())
+        run.row.woken_at = run.row.due_at = None
+
+
+def has_ended(run: LockedRun, verb: str) -> ConflictError:
+    cure = "Resume it to try again" if run.row.status == "failed" else "Start a new run instead"
+    return ConflictError(
+        f"run {run.row.id!r} is {run.row.status}, so it can't be {verb}. {cure}.",
+        code="RUN_ENDED",
+        run_id=run.row.id,
+    )
+
+
+def delete(run: LockedRun) -> list[str]:
+    """Returns the `once` calls that may have taken effect, whose only record it was."""
+    run_id = run.row.id
+    if not run.ended:
+        message = f"run {run_id!r} is {run.row.status}. Cancel it first, and then delete it."
+        raise ConflictError(message, code="RUN_UNFINISHED", run_id=run_id)
+    if run.row.deliveries:
+        message = f"run {run_id!r} has callbacks still to deliver. Wait for it, and try again."
+        raise ConflictError(message, code="RUN_UNFINISHED", run_id=run_id)
+    doubtful = calls.in_doubt(run.tx, run_id)
+    removal.delete_runs(run.tx, [run_id])
+    return [f"{call.name} {excerpt(arguments_text(call), 200)}" for call in doubtful]

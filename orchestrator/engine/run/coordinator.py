@@ -1,0 +1,149 @@
+"""The coordinator, and the model of the whole system.
+
+A *team* is an immutable value. A *run* is one execution of it: a row of state and an append-only
+log of *events*. The coordinator reads the run's new events, asks the team's pure *flow* what
+happens next, and makes *steps*. A step is one Celery task, and the only place where user code
+runs or a model is called. Its result is an event, which brings the coordinator back.
+
+    submit -> coordinate -> step -> checkpoint -> coordinate -> step -> ... -> result
+                  ^          claim, model call > journal, tool call > journal, ...
+                  answer, resume; the sweep: due steps and timers, expired leases, lost messages
+
+The database is the truth, and messages only say where to look. A checkpoint, its decision and
+the next steps commit together, under the run's lock, so a crash leaves all of them or none.
+"""
+
+import logging
+from dataclasses import replace
+from typing import assert_never
+
+from orchestrator.core import jsontext
+from orchestrator.core.commands import (
+    Ask,
+    Cancel,
+    Emit,
+    EngineCommand,
+    Finish,
+    RetryStep,
+    StartStep,
+)
+from orchestrator.core.definitions import placeholders
+from orchestrator.core.errors import describe
+from orchestrator.core.events import (
+    Event,
+    Failure,
+    Held,
+    RunCompleted,
+    RunFailed,
+    RunResumed,
+    TimerFired,
+    start_of,
+)
+from orchestrator.engine.run import replies
+from orchestrator.engine.run.engine import Engine
+from orchestrator.engine.run.locked_run import LockedRun
+from orchestrator.teams import nested_flows
+from orchestrator.teams.scopes import Scopes
+
+logger = logging.getLogger(__name__)
+
+
+def coordinate(engine: Engine, run_id: str) -> None:
+    """The task `orchestrator.coordinate`. With nothing unread or due, it does nothing."""
+    engine.change(run_id, lambda run: advance(engine, run))
+
+
+def tell_flow(engine: Engine, run: LockedRun) -> None:
+    """Have the flow act on how a step ended."""
+    if engine.coordinates_in_place:
+        advance(engine, run)
+    else:
+        run.wake()
+
+
+def advance(engine: Engine, run: LockedRun, hold: Held | None = None) -> None:
+    """With a `hold`, flows take in what is unread and start nothing: nobody may be executing."""
+    replies.apply_defaults(run)
+    run.row.woken_at = run.row.due_at = None
+    if run.ended:
+        return
+    if not hold and (run.row.start_at or 0) > run.tx.now:
+        run.wake_at(run.row.start_at)
+        return
+    scopes = Scopes.decode(run.row.flow_state)
+    while _react(engine, run, scopes, hold) and not run.ended:
+        due, scope = scopes.next_timer() or (None, 0)
+        if due is None or due > run.tx.now:
+            run.wake_at(due, replies.next_deadline(run))
+            if hold:
+                run.stop_waiting()
+            else:
+                run.wait_if_idle()
+            return
+        run.append(TimerFired(seconds=scopes.open[scope].timer or 0), scope)
+
+
+def _react(engine: Engine, run: LockedRun, scopes: Scopes, hold: Held | None) -> bool:
+    """Give the flow the unread events, and do as it says. False if it raised."""
+    team, now = engine.team(run.tx, run.row.definition), run.tx.now
+    if run.row.last_read:
+        events = run.unread()
+    else:  # the same, but remembered for the first step
+        events = [*engine.recall.log(run, run.found_events), *run.appended]
+    here = Event.of(hold or RunResumed(), run.row.last_event, run.moment)
+    releases = scopes.held and not hold
+    try:
+        told = [here, *events] if hold else events
+        commands = [c for event in told for c in nested_flows.decide(team, scopes, event, now)]
+        commands += nested_flows.release(team, scopes, here, now) if releases else []
+        run.row.flow_state = scopes.encode()
+    except Exception as error:
+        # The step's result still commits: a bug of ours must not cost work that was paid for.
+        logger.exception("the flow of run %s raised", run.row.id)
+        message = f"the {team.kind}'s flow raised {describe(error)}. Upgrade, then resume the run."
+        run.pause(Failure(code="FLOW_ERROR", message=message))
+        return False
+    if run.row.status != "paused" and not hold:
+        run.row.status = "running"
+    if hold or releases:
+        _note_hold(run, hold)
+    run.is_deciding = True
+    for scoped in commands:
+        _carry_out(engine, run, scoped.scope, scoped.command)
+    run.is_deciding = False
+    run.row.last_read = run.row.last_event
+    return True
+
+
+def _note_hold(run: LockedRun, hold: Held | None) -> None:
+    """After which event it came, and its `unbegun`; None for a release."""
+    entry = [run.row.last_read, hold.unbegun] if hold else [run.row.last_event, None]
+    run.row.holds = jsontext.encode([*jsontext.decode(run.row.holds or "[]"), entry])
+
+
+def _carry_out(engine: Engine, run: LockedRun, scope: int, command: EngineCommand) -> None:
+    match command:
+        case Emit(fact):
+            run.append(fact, scope)
+        case StartStep():
+            run.add_step(command, scope)
+        case RetryStep():
+            run.retry_step(command)
+        case Ask():
+            run.open_request(_with_criteria(engine, run, command), scope)
+        case Cancel():
+            run.cancel_work(scope)
+        case Finish(error) if error is not None:
+            run.set_status("failed", RunFailed(error=error), error)
+        case Finish():
+            run.set_status("completed", RunCompleted())
+        case _:
+            assert_never(command)
+
+
+def _with_criteria(engine: Engine, run: LockedRun, ask: Ask) -> Ask:
+    if not ask.criteria:
+        return ask
+    rules = placeholders.fill(ask.criteria, start_of(engine.recall.log(run, 1)).inputs)
+    prompt = f"{ask.question.prompt} It must meet these rules:\n{rules}"
+    return replace(ask, question=ask.question.model_copy(update={"prompt": prompt}))

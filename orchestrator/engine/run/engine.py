@@ -1,0 +1,96 @@
+"""A database and a dispatcher, and the one way in which they are used together."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from orchestrator.core.definitions.team import Team
+from orchestrator.core.errors import RunNotFound
+from orchestrator.core.step import Interruption
+from orchestrator.engine.run import run_ends
+from orchestrator.engine.run.dispatch import Dispatcher
+from orchestrator.engine.run.locked_run import LockedRun
+from orchestrator.engine.run.run_cache import Recall
+from orchestrator.store import runs
+from orchestrator.store.database import RETRY_SECONDS, Database
+from orchestrator.store.drafts import Draft
+from orchestrator.store.transaction import Transaction
+
+T = TypeVar("T")
+
+
+@dataclass
+class Engine:
+    database: Database
+    dispatcher: Dispatcher
+    coordinates_in_place: bool = True
+    """A checkpoint runs the coordinator in its own transaction, which saves a broker hop and a
+    commit. Off, it sends for the coordinator as every other wake-up does."""
+    on_commit: Callable[[LockedRun], None] = lambda run: None
+
+    recall: Recall = field(default_factory=Recall)
+
+    def change(
+        self,
+        run_id: str,
+        work: Callable[[LockedRun], T],
+        *,
+        wait: bool = True,
+        patience: float = RETRY_SECONDS,
+    ) -> T:
+        """Do `work` under the run's lock, commit, and only then send its messages.
+
+        With `wait` off, a run that is locked counts as not found.
+        """
+
+        def transact(tx: Transaction) -> tuple[T, LockedRun]:
+            row = runs.lock(tx, run_id, wait=wait)
+            if row is None:
+                raise self.not_found(run_id)
+            run = LockedRun(tx, row)
+            result = work(run)
+            run.save()
+            return result, run
+
+        result, run = self.database.write(transact, patience=patience)
+        self._publish(run)
+        return result
+
+    def draft(self, run_id: str, work: Callable[[LockedRun], T]) -> tuple[T] | None:
+        """`change` in one round trip, if the run is as this process left it and `work` reads
+        nothing more. Its result comes in a tuple, since it may be None.
+
+        After None, use `change`: the work was thrown away, or it is unknown whether it landed.
+        """
+        if (run := self.recall.draft(run_id, self.database.estimate_now())) is None:
+            return None
+        try:
+            result = work(run)
+            run.save()
+        except (Exception, Interruption):  # a stale memory may be the cause
+            return None
+        assert isinstance(run.tx, Draft)
+        if not self.database.commit(run.tx):
+            return None
+        self._publish(run)
+        return (result,)
+
+    def _publish(self, run: LockedRun) -> None:
+        self.recall.committed(run)
+        for wakeup in run.outbox:
+            self.dispatcher.send(wakeup)
+        if run.has_just_halted:
+            self.dispatcher.ring(run.row.id)
+        if run.ended and not run.row.deliveries:
+            run_ends.announce(run.row.nonce)
+        self.on_commit(run)
+
+    def not_found(self, run_id: str) -> RunNotFound:
+        return RunNotFound(
+            f"there is no run {run_id!r} in {self.database}. `orchestrator list` shows the runs "
+            "that are; set ORCHESTRATOR_DATABASE_URL if it is in another database.",
+            run_id=run_id,
+        )
+
+    def team(self, tx: Transaction, digest: str) -> Team:
+        return self.recall.team(tx, digest)

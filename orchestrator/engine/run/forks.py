@@ -1,0 +1,266 @@
+"""A new run from a point in another's log.
+
+The log is copied up to there and folded into the flows' state. Steps that were unfinished then
+come along with the calls that they had finished, so nothing earlier is made again.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from orchestrator.core import jsontext
+from orchestrator.core.commands import RetryStep
+from orchestrator.core.definitions.team import Team
+from orchestrator.core.errors import ConflictError, UsageError
+from orchestrator.core.events import (
+    Event,
+    Failure,
+    Held,
+    RunAmended,
+    RunCancelled,
+    RunResumed,
+    StepFailed,
+)
+from orchestrator.core.requests import RequestAnswered, RequestOpened, RequestWithdrawn
+from orchestrator.core.text import excerpt
+from orchestrator.engine.run import controls, live_changes
+from orchestrator.engine.run.coordinator import advance
+from orchestrator.engine.run.engine import Engine
+from orchestrator.engine.run.locked_run import LockedRun
+from orchestrator.engine.run.stored_team import StoredTeam
+from orchestrator.engine.step.entries import arguments_text
+from orchestrator.store import calls, requests, runs, steps, tables
+from orchestrator.store.tables import CallRow
+from orchestrator.teams import nested_flows
+from orchestrator.teams.scopes import Scopes
+
+_PARTS_OF_A_CHECKPOINT = ("state:dropped", "state:changed", "message:received")
+_INHERITED = ("team", "origin", "local", "budget", "queue", "rank", "last_step")
+
+
+@dataclass(frozen=True)
+class Cut:
+    log: Sequence[Event]
+    """The events to copy."""
+    after_read: Sequence[int | None]
+    read: int
+    """The last of them that the flows had acted on. They decide on the rest anew."""
+
+    def keeps(self, call: CallRow) -> bool:
+        """An approval is never kept: one that was acted on isn't needed, and others are asked."""
+        is_approval = call.kind == "request" and call.name != ""
+        has_ended = call.finished_after is not None and call.finished_after < len(self.log)
+        return has_ended and call.outcome is not None and not is_approval
+
+
+def fork(
+    engine: Engine,
+    source: LockedRun,
+    run_id: str,
+    *,
+    nonce: str,
+    at: int | None,
+    amendment: tuple[Team, StoredTeam, str] | None,
+    repeat_effects: bool,
+    id_is_generated: bool = False,
+) -> None:
+    """`amendment` is the new team, as stored, and its origin."""
+    tx, old = source.tx, source.row
+    cut = _cut(source, at)
+    scopes, definition, failed = _fold(engine, source, cut)
+    inherited = {name: getattr(old, name) for name in _INHERITED}
+    holds = [hold for hold in jsontext.decode(old.holds or "[]") if hold[0] <= cut.read]
+    old.family = old.family or old.nonce
+    is_new = runs.create(
+        tx,
+        id=run_id,
+        id_is_generated=id_is_generated,
+        **inherited,
+        definition=definition,
+        nonce=nonce,
+        forked_from=old.id,
+        family=None if repeat_effects else old.family,
+        status="running",
+        flow_state=scopes.encode(),
+        holds=jsontext.encode(holds),
+        last_event=len(cut.log),
+        last_read=cut.read,
+    )
+    row = runs.lock(tx, run_id)
+    if row and row.nonce == nonce and not is_new:
+        return  # this very write, whose acknowledgement was lost
+    if row is None or not is_new:
+        raise ConflictError(f"run {run_id!r} exists. Give the fork another id.", run_id=run_id)
+
+    run = LockedRun(tx, row)
+    runs.add_labels(tx, run_id, runs.labels_of(tx, [old.id])[old.id])
+    runs.copy_events(tx, old.id, run_id, len(cut.log))
+    later = _copy_work(source, run, cut, failed)
+    if later and not repeat_effects:
+        raise _would_repeat(old.id, later)
+    _copy_requests(source, run, cut)
+    _set_going(engine, run, amendment)
+    if amendment and row.status == "completed":
+        raise UsageError(
+            f"run {old.id!r} has nothing left to do at that point, so a new team or model would "
+            "change nothing. Fork from an earlier event (at=, --at); `logs` shows their ids."
+        )
+    row.notify = old.notify  # only now, since it needn't hear how the source had failed
+    if not run.live:
+        run.notify(row.last_event, Failure(**jsontext.decode(row.error)) if row.error else None)
+    run.save()
+    source.outbox += run.outbox
+
+
+def _cut(source: LockedRun, at: int | None) -> Cut:
+    last = source.row.last_event
+    if at is not None and not 1 <= at <= last:
+        raise UsageError(f"run {source.row.id!r} has events 1 to {last}. `logs` shows their ids.")
+    log, after_read = (
+        runs.log(source.tx, source.row.id, upto=last),
+        runs.reading_order(source.tx, source.row.id),
+    )
+    end = at or last
+    for event in log[:end]:
+        if isinstance(event.data, RunCancelled) or event.type == "run:completed":
+            end = event.id - 1
+            break
+    # What the flows made is made again; what `cancel` withdrew was still open.
+    while after_read[end - 1] is None or isinstance(log[end - 1].data, RequestWithdrawn):
+        end -= 1
+    read = after_read[end - 1] or 0
+    checkpoints = [
+        step.ended_at or 0
+        for step in steps.of_run(source.tx, source.row.id)
+        if step.status == "done"
+    ]
+    if log[end - 1].type in _PARTS_OF_A_CHECKPOINT:
+        whole = min((last for last in checkpoints if last >= end), default=end)
+        end = whole if log[whole - 1].time == log[end - 1].time else end
+    return Cut(log[:end], after_read[:end], read)
+
+
+def _fold(engine: Engine, source: LockedRun, cut: Cut) -> tuple[Scopes, str, set[int]]:
+    """The flows' state, the definition, and the steps that had failed, at the cut."""
+    whole = runs.log(source.tx, source.row.id, upto=source.row.last_event)
+    amendments = [(e.id, e.data) for e in whole if isinstance(e.data, RunAmended)]
+    definition = amendments[0][1].previous if amendments else source.row.definition
+    holds = jsontext.decode(source.row.holds or "[]")
+    scopes, failed = Scopes(), set[int]()
+
+    def note(decided: list[nested_flows.Scoped]) -> None:
+        failed.difference_update(
+            d.command.step for d in decided if isinstance(d.command, RetryStep)
+        )
+
+    def hold_after(position: int, event: Event) -> None:
+        team, now = engine.team(source.tx, definition), event.time.timestamp()
+        while holds and holds[0][0] <= position:
+            if (unbegun := holds.pop(0)[1]) is None:
+                note(nested_flows.release(team, scopes, event, now))
+            else:
+                nested_flows.decide(
+                    team, scopes, Event.of(Held(unbegun=unbegun), event.id, event.time), now
+                )
+
+    for event, after_read in zip(cut.log, cut.after_read, strict=True):
+        if event.id <= cut.read + 1:
+            hold_after(event.id - 1, event)
+        definition = event.data.definition if isinstance(event.data, RunAmended) else definition
+        failed |= {event.data.step} if isinstance(event.data, StepFailed) else set()
+        if event.id <= cut.read and after_read is not None:
+            note(
+                nested_flows.decide(
+                    engine.team(source.tx, definition), scopes, event, event.time.timestamp()
+                )
+            )
+    for scope in scopes.open.values():  # the time between the cut and now doesn't count
+        if scope.working_since is not None:
+            scope.worked += max(cut.log[-1].time.timestamp() - scope.working_since, 0)
+            scope.working_since = None
+    return scopes, definition, failed
+
+
+def _copy_work(source: LockedRun, run: LockedRun, cut: Cut, failed: set[int]) -> list[CallRow]:
+    """Returns the `once` calls that are left behind, and that the fork may so make again."""
+    tx, end, copies = run.tx, len(cut.log), {}
+    for step in steps.of_run(tx, source.row.id):
+        if step.made_at > cut.read or step.delivery:
+            continue
+        is_over = (step.ended_at or end + 1) <= (cut.read if step.status == "cancelled" else end)
+        changes: dict[str, Any] = {"position": min(step.position, end), "clashes": None}
+        changes["state_at"] = step.state_at and min(step.state_at, end)
+        if not is_over:
+            changes |= dict.fromkeys(("ended_at", "due_at", "outage_since", "declined_by"))
+            changes |= dict.fromkeys(("retries", "losses", "worked"), 0)
+            changes |= {"status": "failed" if step.number in failed else "ready", "since": tx.now}
+            changes |= {
+                "definition": run.row.definition,
+                "attempt": step.attempt + (step.epoch > 0),
+            }
+        copies[step.number] = vars(step) | changes | {"run_id": run.row.id}
+    journal = calls.of_run(tx, source.row.id)
+    kept = [call for call in journal if call.step in copies and cut.keeps(call)]
+    for table, rows in ((tables.steps, copies.values()), (tables.calls, map(vars, kept))):
+        if rows_of_fork := [row | {"run_id": run.row.id} for row in rows]:
+            tx.insert(table, rows_of_fork)
+    for step in steps.unfinished(tx, run.row.id):
+        run.make_ready(step)
+    copied = {id(call) for call in kept}
+    happened = (c for c in journal if c.effect and (c.in_doubt or (c.outcome and not c.failed)))
+    return [call for call in happened if id(call) not in copied]
+
+
+def _copy_requests(source: LockedRun, run: LockedRun, cut: Cut) -> None:
+    closed = {
+        e.data.request for e in cut.log if isinstance(e.data, RequestAnswered | RequestWithdrawn)
+    }
+    for request in requests.of_run(run.tx, source.row.id):
+        opened = cut.log[request.opened - 1] if request.opened <= len(cut.log) else None
+        if opened is None or request.id in closed or not isinstance(opened.data, RequestOpened):
+            continue
+        if request.step is not None:  # its step will ask again
+            run.append(RequestWithdrawn(request=request.id), request.scope)
+            continue
+        deadline = request.deadline and run.tx.now + request.deadline - opened.time.timestamp()
+        requests.create(
+            run.tx,
+            run_id=run.row.id,
+            id=request.id,
+            opened=request.opened,
+            scope=request.scope,
+            deadline=deadline,
+        )
+        run.row.open_requests += 1
+
+
+def _set_going(
+    engine: Engine, run: LockedRun, amendment: tuple[Team, StoredTeam, str] | None
+) -> None:
+    advance(engine, run, Held())
+    if amendment:
+        team, stored, run.row.origin = amendment
+        live_changes.amend(engine, run, team, stored)
+        for step in steps.unfinished(run.tx, run.row.id):
+            run.take_up_amendment(step)
+    if Scopes.decode(run.row.flow_state).paused:
+        run.append(RunResumed())
+    advance(engine, run)
+    if Scopes.decode(run.row.flow_state).open[0].failed:
+        run.row.status = "failed"
+        controls.resume(run)
+    elif run.live and any(step.status == "failed" for step in steps.of_run(run.tx, run.row.id)):
+        # The run had not failed yet, since other steps were still at work.
+        run.append(RunResumed(after_failure=True))
+        advance(engine, run)
+
+
+def _would_repeat(source: str, later: Sequence[CallRow]) -> ConflictError:
+    listed = [{"tool": call.name, "arguments": arguments_text(call)} for call in later]
+    lines = "".join(f"\n  {call['tool']} {excerpt(call['arguments'], 200)}" for call in listed)
+    return ConflictError(
+        f"after that point, run {source!r} made `once` calls that a fork could make again:{lines}\n"
+        "Fork from a later event, or allow it with repeat_effects=True or --repeat-effects.",
+        code="FORK_REPEATS_EFFECTS",
+        calls=listed,
+    )

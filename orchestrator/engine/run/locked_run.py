@@ -1,0 +1,267 @@
+"""A run under its row lock. Every change to a run goes through one, and commits as a whole."""
+
+from functools import cached_property
+from typing import Any, cast
+
+from orchestrator.core import jsontext
+from orchestrator.core.commands import Ask, RetryStep, StartStep, Work
+from orchestrator.core.definitions.definition import seconds
+from orchestrator.core.events import Event, Fact, Failure, RunPaused, decode_payload
+from orchestrator.core.model import Usage
+from orchestrator.core.requests import RequestOpened, RequestWithdrawn
+from orchestrator.core.result import ENDED, LIVE, Status
+from orchestrator.engine.run.dispatch import Wakeup
+from orchestrator.store import requests, runs, steps
+from orchestrator.store.tables import RunRow, StepRow
+from orchestrator.store.transaction import Transaction
+
+NOTIFY_RETRIES, NOTIFY_TIMEOUT = 20, 300.0
+
+
+class Notify(Work):
+    type = "run:notify"
+    event: int
+    status: Status
+    error: Failure | None = None
+
+
+class LockedRun:
+    def __init__(self, tx: Transaction, row: RunRow) -> None:
+        self.tx = tx
+        self.row = row
+        self.moment = runs.moment(tx.now)
+        self.outbox: list[Wakeup] = []
+        """What to send once the transaction has committed."""
+        self._as_read = dict(vars(row))
+        self.found_version, self.found_events = row.version, row.last_event
+        """As they were before this change."""
+        self.appended: list[Event] = []
+        self.used: list[Usage] = []
+        """These two are for metrics, once the transaction has committed."""
+        self.is_deciding = False
+        """What is appended now is the flows' own doing, and not news to them."""
+        self._after_read: list[int | None] = []
+        self._texts: list[str] = []
+
+    @property
+    def live(self) -> bool:
+        return self.row.status in LIVE
+
+    @property
+    def ended(self) -> bool:
+        return self.row.status in ENDED
+
+    @property
+    def has_just_halted(self) -> bool:
+        return self._as_read["status"] in LIVE and not self.live
+
+    def admits(self, step: StepRow) -> bool:
+        """Whether the step may be claimed, and start calls."""
+        return self.live or step.delivery
+
+    def append(self, fact: Fact, scope: int = 0) -> Event:
+        """Add to the log. The lock is what numbers events without gaps."""
+        self.row.last_event += 1
+        self.row.updated_at = self.tx.now
+        event = Event.of(fact, self.row.last_event, self.moment, scope)
+        self.appended.append(event)
+        self._after_read.append(None if self.is_deciding else self.row.last_read)
+        return event
+
+    def unread(self) -> list[Event]:
+        """The events that the flow has not seen."""
+        after = self.row.last_read
+        stored = runs.log(self.tx, self.row.id, after=after, upto=self.found_events)
+        return stored + [event for event in self.appended if event.id > after]
+
+    def set_status(self, status: Status, fact: Fact, error: Failure | None = None) -> None:
+        self.row.status = status
+        self.row.error = None if error is None else jsontext.encode(error.model_dump())
+        self.row.error_code = error.code if error else None
+        event = self.append(fact)
+        if not self.live:
+            self.notify(event.id, error)
+
+    def notify(self, event_id: int, error: Failure | None = None) -> None:
+        if self.row.notify:
+            work = Notify(
+                agent="notify", event=event_id, status=cast(Status, self.row.status), error=error
+            )
+            self.add_step(StartStep(work, NOTIFY_RETRIES, NOTIFY_TIMEOUT, delivery=True), 0)
+
+    def pause(self, cause: Failure | None = None) -> None:
+        """Steps in flight notice at their next call, and ready ones when they are claimed."""
+        if self.live or self.row.status == "waiting":
+            self.set_status("paused", RunPaused(error=cause), cause)
+
+    def wake(self) -> None:
+        """Send for the coordinator."""
+        self.row.woken_at = self.tx.now
+        self.outbox.append(Wakeup(self.row.id, None, self.tx.now, self.row.queue, self.row.rank))
+
+    def wake_at(self, *times: float | None) -> None:
+        """Have the sweep send for the coordinator by the first of these."""
+        self.row.due_at = min((t for t in (*times, self.row.due_at) if t is not None), default=None)
+
+    def open_request(
+        self, ask: Ask, scope: int, step: int | None = None, place: str | None = None
+    ) -> None:
+        """`step` and `place` are the call that waits for the reply, if one does."""
+        opened = RequestOpened(
+            request=f"r{self.row.last_event + 1}",
+            question=ask.question,
+            about=ask.about,
+            default=ask.deadline.default if ask.deadline else None,
+            step=step,
+        )
+        deadline = self.tx.now + seconds(ask.deadline.after) if ask.deadline else None
+        requests.create(
+            self.tx,
+            run_id=self.row.id,
+            id=opened.request,
+            opened=self.append(opened, scope).id,
+            scope=scope,
+            deadline=deadline,
+            step=step,
+            place=place,
+        )
+        self.row.open_requests += 1
+
+    def cancel_work(self, scope: int | None = None) -> None:
+        """Drop the steps and requests of one scope, or of all. Callbacks still go out."""
+        for step in steps.unfinished(self.tx, self.row.id):
+            if scope in (None, step.scope) and not step.delivery:
+                steps.update(
+                    self.tx,
+                    step,
+                    status="cancelled",
+                    ended_at=self.row.last_event + (not self.is_deciding),
+                )
+        for request in requests.of_run(self.tx, self.row.id, "open"):
+            if scope in (None, request.scope):
+                requests.close(self.tx, request, "withdrawn")
+                self.append(RequestWithdrawn(request=request.id), request.scope)
+                self.row.open_requests -= 1
+
+    def event(self, number: int) -> Event:
+        if number > self.found_events:
+            return self.appended[number - self.found_events - 1]
+        return runs.event(self.tx, self.row.id, number)
+
+    def wait_if_idle(self) -> None:
+        """A run is `waiting` when a request is open and nothing else can go on."""
+        if self.live and self.row.open_requests and self.row.woken_at is None:
+            others = steps.unfinished(self.tx, self.row.id)
+            if all(step.delivery or step.status == "asking" for step in others):
+                self.row.status = "waiting"
+                if self.row.notify:
+                    self.notify(requests.of_run(self.tx, self.row.id, "open")[-1].opened)
+
+    def stop_waiting(self) -> None:
+        """Have the flow look again, as soon as the run is allowed to go on."""
+        if self.row.status == "waiting":
+            self.row.status = "running"
+        if not self.ended:
+            self.wake()
+
+    def add_step(self, start: StartStep, scope: int) -> None:
+        queued = start.delivery and self.row.deliveries > 0
+        self.row.deliveries += start.delivery
+        self.row.last_step += 1
+        queue = start.queue or self.row.queue
+        steps.create(
+            self.tx,
+            run_id=self.row.id,
+            number=self.row.last_step,
+            type=start.work.type,
+            work=start.work.encode(),
+            scope=scope,
+            definition=self.row.definition,
+            delivery=start.delivery,
+            position=self.row.last_event,
+            made_at=self.row.last_event,
+            queue=queue,
+            rank=self.row.rank,
+            status="queued" if queued else "ready",
+            max_retries=start.max_retries,
+            timeout=start.timeout,
+            sent_at=self.tx.now,
+        )
+        if not queued:
+            self.outbox.append(
+                Wakeup(self.row.id, self.row.last_step, self.tx.now, queue, self.row.rank)
+            )
+
+    def retry_step(self, retry: RetryStep) -> None:
+        step = self.step(retry.step)
+        assert step is not None and step.status == "failed"
+        self.take_up_amendment(step)
+        limits = {"max_retries": retry.max_retries, "timeout": retry.timeout}
+        self.make_ready(step, attempt=step.attempt + 1, retries=0, losses=0, worked=0, **limits)
+
+    def take_up_amendment(self, step: StepRow) -> None:
+        """For a step that is stuck: the amendment may be the very mend that it needs."""
+        if step.definition != self.row.definition:
+            current = {"definition": self.row.definition, "position": self.row.last_event}
+            steps.update(self.tx, step, **current)
+
+    def step(self, number: int) -> StepRow | None:
+        return steps.lock(self.tx, self.row.id, number)
+
+    def make_ready(self, step: StepRow, **columns: Any) -> None:
+        steps.update(self.tx, step, status="ready", sent_at=self.tx.now, due_at=None, **columns)
+        self.outbox.append(Wakeup(self.row.id, step.number, self.tx.now, step.queue, step.rank))
+
+    def park(self, step: StepRow, delay: float | None = None, **columns: Any) -> None:
+        """Put a step aside for `delay` seconds, or else until the run is resumed."""
+        if delay:
+            steps.update(self.tx, step, status="parked", due_at=self.tx.now + delay, **columns)
+        elif self.admits(step):  # also when the run was resumed while the step was on its way here
+            self.make_ready(step, **columns)
+        else:
+            steps.update(self.tx, step, status="parked", due_at=None, **columns)
+
+    def save(self) -> None:
+        new = list(zip(self.appended, self._after_read, strict=True))
+        self._texts = runs.append(self.tx, self.row.id, new)
+        if self.ended and not self.row.deliveries:
+            self.row.attended_by, self.row.attended_until = None, 0
+        self.row.version = runs.new_version()
+        changed = {
+            key: value for key, value in vars(self.row).items() if value != self._as_read[key]
+        }
+        runs.update(self.tx, self.row.id, **changed)
+
+    @property
+    def saved_bytes(self) -> int:
+        return sum(map(len, self._texts))
+
+    @cached_property
+    def saved_events(self) -> list[Event]:
+        """What was appended, as another process will read it.
+
+        What didn't come from a flow is decoded again, since its maker may still hold parts of it.
+        """
+        return [
+            event
+            if read is None
+            else event.model_copy(update={"data": decode_payload(event.type, text)})
+            for event, read, text in zip(self.appended, self._after_read, self._texts, strict=True)
+        ]
+
+
+def work_of(step: StepRow) -> Work:
+    work: Work = decode_payload(step.type, step.work)
+    return work
+
+
+def about(step: StepRow) -> dict[str, Any]:
+    """The fields of a `StepFact` about this step."""
+    work = work_of(step)
+    return {"step": step.number, "agent": work.agent, "task": work.task}
+
+
+def about_claim(step: StepRow) -> dict[str, Any]:
+    """The fields of a `ClaimEnded`."""
+    began = runs.moment(step.claimed_at) if step.claimed_at else None
+    return about(step) | {"worker": step.worker or "", "claimed_at": began}

@@ -1,0 +1,100 @@
+"""What a process remembers of the database, so that a step reads only what is new to it."""
+
+from dataclasses import dataclass
+
+from orchestrator.core.definitions.team import Team
+from orchestrator.core.log import Log
+from orchestrator.engine.run import stored_team
+from orchestrator.engine.run.cache import Cache
+from orchestrator.engine.run.locked_run import LockedRun
+from orchestrator.store import runs
+from orchestrator.store.drafts import Draft
+from orchestrator.store.tables import RunRow, StepRow
+from orchestrator.store.transaction import Transaction
+
+_MEGABYTE = 2**20
+_BYTES_AN_OBJECT = 1000
+
+
+@dataclass(frozen=True)
+class _Snapshot:
+    """A run as this process's last commit left it."""
+
+    row: RunRow
+    steps: dict[tuple[str, int], StepRow]
+    """Only ready or running ones, since those can't change status without a new version."""
+
+
+@dataclass(frozen=True)
+class _Beginning:
+    """The start of a run's log, as far as it has been needed."""
+
+    log: Log
+    version: int | None
+    """At which it was known to be so. A failover or a restore can take stored events back."""
+
+
+class Recall:
+    def __init__(self) -> None:
+        self._teams: Cache[Team] = Cache(8 * _MEGABYTE)
+        self._logs: Cache[_Beginning] = Cache(48 * _MEGABYTE)
+        self._snapshots: Cache[_Snapshot] = Cache(16 * _MEGABYTE)
+
+    def known_team(self, digest: str) -> Team | None:
+        cached = self._teams.get(digest)
+        return cached[0] if cached else None
+
+    def team(self, tx: Transaction, digest: str) -> Team:
+        if (team := self.known_team(digest)) is not None:
+            return team
+        body = runs.definition(tx, digest)
+        team = stored_team.thaw(body)
+        self._teams.put(digest, team, len(body))
+        return team
+
+    def log(self, run: LockedRun, upto: int) -> Log:
+        """The events before this change, up to a position."""
+        row, upto = run.row, min(upto, run.found_events)
+        known, size = self._logs.get(row.nonce) or (_Beginning(Log(), None), 0)
+        log = known.log
+        if known.version != run.found_version or len(log) < upto:
+            last = log[-1:]  # read again, to see that it still stands
+            tail, tail_size = runs.sized_log(
+                run.tx, row.id, after=len(log) - len(last), upto=max(upto, len(log))
+            )
+            if last and not (tail and tail[0].time == last[0].time):
+                self._logs.drop(row.nonce)
+                return self.log(run, upto)
+            log = log.followed_by(tail[len(last) :])
+            size += tail_size + len(tail) * _BYTES_AN_OBJECT
+            self._logs.put(row.nonce, _Beginning(log, run.found_version), size)
+        return log.first(upto)
+
+    def draft(self, run_id: str, now: float) -> LockedRun | None:
+        """The run as it probably is. Only a commit can tell."""
+        if (cached := self._snapshots.get(run_id)) is None:
+            return None
+        row = RunRow.of(vars(cached[0].row))
+        draft = Draft(run_id, row.version, max(now, row.updated_at))
+        draft.steps = dict(cached[0].steps)
+        return LockedRun(draft, row)
+
+    def committed(self, run: LockedRun) -> None:
+        row = run.row
+        if run.ended and not row.deliveries:
+            self._logs.drop(row.nonce)
+            self._snapshots.drop(row.id)
+            return
+        if (cached := self._logs.get(row.nonce)) and cached[0].version == run.found_version:
+            log, size = cached[0].log, cached[1]
+            if len(log) == run.found_events:
+                log = log.followed_by(run.saved_events)
+                size += run.saved_bytes + len(run.appended) * _BYTES_AN_OBJECT
+            self._logs.put(row.nonce, _Beginning(log, row.version), size)
+
+        steps = run.tx.steps
+        if (last := self._snapshots.get(row.id)) and last[0].row.version == run.found_version:
+            steps = last[0].steps | steps
+        steps = {key: step for key, step in steps.items() if step.status in ("ready", "running")}
+        size = len(row.flow_state or "") + (2 + len(steps)) * _BYTES_AN_OBJECT
+        self._snapshots.put(row.id, _Snapshot(RunRow.of(vars(row)), steps), size)

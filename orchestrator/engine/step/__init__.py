@@ -1,0 +1,1 @@
+"""One claim of one step: its runner and its journal."""

@@ -1,0 +1,55 @@
+"""Callbacks are steps that run one after another, whatever their run's status."""
+
+from typing import TYPE_CHECKING
+
+from orchestrator.agents.context import StepContext
+from orchestrator.agents.functions import call_function
+from orchestrator.core import jsontext
+from orchestrator.core.code import Reference
+from orchestrator.core.definitions.agent import Agent
+from orchestrator.core.events import CallbackDelivered, Fact
+from orchestrator.core.operations import Notification
+from orchestrator.engine.run.locked_run import LockedRun, Notify
+from orchestrator.store import runs, steps
+from orchestrator.store.tables import RunRow, StepRow
+from orchestrator.store.transaction import Transaction
+
+if TYPE_CHECKING:
+    from orchestrator.engine.step.claim import Claim
+
+_RETRIES_WORTH_WAITING_FOR = 3
+
+
+def ended(run: LockedRun, step: StepRow, fact: Fact) -> None:
+    """Record how a delivery ended, without telling the flow, and start the next."""
+    run.append(fact, step.scope)
+    run.row.deliveries -= 1
+    if run.row.deliveries:
+        run.make_ready(steps.first_queued(run.tx, run.row.id))
+
+
+def are_imminent(tx: Transaction, run: RunRow) -> bool:
+    """Whether an embedded process should stay for them. One that keeps failing is left stored."""
+    return bool(run.deliveries) and not any(
+        step.delivery and step.retries > _RETRIES_WORTH_WAITING_FOR and (step.due_at or 0) > tx.now
+        for step in steps.unfinished(tx, run.id)
+    )
+
+
+def notify(claim: "Claim", work: Notify) -> CallbackDelivered:
+    run_id = claim.run_id
+    notice = Notification(
+        run_id=run_id,
+        event_id=work.event,
+        team=claim.team.name,
+        status=work.status,
+        error=work.error,
+        labels=claim.read(lambda tx: runs.labels_of(tx, [run_id]))[run_id],
+    )
+    target = jsontext.decode(claim.notify or "{}")
+    if "task" in target:
+        claim.worker.services.send_task(target["task"], jsontext.plain(notice.model_dump()))
+    else:
+        ctx = StepContext.of(claim, claim.team, Agent(work.agent))
+        call_function(ctx, Reference(target["function"]), notice)
+    return CallbackDelivered(callback=work.agent)

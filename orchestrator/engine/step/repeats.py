@@ -1,0 +1,58 @@
+"""Whether a `once` call would do again what another call of its run has done, or may have."""
+
+from orchestrator.core import jsontext
+from orchestrator.core.definitions.team import Team
+from orchestrator.core.events import Event
+from orchestrator.core.log import Log
+from orchestrator.core.requests import RequestAnswered
+from orchestrator.core.step import Once
+from orchestrator.core.transcript import MessageReceived
+from orchestrator.engine.run.locked_run import work_of
+from orchestrator.store import calls, relatives, steps
+from orchestrator.store.tables import CallRow, StepRow
+from orchestrator.store.transaction import Transaction
+from orchestrator.teams import views
+
+
+class Repeats:
+    """A call counts for the whole of its task, through revisions and the teams that are given it.
+    In a conversation it counts until a person has spoken."""
+
+    def __init__(self, log: Log, teams: list[Team], step: StepRow, task: str | None) -> None:
+        self._log, self._step = log, step
+        is_for_a_task = task or not all(team.has_transcript for team in teams)
+        self._task = [views.path_of(log, step.scope), task] if is_for_a_task else None
+
+    def key(self, once: Once) -> str:
+        """What is stored as the call's `effect`."""
+        return jsontext.digest([self._task, once.effect])
+
+    def any(self, tx: Transaction, name: str, place: str, once: Once) -> bool:
+        key, spoke_at = self.key(once), 0 if self._task else self._log.fold(_person_spoke, 0)
+        found = calls.with_effect(tx, self._step.run_id, name, key, since=spoke_at)
+        return relatives.have_made(tx, self._step.run_id, key) or any(
+            call.effect == key or (once.is_same(call.request) and self._is_for_its_task(tx, call))
+            for call in found
+            if not self._is_meant(call, place, once)
+        )
+
+    def _is_meant(self, call: CallRow, place: str, once: Once) -> bool:
+        """A function that calls twice in one go means to; a model, or a revision, may not."""
+        is_sibling = call.place.rpartition(".")[0] == place.rpartition(".")[0]
+        same_step = call.step == self._step.number
+        return same_step and (call.place == place or (is_sibling and not once.by_model))
+
+    def _is_for_its_task(self, tx: Transaction, call: CallRow) -> bool:
+        """For a call whose effect was not noted, such as one made before its tool was `once`."""
+        if self._task is None:
+            return True
+        step = steps.find(tx, call.run_id, call.step)
+        is_known = step.scope == 0 or step.made_at <= len(self._log)
+        return is_known and [views.path_of(self._log, step.scope), work_of(step).task] == self._task
+
+
+def _person_spoke(last: int, event: Event) -> int:
+    fact = event.data
+    is_sent = type(fact) is MessageReceived and fact.sent and fact.message.role == "user"
+    is_answer = type(fact) is RequestAnswered and fact.decision == "answer" and fact.by is not None
+    return event.id if is_sent or is_answer else last

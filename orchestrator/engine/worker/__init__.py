@@ -1,0 +1,1 @@
+"""A process that executes steps: its slots, heartbeat and sweep."""

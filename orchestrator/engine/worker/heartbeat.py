@@ -1,0 +1,68 @@
+"""The heartbeat, which renews a worker's leases and earns it the right to expire others'."""
+
+import math
+import time
+from typing import TYPE_CHECKING
+
+from orchestrator.core.errors import StorageError
+from orchestrator.core.step import ClaimLost
+from orchestrator.engine.run import run_ends
+from orchestrator.store import upkeep
+from orchestrator.store.database import Database
+from orchestrator.store.transaction import Transaction
+from orchestrator.store.version import TOO_NEW
+
+if TYPE_CHECKING:
+    from orchestrator.engine.worker.worker import Worker
+
+_LONGEST_INTERVAL_SECONDS = 2.0  # a beat is also how a step learns that it was cancelled
+
+
+class Heartbeat:
+    def __init__(self, worker: "Worker", database: Database) -> None:
+        self._worker = worker
+        self._database = database
+        self._beats = (-math.inf, -math.inf)
+        """When the last two beats landed, on the database's clock."""
+        self.tried_at = self.landed_at = time.monotonic()
+        """For the probes."""
+
+    @property
+    def interval(self) -> float:
+        return min(self._worker.lease / 5, _LONGEST_INTERVAL_SECONDS)
+
+    def beat(self) -> None:
+        worker, held = self._worker, self._worker.claims()
+        self.tried_at = time.monotonic()
+        worker.count_abandoned()
+
+        def renew(tx: Transaction) -> tuple[float, set[upkeep.ClaimKey]]:
+            until, scope = tx.now + worker.lease, worker.scope()
+            kept = upkeep.renew(tx, worker.id, [claim.key for claim in held], until)
+            if scope is not None:
+                upkeep.attend(tx, scope, worker.id, until)
+            elif not worker.draining:
+                worker.announce(tx)
+            return tx.now, kept
+
+        try:
+            now, kept = self._database.write(renew, patience=0)
+        except StorageError as error:
+            if error.code != TOO_NEW:
+                raise
+            worker.give_way(error)
+            return
+        self._beats, self.landed_at = (self._beats[1], now), time.monotonic()
+        for claim in held:
+            if claim.key not in kept:
+                claim.interrupt(ClaimLost())
+        run_ends.look(self._database)
+
+    def is_steady(self, now: float) -> bool:
+        """Whether the database has been there for this worker, and so for the others too.
+
+        After an outage every lease has run out, though its holder is alive. Two beats in a row
+        take long enough for each of them to renew.
+        """
+        earlier, last = self._beats
+        return max(last - earlier, now - last) <= self._worker.lease / 2 and earlier > -math.inf

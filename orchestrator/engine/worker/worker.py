@@ -1,0 +1,252 @@
+"""A process that executes steps: under Celery, on its own threads, or embedded in a program."""
+
+import contextlib
+import logging
+import math
+import os
+import re
+import secrets
+import socket
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from orchestrator.core.errors import OrchestratorError, RunNotFound, StorageError
+from orchestrator.core.queues import DEFAULT_QUEUE
+from orchestrator.core.step import ClaimLost, Park
+from orchestrator.engine.run.coordinator import coordinate
+from orchestrator.engine.run.dispatch import Wakeup
+from orchestrator.engine.run.engine import Engine
+from orchestrator.engine.step.claim import Claim
+from orchestrator.engine.step.runner import run_step
+from orchestrator.engine.step.services import Services
+from orchestrator.engine.worker.heartbeat import Heartbeat
+from orchestrator.engine.worker.sweeper import Sweeper
+from orchestrator.store import upkeep
+from orchestrator.store.tables import RunRow, StepRow
+from orchestrator.store.transaction import Transaction
+
+T = TypeVar("T")
+
+logger = logging.getLogger(__name__)
+
+# A step that kills its process takes its neighbours with it. Holding fewer of the suspects at
+# once singles out the culprit before an innocent step runs out of losses.
+_MOST_HELD_BY_LOSSES = {2: 16, 3: 4, 4: 1}
+HAND_BACK_SECONDS = 2.0
+
+
+def _new_id() -> str:
+    host = re.sub(r"[^\w.-]", "_", socket.gethostname())
+    return f"{host}-{os.getpid()}-{secrets.token_hex(3)}"
+
+
+@dataclass(frozen=True)
+class WorkerIdentity:
+    """What a worker is known as. Under a prefork pool, all its processes share one."""
+
+    queues: Sequence[str] = (DEFAULT_QUEUE,)
+    slots: int = 1
+    id: str = field(default_factory=_new_id)
+    introduce: Callable[[Transaction], None] = lambda tx: None
+    """Called when the database has not heard of the worker: at its start, and after a restore."""
+    max_abandoned: float = math.inf
+    on_too_many_abandoned: Callable[[], None] = lambda: None
+    on_newer_schema: Callable[[], None] = lambda: None
+
+
+class Worker:
+    def __init__(
+        self,
+        engine: Engine,
+        *,
+        lease: float,
+        resolve: Callable[[RunRow, str], Callable[..., Any]],
+        scope: Callable[[], upkeep.Attended] = lambda: None,
+        services: Services | None = None,
+        identity: WorkerIdentity | None = None,
+    ) -> None:
+        """`resolve(run, name)` gives a stored function. `scope()` says which runs to serve."""
+        self.identity = identity or WorkerIdentity()
+        self.id = self.identity.id
+        self.engine = engine
+        self.lease = lease
+        self.resolve = resolve
+        self.scope = scope
+        self.services = services or Services()
+        self.draining = False
+        self.stopped = threading.Event()
+        # Each has its own connection: waiting for the steps' pool would let live leases expire.
+        self._own_databases = (engine.database.dedicated(), engine.database.dedicated())
+        self.heartbeat = Heartbeat(self, self._own_databases[0])
+        self.sweeper = Sweeper(self, self._own_databases[1])
+        self._claims: dict[str, Claim] = {}
+        self._suspects: dict[str, int] = {}
+        """The losses of the steps that are held, or being claimed, in spite of them. By token."""
+        self._claims_changed = threading.Condition()
+        self._sweep_now = threading.Event()
+        self._abandoned: dict[Future[Any], float] = {}
+
+    def handle(self, wakeup: Wakeup) -> None:
+        """Act on one message. Never raises: whatever isn't stored, the sweep sends again."""
+        try:
+            if self.draining:
+                self.engine.dispatcher.send(wakeup)
+            elif wakeup.step is None:
+                coordinate(self.engine, wakeup.run_id)
+            else:
+                run_step(self, wakeup.run_id, wakeup.step)
+        except RunNotFound:
+            logger.warning("run %r is not in %s", wakeup.run_id, self.engine.database)
+        except Exception as error:
+            _log_failure(f"work on run {wakeup.run_id!r}", error)
+
+    def start(self, *, sweep_every: float | None = 1.0) -> None:
+        """Begin beating and sweeping, on threads that no broker or busy slot can stop."""
+        if self.scope() is None:
+            self.engine.database.write(self.announce)
+        duties = [("heartbeat", self.heartbeat.beat, self.stopped, self.heartbeat.interval)]
+        duties += (
+            [("sweep", self.sweeper.sweep, self._sweep_now, sweep_every)] if sweep_every else []
+        )
+        for duty, database in zip(duties, self._own_databases, strict=False):
+            name, args = f"orchestrator-{duty[0]}", (*duty, database.close)
+            threading.Thread(target=self._repeat, args=args, name=name, daemon=True).start()
+
+    def repeat(self, name: str, duty: Callable[[], None], interval: float) -> None:
+        """Do a further duty now and at each interval, on a thread of its own, until stopped."""
+        args = (name, duty, self.stopped, interval, lambda: None)
+        threading.Thread(
+            target=self._repeat, args=args, name="orchestrator-duty", daemon=True
+        ).start()
+
+    def announce(self, tx: Transaction) -> None:
+        if upkeep.announce(
+            tx, self.id, tx.now + self.lease, self.identity.queues, self.identity.slots
+        ):
+            self.identity.introduce(tx)
+
+    def leave_behind(self, body: Future[Any]) -> None:
+        """Keep count of a step's thread if it goes on after its claim: Python can't stop one."""
+        if not body.done():
+            self._abandoned[body] = time.monotonic()
+            body.add_done_callback(lambda _: self._abandoned.pop(body, None))
+
+    def count_abandoned(self) -> None:
+        # One that is only unwinding, as after a cancel, is gone within moments.
+        stuck = sum(
+            time.monotonic() - at > HAND_BACK_SECONDS for at in list(self._abandoned.values())
+        )
+        if stuck >= self.identity.max_abandoned and not self.draining:
+            logger.error(
+                "%d threads hang in code that was given up on, so this worker leaves", stuck
+            )
+            self.identity.on_too_many_abandoned()
+
+    def give_way(self, refusal: StorageError) -> None:
+        """Drain, since the database has been migrated and nothing more can be stored from here."""
+        if not self.draining:
+            logger.error("worker %s leaves its steps to newer ones: %s", self.id, refusal)
+            self.draining = True
+            self.identity.on_newer_schema()
+        for claim in self.claims():
+            claim.interrupt(ClaimLost())
+
+    def sweep_soon(self) -> None:
+        self._sweep_now.set()
+
+    def stop(self, grace: float = 0) -> None:
+        """Start no new step or call. Those in flight get `grace` seconds, then are handed back."""
+        self.draining = True
+        self.release(grace=grace)
+        self.stopped.set()
+        self._sweep_now.set()
+        if self.scope() is None:
+            with contextlib.suppress(StorageError):
+                self.engine.database.write(lambda tx: upkeep.retire(tx, self.id), patience=0)
+
+    def release(self, run_id: str | None = None, *, grace: float = 0) -> None:
+        """Hand back the steps of one run, or all, that haven't ended within `grace` seconds."""
+        if not self.wait_until_free(run_id, grace):
+            for claim in self.claims(run_id):
+                claim.interrupt(Park(delay=0))
+            self.wait_until_free(run_id, HAND_BACK_SECONDS)
+
+    def wait_until_free(self, run_id: str | None, timeout: float | None) -> bool:
+        with self._claims_changed:
+            return self._claims_changed.wait_for(lambda: not self.claims(run_id), timeout)
+
+    def once_free(self, run_id: str, timeout: float, action: Callable[[], T]) -> T | None:
+        """Do `action` at a moment when no step of the run is held, if one comes in time."""
+        with self._claims_changed:
+            return action() if self.wait_until_free(run_id, timeout) else None
+
+    def claims(self, run_id: str | None = None) -> list[Claim]:
+        with self._claims_changed:
+            return [claim for claim in self._claims.values() if run_id in (None, claim.run_id)]
+
+    @contextlib.contextmanager
+    def slot(self) -> Iterator[str]:
+        """A token for taking steps, one after another. What it holds is freed at the end."""
+        token = secrets.token_hex(8)
+        try:
+            yield token
+        finally:
+            with self._claims_changed:
+                self._suspects.pop(token, None)
+                self._claims.pop(token, None)
+                self._claims_changed.notify_all()
+
+    def hold(self, token: str, claim: Claim) -> None:
+        """In place of the slot's last, so that a run never looks free between two steps."""
+        with self._claims_changed:
+            if token in self._claims:
+                self._suspects.pop(token, None)
+            self._claims[token] = claim
+        if not self._serves(claim.run_id):
+            claim.interrupt(Park(delay=0))  # it was told to let go while this was being claimed
+
+    def may_take(self, run: RunRow, step: StepRow, token: str) -> bool:
+        if self.scope() is None and (run.local or step.queue not in self.identity.queues):
+            return False
+        if (most := _MOST_HELD_BY_LOSSES.get(step.losses)) is not None:
+            # The place is taken now, since other threads are claiming at the same moment.
+            with self._claims_changed:
+                self._suspects.pop(token, None)
+                if list(self._suspects.values()).count(step.losses) >= most:
+                    return False
+                self._suspects[token] = step.losses
+        return self._serves(step.run_id)
+
+    def _serves(self, run_id: str) -> bool:
+        scope = self.scope()
+        return not self.draining and (scope is None or run_id in scope)
+
+    def _repeat(
+        self,
+        name: str,
+        duty: Callable[[], None],
+        alarm: threading.Event,
+        interval: float,
+        clean_up: Callable[[], None],
+    ) -> None:
+        failing = False
+        while not self.stopped.is_set():
+            try:
+                duty()
+                failing = False
+            except Exception as error:
+                if not failing:
+                    _log_failure(f"the {name}", error)
+                failing = True
+            if alarm.wait(interval) and alarm is not self.stopped:
+                alarm.clear()
+        clean_up()
+
+
+def _log_failure(what: str, error: Exception) -> None:
+    expected = isinstance(error, OrchestratorError)
+    logger.warning("%s failed, and will be tried again: %s", what, error, exc_info=not expected)

@@ -1,0 +1,78 @@
+"""What a run is doing at this moment, for displays."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from orchestrator.core.model import Usage
+from orchestrator.core.operations import StepInfo
+from orchestrator.core.result import LIVE
+from orchestrator.engine.run.locked_run import work_of
+from orchestrator.store import calls, runs, steps, upkeep
+from orchestrator.store.tables import RunRow, StepRow
+from orchestrator.store.transaction import Transaction
+
+
+@dataclass(frozen=True)
+class OpenStep:
+    number: int
+    who: str
+    status: str
+    detail: str
+
+
+@dataclass(frozen=True)
+class Activity:
+    last_event: int
+    steps: list[OpenStep]
+    usage: Usage
+    unserved: bool
+    start_at: datetime | None
+
+
+def activity_of(tx: Transaction, run: RunRow) -> Activity:
+    open_steps = [_described(tx, step) for step in steps.unfinished(tx, run.id)]
+    start_at = runs.moment(run.start_at) if run.start_at and run.start_at > tx.now else None
+    return Activity(
+        run.last_event, open_steps, calls.usage(tx, run.id), is_unserved(tx, run), start_at
+    )
+
+
+def is_unserved(tx: Transaction, run: RunRow) -> bool:
+    """Whether the run has work to do, and no process is there to do it."""
+    if run.status not in LIVE or run.attended_until > tx.now:
+        return False
+    return run.local or not upkeep.serving(tx, run.queue)
+
+
+def _described(tx: Transaction, step: StepRow) -> OpenStep:
+    now = tx.now
+    if step.status == "running":
+        detail = f"on {step.worker} for {now - (step.claimed_at or now):.0f} s"
+    elif step.status == "ready":
+        detail = f"waiting for a worker of the queue {step.queue} for {now - step.since:.0f} s"
+        detail += "" if upkeep.serving(tx, step.queue) else ", and it has none"
+    elif step.status in ("asking", "queued"):
+        detail = "waiting for a person" if step.status == "asking" else "behind another callback"
+    elif step.due_at is not None:
+        detail = f"due in {max(step.due_at - now, 0):.0f} s"
+    else:
+        detail = "until the run is resumed"
+    return OpenStep(
+        step.number, work_of(step).who, step.status, f"{detail}, attempt {step.attempt}"
+    )
+
+
+def steps_of(tx: Transaction, run: RunRow) -> list[StepInfo]:
+    return [
+        StepInfo(
+            **{
+                name: getattr(step, name)
+                for name in ("number", "type", "scope", "status", "attempt", "queue", "worker")
+            },
+            agent=(work := work_of(step)).agent,
+            task=work.task,
+            claimed_at=runs.moment(step.claimed_at) if step.claimed_at else None,
+            since=runs.moment(step.since),
+        )
+        for step in steps.of_run(tx, run.id)
+    ]

@@ -1,0 +1,101 @@
+"""Looking across runs: lists, requests, workers and queues."""
+
+from typing import cast
+
+from orchestrator.core import jsontext
+from orchestrator.core.events import NestedStarted
+from orchestrator.core.log import Log
+from orchestrator.core.model import Usage
+from orchestrator.core.operations import OpenRequest, QueueInfo, RunSummary, WorkerInfo
+from orchestrator.core.queues import PRIORITIES
+from orchestrator.core.requests import RequestOpened
+from orchestrator.core.result import Status
+from orchestrator.queries.results import open_requests
+from orchestrator.store import calls, runs, searches, windows
+from orchestrator.store import requests as stored_requests
+from orchestrator.store.tables import RunRow
+from orchestrator.store.transaction import Transaction
+
+_IDS_A_QUERY = 1000  # databases limit a statement's parameters
+
+
+def summaries(tx: Transaction, rows: list[RunRow]) -> list[RunSummary]:
+    starts = range(0, len(rows), _IDS_A_QUERY)
+    return [each for at in starts for each in _summaries(tx, rows[at : at + _IDS_A_QUERY])]
+
+
+def _summaries(tx: Transaction, rows: list[RunRow]) -> list[RunSummary]:
+    ids = [row.id for row in rows]
+    labels, used = runs.labels_of(tx, ids), calls.usage_by_run(tx, ids)
+    return [
+        RunSummary(
+            run_id=row.id,
+            team=row.team,
+            status=cast(Status, row.status),
+            labels=labels[row.id],
+            queue=row.queue,
+            priority=PRIORITIES[row.rank],
+            error=jsontext.decode(row.error or "null"),
+            steps=row.last_step,
+            usage=used.get(row.id, Usage()),
+            created_at=runs.moment(row.created_at),
+            updated_at=runs.moment(row.updated_at),
+        )
+        for row in rows
+    ]
+
+
+def requests(tx: Transaction, limit: int | None) -> list[OpenRequest]:
+    found = [r for row in searches.with_open_requests(tx, limit) for r in requests_of(tx, row)]
+    return sorted(found, key=lambda request: request.opened_at)[:limit]
+
+
+def requests_of(tx: Transaction, row: RunRow) -> list[OpenRequest]:
+    if not (asking := stored_requests.of_run(tx, row.id, "open") if row.open_requests else []):
+        return []
+    needed = windows.numbered(tx, row.id, [request.opened for request in asking])
+    about = [e.data.about for e in needed if isinstance(e.data, RequestOpened) and e.data.about]
+    needed += windows.numbered(tx, row.id, about)
+    if any(event.scope for event in needed):
+        needed += windows.of_types(tx, row.id, [NestedStarted.type], upto=row.last_event)
+    # Requests look events up by position, so the places of all the others are only padded.
+    log = [needed[0]] * row.last_event
+    for event in needed:
+        log[event.id - 1] = event
+    return [
+        OpenRequest(**dict(request), run_id=row.id, team=row.team)
+        for request in open_requests(tx, row, Log(log))
+    ]
+
+
+def workers(tx: Transaction) -> list[WorkerInfo]:
+    running = searches.steps_by(tx, "running", "worker")
+    return [
+        WorkerInfo(
+            id=worker.id,
+            queues=worker.queues.split(","),
+            slots=worker.slots,
+            running=running.get(worker.id, (0, 0))[0],
+            started_at=runs.moment(worker.started_at),
+        )
+        for worker in searches.live_workers(tx)
+    ]
+
+
+def queues(tx: Transaction) -> list[QueueInfo]:
+    """Those that have work or workers. A run whose next step is yet to be made counts as ready."""
+    ready = (searches.steps_by(tx, "ready", "queue"), searches.runs_to_coordinate(tx))
+    running = searches.steps_by(tx, "running", "queue")
+    served = [queue for worker in searches.live_workers(tx) for queue in worker.queues.split(",")]
+
+    def queue(name: str) -> QueueInfo:
+        waiting = [counts[name] for counts in ready if name in counts]
+        return QueueInfo(
+            name=name,
+            workers=served.count(name),
+            ready=sum(count for count, _ in waiting),
+            running=running.get(name, (0, 0))[0],
+            oldest_ready_seconds=max((round(tx.now - since, 3) for _, since in waiting), default=0),
+        )
+
+    return [queue(name) for name in sorted({*served, *running, *ready[0], *ready[1]})]

@@ -1,0 +1,93 @@
+"""Building a `Result` from what is stored."""
+
+from collections import defaultdict
+from typing import cast
+
+from orchestrator.core import jsontext
+from orchestrator.core.budget import LedgerEntry, UnsettledCall
+from orchestrator.core.events import StepLost, StepRetrying
+from orchestrator.core.log import Log
+from orchestrator.core.model import Usage
+from orchestrator.core.requests import Request, RequestOpened
+from orchestrator.core.result import ENDED, Result, Status
+from orchestrator.core.state import state_after
+from orchestrator.engine.run import budgets, reports
+from orchestrator.engine.run.engine import Engine
+from orchestrator.engine.step.entries import arguments_text, key_of
+from orchestrator.store import calls, requests, runs, steps
+from orchestrator.store.tables import RequestRow, RunRow
+from orchestrator.store.transaction import Transaction
+from orchestrator.teams import views
+
+
+def result_of(engine: Engine, tx: Transaction, run: RunRow) -> Result:
+    team = engine.team(tx, run.definition)
+    # Not from the engine's cache: the caller may change what it is given.
+    log = Log(runs.log(tx, run.id, upto=run.last_event))
+    report = reports.report(tx, run.id, team, log)
+    ledger = budgets.ledger(tx, run.id)
+    metrics = {
+        "steps": run.last_step,
+        "retries": sum(event.type == StepRetrying.type for event in log),
+        "takeovers": sum(event.type == StepLost.type for event in log),
+        "seconds": round(run.updated_at - run.created_at, 3),
+    }
+    return Result(
+        run_id=run.id,
+        labels=runs.labels_of(tx, [run.id])[run.id],
+        forked_from=run.forked_from,
+        status=cast(Status, run.status),
+        state=jsontext.plain(state_after(log).data),
+        unsettled=_unsettled(tx, run),
+        budget=budgets.budget_of(run),
+        usage_by_agent=_usage_by("agent", ledger),
+        usage_by_model=_usage_by("model", ledger),
+        lost_calls=[entry for entry in ledger if entry.status == "lost"],
+        requests=open_requests(tx, run, log),
+        error=jsontext.decode(run.error or "null"),
+        ended_at=runs.moment(run.updated_at) if run.status in ENDED else None,
+        created_at=runs.moment(run.created_at),
+        updated_at=runs.moment(run.updated_at),
+        **report | {"metrics": metrics | report.get("metrics", {})},
+    )
+
+
+def _usage_by(field: str, ledger: list[LedgerEntry]) -> dict[str, Usage]:
+    groups = defaultdict(list)
+    for entry in ledger:
+        if entry.status == "served" and getattr(entry, field):
+            groups[getattr(entry, field)].append(entry.usage)
+    return {name: Usage.total(parts) for name, parts in groups.items()}
+
+
+def _unsettled(tx: Transaction, run: RunRow) -> list[UnsettledCall]:
+    doubtful = calls.in_doubt(tx, run.id)
+    in_hand = {step.number for step in steps.unfinished(tx, run.id)} if doubtful else set()
+    return [
+        UnsettledCall(
+            tool=call.name,
+            arguments=arguments_text(call),
+            key=key_of(run.nonce, call.step, call.place),
+            agent=call.agent,
+        )
+        for call in doubtful
+        if call.outcome or call.step not in in_hand
+    ]
+
+
+def open_requests(tx: Transaction, run: RunRow, log: Log) -> list[Request]:
+    def request(row: RequestRow) -> Request:
+        event = log[row.opened - 1]
+        opened = event.data
+        assert isinstance(opened, RequestOpened)
+        question = opened.question
+        shown = f"\n\n{log[opened.about - 1].data.text()}" if opened.about else ""
+        task = "/".join(filter(None, (*views.path_of(log, event.scope), question.task)))
+        deadline = runs.moment(row.deadline) if row.deadline else None
+        request = Request(
+            **dict(question), id=opened.request, opened_at=event.time, deadline=deadline
+        )
+        return request.model_copy(update={"prompt": question.prompt + shown, "task": task or None})
+
+    rows = requests.of_run(tx, run.id, "open") if run.open_requests else []
+    return [request(row) for row in rows]

@@ -1,0 +1,109 @@
+"""Reads for the console's lists and streams. None of them loads a whole log."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Unpack
+
+from orchestrator.client.client import Client
+from orchestrator.client.filters import Filters
+from orchestrator.client.run import Run
+from orchestrator.core.events import Event
+from orchestrator.core.operations import RunSummary
+from orchestrator.core.result import ENDED, LIVE
+from orchestrator.engine.run.engine import Engine
+from orchestrator.queries import overview
+from orchestrator.queries.activity import is_unserved
+from orchestrator.store import runs, windows
+from orchestrator.store.tables import RunRow
+from orchestrator.store.transaction import Transaction
+from orchestrator.teams.arena.events import ArenaStepped
+from orchestrator.teams.chat.events import RoundStarted
+from orchestrator.teams.crew.definition import Crew
+from orchestrator.teams.crew.events import TaskCompleted
+
+_EVENTS_AT_ONCE = 500
+
+
+@dataclass(frozen=True)
+class Progress:
+    unit: str
+    done: int
+    total: int | None = None
+
+
+@dataclass(frozen=True)
+class Listed:
+    summary: RunSummary
+    progress: Progress
+    unserved: bool
+
+
+@dataclass(frozen=True)
+class StoppedWorker:
+    id: str
+    queues: list[str]
+    started_at: datetime
+    stopped_at: datetime
+    """For one that died, this is when its lease ran out."""
+
+
+def listing(
+    client: Client, *, limit: int, after: str | None, **filters: Unpack[Filters]
+) -> list[Listed]:
+    page = client._page(limit, after, filters)
+
+    def read(tx: Transaction) -> list[Listed]:
+        rows = page(tx)
+        made = progress(client._backend.engine, tx, rows)
+        return [
+            Listed(summary, made[row.id], row.status in LIVE and is_unserved(tx, row))
+            for row, summary in zip(rows, overview.summaries(tx, rows), strict=True)
+        ]
+
+    return client._read(read)
+
+
+def progress(engine: Engine, tx: Transaction, rows: list[RunRow]) -> dict[str, Progress]:
+    teams = {row.id: engine.team(tx, row.definition) for row in rows}
+    totals = {key: len(team.tasks) for key, team in teams.items() if isinstance(team, Crew)}
+    arenas = {key for key, team in teams.items() if team.kind == "arena"}
+    chats = teams.keys() - totals.keys() - arenas
+    made = {key: Progress("step" if key in arenas else "round", 0) for key in teams}
+    if totals:
+        done = windows.counts(tx, totals, TaskCompleted.type)
+        made |= {key: Progress("task", done.get(key, 0), total) for key, total in totals.items()}
+    if chats:
+        begun = windows.latest(tx, chats, RoundStarted.type)
+        made |= {key: Progress("round", fact.round) for key, fact in begun.items()}
+    if arenas:
+        stepped = windows.latest(tx, arenas, ArenaStepped.type)
+        made |= {key: Progress("step", fact.number) for key, fact in stepped.items()}
+    return made
+
+
+def stopped_workers(client: Client) -> list[StoppedWorker]:
+    """Those of the last hour, the latest first."""
+    rows = client._read(lambda tx: windows.stopped_workers(tx, within=3600, limit=50))
+    return [
+        StoppedWorker(
+            row.id, row.queues.split(","), runs.moment(row.started_at), runs.moment(row.alive_until)
+        )
+        for row in rows
+    ]
+
+
+def next_events(run: Run, after: int) -> tuple[list[Event], bool]:
+    """Some of the events that follow one, and whether the run has ended."""
+
+    def read(tx: Transaction, row: RunRow) -> tuple[list[Event], bool]:
+        upto = min(row.last_event, after + _EVENTS_AT_ONCE)
+        return runs.log(tx, row.id, after=after, upto=upto), row.status in ENDED
+
+    return run._backend.read(run.id, read)
+
+
+def positions(client: Client, run_ids: Collection[str]) -> dict[str, int]:
+    """Each run's last event. Raises StorageError, without waiting, if the database is away."""
+    database = client._backend.engine.database
+    return database.read(lambda tx: windows.positions(tx, run_ids), patience=0)

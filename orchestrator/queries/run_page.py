@@ -1,0 +1,207 @@
+"""One run as the console shows it: a window on its log, and what goes with that."""
+
+import secrets
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from orchestrator.client import inbox
+from orchestrator.client.backend import Backend
+from orchestrator.client.run import Run
+from orchestrator.core.budget import Budget
+from orchestrator.core.definitions.team import Team
+from orchestrator.core.events import (
+    CallReportedLate,
+    ClaimEnded,
+    Event,
+    StepFailed,
+    StepLost,
+    StepRetrying,
+)
+from orchestrator.core.kind import Record
+from orchestrator.core.log import Log
+from orchestrator.core.model import Usage
+from orchestrator.core.operations import RunSummary
+from orchestrator.core.result import TaskResult
+from orchestrator.core.step import StepRecord
+from orchestrator.engine.run import budgets, forks
+from orchestrator.engine.run.locked_run import LockedRun, work_of
+from orchestrator.queries import excerpts, overview, run_lists
+from orchestrator.queries.activity import Activity, activity_of
+from orchestrator.store import calls, presence, runs, steps, windows
+from orchestrator.store.tables import RunRow
+from orchestrator.store.transaction import Transaction
+from orchestrator.teams.crew.definition import Crew
+from orchestrator.teams.kinds import KINDS
+from orchestrator.teams.scopes import ROOT
+
+_STEPS = 150
+_LAST_EVENTS = 50
+_SETBACKS = {StepRetrying.type: "retried", StepLost.type: "lost", StepFailed.type: "failed"}
+
+
+@dataclass(frozen=True)
+class Hold:
+    """A stretch of time for which one worker had one step."""
+
+    step: int
+    who: str
+    worker: str
+    start: datetime
+    end: datetime
+    outcome: str
+
+
+@dataclass(frozen=True)
+class Inspection:
+    summary: RunSummary
+    team: Team
+    progress: run_lists.Progress
+    activity: Activity
+    abandoned: dict[int, str]
+    """The steps that are stored as running though their worker is dead, with that worker."""
+    is_local: bool
+    has_broker: bool
+    forked_from: str | None
+    budget: Budget | None
+    spent: dict[str, float]
+    output: Any
+    late_reports: list[Event]
+    """Of `once` calls that took effect after a person or a deadline had settled them."""
+    requests: list[inbox.Asked]
+    transcript: excerpts.Excerpt
+    holds: list[Hold]
+    tasks: dict[str, TaskResult]
+    usage_by_agent: dict[str, Usage]
+
+
+def inspect(run: Run, window: excerpts.Window) -> Inspection:
+    backend = run._backend
+
+    def read(tx: Transaction, row: RunRow) -> Inspection:
+        team, shown = backend.engine.team(tx, row.definition), excerpts.excerpt(tx, row, window)
+        report, abandoned = _report(tx, row, team), _abandoned(backend, tx, row)
+        return Inspection(
+            summary=overview.summaries(tx, [row])[0],
+            team=team,
+            progress=run_lists.progress(backend.engine, tx, [row])[row.id],
+            activity=activity_of(tx, row),
+            abandoned=abandoned,
+            is_local=row.local,
+            has_broker=backend.settings.broker_url is not None,
+            forked_from=row.forked_from,
+            budget=budgets.budget_of(row),
+            spent=_spent(tx, row) if row.error_code == "BUDGET_EXCEEDED" else {},
+            output=report.get("output"),
+            late_reports=windows.of_types(tx, row.id, [CallReportedLate.type], upto=row.last_event),
+            requests=inbox.of_run(backend.engine, tx, row),
+            transcript=shown,
+            holds=_holds(tx, row, shown, abandoned),
+            tasks=report.get("tasks", {}),
+            usage_by_agent=calls.usage_by_agent(tx, row.id),
+        )
+
+    return backend.read(run.id, read)
+
+
+def created_at(run: Run) -> datetime:
+    return runs.moment(run._backend.row(run.id).created_at)
+
+
+def spent_limits(run: Run, change: Budget | None) -> dict[str, float]:
+    """The limits that would stop a run again at once after this change, with what it has used."""
+
+    def read(tx: Transaction, row: RunRow) -> dict[str, float]:
+        budget = budgets.budget_of(row)
+        if budget is None or row.error_code != "BUDGET_EXCEEDED":
+            return {}
+        limits, used = budget.changed_by(change) if change else budget, _spent(tx, row)
+        return {
+            name: used[name] for name, most in limits if most is not None and used[name] >= most
+        }
+
+    return run._backend.read(run.id, read)
+
+
+class _Trial(Exception):
+    """It carries what a trial has found out of its transaction, which it thereby undoes."""
+
+
+def fork_would_be_idle(run: Run, at: int | None) -> bool:
+    """Whether a fork from there would only copy a completed run. It is made, seen and undone."""
+    engine, name = run._backend.engine, secrets.token_hex(16)
+
+    def attempt(source: LockedRun) -> bool:
+        if source.row.status != "completed":
+            return False
+        how: dict[str, Any] = {"amendment": None, "repeat_effects": True, "id_is_generated": True}
+        forks.fork(engine, source, name, nonce=name, at=at, **how)
+        made = runs.find(source.tx, name)
+        raise _Trial(made is not None and made.status == "completed")
+
+    try:
+        return engine.change(run.id, attempt)
+    except _Trial as trial:
+        return bool(trial.args[0])
+
+
+def _spent(tx: Transaction, row: RunRow) -> dict[str, float]:
+    totals = calls.spending(tx, row.id)
+    return {
+        "usd": totals["cost_usd"] or 0,
+        "tokens": totals["input_tokens"] + totals["output_tokens"],
+        "model_calls": totals["model_calls"],
+    }
+
+
+def _abandoned(backend: Backend, tx: Transaction, row: RunRow) -> dict[int, str]:
+    return {
+        step.number: step.worker
+        for step in steps.unfinished(tx, row.id)
+        if step.status == "running" and step.worker
+        if (step.lease_until or 0) <= tx.now or presence.is_dead(backend.database, step.worker)
+    }
+
+
+def _holds(
+    tx: Transaction, row: RunRow, shown: excerpts.Excerpt, abandoned: dict[int, str]
+) -> list[Hold]:
+    """A step keeps only its last claim. Those that went wrong are in the log."""
+    holds: dict[tuple[int, datetime], Hold] = {}
+    for step in windows.steps_during(tx, row.id, shown.since + 1, shown.upto, _STEPS):
+        if step.claimed_at and step.worker:
+            who, start = work_of(step).who, runs.moment(step.claimed_at)
+            outcome, until = step.status, tx.now if step.status == "running" else step.since
+            if step.number in abandoned:
+                outcome, until = "lost", max(min(step.lease_until or 0, tx.now), step.claimed_at)
+            end = runs.moment(until)
+            holds[step.number, start] = Hold(step.number, who, step.worker, start, end, outcome)
+    bounds = {"after": shown.since, "upto": shown.upto, "last": _STEPS}
+    for event in windows.of_types(tx, row.id, _SETBACKS, **bounds):
+        fact = event.data
+        if isinstance(fact, ClaimEnded) and (began := fact.claimed_at):
+            outcome = _SETBACKS[event.type]
+            holds[fact.step, began] = Hold(
+                fact.step, fact.who, fact.worker, began, event.time, outcome
+            )
+    return sorted(holds.values(), key=lambda hold: (hold.start, hold.step))
+
+
+def _report(tx: Transaction, row: RunRow, team: Team) -> dict[str, Any]:
+    """The team's own report, from as little of the log as gives its output and its tasks."""
+    report = KINDS[team.kind].report
+    if isinstance(team, Crew):  # a chat nested in it may be of any length, and isn't needed
+        records = [
+            StepRecord(step.number, ROOT, work_of(step), step.attempt, step.epoch > 0, Usage())
+            for step in windows.steps_of_scope(tx, row.id, ROOT)
+        ]
+        return report(team, Record(Log(windows.of_scope(tx, row.id, ROOT)), records, []))
+    if row.status != "completed":
+        return {}
+    start, last = runs.event(tx, row.id, 1), _LAST_EVENTS
+    while True:  # a conversation's output is its last reply, which is seldom far from the end
+        tail = [event for event in windows.of_scope(tx, row.id, ROOT, last) if event.id > 1]
+        output = report(team, Record(Log([start, *tail]), [], []))["output"]
+        if output is not None or len(tail) < last:
+            return {"output": output}
+        last *= 4

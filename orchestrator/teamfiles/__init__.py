@@ -1,0 +1,1 @@
+"""Team files and CrewAI folders as teams, and the JSON Schema of those files."""

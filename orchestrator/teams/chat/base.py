@@ -1,0 +1,231 @@
+"""What chats and swarms have in common. One flow serves both."""
+
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, PlainValidator
+
+from orchestrator.core.code import Function, as_function
+from orchestrator.core.definitions.agent import Agent
+from orchestrator.core.definitions.definition import (
+    BY_NAME,
+    FROZEN,
+    Duration,
+    PositiveCount,
+    seconds,
+    unknown_names,
+    walk,
+)
+from orchestrator.core.definitions.stored import possible_guests
+from orchestrator.core.definitions.team import Team, as_team, is_team
+from orchestrator.core.errors import DefinitionWarning, FieldPath, Problem, unknown
+from orchestrator.core.events import RunStarted
+from orchestrator.core.file_forms import written_as
+from orchestrator.core.messages import USER
+from orchestrator.core.requests import Deadline
+from orchestrator.core.signatures import signature_problem
+from orchestrator.core.text import as_choice
+from orchestrator.teams.chat.selection.selector import Method
+from orchestrator.teams.chat.termination import ConditionLike, simple
+from orchestrator.teams.chat.termination.condition import Condition
+
+if TYPE_CHECKING:
+    from orchestrator.teams.chat.nested import NestedChat
+
+DEFAULT_MAX_ROUNDS = 100
+_COUNTS = ("max_messages", "max_rounds")
+SUMMARIES = ("last", "llm", "reflection")
+
+
+@written_as("seated_team", lambda: [Team], required=["name"])
+def _as_team(value: Any) -> Team:
+    if isinstance(value, Team):
+        return value
+    if not isinstance(value, Mapping):
+        raise ValueError("give a team here: a mapping with its kind, name and agents.")
+    return as_team(value)
+
+
+class TeamAgent(Agent):
+    """A whole team in a participant's seat. Its output is that participant's message."""
+
+    team: Annotated[Team, PlainValidator(_as_team)]
+
+    @property
+    def needs_a_model(self) -> bool:
+        return False
+
+
+@written_as("participant", lambda: [Team, TeamAgent, Agent])
+def as_participant(value: Any) -> Any:
+    if is_team(value):
+        team = _as_team(value)
+        return TeamAgent(team.name, team.description, team=team)
+    return TeamAgent(**value) if isinstance(value, Mapping) and "team" in value else value
+
+
+@written_as("summary", lambda: [Literal[*SUMMARIES], Function])
+def _as_summary(value: Any) -> Any:
+    if isinstance(value, str) and ":" not in value:
+        if (value := as_choice(value, SUMMARIES)) not in SUMMARIES:
+            raise ValueError(f"{unknown('summary', value, SUMMARIES)} Or give a function.")
+        return str(value)
+    function = as_function(value)
+    if problem := signature_problem(function, "messages"):
+        raise ValueError(problem)
+    return function
+
+
+Summary = Annotated[Any, PlainValidator(_as_summary)]
+"""`last`, `llm`, `reflection`, or `(messages) -> text`."""
+
+
+class BaseChat(Team):
+    has_transcript = True
+
+    agents: Annotated[
+        Sequence[Annotated[Agent, BeforeValidator(as_participant)]], BY_NAME, FROZEN
+    ] = ()
+    """Any of them may be a team."""
+    policy: Function | None = None
+    """For agents that have neither a model nor a policy."""
+    termination: ConditionLike | None = None
+    max_rounds: PositiveCount | None = None
+    """These three are backstops. With no count limit anywhere, there are 100 rounds."""
+    max_messages: PositiveCount | None = None
+    timeout: Duration | None = None
+    max_history: PositiveCount | None = None
+    """How many of the latest messages an agent is shown."""
+    on_error: Literal["fail", "skip"] = "fail"
+    summary: Summary = None
+    deadline: Deadline | None = None
+    """For a handoff to the user, and for humans that have none of their own."""
+
+    @property
+    def selector(self) -> Method | None:
+        """None where only a handoff changes the speaker, and a plain reply ends it all."""
+        return None
+
+    @property
+    def nested_chats(self) -> Sequence["NestedChat"]:
+        return ()
+
+    def may_follow(self, last: str | None, name: str) -> bool:
+        return True
+
+    def find(self, name: str | None) -> Agent | None:
+        """A participant, with the policy that serves it."""
+        agent = next((agent for agent in self.agents if agent.name == name), None)
+        return agent and self.served(agent)
+
+    def served(self, agent: Agent) -> Agent:
+        if self.policy and agent.needs_a_model:
+            return agent.model_copy(update={"policy": self.policy})
+        return agent
+
+    @property
+    def members(self) -> list[Agent]:
+        return [self.served(agent) for agent in self.agents]
+
+    @property
+    def limits_a_count(self) -> bool:
+        """Whether the user bounded its length. If not, the default backstop does."""
+        is_bounded = self.termination and self.termination.is_bounded()
+        return bool(self.max_rounds or self.max_messages or is_bounded)
+
+    def backstops(self, uncounted_rounds: int = 0) -> list[Condition]:
+        """The default one allows `uncounted_rounds` more."""
+        rounds = self.max_rounds
+        if not self.limits_a_count:
+            # A count that is only one of several conditions, all needed, must still be reachable.
+            counts = (getattr(c, c.tag or "") for c in self._conditions() if c.tag in _COUNTS)
+            rounds = DEFAULT_MAX_ROUNDS + max(counts, default=0) + uncounted_rounds
+        given = [
+            self.max_messages
+            and simple.MaxMessageTermination.model_construct(max_messages=self.max_messages),
+            rounds and simple.MaxRoundsTermination.model_construct(max_rounds=rounds),
+            self.timeout and simple.TimeoutTermination.model_construct(timeout=self.timeout),
+        ]
+        return [backstop for backstop in given if isinstance(backstop, Condition)]
+
+    def timeouts(self) -> list[float]:
+        own = (c.timeout for c in self._conditions() if isinstance(c, simple.TimeoutTermination))
+        return [seconds(timeout) for timeout in (self.timeout, *own) if timeout]
+
+    def functions_to_check(self) -> dict[str, simple.FunctionTermination]:
+        return {c.key: c for c in self._conditions() if isinstance(c, simple.FunctionTermination)}
+
+    def nested_teams(self) -> dict[str, tuple[FieldPath, Team]]:
+        seated = (agent for agent in self.agents if isinstance(agent, TeamAgent))
+        return {agent.name: (("agents", agent.name), agent.team) for agent in seated}
+
+    def without_agent(self, name: str) -> Self:
+        """Whatever else names it is mended too."""
+        return self.replace(**self._changes_without(self.agent(name).name))
+
+    def for_run(self, start: RunStarted) -> Self:
+        """An earlier run may have ended with an agent that the team doesn't list."""
+        unlisted = possible_guests(self) if start.agent and not self.find(start.agent) else []
+        guest = next((agent for agent in unlisted if agent.name == start.agent), None)
+        return self.with_agent(guest) if guest else self
+
+    def could_use_default_model(self) -> bool:
+        return not self.model and any(self.model_problems())
+
+    def agents_lacking_a_model(self) -> list[Agent]:
+        return [] if self.policy else super().agents_lacking_a_model()
+
+    def model_problems(self) -> Iterator[Problem]:
+        yield from super().model_problems()
+        if self.summary in ("llm", "reflection") and not self.model:
+            yield Problem(f"a model writes this. {NEEDS_A_MODEL}", ("summary",), "NO_MODEL")
+
+    def start_problems(self, start: RunStarted) -> Iterator[Problem]:
+        yield from super().start_problems(start)
+        if not start.opening:
+            message = f"a {self.kind} opens with a task. Give one after the team."
+            yield Problem(message, code="MISSING_TASK")
+        first = self.find(start.agent)
+        if start.agent and first is None:
+            cure = "If it is unlisted, pass the Agent itself."
+            yield Problem(f"{unknown('agent', start.agent, self._names())} {cure}", ("agent",))
+        elif first and not first.available:
+            yield Problem(f"{first.name!r} is {first.status}. Start with another.", ("agent",))
+
+    def _warn_of_unknown_names(self) -> None:
+        """No error, since a message can come from a guest or be sent under any name."""
+        valid = [*self._names(), USER, *(side.name for side in self.nested_chats)]
+        for condition in self._conditions():
+            named = [*getattr(condition, "sources", ()), getattr(condition, "target", None) or USER]
+            for name in (name for name in named if name not in valid):
+                if name not in (guest.name for guest in possible_guests(self)):
+                    message = f"{self.name}: {condition.tag}: {unknown('agent', name, valid)}"
+                    warnings.warn(DefinitionWarning(message), stacklevel=2)
+
+    def _changes_without(self, name: str) -> dict[str, Any]:
+        others = (agent for agent in self.agents if agent.name != name)
+        return {
+            "agents": [a.replace(handoffs=[h for h in a.handoffs if h != name]) for a in others]
+        }
+
+    def _conditions(self) -> Iterator[Condition]:
+        return (part for _, part in walk(self.termination) if isinstance(part, Condition))
+
+    def _names(self) -> list[str]:
+        return [agent.name for agent in self.agents]
+
+    def _problems(self) -> Iterator[Problem]:
+        yield from super()._problems()
+        self._warn_of_unknown_names()
+        if problem := signature_problem(self.policy, "messages"):
+            yield Problem(problem, ("policy",))
+        for agent in self.agents:
+            path = ("agents", agent.name)
+            yield from unknown_names((*path, "handoffs"), agent.handoffs, [*self._names(), USER])
+            if isinstance(agent, TeamAgent):
+                yield from (replace(p, path=path) for p in agent.team.nesting_problems())
+
+
+NEEDS_A_MODEL = "Give the chat a `model`, pass --model, or set ORCHESTRATOR_MODEL."

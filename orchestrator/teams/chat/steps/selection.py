@@ -1,0 +1,89 @@
+"""Asking a model or the user's code who speaks next, and whether to stop."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from orchestrator.agents.functions import call_function
+from orchestrator.agents.loop import Brief, respond
+from orchestrator.core import jsontext
+from orchestrator.core.definitions import stored
+from orchestrator.core.definitions.agent import Agent
+from orchestrator.core.definitions.instances import Instance, fields_of
+from orchestrator.core.errors import StepError
+from orchestrator.core.events import start_of
+from orchestrator.core.messages import USER, Message
+from orchestrator.core.step import Step
+from orchestrator.teams.chat import events, work
+from orchestrator.teams.chat.base import BaseChat
+from orchestrator.teams.chat.selection.asked import ManualSelector
+from orchestrator.teams.chat.selection.selector import Choice, Scene
+from orchestrator.teams.chat.steps.situation import Situation
+
+
+def choose_speaker(
+    chat: BaseChat, job: work.ChooseSpeaker, step: Step
+) -> events.SpeakerProposed | events.StepOutdated:
+    situation, start = Situation(chat, step), start_of(step.log)
+    everyone = [agent.filled(start.inputs) for agent in chat.agents]
+    eligible = [agent for agent in everyone if agent.name in job.candidates and agent.available]
+    scene = Scene(eligible, everyone, job.floor, len(situation.messages), start.seed, chat.model)
+    method = chat.selector and chat.selector.for_scene(scene).filled(start.inputs)
+    if not method or not method.eligible(scene) or isinstance(method, ManualSelector):
+        return events.StepOutdated()
+    means = _InStep(situation, job, scene)
+    choice = method.choose(scene) or method.consult(scene, means)
+    return events.SpeakerProposed(**vars(choice), tokens=step.tokens(), **means.checkpoint())
+
+
+class _InStep:
+    """Implements `selector.Means`."""
+
+    def __init__(self, situation: Situation, job: work.ChooseSpeaker, scene: Scene) -> None:
+        self._scene = scene
+        self.messages: Sequence[Message] = situation.messages
+        self.state: dict[str, Any] = situation.step.state
+        self._ctx = situation.context(Agent(job.agent))
+        self._restored: tuple[str, Any] | None = None
+
+    def call(self, function: Callable[..., Any], *offered: Any) -> Any:
+        return call_function(self._ctx.next_call(), function, *offered)
+
+    def ask(self, agent: Agent, prompt: str, read: Callable[[str], Choice]) -> Choice | None:
+        try:
+            answer = respond(
+                replace(self._ctx, agent=agent),
+                [Message(USER, prompt)],
+                Brief(read=read, dry_answer=self._scene.next_in_line),
+            )
+        except StepError as error:
+            if error.code not in ("MAX_ITERATIONS_EXCEEDED", "MODEL_REFUSED"):
+                raise
+            return None
+        choice: Choice = answer.value
+        return choice
+
+    def restore(self, selector: Instance) -> Any:
+        step, key = self._ctx.step, jsontext.digest(stored.as_data(selector, {}))[:12]
+        earlier = (e.data for e in reversed(step.log) if type(e.data) is events.SpeakerProposed)
+        saved = next((found.fields for found in earlier if found.selector == key), None)
+        self._restored = key, selector.make(step.resolve, saved)
+        return self._restored[1]
+
+    def checkpoint(self) -> dict[str, Any]:
+        if self._restored is None:
+            return {}
+        return {"selector": self._restored[0], "fields": fields_of(self._restored[1])}
+
+
+def check_conditions(
+    chat: BaseChat, job: work.CheckConditions, step: Step
+) -> events.ConditionsChecked:
+    situation = Situation(chat, step)
+    reasons: dict[str, str] = {}
+    ctx = situation.context(Agent(job.agent))
+    for key, condition in chat.functions_to_check().items():
+        said = situation.messages[: job.count]
+        returned = call_function(ctx.named(key), condition.function, said, step.state)
+        reasons |= {key: stop.reason} if (stop := condition.stop_for(returned)) else {}
+    return events.ConditionsChecked(reasons=reasons)

@@ -1,0 +1,66 @@
+"""What the log says about a conversation, for a step that works in it."""
+
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+from orchestrator.agents.context import StepContext
+from orchestrator.core.definitions.agent import Agent
+from orchestrator.core.events import Event, start_of
+from orchestrator.core.messages import USER, Message, gap_notice
+from orchestrator.core.step import Step
+from orchestrator.core.transcript import MessageReceived, transcript
+from orchestrator.teams.chat.base import BaseChat
+from orchestrator.teams.chat.events import RoundEnded
+
+
+class Situation:
+    def __init__(self, chat: BaseChat, step: Step) -> None:
+        self.chat, self.step = chat, step
+        self.messages = transcript(step.log, calls=False)
+        opening = transcript(step.log.first(1))
+        self.task = opening[-1] if opening else None
+
+    def shown(self, agent: Agent) -> list[Message]:
+        """What an agent sees. A policy gets no notes of ours, since it may count messages."""
+        has_policy = agent.policy is not None
+        if self.chat.selector is None:
+            messages = transcript(self.step.log)
+        else:
+            messages = self.messages if has_policy else self._with_calls_of(agent)
+        if history := start_of(self.step.log).history:
+            messages = [*history, *messages]
+        if self.chat.max_history is None:
+            return messages
+        said = (at for at in reversed(range(len(messages))) if not messages[at].is_call)
+        last_hidden = next(itertools.islice(said, self.chat.max_history, None), -1)
+        window = messages[last_hidden + 1 :]
+        if has_policy or last_hidden < 0:
+            return window
+        in_all = len(self.messages) + sum(not message.is_call for message in history)
+        return [Message(USER, gap_notice(in_all - self.chat.max_history)), *window]
+
+    def _with_calls_of(self, agent: Agent) -> list[Message]:
+        """The transcript, with the tool calls that led to each of this agent's messages."""
+        turns = self.step.log.gather(_turns_with_own_calls)
+        calls = {t.message.id: t.own_calls for t in turns if t.message.source == agent.name}
+        if not calls:
+            return self.messages
+        return [each for said in self.messages for each in (*calls.get(said.id, ()), said)]
+
+    def context(self, agent: Agent, **turn: Any) -> StepContext:
+        rounds = (e.data for e in reversed(self.step.log) if type(e.data) is RoundEnded)
+        last = next((ended for ended in rounds if ended.outcome == "spoke"), None)
+        so_far = {"round": last.round if last else 0, "previous_speaker": last and last.speaker}
+        return StepContext.of(
+            self.step,
+            self.chat,
+            agent,
+            message_count=len(self.messages),
+            participants=tuple(member.name for member in self.chat.agents),
+            **so_far | turn,
+        )
+
+
+def _turns_with_own_calls(event: Event) -> Sequence[MessageReceived]:
+    return (event.data,) if type(event.data) is MessageReceived and event.data.own_calls else ()

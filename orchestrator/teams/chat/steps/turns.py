@@ -1,0 +1,121 @@
+"""Taking one turn."""
+
+import functools
+from collections.abc import Callable, Sequence
+
+from orchestrator.agents.context import StepContext
+from orchestrator.agents.loop import Answer, Brief, respond, with_own_output_type
+from orchestrator.agents.tools import Handoff
+from orchestrator.core.definitions.agent import Agent, roster, transfer_name
+from orchestrator.core.definitions.stored import guest_from_data
+from orchestrator.core.definitions.tool import tool
+from orchestrator.core.errors import StepError, unknown
+from orchestrator.core.events import event_at
+from orchestrator.core.exchange import ToolResult
+from orchestrator.core.messages import USER, Message, Role, transfer_notice
+from orchestrator.core.step import Step
+from orchestrator.core.text import excerpt
+from orchestrator.core.transcript import MessageReceived
+from orchestrator.teams.chat import events, work
+from orchestrator.teams.chat.base import BaseChat, TeamAgent
+from orchestrator.teams.chat.steps.situation import Situation
+
+_ROLES: dict[str, Role] = {"human": "user", "tool": "tool"}
+_OWN_CALL_CHARACTERS = 2000
+
+
+def take_turn(
+    chat: BaseChat, turn: work.TakeTurn, step: Step
+) -> MessageReceived | events.StepOutdated:
+    agent = _speaker(chat, turn, step)
+    if agent is None or not agent.available or agent.is_asked or isinstance(agent, TeamAgent):
+        return events.StepOutdated()
+    situation, is_swarm = Situation(chat, step), chat.selector is None
+    ctx = situation.context(agent, round=turn.round)
+    others = {other.name: other.filled(ctx.inputs) for other in chat.agents}
+    exits = [_transfer_tool(name, _about(others.get(name))) for name in agent.handoffs]
+    brief = Brief(
+        _briefing(chat, ctx),
+        exits=exits,
+        takes_handoffs=True,
+        task=situation.task,
+        takes_truncated=not is_swarm,  # a swarm's reply is its answer
+    )
+    answer = respond(ctx, situation.shown(agent), with_own_output_type(brief, ctx))
+
+    handoff = answer.value if isinstance(answer.value, Handoff) else None
+    if handoff and not handoff.agent and handoff.name not in (*others, USER):
+        message = f"{agent} handed off to an {unknown('agent', handoff.name, [*others, USER])}"
+        raise StepError(message, code="UNKNOWN_SPEAKER", retry=False)
+    calls = _as_messages(agent, answer.results)
+    return MessageReceived(
+        message=_message(agent, answer, handoff, step.tokens()),
+        seen=step.log[-1].id,
+        calls=calls if is_swarm else (),
+        own_calls=() if is_swarm else tuple(map(_shortened, calls)),
+        guest=handoff.agent if handoff and handoff.name not in others else None,
+    )
+
+
+def _speaker(chat: BaseChat, turn: work.TakeTurn, step: Step) -> Agent | None:
+    if turn.guest_at is None:
+        return chat.find(turn.agent)
+    handed = event_at(step.log, turn.guest_at).data
+    assert isinstance(handed, MessageReceived) and handed.guest
+    return chat.served(guest_from_data(handed.guest))
+
+
+def _message(agent: Agent, answer: Answer, handoff: Handoff | None, tokens: int) -> Message:
+    wordless = handoff and not answer.text.strip()
+    return Message(
+        agent.name,
+        transfer_notice(handoff.name)
+        if handoff and wordless
+        else answer.text
+        if handoff
+        else answer.value,
+        role=_ROLES.get(agent.kind, "assistant"),
+        content_type=answer.content_type,
+        status="truncated" if answer.truncated else "complete",
+        handoff=handoff.name if handoff else None,
+        tokens=tokens,
+        metadata=answer.metadata,
+    )
+
+
+def _as_messages(agent: Agent, results: Sequence[ToolResult]) -> tuple[Message, ...]:
+    messages = []
+    for result in results:
+        call = f"{result.call.name} {result.call.arguments}"
+        messages.append(Message(agent.name, call, content_type="function_call"))
+        messages.append(
+            Message(agent.name, result.text, role="tool", content_type="function_result")
+        )
+    return tuple(messages)
+
+
+def _shortened(call: Message) -> Message:
+    """Each later turn of its author pays for it again."""
+    return call.model_copy(update={"content": excerpt(call.content, _OWN_CALL_CHARACTERS)})
+
+
+def _about(agent: Agent | None) -> str:
+    return (agent.description or agent.role) if agent else "The person whom you are helping."
+
+
+@functools.lru_cache(maxsize=1024)
+def _transfer_tool(name: str, about: str) -> Callable[..., Handoff]:
+    description = f"Hand the conversation to {name}. {about}".strip()
+    return tool(lambda: Handoff(name), name=transfer_name(name), description=description)
+
+
+def _briefing(chat: BaseChat, ctx: StepContext) -> str:
+    others = [agent.filled(ctx.inputs) for agent in chat.agents if agent.name != ctx.agent.name]
+    lines = [chat.filled(ctx.inputs).description]
+    if others and chat.selector:
+        lines += [
+            "You are in a group chat with:",
+            roster(others),
+            "Write only your own next message.",
+        ]
+    return "\n".join(filter(None, lines))

@@ -1,0 +1,183 @@
+"""Producing a draft: by a member's model or policy, the crew's executor, or a nested team."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from orchestrator.agents.context import StepContext
+from orchestrator.agents.loop import Answer, Brief, consult, narrated, respond
+from orchestrator.agents.structured import ask_for, example_of
+from orchestrator.core import jsontext
+from orchestrator.core.definitions.agent import Agent, name_of_member, roster
+from orchestrator.core.errors import StepError, Unreadable
+from orchestrator.core.events import Fact
+from orchestrator.core.messages import USER, Message, message_behind
+from orchestrator.core.result import TeamResult
+from orchestrator.core.signatures import arguments_for
+from orchestrator.core.step import Step
+from orchestrator.teams.crew import events, work
+from orchestrator.teams.crew.definition import Crew
+from orchestrator.teams.crew.options import Delegate
+from orchestrator.teams.crew.steps import memory, prompts
+from orchestrator.teams.crew.steps.outputs import output_type_of, read_output
+from orchestrator.teams.crew.steps.situation import Situation
+
+_ROOM_FOR_A_CALL = 4000
+
+
+def delegate(reason: str, to: str | None = None) -> Delegate:
+    """Hand this whole task to a colleague who is better suited to it.
+
+    Args:
+        reason: Why, and what they need to know.
+        to: The colleague's name. Leave it out to have the best one chosen.
+    """
+    return Delegate(reason, to)
+
+
+def do_task(crew: Crew, job: work.DoTask, step: Step) -> list[Fact]:
+    situation = Situation(crew, job.task, step)
+    ctx = _context(situation, crew.agent(job.agent), refused=job.refused)
+    messages, brief = _messages(situation, ctx), _brief(situation, ctx, job)
+    if (executor := crew.executor) and not ctx.agent.policy:
+        answer = narrated(ctx, messages, lambda: consult(ctx, brief, executor, ctx.task, ctx.agent))
+    else:
+        answer = respond(ctx, messages, brief)
+    return situation.checkpoint(_result(job, answer))
+
+
+def _result(job: work.DoTask, answer: Answer) -> events.TaskDrafted | events.DelegationRequested:
+    if isinstance(answer.value, Delegate):
+        reason, to = str(answer.value.reason or ""), name_of_member(answer.value.to)
+        to = str(to) if to else None
+        return events.DelegationRequested(task=job.task, agent=job.agent, reason=reason, to=to)
+    raw = answer.text if answer.text and answer.text != answer.value else None
+    return events.TaskDrafted(
+        task=job.task, agent=job.agent, output=answer.value, raw=raw, iterations=answer.iterations
+    )
+
+
+def brief_team(crew: Crew, job: work.BriefTeam, step: Step) -> list[Fact]:
+    situation = Situation(crew, job.task, step)
+    prompt = _prompt(situation, _context(situation, Agent(job.agent)))
+    return situation.checkpoint(events.TeamBriefed(task=job.task, prompt=prompt))
+
+
+def collect_from_team(
+    crew: Crew, job: work.CollectFromTeam, step: Step
+) -> events.TaskDrafted | events.OutputRefused:
+    result, kind = step.report(job.child), output_type_of(Situation(crew, job.task, step))
+    output, last = result.output, _origin_of_output(result)
+    if last and last.is_truncated:
+        reason = f"the max_tokens of {last.source} cut it off. It must be shorter."
+        return events.OutputRefused(task=job.task, reason=reason, code="OUTPUT_TRUNCATED")
+    if last and last.only_hands_off:
+        reason = f"{last.source} only handed off to {last.handoff}, and nobody answered."
+        return events.OutputRefused(task=job.task, reason=reason, code="NO_ANSWER")
+    try:
+        output = read_output(kind, "" if output is None else output)
+    except Unreadable as error:
+        return events.OutputRefused(task=job.task, reason=str(error))
+    return events.TaskDrafted(task=job.task, agent=job.agent, output=output)
+
+
+def _origin_of_output(result: TeamResult) -> Message | None:
+    """The message that the output was taken from, which a seated team may have handed up."""
+    last = message_behind(result.output, result.messages)
+    seated = (n for n in reversed(result.nested) if last and n.team == last.source)
+    inner = next((team for team in seated if team.output == result.output), None)
+    return (inner and _origin_of_output(inner)) or last
+
+
+def _context(situation: Situation, agent: Agent, *, refused: bool = False) -> StepContext:
+    draft = situation.draft_to_revise(agent.name)
+    feedback = situation.feedback(refused=refused)
+    ctx = situation.context(agent, feedback=feedback, draft=draft and jsontext.plain(draft.output))
+    return replace(ctx, memories=memory.recall(situation, ctx))
+
+
+def _messages(situation: Situation, ctx: StepContext) -> list[Message]:
+    """None for a function that doesn't read them: nothing is left out of what it has in `ctx`."""
+    policy = ctx.agent.policy and ctx.step.resolve(ctx.agent.policy)
+    is_read = (
+        any(arguments_for(policy, (True,), None).args) if policy else not situation.crew.executor
+    )
+    if not (is_read or ctx.agent.verbose):
+        return []
+    return [*_own_earlier_tasks(situation, ctx.agent), Message(USER, _prompt(situation, ctx))]
+
+
+def _prompt(situation: Situation, ctx: StepContext) -> str:
+    kind, handed = output_type_of(situation, ctx.agent), situation.last(events.DelegationAccepted)
+    asked = handed and situation.last(events.DelegationRequested, handed.agent)
+    recalled = {f"memory {number}": [text] for number, text in enumerate(ctx.memories, 1)}
+    return prompts.sections(
+        situation.request and f"The crew's request: {situation.request}",
+        situation.plan and f"The crew's plan:\n{situation.plan}",
+        prompts.memories(situation.fit("memories", list(recalled), recalled.__getitem__)),
+        prompts.outputs(situation.fitted_outputs()),
+        prompts.task_text(situation.task),
+        kind and ask_for(kind),
+        asked and handed.to == ctx.agent.name and f"{handed.agent} handed it on: {asked.reason}",
+        _past_calls(situation, ctx.agent),
+        ctx.draft is not None and f"The last draft:\n{jsontext.as_text(ctx.draft)}",
+        ctx.feedback and f"Feedback: {ctx.feedback}",
+    )
+
+
+def _past_calls(situation: Situation, agent: Agent) -> str:
+    made = situation.step.past_calls(situation.tool_calls(agent.name))
+    calls = {
+        f"{call.tool} (call {number})": [f"{call.tool} {call.arguments}", call.result]
+        for number, call in enumerate(made, 1)
+    }
+    room = _ROOM_FOR_A_CALL * len(calls)  # a call that went unmentioned might be made again
+    fitted = situation.fit("tool calls", list(calls), calls.__getitem__, least_room=room)
+    return prompts.past_calls(fitted)
+
+
+def _own_earlier_tasks(situation: Situation, agent: Agent) -> list[Message]:
+    """As earlier turns, less those whose output the prompt shows anyway."""
+    if not agent.memory or situation.visible is situation.earlier:
+        return []
+
+    def exchange(name: str) -> list[str]:
+        asked = prompts.task_text(situation.crew.task(name).filled(situation.inputs))
+        return [asked, situation.drafts[situation.earlier[name]].text()]
+
+    own = (n for n, at in situation.earlier.items() if situation.drafts[at].agent == agent.name)
+    fitted = situation.fit("own tasks", [n for n in own if n not in situation.visible], exchange)
+    note = prompts.left_out("these earlier tasks of yours", fitted.omitted)
+    messages = [Message(USER, note)] if note else []
+    for asked, said in fitted.texts.values():
+        messages += [Message(USER, asked), Message(agent.name, said, role="assistant")]
+    return messages
+
+
+def _brief(situation: Situation, ctx: StepContext, job: work.DoTask) -> Brief:
+    crew, kind = situation.crew, output_type_of(situation, ctx.agent)
+    able = [member.name for member in crew.able_members(situation.task)]
+    others = [name for name in able if name != job.agent or crew.delegation.allow_self]
+    colleagues = situation.members(others) if job.may_delegate else []
+
+    def read(answer: Any) -> Any:
+        if not isinstance(answer, Delegate):
+            return read_output(kind, answer)
+        if job.refused:
+            message = f"{job.agent} asked to delegate where it must do the work. See ctx.feedback."
+            raise StepError(message, code="CREW_DELEGATION_FAILED")
+        return answer
+
+    exits: list[Callable[..., Any]] = [delegate] if colleagues else []
+    surroundings = prompts.sections(
+        crew.filled(ctx.inputs).description,
+        colleagues and f"Your colleagues:\n{roster(colleagues)}",
+    )
+    return Brief(
+        surroundings,
+        read,
+        exits,
+        crew.function_calling_model,
+        dry_answer=partial(example_of, kind) if kind else None,
+    )
