@@ -6,11 +6,11 @@ from urllib.parse import quote, unquote, unquote_to_bytes
 
 from fastapi import Depends, HTTPException, Path, Request
 
-from orchestrator.client import inspecting
 from orchestrator.client.client import Client
 from orchestrator.client.inbox import Asked
 from orchestrator.client.run import Run
 from orchestrator.core.errors import UsageError
+from orchestrator.queries import run_page
 
 # Browsers resolve these as folders however they are escaped, so a tab, which no id has, follows.
 _DOTS = {".": ".\t", "..": "..\t"}
@@ -95,7 +95,7 @@ TheRun = Annotated[Run, Depends(_run)]
 
 def _shown_run(run: TheRun, born: str | None = None) -> Run:
     """A page's forms and links say when its run was made, since an id can be used again."""
-    if born is not None and born != inspecting.created_at(run).isoformat():
+    if born is not None and born != run_page.created_at(run).isoformat():
         message = "This page's run has been deleted, and another has its id. Nothing was done."
         raise HTTPException(404, message)
     return run
