@@ -4,8 +4,8 @@ import pytest
 
 from orchestrator import Agent, UsageError
 from orchestrator.cli.commands.live_changes import update_state
-from tests.chat.teams import chat
 from tests.cli.test_commands import write
+from tests.teams.chat.teams import chat
 
 CHAT = "kind: chat\nname: c\nagents: {a: }\nmax_rounds: 1\n"
 
