@@ -3,9 +3,9 @@
 import pytest
 
 from orchestrator import Agent, ConflictError, Crew, DefinitionError, Model, Review, Verdict
-from tests.crew import play
 from tests.support import functions
 from tests.support.teams import traced_crew
+from tests.teams.crew import play
 from tests.teams.crew.play import Play
 from tests.teams.crew.test_running import executed, task
 
