@@ -1,10 +1,10 @@
-"""Reading a CrewAI project: its `agents.yaml` and `tasks.yaml`, and what `crew.py` adds to them."""
+"""A CrewAI project as a crew: its `agents.yaml` and `tasks.yaml`, and what `crew.py` adds."""
 
 import re
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +12,11 @@ from orchestrator.core.definitions.agent import Agent
 from orchestrator.core.errors import DefinitionError, DefinitionWarning, Problem, folded_name
 from orchestrator.core.model import PROVIDERS
 from orchestrator.teamfiles.crewai_code import CrewCode, Unread, code_files, read_code
-from orchestrator.teamfiles.documents import Document, read_document
+from orchestrator.teamfiles.documents import read_document
 from orchestrator.teams.crew import best_match
 from orchestrator.teams.crew.task import Task
 
+_SECTIONS = ("agents", "tasks")
 _AGENT_KEYS = {"llm": "model", "max_iter": "max_iterations"}
 _TASK_KEYS = {"context": "dependencies", "name": "title"}
 _AGENT_DEFAULTS = {"allow_delegation": False, "memory": False, "max_iterations": 25}
@@ -33,12 +34,13 @@ _STAND_INS = dict.fromkeys(
 _HYPHENATED = re.compile(r"(?<![{\\])\{[A-Za-z_]\w*-[\w-]*\}")
 
 Entries = dict[str, dict[str, Any]]
+"""The keys of each agent, or of each task, by its name."""
 Notes = dict[tuple[str, str], list[str]]
-"""The entries that each fault is in, by the fault and its cure."""
+"""The names of the agents and tasks that have a fault, by the fault and its cure."""
 
 
 def config_folders(folder: Path) -> list[Path]:
-    """Those that hold the two files: this one, or else the usual places below it."""
+    """The folders that hold `agents.yaml`: this one, or else the usual places below it."""
     for places in ([folder], [folder / "config"], sorted(folder.glob("src/*/config"))):
         if found := [place for place in places if _file(place, "agents").is_file()]:
             return found
@@ -50,93 +52,96 @@ def _file(folder: Path, stem: str) -> Path:
     return short if short.is_file() else folder / f"{stem}.yaml"
 
 
-@dataclass
 class CrewAIConfig:
-    folder: Path
-    tools: Mapping[str, Callable[..., Any]]
-    """What the names under `tools:` stand for."""
-    documents: dict[str, Document] = field(default_factory=dict)
-    _unhonoured: Notes = field(default_factory=lambda: defaultdict(list))
-    _unmet: Notes = field(default_factory=lambda: defaultdict(list))
-    _code: CrewCode = field(default_factory=CrewCode)
+    """The files in one folder, translated into the fields of a team file.
+
+    A setting that we can't honour is a warning. If the crew would give another result without it,
+    it is also listed under `unmet`, which keeps a real run from starting.
+    """
+
+    def __init__(self, folder: Path, tools: Mapping[str, Callable[..., Any]]) -> None:
+        """`tools` has the functions that the names under `tools:` stand for."""
+        self._folder, self._tools, self._code = folder, tools, CrewCode()
+        self._documents = {
+            s: read_document(_file(folder, s), last_key_wins=True) for s in _SECTIONS
+        }
+        self._ignored: Notes = defaultdict(list)
+        self._unmet: Notes = defaultdict(list)
 
     def locate(self, problem: Problem) -> Problem:
+        """The problem with its file and line, and with its key as CrewAI spells it."""
         section, *path = problem.path or ("",)
-        if section not in self.documents:
-            return replace(problem, file=str(self.folder))
+        if section not in self._documents:
+            return replace(problem, file=str(self._folder))
         theirs = {ours: key for key, ours in (_AGENT_KEYS | _TASK_KEYS).items()}
         path[1:2] = [theirs.get(str(key), key) for key in path[1:2]]
-        return self.documents[str(section)].locate(replace(problem, path=tuple(path)))
-
-    def read(self) -> None:
-        for section in ("agents", "tasks"):
-            self.documents[section] = read_document(_file(self.folder, section), last_key_wins=True)
+        return self._documents[str(section)].locate(replace(problem, path=tuple(path)))
 
     def fields(self) -> dict[str, Any]:
-        """The arguments of the crew. Warns, once for each, of what can't be honoured."""
-        folder = self.folder.resolve()
-        given = self._with_code({section: self._entries(section) for section in self.documents})
+        """The fields of the crew. It warns once of each setting that can't be honoured."""
+        folder = self._folder.resolve()
+        given = self._with_code({section: self._entries(section) for section in _SECTIONS})
         agents = {name: self._agent(name, keys) for name, keys in given["agents"].items()}
         tasks = {
             name: self._task(name, keys, agents, given) for name, keys in given["tasks"].items()
         }
         unmet = _sentences(self._unmet)
         notes = [
-            *_sentences(self._unhonoured),
+            *_sentences(self._ignored),
             *(f"{need} Until then, only a dry run starts." for need in unmet),
         ]
         if any((place / "knowledge").is_dir() for place in _project_folders(folder)):
             notes.append("the project's knowledge folder is not read. Give an agent a tool for it.")
         for note in notes:
-            warnings.warn(DefinitionWarning(f"{self.folder}: {note}"), stacklevel=2)
+            warnings.warn(DefinitionWarning(f"{self._folder}: {note}"), stacklevel=2)
         name = folder.parent.name if folder.name == "config" else folder.name
         crew = {"kind": "crew", "name": name or "crew", "agents": agents, "tasks": tasks}
         return crew | self._code.settings["crew"].get("crew", {}) | {"unmet": unmet}
 
     def _with_code(self, given: dict[str, Entries]) -> dict[str, Entries]:
         """The entries as `crew.py` leaves them. As in CrewAI, its values win."""
-        files = code_files(self.folder.resolve())
+        files = code_files(self._folder.resolve())
         if len(files) > 1:
             cure = "Put each crew's YAML in a folder of its own."
             self._unmet["several files make a crew from this YAML", cure] = [f.name for f in files]
         if len(files) != 1:
             return given
         self._code = code = read_code(files[0])
+        file = files[0].name
         for section, entries in given.items():
             for name, settings in code.settings[section].items():
                 keys = entries.get(name, {})
                 tools = [*_listed(keys.get("tools")), *settings.get("tools", ())]
                 entries[name] = keys | settings | {"tools": tools}
         for unread in code.unread:
-            self._report(files[0].name, unread, given)
+            self._report_unread(file, unread, given)
         if code.order:
-            for name in (name for name in given["tasks"] if name not in code.order):
-                self._unhonoured[f"a task that {files[0].name} doesn't run is left out", ""].append(
-                    name
-                )
+            if left_out := [name for name in given["tasks"] if name not in code.order]:
+                self._ignored[f"a task that {file} doesn't run is left out", ""] = left_out
             given["tasks"] = {name: given["tasks"].get(name, {}) for name in code.order}
         return given
 
-    def _report(self, file: str, unread: Unread, given: dict[str, Entries]) -> None:
+    def _report_unread(self, file: str, unread: Unread, given: dict[str, Entries]) -> None:
         section, name, key = unread.setting or ("", "", "")
         keys = given.get(section, {}).get(name, {})
         what = f"{file}:{unread.line} {unread.what}, which is not read"
         if key == "llm":  # with no model, the run is refused until its user has chosen one
             keys.pop("llm", None)
-            self._unhonoured[what, "The default model is used: see --model."] = []
+            self._ignored[what, "The default model is used: see --model."] = []
         elif key == "tools":
             self._unmet[what, "List them one by one there, or move them to the YAML."] = []
         else:
-            self._lacks(what, key, keys)
+            self._add_unmet(what, key, keys)
 
-    def _lacks(self, what: str, key: str, keys: dict[str, Any], *owners: str) -> None:
+    def _add_unmet(self, what: str, key: str, keys: dict[str, Any], *owners: str) -> None:
+        """Record an unmet setting, unless the entry has our own key that does its work."""
         ours, example = _STAND_INS.get(key, ("", ""))
         if ours not in keys:
             cure = f"Add `{ours}: {example}` to the task's YAML" if ours else "Remove it"
             self._unmet[what, f"{cure}, or write the crew as a team file."] += owners
 
-    def _entries(self, section: str) -> dict[str, dict[str, Any]]:
-        entries = self.documents[section].data
+    def _entries(self, section: str) -> Entries:
+        entries = self._documents[section].data
         if not isinstance(entries, dict):
             raise DefinitionError(Problem(f"expected {section} as a mapping by name.", (section,)))
         for name, keys in entries.items():
@@ -148,13 +153,13 @@ class CrewAIConfig:
 
     def _agent(self, name: str, keys: dict[str, Any]) -> dict[str, Any]:
         ours = Agent.model_fields.keys() - {"name"}
-        fields = self._known(name, keys, _AGENT_KEYS, ours, Agent.templates)
+        fields = self._translated(name, keys, _AGENT_KEYS, ours, Agent.templates)
         if isinstance(llm := fields.get("model"), dict) and "model" in llm:  # as `LLM` takes it
             fields |= {key: value for key, value in llm.items() if key != "model"}
             llm = llm["model"]
         if isinstance(llm, str):
             fields["model"] = self._model(name, llm)
-        fields["tools"] = self._supplied(name, fields.get("tools"))
+        fields["tools"] = self._functions(name, fields.get("tools"))
         return _AGENT_DEFAULTS | {key: value for key, value in fields.items() if value is not None}
 
     def _task(
@@ -164,24 +169,24 @@ class CrewAIConfig:
         as_markdown = _is_on(keys.pop("markdown", None))
         if _is_on(keys.get("create_directory")):  # as we always do
             del keys["create_directory"]
-        fields = self._known(name, keys, _TASK_KEYS, Task.model_fields.keys(), Task.templates)
+        fields = self._translated(name, keys, _TASK_KEYS, Task.model_fields.keys(), Task.templates)
         if as_markdown:
             expected = str(fields.get("expected_output") or "").rstrip()
             fields["expected_output"] = f"{expected}\nFormat it as Markdown.".lstrip()
-        fields["agent"] = self._resolved(fields.get("agent"), agents)
+        fields["agent"] = self._entry_name(fields.get("agent"), agents)
         if fields.get("dependencies") == []:  # `context: []` asks for none at all
             fields["share_context"] = False
         fields["dependencies"] = [
-            self._resolved(task, given["tasks"]) for task in _listed(fields.get("dependencies"))
+            self._entry_name(task, given["tasks"]) for task in _listed(fields.get("dependencies"))
         ]
         # In CrewAI a task lends its tools to whoever does it.
-        fields["tools"] = self._supplied(name, fields.get("tools"))
+        fields["tools"] = self._functions(name, fields.get("tools"))
         for member, agent in agents.items():
             if fields["agent"] in (None, member):
                 agent["tools"] += [tool for tool in fields["tools"] if tool not in agent["tools"]]
-        return fields | self._guardrail(name, keys, fields, given["agents"])
+        return fields | self._review(name, keys, fields, given["agents"])
 
-    def _guardrail(
+    def _review(
         self, name: str, keys: dict[str, Any], fields: dict[str, Any], agents: Entries
     ) -> dict[str, Any]:
         """The review that a task's guardrails make. As in CrewAI, its own agent's model judges."""
@@ -193,11 +198,8 @@ class CrewAIConfig:
             return {}
         if not all(isinstance(rule, str) for rule in rules):
             raise DefinitionError(Problem("write a guardrail as text.", ("tasks", name)))
-        limits = (
-            keys.get("guardrail_max_retries"),
-            keys.get("max_retries"),
-            own.get("guardrail_max_retries"),
-        )
+        limits = [keys.get("guardrail_max_retries"), keys.get("max_retries")]
+        limits.append(own.get("guardrail_max_retries"))
         retries = str(next((limit for limit in limits if limit is not None), _GUARDRAIL_RETRIES))
         if not re.fullmatch(r"[0-9]{1,6}", retries):
             message = f"a guardrail's retries are a count, such as 3; got {retries!r:.80}."
@@ -212,7 +214,7 @@ class CrewAIConfig:
         merged = review | theirs | {"criteria": criteria} if isinstance(theirs, dict) else theirs
         return {"agent": holder, "review": merged}
 
-    def _known(
+    def _translated(
         self,
         owner: str,
         keys: dict[str, Any],
@@ -220,16 +222,18 @@ class CrewAIConfig:
         ours: Collection[str],
         templates: Collection[str],
     ) -> dict[str, Any]:
+        """The keys that we have, under our names for them. The others are reported."""
         for key in keys:
             if key in _DECISIVE_KEYS and _is_on(keys[key]):
-                self._lacks(f"the key {key!r} is not read", key, keys, owner)
+                self._add_unmet(f"the key {key!r} is not read", key, keys, owner)
             elif key not in (*renamed, *ours, "guardrail", "guardrails", "guardrail_max_retries"):
-                self._unhonoured[f"the key {key!r} is ignored", ""].append(owner)
+                self._ignored[f"the key {key!r} is ignored", ""].append(owner)
         fields = {renamed.get(k, k): v for k, v in keys.items() if k in renamed or k in ours}
         texts = (key for key in templates if isinstance(fields.get(key), str))
         return fields | {key: _with_plain_placeholders(fields[key]) for key in texts}
 
     def _model(self, owner: str, llm: str) -> str | None:
+        """Our `provider:model` for CrewAI's `provider/model`, or None if we lack the provider."""
         llm = llm.strip()
         provider, slash, model = llm.partition("/")
         if llm.partition(":")[0] in PROVIDERS:
@@ -240,23 +244,21 @@ class CrewAIConfig:
         if not slash and (known := re.match(r"(claude)|gpt|chatgpt|o\d", llm)):
             return f"{'anthropic' if known[1] else 'openai'}:{llm}"
         cure = "the default model is used; for a compatible server, set OPENAI_BASE_URL and --model"
-        self._unhonoured[f"the llm {llm!r} has no provider here, so {cure}", ""].append(owner)
+        self._ignored[f"the llm {llm!r} has no provider here, so {cure}", ""].append(owner)
         return None
 
-    def _supplied(self, owner: str, names: Any) -> list[Any]:
-        """A function called `serper_dev_tool` will do for `SerperDevTool`."""
+    def _functions(self, owner: str, names: Any) -> list[Any]:
+        """The functions for a list of tools. `serper_dev_tool` will do for `SerperDevTool`."""
         listed = _listed(names)
         imported = {e.rpartition(":")[2]: e for e in listed if isinstance(e, str) and ":" in e}
-        at_hand = {folded_name(k): v for k, v in {**self.tools, **imported}.items()}
+        at_hand = {folded_name(k): v for k, v in {**self._tools, **imported}.items()}
         found: list[Any] = []
         for entry in listed:
             if not isinstance(entry, str):
-                self._unmet["a tool isn't given by its name", "Name it, and supply it."].append(
-                    owner
-                )
+                self._unmet["a tool isn't given by its name", "Name it, and supply it."] += [owner]
             elif ":" in entry:
                 found.append(entry)
-            elif tool := self.tools.get(entry) or at_hand.get(folded_name(entry)):
+            elif tool := self._tools.get(entry) or at_hand.get(folded_name(entry)):
                 found.append(tool)
             else:
                 cure = (
@@ -266,8 +268,8 @@ class CrewAIConfig:
                 self._unmet[f"the tool {entry!r} is not supplied", cure].append(owner)
         return [tool for index, tool in enumerate(found) if tool not in found[:index]]
 
-    def _resolved(self, reference: Any, keys: Collection[str]) -> Any:
-        """Projects refer to a key by its method's name, which often adds or drops a suffix."""
+    def _entry_name(self, reference: Any, keys: Collection[str]) -> Any:
+        """The agent or task that is meant. A method's name often adds or drops a suffix."""
         if not isinstance(reference, str):
             return reference
         name = reference.strip()
@@ -292,7 +294,7 @@ def _project_folders(config: Path) -> list[Path]:
 
 
 def _with_plain_placeholders(text: str) -> str:
-    """Ours have no hyphens, but `{a_b}` is filled by the input `a-b` too."""
+    """The text with `{a-b}` as `{a_b}`, which the input `a-b` fills too."""
     return _HYPHENATED.sub(lambda found: found[0].replace("-", "_"), text)
 
 
@@ -301,7 +303,7 @@ def _listed(value: Any) -> list[Any]:
 
 
 def _is_on(value: Any) -> bool:
-    """CrewAI reads YAML 1.1, in which `no` and `off` are false too."""
+    """Whether a switch is on. CrewAI reads YAML 1.1, in which `no` and `off` are false too."""
     return bool(value) and str(value).lower() not in ("false", "no", "off")
 
 

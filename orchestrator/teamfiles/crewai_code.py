@@ -39,6 +39,8 @@ Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 @dataclass(frozen=True)
 class Unread:
+    """A piece of code that could change the crew's result, and that we can't read."""
+
     line: int
     what: str
     setting: tuple[str, str, str] | None = None
@@ -47,12 +49,14 @@ class Unread:
 
 @dataclass
 class CrewCode:
+    """All that could be read from one file, and all that could not."""
+
     settings: dict[str, dict[str, dict[str, Any]]] = field(
         default_factory=lambda: {"agents": {}, "tasks": {}, "crew": {}}
     )
-    """By section and entry, in the form that the YAML would give them."""
+    """The keyword arguments by section and entry, in the form that the YAML would give them."""
     methods: dict[str, str] = field(default_factory=dict)
-    """The entry that each method makes."""
+    """The name of the agent or task that each method makes, by the method's name."""
     order: list[str] | None = None
     """The tasks that the crew runs, if the file says."""
     unread: list[Unread] = field(default_factory=list)
@@ -87,11 +91,11 @@ def read_code(file: Path) -> CrewCode:
 
 
 class _Unreadable(Exception):
-    """Only running the code would give this value."""
+    """A value is unreadable if only running the code would give it."""
 
 
 @dataclass(frozen=True)
-class _Made:
+class _Construction:
     """A call of `Agent`, `Task` or `Crew`."""
 
     call: ast.Call
@@ -101,52 +105,54 @@ class _Made:
 
 
 class _Reader:
+    """A reader of one parsed file, which follows variables that are set only once."""
+
     def __init__(self, tree: ast.Module) -> None:
         self._tree, self._code = tree, CrewCode()
         self._functions = [node for node in ast.walk(tree) if isinstance(node, Function)]
-        self._inside = {node: f for f in self._functions for node in ast.walk(f)}
+        self._function_of = {node: f for f in self._functions for node in ast.walk(f)}
         self._aliases = {n.asname: n.name for n in ast.walk(tree) if isinstance(n, ast.alias)}
         self._assigned: dict[tuple[Function | None, str], list[ast.expr | None]] = defaultdict(list)
         for target, value in _assignments(tree):
             if variable := self._variable(target):
                 self._assigned[variable].append(value)
-        for node, function in self._inside.items():
+        for node, function in self._function_of.items():
             if isinstance(node, ast.arg):  # a parameter may have any value
                 self._assigned[function, node.arg].append(None)
         calls = [node for node in ast.walk(tree) if isinstance(node, ast.Call)]
         calls.sort(key=lambda call: call.lineno)
-        self._made = {call: made for call in calls if (made := self._made_by(call))}
+        self._constructions = {call: made for call in calls if (made := self._construction(call))}
 
     def read(self) -> CrewCode:
         code = self._code
-        for made in self._made.values():
+        for made in self._constructions.values():
             if made.entry and made.function and made.section != "crew":
                 code.methods[made.function.name] = made.entry
         tasks = (f.name for f in self._functions if "task" in self._decorators(f))
         code.order = [code.methods[name] for name in tasks if name in code.methods] or None
-        for made in self._made.values():
+        for made in self._constructions.values():
             self._read_call(made)
-        code.unread += self._other_code()
+        code.unread += self._unread_elsewhere()
         return code
 
-    def _made_by(self, call: ast.Call) -> _Made | None:
+    def _construction(self, call: ast.Call) -> _Construction | None:
         if (section := _SECTIONS.get(self._name(call.func))) is None:
             return None
-        function = self._inside.get(call)
+        function = self._function_of.get(call)
         config = next((k.value for k in call.keywords if k.arg in ("config", None)), None)
         if section == "crew":
             entry: str | None = "crew"
         elif config is not None:
-            entry = _key_of(self._resolved(config))
+            entry = _key_of(self._followed(config))
         else:
             is_its_method = function and section.removesuffix("s") in self._decorators(function)
             entry = function.name if function and is_its_method else None
-        return _Made(call, section, entry, function)
+        return _Construction(call, section, entry, function)
 
-    def _read_call(self, made: _Made) -> None:
+    def _read_call(self, made: _Construction) -> None:
         code, kind, line = self._code, self._name(made.call.func), made.call.lineno
         spread = [k for k in made.call.keywords if k.arg is None]
-        is_opaque = made.call.args or any(not _key_of(self._resolved(k.value)) for k in spread)
+        is_opaque = made.call.args or any(not _key_of(self._followed(k.value)) for k in spread)
         if made.entry is None or is_opaque:
             code.unread.append(Unread(line, f"makes its own {kind}"))
             return
@@ -154,7 +160,7 @@ class _Reader:
             code.unread.append(Unread(line, f"makes {made.entry!r} a second time"))
         settings = code.settings[made.section][made.entry] = {}
         for keyword in made.call.keywords:
-            key, node = keyword.arg, self._resolved(keyword.value)
+            key, node = keyword.arg, self._followed(keyword.value)
             is_read = key in _READ[made.section]
             if key is None or (key in _HARMLESS and not is_read) or self._restates(key, node):
                 continue
@@ -170,14 +176,14 @@ class _Reader:
             code.order = settings.pop("tasks", code.order)
 
     def _restates(self, key: str, node: ast.expr) -> bool:
-        """Whether it only says what holds anyway."""
+        """Whether an argument only repeats the default, or what the YAML says."""
         if key == "process":
             is_text = isinstance(node, ast.Constant) and node.value == "sequential"
             return is_text or self._name(node) == "sequential"
         if key == "tasks":
             is_changed = bool(self._assigned.get((None, "tasks")))
             return isinstance(node, ast.Attribute) and node.attr == "tasks" and not is_changed
-        outer = self._resolved(node.value) if isinstance(node, ast.Subscript) else None
+        outer = self._followed(node.value) if isinstance(node, ast.Subscript) else None
         return _key_of(node) == key and outer is not None and _key_of(outer) is not None
 
     def _value(self, key: str, node: ast.expr) -> Any:
@@ -194,7 +200,7 @@ class _Reader:
             given |= {str(keyword.arg): keyword.value for keyword in node.keywords}
             if "model" not in given or given.keys() - {"model", "temperature", "max_tokens"}:
                 raise _Unreadable
-            return {name: _literal(self._resolved(value)) for name, value in given.items()}
+            return {name: _literal(self._followed(value)) for name, value in given.items()}
         if key == "process":
             raise _Unreadable
         return _literal(node)
@@ -205,17 +211,19 @@ class _Reader:
         return name
 
     def _entry(self, node: ast.expr) -> str:
-        node = self._resolved(node)
-        made = self._made.get(node) if isinstance(node, ast.Call) else None
+        node = self._followed(node)
+        made = self._constructions.get(node) if isinstance(node, ast.Call) else None
         if not (entry := made.entry if made else self._code.methods.get(self._name(node))):
             raise _Unreadable
         return entry
 
-    def _other_code(self) -> Iterator[Unread]:
-        """Whatever shapes the crew outside those calls."""
+    def _unread_elsewhere(self) -> Iterator[Unread]:
+        """The code that shapes the crew outside the calls of `Agent`, `Task` and `Crew`."""
         for function in self._functions:
             for name in self._decorators(function):
-                makes_none = all(made.function is not function for made in self._made.values())
+                makes_none = all(
+                    made.function is not function for made in self._constructions.values()
+                )
                 if _HOOK.fullmatch(name):
                     yield Unread(function.lineno, f"has the hook {function.name}")
                 elif name in ("agent", "task", "crew") and makes_none:
@@ -225,7 +233,7 @@ class _Reader:
             name = _key_of(target) or self._name(target)
             if self._variable(target) is None and name in settings:
                 yield Unread(target.lineno, f"changes `{name}` afterwards")
-            elif name in _CONFIGS and not _is_usual(name, value):
+            elif name in _CONFIGS and not _is_the_usual_file(name, value):
                 yield Unread(target.lineno, f"changes `{name}`")
             elif value is None and (config := self._config_around(target)):
                 yield Unread(target.lineno, f"changes an entry of `{config}`")
@@ -233,12 +241,12 @@ class _Reader:
 
     def _config_around(self, node: ast.expr) -> str | None:
         """`agents_config` or `tasks_config`, if the node is an entry of one."""
-        entry = self._resolved(node)
+        entry = self._followed(node)
         name = self._name(entry.value) if isinstance(entry, ast.Subscript) else None
         return name if name in _CONFIGS else None
 
     def _foreign_bases(self) -> Iterator[Unread]:
-        """A base class from another file may add agents, tasks, tools or hooks."""
+        """The base classes from other files, which may add agents, tasks, tools or hooks."""
         classes = [node for node in ast.walk(self._tree) if isinstance(node, ast.ClassDef)]
         known = {"object", "ABC", *(each.name for each in classes)}
         for each in classes:
@@ -246,7 +254,7 @@ class _Reader:
                 for base in (base for base in each.bases if self._name(base) not in known):
                     yield Unread(base.lineno, f"inherits from {self._name(base) or 'a class'}")
 
-    def _resolved(self, node: ast.expr) -> ast.expr:
+    def _followed(self, node: ast.expr) -> ast.expr:
         """What a variable stands for, if it is set once and never changed."""
         for _ in range(_LONGEST_CHAIN):
             if (variable := self._variable(node)) is None:
@@ -258,10 +266,10 @@ class _Reader:
         return node
 
     def _variable(self, node: ast.expr) -> tuple[Function | None, str] | None:
-        """Its function and its name. The module's, the class's and `self`'s have no function."""
+        """A variable's function and name. One of the module, class or `self` has no function."""
         match node:
             case ast.Name(id=name):
-                return self._inside.get(node), name
+                return self._function_of.get(node), name
             case ast.Attribute(value=ast.Name(id="self" | "cls"), attr=name):
                 return None, name
         return None
@@ -282,7 +290,7 @@ class _Reader:
 
 
 def _assignments(tree: ast.Module) -> Iterator[tuple[ast.expr, ast.expr | None]]:
-    """Each thing that is set, with its value, or that is changed in place, with None."""
+    """Each assignment's target and value. A change in place has None as its value."""
     for node in ast.walk(tree):
         match node:
             case ast.Assign(targets=targets, value=value):
@@ -310,7 +318,7 @@ def _key_of(node: ast.expr) -> str | None:
     return None
 
 
-def _is_usual(name: str, value: ast.expr | None) -> bool:
+def _is_the_usual_file(name: str, value: ast.expr | None) -> bool:
     """Whether `agents_config` or `tasks_config` is left to stand for the file that we read."""
     texts = (n.value for n in ast.walk(value) if isinstance(n, ast.Constant)) if value else ()
     files = [Path(str(text)).stem for text in texts if str(text).endswith((".yaml", ".yml"))]

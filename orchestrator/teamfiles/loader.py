@@ -1,4 +1,4 @@
-"""Finding a team: in a YAML or JSON file or a CrewAI folder, at `file.py:name` or `module:name`."""
+"""The loader of teams, from YAML, JSON, a CrewAI folder, `file.py:name` or `module:name`."""
 
 import contextlib
 import inspect
@@ -33,7 +33,7 @@ Tools = Iterable[Callable[..., Any]]
 class LoadedTeam:
     team: Team
     source: str
-    """What loads it again, from any folder."""
+    """The path or name that loads the team again, from any working folder."""
     locate: Locate = lambda problem: problem
 
     def locating(self) -> contextlib.AbstractContextManager[None]:
@@ -128,7 +128,6 @@ def _load_file(file: Path) -> LoadedTeam:
 
 def _load_crewai(folder: Path, tools: Tools) -> LoadedTeam:
     config = crewai.CrewAIConfig(folder, {tool_name(function): function for function in tools})
-    config.read()
     with code.looking_in(folder.resolve(), Path.cwd()), _locating(config.locate):
         return LoadedTeam(as_team(config.fields()), str(folder.resolve()), config.locate)
 
