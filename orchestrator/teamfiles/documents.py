@@ -134,7 +134,8 @@ def _parse_yaml(text: str, repeats: list[Problem]) -> yaml.Node:
     # Blank lines that hold tabs can't be seen, and YAML would refuse them.
     text = re.sub(r"(?m)^ *\t[ \t]*$", "", text)
     try:
-        documents = yaml.compose_all(text, partial(_Loader, repeats=repeats))
+        loader: Any = partial(_Loader, repeats=repeats)
+        documents = yaml.compose_all(text, loader)
         roots = (root for root in documents if root.value is not None)
         first, second = next(roots, yaml.ScalarNode("", None)), next(roots, None)
     except yaml.MarkedYAMLError as error:
@@ -174,7 +175,7 @@ class _Loader(_YAML_PARSER, Composer):  # type: ignore[misc]
     check_node, get_node = Composer.check_node, Composer.get_node
 
     def __init__(self, text: str, repeats: list[Problem]) -> None:
-        super().__init__(text)
+        _YAML_PARSER.__init__(self, text)
         Composer.__init__(self)
         self._repeats = repeats
         self._path: FieldPath = ()
@@ -199,7 +200,7 @@ class _Loader(_YAML_PARSER, Composer):  # type: ignore[misc]
         self._path = path = (*outer, getattr(index, "value", index)) if parent else ()
         values, characters = self._values, self._characters
         self._check(event, line, path)
-        node = super().compose_node(parent, index)
+        node: Any = super().compose_node(parent, index)
         self._path = outer
         if isinstance(event, yaml.AliasEvent):  # a mistake in it is reported where it is used
             return type(node)(node.tag, node.value, event.start_mark, event.end_mark)
@@ -293,8 +294,9 @@ def _line(node: yaml.Node) -> int | None:
 def _child(node: yaml.Node, part: str | int) -> tuple[str | int, int | None, yaml.Node] | None:
     """The key, line and node of a part, which is given by its key, its position or its `name`."""
     if isinstance(node, yaml.MappingNode):
-        is_position = isinstance(part, int) and part < len(node.value)
-        pair = node.value.get(list(node.value)[part] if is_position else part)
+        if isinstance(part, int) and part < len(node.value):
+            part = list(node.value)[part]
+        pair = node.value.get(part)
         return (pair[0].value, _line(pair[0]), pair[1]) if pair else None
     for index, item in enumerate(node.value if isinstance(node, yaml.SequenceNode) else ()):
         named = isinstance(item, yaml.MappingNode) and item.value.get("name")
