@@ -1,4 +1,7 @@
-"""What is public, read from the code. As a program, it prints `tests/public_surface.txt`."""
+"""What is public, read from the code. As a program, it prints `tests/public_surface.txt`.
+
+The promise is what the manual shows, so a field or a method is pinned only if a page names it.
+"""
 
 import ast
 import dataclasses
@@ -15,6 +18,7 @@ from orchestrator.core.definitions.definition import Definition
 from orchestrator.core.events import _PAYLOADS, event_types
 from orchestrator.teamfiles.file_schema import team_schema
 from tests.cli.parsing import COMMANDS
+from tests.support.pages import PAGES
 from tests.support.processes import ROOT
 
 MODULES = (
@@ -33,6 +37,19 @@ _OF_DEFINITIONS = {
 _INTERNAL = {"of", "under", "code", "model_dump_json", "model_post_init"}
 _READS_A_SETTING = {"variable", "_duration", "_count"}
 _NOT_CODES = {"LLM", "POST", "ERROR", "GET", "HEAD", "NFKC", "NULL", "TRACES_"}
+_NOT_CODES |= {"ABC", "LIMITS", "LONGEST_OUTPUT", "LONGEST_SHOWN"}
+_NOT_FOR_USERS = {"architecture.md", "benchmarks.md", "contributing.md"}
+
+
+@cache
+def _words_of_the_manual():
+    """Those in backticks and in blocks."""
+    text = "\n".join(page.read_text() for page in PAGES if page.name not in _NOT_FOR_USERS)
+    return set(re.findall(r"\w+", " ".join(re.findall(r"```.*?```|`[^`]+`", text, re.S))))
+
+
+def _shown(names):
+    return [name for name in names if name in _words_of_the_manual()]
 
 
 def exports():
@@ -110,6 +127,7 @@ def codes():
 
 
 def events():
+    dict(exports())  # an event type is known once its module is imported
     importlib.import_module("orchestrator.teams.kinds")
     return {name: _PAYLOADS[name] for name in event_types()}
 
@@ -151,6 +169,10 @@ def _field(name, field):
     return f"{text}, one of {' '.join(choices)}" if choices else text
 
 
+def _fields(model):
+    return [_field(name, model.model_fields[name]) for name in _shown(model.model_fields)]
+
+
 def _is_an_object(value):
     return isinstance(value, BaseModel)
 
@@ -160,9 +182,9 @@ def _class_lines(kind):
         kind.model_rebuild()
         if issubclass(kind, Definition) and kind.positional:
             yield f"by position: {', '.join(kind.positional)}"
-        yield from (_field(name, field) for name, field in kind.model_fields.items())
+        yield from _fields(kind)
     elif inspect.isabstract(kind):
-        yield from (field.name for field in dataclasses.fields(kind))
+        yield from _shown(field.name for field in dataclasses.fields(kind))
     elif dataclasses.is_dataclass(kind):
         yield f"__init__{_parameters(kind)}"
     elif issubclass(kind, orchestrator.OrchestratorError) and "code" in vars(kind):
@@ -171,7 +193,7 @@ def _class_lines(kind):
         yield f"__init__{_parameters(kind.__init__)}"
     ours = [base for base in kind.__mro__ if base.__module__.startswith("orchestrator")]
     names = {name for base in ours for name in vars(base) if not name.startswith("_")} - _INTERNAL
-    for name in sorted(names & _OF_DEFINITIONS if issubclass(kind, Definition) else names):
+    for name in sorted(_shown(names & _OF_DEFINITIONS if issubclass(kind, Definition) else names)):
         member = inspect.getattr_static(kind, name)
         if isinstance(member, property):
             yield f".{name}"
@@ -219,7 +241,7 @@ def _python():
 def _values():
     for model in _returned():
         yield model.__name__
-        yield from (f"    {_field(name, field)}" for name, field in model.model_fields.items())
+        yield from (f"    {line}" for line in _fields(model))
 
 
 def _commands():
@@ -249,7 +271,8 @@ def snapshot():
         "HTTP": _http(),
         "Settings": settings(),
         "Events": (
-            f"{name} {', '.join(fact.model_fields)}".strip() for name, fact in events().items()
+            f"{name} {', '.join(_shown(fact.model_fields))}".strip()
+            for name, fact in events().items()
         ),
         "Error and stop codes": codes(),
         "Team files": (
