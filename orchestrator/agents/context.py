@@ -1,11 +1,12 @@
-"""The `ctx` that users' functions really get."""
+"""The `ctx` that users' functions get: a facade over a `CallSite`, the agent loop and tools."""
 
 import asyncio
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, Self
+from typing import Any
 
+from orchestrator.agents.call_site import CallSite, current_task
 from orchestrator.agents.loop import Brief, respond, with_own_output_type
 from orchestrator.agents.tools import call_tool
 from orchestrator.core import jsontext
@@ -17,149 +18,112 @@ from orchestrator.core.errors import UsageError, unknown
 from orchestrator.core.events import start_of
 from orchestrator.core.messages import USER, Message
 from orchestrator.core.requests import Question
-from orchestrator.core.side_changes import SideChanges, data_held_by, may_hold_state
-from orchestrator.core.state_view import StateView, at_work
-from orchestrator.core.step import Interruption, Journal, Outcome, Step
+from orchestrator.core.step import Interruption, Outcome, Step
+
+
+def site_for(step: Step, team: Team, agent: Agent, **details: Any) -> CallSite:
+    """The site at which a step starts. `details` are further fields for its `ctx`."""
+    inputs = jsontext.plain(start_of(step.log).inputs)  # a copy, because the log is shared
+    return CallSite(
+        step=step,
+        team=team,
+        agent=agent.filled(inputs),
+        inputs=inputs,
+        journal=step.journal,
+        view=step.state,
+        make_context=_context_at,
+        details=details,
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
-class StepContext(Context):
-    team: Team = field(repr=False)
-    step: Step = field(repr=False)
-    journal: Journal = field(repr=False)
-    view: StateView = field(repr=False)
-    lanes: dict[object, Journal] = field(repr=False, default_factory=dict)
-    caller_waits: bool = field(repr=False, default=False)
-    """The function that made this call does nothing else until it ends."""
-    may_act: bool = field(repr=False, default=True)
-    """Off, its agent is not given `once` tools."""
-
-    @classmethod
-    def of(cls, step: Step, team: Team, agent: Agent, **surroundings: Any) -> Self:
-        inputs = jsontext.plain(start_of(step.log).inputs)  # a copy: the log is shared
-        return cls(
-            run_id=step.run_id,
-            attempt=step.attempt,
-            inputs=inputs,
-            view=step.state,
-            agent=agent.filled(inputs),
-            started_at=step.log[0].time,
-            parent=step.parent,
-            team=team,
-            step=step,
-            journal=step.journal,
-            **surroundings,
-        )
+class _StepContext(Context):
+    _site: CallSite = field(repr=False)
 
     @property
-    def state(self) -> StateView:
-        """A tool that closes over its caller's `ctx` still works on the call's own view."""
-        innermost = at_work.get()
-        return innermost if innermost is not None and innermost.is_inside(self.view) else self.view
+    def state(self) -> dict[str, Any]:
+        return self._site.state
 
     @property
     def key(self) -> str:
-        return self.journal.key
+        return self._site.journal.key
 
     @property
     def cancelled(self) -> bool:
-        return self.step.should_stop()
-
-    def next_call(self) -> Self:
-        """The context of the next call made from here."""
-        journal = self.journal
-        if (task := _current_task()) is not None:
-            # Each asyncio task counts by itself, since they won't interleave the same way twice.
-            if task not in self.lanes:
-                self.lanes[task] = journal.next()
-            journal = self.lanes[task]
-        return replace(self, journal=journal.next(), lanes={})
-
-    def next_journalled_call(self) -> Self:
-        """As `next_call`, with a view of the state whose changes are stored with its outcome."""
-        waits = _current_task() is None
-        return replace(self.next_call(), view=StateView(self.state), caller_waits=waits)
-
-    def side_changes(
-        self, functions: Sequence[Callable[..., Any]], arguments: Mapping[str, Any]
-    ) -> SideChanges:
-        """For this call. Only while the caller waits is every change to its view the call's."""
-        around = self.view.around
-        assert isinstance(around, StateView)
-        if not self.caller_waits:
-            held = [data for function in functions for data in data_held_by(function)]
-            return SideChanges(arguments, around if held else None, held)
-        is_given = any(value is around for value in arguments.values())
-        is_watched = is_given or any(map(may_hold_state, functions))
-        return SideChanges(arguments, around if is_watched else None)
-
-    def named(self, name: str) -> Self:
-        return replace(self, journal=self.journal.named(name), lanes={})
-
-    def named_with_same_key(self, name: str) -> Self:
-        return replace(self, journal=self.journal.named_with_same_key(name), lanes={})
+        return self._site.step.should_stop()
 
     def call(self, tool: Callable[..., Any] | str, /, *args: Any, **kwargs: Any) -> Any:
-        inner = self.next_journalled_call()
-        return self._awaitable_if_async(lambda: call_tool(inner, tool, args, kwargs))
+        inner = self._site.next_journalled_call()
+        return _awaitable_if_async(inner.step, lambda: call_tool(inner, tool, args, kwargs))
 
     def ask(self, agent: Agent | str, prompt: str) -> Any:
-        return self.converse(agent, [Message(USER, prompt)])
-
-    def converse(self, agent: Agent | str, messages: Sequence[Message]) -> Any:
-        inner = replace(self.next_journalled_call(), agent=self._asked(agent))
-        name, request = inner.agent.name, jsontext.digest([said.content for said in messages])
-
-        def answer() -> Outcome:
-            if not inner.agent.is_asked:
-                brief = with_own_output_type(Brief(), inner)
-                with inner.view.in_use():
-                    return Outcome(respond(inner, messages, brief).value)
-            prompt = "\n\n".join(said.words for said in messages)
-            question = Question(
-                prompt=f"It is the turn of {name}.\n\n{prompt}", agent=name, needs_text=True
-            )
-            deadline = inner.agent.deadline or getattr(self.team, "deadline", None)
-            return Outcome(inner.journal.next().ask(question, deadline).value)
-
-        side = inner.side_changes([*filter(None, (inner.agent.policy, *inner.agent.tools))], {})
-        ask = partial(inner.journal.outcome, "ask", name, request, state=inner.view, side=side)
-        return self._awaitable_if_async(lambda: ask(answer).value)
-
-    def _asked(self, agent: Agent | str) -> Agent:
-        names = [member.name for member in self.team.members]
-        if isinstance(agent, str):
-            if agent not in names:
-                raise UsageError(f"{unknown('agent', agent, names)}")
-            agent = self.team.agent(agent)
-        elif agent is self.agent:  # its placeholders are filled already
-            return agent
-        if isinstance(agent, Team) or getattr(agent, "team", None) is not None:
-            raise UsageError(
-                f"{agent.name} is a team, which takes turns of its own. Ask an agent, or make "
-                "the team a task's agent or a chat's participant."
-            )
-        if not isinstance(agent, Agent):
-            raise UsageError(f"ctx.ask takes an Agent or a name, not a {type(agent).__name__}.")
-        return agent.filled(self.inputs)
-
-    def _awaitable_if_async(self, call: Callable[[], Any]) -> Any:
-        """Make the call now, or, from a coroutine, on a thread that leaves the loop free."""
-
-        def make() -> Any:
-            try:
-                return call()
-            except Interruption as interruption:
-                self.step.hold_to(interruption)
-                raise
-
-        if _current_task() is None:
-            return make()
-        return asyncio.wrap_future(in_thread(make, "orchestrator-call"))
+        return ask_agent(self._site, agent, [Message(USER, prompt)])
 
 
-def _current_task() -> object | None:
-    try:
-        return asyncio.current_task()
-    except RuntimeError:
-        return None
+def _context_at(site: CallSite) -> Context:
+    step = site.step
+    return _StepContext(
+        _site=site,
+        run_id=step.run_id,
+        attempt=step.attempt,
+        started_at=step.log[0].time,
+        parent=step.parent,
+        inputs=site.inputs,
+        agent=site.agent,
+        **site.details,
+    )
+
+
+def ask_agent(site: CallSite, agent: Agent | str, messages: Sequence[Message]) -> Any:
+    """Get an agent's answer as one journalled call. In a coroutine, the result is awaitable."""
+    inner = replace(site.next_journalled_call(), agent=_agent_to_ask(site, agent))
+    name, request = inner.agent.name, jsontext.digest([said.content for said in messages])
+
+    def answer() -> Outcome:
+        if not inner.agent.is_asked:
+            brief = with_own_output_type(Brief(), inner)
+            with inner.view.in_use():
+                return Outcome(respond(inner, messages, brief).value)
+        prompt = "\n\n".join(said.words for said in messages)
+        question = Question(
+            prompt=f"It is the turn of {name}.\n\n{prompt}", agent=name, needs_text=True
+        )
+        deadline = inner.agent.deadline or getattr(site.team, "deadline", None)
+        return Outcome(inner.journal.next().ask(question, deadline).value)
+
+    side = inner.side_changes([*filter(None, (inner.agent.policy, *inner.agent.tools))], {})
+    ask = partial(inner.journal.outcome, "ask", name, request, state=inner.view, side=side)
+    return _awaitable_if_async(site.step, lambda: ask(answer).value)
+
+
+def _agent_to_ask(site: CallSite, agent: Agent | str) -> Agent:
+    names = [member.name for member in site.team.members]
+    if isinstance(agent, str):
+        if agent not in names:
+            raise UsageError(f"{unknown('agent', agent, names)}")
+        agent = site.team.agent(agent)
+    elif agent is site.agent:  # its placeholders are filled already
+        return agent
+    if isinstance(agent, Team) or getattr(agent, "team", None) is not None:
+        raise UsageError(
+            f"{agent.name} is a team, which takes turns of its own. Ask an agent, or make "
+            "the team a task's agent or a chat's participant."
+        )
+    if not isinstance(agent, Agent):
+        raise UsageError(f"ctx.ask takes an Agent or a name, not a {type(agent).__name__}.")
+    return agent.filled(site.inputs)
+
+
+def _awaitable_if_async(step: Step, call: Callable[[], Any]) -> Any:
+    """Make the call now. From a coroutine, make it on a thread, which leaves the loop free."""
+
+    def make() -> Any:
+        try:
+            return call()
+        except Interruption as interruption:
+            step.hold_to(interruption)
+            raise
+
+    if current_task() is None:
+        return make()
+    return asyncio.wrap_future(in_thread(make, "orchestrator-call"))

@@ -2,21 +2,19 @@
 
 import inspect
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from orchestrator.agents.call_site import CallSite
 from orchestrator.agents.shared_loop import await_for
 from orchestrator.core import django_connections
 from orchestrator.core.signatures import arguments_for
 from orchestrator.core.step import Interruption, Step
 
-if TYPE_CHECKING:
-    from orchestrator.agents.context import StepContext
 
-
-def call_function(ctx: "StepContext", function: Callable[..., Any], *offered: Any) -> Any:
+def call_function(site: CallSite, function: Callable[..., Any], *offered: Any) -> Any:
     """Call a policy or such with as many of `offered` as it takes, and `ctx` if it asks."""
-    function = ctx.step.resolve(function)
-    return call_bound(ctx.step, function, arguments_for(function, offered, ctx))
+    function = site.step.resolve(function)
+    return call_bound(site.step, function, arguments_for(function, offered, site.context()))
 
 
 def call_bound(step: Step, function: Callable[..., Any], bound: inspect.BoundArguments) -> Any:

@@ -10,12 +10,13 @@ from dataclasses import dataclass, replace
 from datetime import date
 from enum import Enum
 from numbers import Number
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from uuid import UUID
 
 from pydantic import BaseModel
 
 from orchestrator.agents import returns
+from orchestrator.agents.call_site import CallSite
 from orchestrator.agents.functions import call_bound
 from orchestrator.core import jsontext, values
 from orchestrator.core.definitions.tool import ToolOptions, arguments_by_name, hint_of, options_of
@@ -25,16 +26,13 @@ from orchestrator.core.requests import Question
 from orchestrator.core.secrets import redacted
 from orchestrator.core.step import Journal, Once, Outcome, Park
 
-if TYPE_CHECKING:
-    from orchestrator.agents.context import StepContext
-
 _MADE_ALREADY = "has been made already"
 _VALUES = (str, Number, date, Enum, UUID)
 
 
 @dataclass(frozen=True)
 class Guard:
-    ctx: "StepContext"
+    site: CallSite
     name: str
     function: Callable[..., Any]
     bound: inspect.BoundArguments
@@ -56,10 +54,10 @@ class Guard:
         chosen = {name: value for name, value in self._arguments.items() if name not in is_optional}
         gist = self._gist(chosen) | ({} if by_model else _comparable(self._fixed_values))
         return Once(
-            effect=jsontext.digest([self.name, None if self._is_everyones_task else gist]),
+            effect=jsontext.digest([self.name, None if self.site.is_shared_task else gist]),
             is_same=lambda other: self._gist(_given(jsontext.decode(other))) == self._gist(given),
             by_model=by_model,
-            was_asked_about=_approval(self.ctx.journal).has_outcome,
+            was_asked_about=_approval(self.site.journal).has_outcome,
             reconcile=reconcile,
             deadline=self._options.get("doubt_deadline"),
             result_schema=returns.result_schema(declared),
@@ -71,7 +69,7 @@ class Guard:
 
         After a yes, `bound` holds the arguments that they were shown.
         """
-        journal = self.ctx.journal
+        journal = self.site.journal
         if journal.has_outcome:
             return once
         is_repeat = once is not None and journal.would_repeat(self.name, once)
@@ -86,7 +84,7 @@ class Guard:
             answer = _approval(journal, number).ask(question, deadline, self.request)
             if answer.decision != "approve":
                 break
-            asked = self.ctx.step.question(answer.request)
+            asked = self.site.step.question(answer.request)
             may_repeat = _MADE_ALREADY in asked.prompt.partition("\n")[0]
             if _approval(journal, number + 1).has_outcome:  # the last word counts
                 continue
@@ -99,15 +97,15 @@ class Guard:
         raise ToolError(why + (f": {answer.value}" if answer.value else "."), code="TOOL_REJECTED")
 
     def _question(self, is_repeat: bool, has_changed: bool) -> Question:
-        which = "a call of it for this task" if self._is_everyones_task else "the same call"
+        which = "a call of it for this task" if self.site.is_shared_task else "the same call"
         again = f" again, though {which} {_MADE_ALREADY}" if is_repeat else ""
         changed = " The tool has changed since the last approval." if has_changed else ""
         shown = self._for_a_person()
         return Question(
             kind="approval",
-            prompt=f"May {self.ctx.agent} call {self.name}{again}?{changed}\n"
+            prompt=f"May {self.site.agent} call {self.name}{again}?{changed}\n"
             + json.dumps(shown, ensure_ascii=False),
-            agent=self.ctx.agent.name,
+            agent=self.site.agent.name,
             tool=self.name,
             arguments=shown,
         )
@@ -171,12 +169,6 @@ class Guard:
         return _masked({k: v for k, v in self._fixed.items() if isinstance(v, _VALUES)})
 
     @property
-    def _is_everyones_task(self) -> bool:
-        """In consensus all members do the one task, each with its own words for the arguments."""
-        task, process = self.ctx.task, getattr(self.ctx.team, "process", None)
-        return process == "consensus" and task is not None and not task.agent
-
-    @property
     def _defaults(self) -> dict[str, Any]:
         parameters = self.bound.signature.parameters.values()
         return {each.name: each.default for each in parameters if each.default is not each.empty}
@@ -197,8 +189,8 @@ class Guard:
             return True
 
     def _call(self, function: Callable[..., Any]) -> Any:
-        inner = self.ctx.named_with_same_key("guard")
-        bound = arguments_by_name(function, self._fixed | self._arguments, inner)
+        inner = self.site.at(self.site.journal.named_with_same_key("guard"))
+        bound = arguments_by_name(function, self._fixed | self._arguments, inner.context())
         return call_bound(inner.step, function, bound)
 
 

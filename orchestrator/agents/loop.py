@@ -7,11 +7,12 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 from pydantic import BaseModel
 
 from orchestrator.agents import cuts, prompts
+from orchestrator.agents.call_site import CallSite
 from orchestrator.agents.functions import call_function
 from orchestrator.agents.model_calls import Called, call_model
 from orchestrator.agents.structured import ask_for, example_of, output_of, read_as
@@ -30,9 +31,6 @@ from orchestrator.core.exchange import ModelReply, ModelRequest, ToolResult, Tur
 from orchestrator.core.messages import ContentType, Message, Reply
 from orchestrator.core.model import ECHO, Model, Usage, as_model
 from orchestrator.core.text import excerpt, safe
-
-if TYPE_CHECKING:
-    from orchestrator.agents.context import StepContext
 
 MOST_FAILURES_OF_A_CALL = 3
 
@@ -78,53 +76,51 @@ class Answer:
     """Of the tools that a model called on its way."""
 
 
-def respond(ctx: "StepContext", messages: Sequence[Message], brief: Brief) -> Answer:
+def respond(site: CallSite, messages: Sequence[Message], brief: Brief) -> Answer:
     """What `ctx.agent` answers to `messages`."""
-    if ctx.agent.policy is None:
-        return narrated(ctx, messages, lambda: _converse(ctx, messages, brief))
-    policy = ctx.agent.policy
-    ctx.step.pay(None)
-    return narrated(ctx, messages, lambda: consult(ctx, brief, policy, list(messages)))
+    if site.agent.policy is None:
+        return narrated(site, messages, lambda: _converse(site, messages, brief))
+    policy = site.agent.policy
+    site.step.pay(None)
+    return narrated(site, messages, lambda: consult(site, brief, policy, list(messages)))
 
 
-def narrated(ctx: "StepContext", asked: Sequence[Message], answer: Callable[[], Answer]) -> Answer:
-    if not ctx.agent.verbose:
+def narrated(site: CallSite, asked: Sequence[Message], answer: Callable[[], Answer]) -> Answer:
+    if not site.agent.verbose:
         return answer()
-    print(safe(f"[{ctx.agent}] is asked: {asked[-1].words if asked else ''}"), file=sys.stderr)
+    print(safe(f"[{site.agent}] is asked: {asked[-1].words if asked else ''}"), file=sys.stderr)
     given = answer()
-    print(safe(f"[{ctx.agent}] answers: {given.text or given.value}"), file=sys.stderr)
+    print(safe(f"[{site.agent}] answers: {given.text or given.value}"), file=sys.stderr)
     return given
 
 
-def consult(
-    ctx: "StepContext", brief: Brief, function: Callable[..., Any], *offered: Any
-) -> Answer:
+def consult(site: CallSite, brief: Brief, function: Callable[..., Any], *offered: Any) -> Answer:
     """The answer of a function that stands where a model would."""
-    returned, answer = call_function(ctx, function, *offered), Answer(None)
-    handoff = Handoff.to(returned, ctx) if isinstance(returned, Agent) else None
+    returned, answer = call_function(site, function, *offered), Answer(None)
+    handoff = Handoff.to(returned, site) if isinstance(returned, Agent) else None
     if isinstance(reply := returned, Reply):
         if reply.input_tokens or reply.output_tokens:
             used = Usage(input_tokens=reply.input_tokens, output_tokens=reply.output_tokens)
-            ctx.journal.report(ctx.agent.name, used)
+            site.journal.report(site.agent.name, used)
         returned, handoff = reply.content, Handoff(reply.handoff) if reply.handoff else None
         answer = Answer(None, metadata=_storable(reply.metadata), content_type=reply.content_type)
     if handoff and not brief.takes_handoffs:
         raise StepError(
-            f"{ctx.agent} handed off. {prompts.NO_HANDOFFS}", code="INVALID_REPLY", retry=False
+            f"{site.agent} handed off. {prompts.NO_HANDOFFS}", code="INVALID_REPLY", retry=False
         )
     try:
         value = handoff or brief.read(returned)
     except Unreadable as error:
-        message = f"the answer of {ctx.agent} can't be used: {error}"
+        message = f"the answer of {site.agent} can't be used: {error}"
         raise StepError(message, code="UNREADABLE_REPLY") from error
     return replace(answer, value=value, text=returned if isinstance(returned, str) else "")
 
 
-def with_own_output_type(brief: Brief, ctx: "StepContext") -> Brief:
+def with_own_output_type(brief: Brief, site: CallSite) -> Brief:
     """The answer's value is then JSON text that fits the agent's `output_type`, if it has one."""
-    if ctx.agent.output_type is None:
+    if site.agent.output_type is None:
         return brief
-    kind = cast(type[BaseModel], ctx.step.resolve(ctx.agent.output_type))
+    kind = cast(type[BaseModel], site.step.resolve(site.agent.output_type))
     return replace(
         brief,
         surroundings=f"{brief.surroundings}\n{ask_for(kind)}",
@@ -134,11 +130,11 @@ def with_own_output_type(brief: Brief, ctx: "StepContext") -> Brief:
     )
 
 
-def _converse(ctx: "StepContext", messages: Sequence[Message], brief: Brief) -> Answer:
-    agent, tools = ctx.agent, toolbox(ctx)
+def _converse(site: CallSite, messages: Sequence[Message], brief: Brief) -> Answer:
+    agent, tools = site.agent, toolbox(site)
     exits = {tool.spec.name: tool for tool in map(tool_of, brief.exits)}
     specs = [tool.spec for tool in (tools | exits).values()]
-    model = _model(ctx, brief.tool_model if specs else None)
+    model = _model(site, brief.tool_model if specs else None)
     instructions = prompts.instructions(agent, brief.surroundings, messages)
     turns = prompts.turns(agent, messages, brief.task or (messages[-1] if messages else None))
     calls = calls_this_attempt = 0
@@ -147,15 +143,15 @@ def _converse(ctx: "StepContext", messages: Sequence[Message], brief: Brief) -> 
     cut: tuple[int, ...] = ()
 
     while calls_this_attempt < agent.max_iterations:
-        place = ctx.journal.next()
+        place = site.journal.next()
         if len(cut) >= cuts.MOST_IN_A_ROW and not place.has_outcome:  # what is paid for stands
             raise cuts.truncated(agent.name, served)
         request = ModelRequest(
             model, instructions, tuple(turns), specs, dry_answer=brief.dry_answer, cuts=cut
         )
-        called = call_model(ctx, place, request, room)
+        called = call_model(site, place, request, room)
         reply, room, served = called.reply, called.room, called.model
-        calls, is_new = calls + 1, called.attempt == ctx.attempt
+        calls, is_new = calls + 1, called.attempt == site.step.attempt
 
         if reply.finish == "length" and not (is_new and _may_stay_cut(called, brief)):
             cut += (cuts.length_of(reply, called.usage),) if is_new else ()
@@ -165,7 +161,7 @@ def _converse(ctx: "StepContext", messages: Sequence[Message], brief: Brief) -> 
         cut, calls_this_attempt = (), calls_this_attempt + is_new
 
         if reply.tool_calls:
-            results, given = _answer_calls(ctx, reply, tools, exits, brief)
+            results, given = _answer_calls(site, reply, tools, exits, brief)
             if given:
                 made = [r for r in _results((*turns, *results)) if r.call.name not in exits]
                 return Answer(
@@ -174,7 +170,7 @@ def _converse(ctx: "StepContext", messages: Sequence[Message], brief: Brief) -> 
                     calls,
                     results=made,
                 )
-            _count_failures(ctx, results if is_new else [], failures)
+            _count_failures(site, results if is_new else [], failures)
             repeating = _gist(results) <= _gist(turns)
             turns += [reply, *results]
             turns += [UserTurn(prompts.REPEATING, is_remark=True)] if repeating else []
@@ -208,9 +204,9 @@ def _why_unusable(last: ModelReply) -> str:
     return f"The last one said {excerpt(last.text, 200)!r}. {cure}"
 
 
-def _model(ctx: "StepContext", preferred: Model | str | None) -> Model:
-    agent = ctx.agent
-    if not (named := preferred or agent.model or ctx.team.model):
+def _model(site: CallSite, preferred: Model | str | None) -> Model:
+    agent = site.agent
+    if not (named := preferred or agent.model or site.team.model):
         message = f"{agent.name!r} has no model and no policy. Give it or its team a model."
         raise StepError(message, code="NO_MODEL", retry=False)
     own = {
@@ -218,15 +214,15 @@ def _model(ctx: "StepContext", preferred: Model | str | None) -> Model:
         for key in ("temperature", "max_tokens")
         if (value := getattr(agent, key)) is not None
     }
-    is_dry = ctx.team.model is not None and as_model(ctx.team.model).name == ECHO
-    is_unlisted = all(member.name != agent.name for member in ctx.team.members)
+    is_dry = site.team.model is not None and as_model(site.team.model).name == ECHO
+    is_unlisted = all(member.name != agent.name for member in site.team.members)
     model = Model(ECHO) if is_dry and is_unlisted else as_model(named)
     fallbacks = tuple(fallback.model_copy(update=own) for fallback in model.fallbacks)
     return model.model_copy(update=own | {"fallbacks": fallbacks})
 
 
 def _answer_calls(
-    ctx: "StepContext",
+    site: CallSite,
     reply: ModelReply,
     tools: Mapping[str, Tool],
     exits: Mapping[str, Tool],
@@ -237,10 +233,10 @@ def _answer_calls(
     for call in reply.tool_calls:
         try:
             if call.name in exits:
-                bound = checked_arguments(exits[call.name], call.arguments, ctx)
+                bound = checked_arguments(exits[call.name], call.arguments, site)
                 result = exits[call.name].function(*bound.args, **bound.kwargs)
                 given.append(result if isinstance(result, Handoff) else brief.read(result))
-            elif isinstance(result := answer_call(ctx, tools, call), Handoff):
+            elif isinstance(result := answer_call(site, tools, call), Handoff):
                 if not brief.takes_handoffs:
                     raise ToolError(prompts.NO_HANDOFFS)
                 given.append(result)
@@ -258,7 +254,7 @@ def _answer_calls(
 
 
 def _count_failures(
-    ctx: "StepContext", results: Sequence[ToolResult], failures: Counter[tuple[str, str]]
+    site: CallSite, results: Sequence[ToolResult], failures: Counter[tuple[str, str]]
 ) -> None:
     for result in results:
         try:
@@ -267,7 +263,7 @@ def _count_failures(
             same = result.call.name, result.call.arguments
         failures[same] += result.failed
         if failures[same] >= MOST_FAILURES_OF_A_CALL:
-            message = f"{ctx.agent} repeated a failing call of {result.call.name} three times."
+            message = f"{site.agent} repeated a failing call of {result.call.name} three times."
             raise StepError(f"{message} {excerpt(result.text, 1000)}", code="TOOL_FAILED")
 
 

@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from threading import Timer
-from typing import TYPE_CHECKING
 
 import tenacity
 
 from orchestrator.agents import context_window, cuts
+from orchestrator.agents.call_site import CallSite
 from orchestrator.core.errors import StepError
 from orchestrator.core.events import ContextTrimmed, ModelUnavailable, ReplyTruncated
 from orchestrator.core.exchange import (
@@ -27,9 +27,6 @@ from orchestrator.core.model import Model, Usage
 from orchestrator.core.step import Charge, Journal, Outage, Outcome, Park, Step
 from orchestrator.models.failures import refusal
 
-if TYPE_CHECKING:
-    from orchestrator.agents.context import StepContext
-
 LONGEST_WAIT_IN_A_WORKER = 2.0
 _TRIES_IN_A_WORKER = 4
 _BACKOFF = tenacity.wait_exponential(multiplier=0.2) + tenacity.wait_random(0, 0.1)
@@ -46,11 +43,9 @@ class Called:
     """The characters that turned out to fit, if the model has refused more."""
 
 
-def call_model(
-    ctx: "StepContext", place: Journal, request: ModelRequest, room: int | None
-) -> Called:
-    agent, model = ctx.agent.name, request.model
-    call = _Call(ctx.step, place, agent, request, room)
+def call_model(site: CallSite, place: Journal, request: ModelRequest, room: int | None) -> Called:
+    agent, model = site.agent.name, request.model
+    call = _Call(site.step, place, agent, request, room)
     # The prompt is left out of the entry: it is rebuilt, and its wording may change in a release.
     outcome = place.outcome(
         "model", model.name, None, call.make, agent=agent, charge=call.charge(model)
@@ -60,10 +55,10 @@ def call_model(
     return Called(reply, outcome.usage, next(served, model), outcome.attempt, call.room)
 
 
-def embed(ctx: "StepContext", model: Model, text: str) -> tuple[str, list[float]]:
+def embed(site: CallSite, model: Model, text: str) -> tuple[str, list[float]]:
     """One journalled call of an embedding model: the name of the one that answered, and its
     vector, which can be compared only with others of that model."""
-    step, place, agent = ctx.step, ctx.journal.next(), ctx.agent.name
+    step, place, agent = site.step, site.journal.next(), site.agent.name
     charge = Charge(model, len(text) // CHARACTERS_A_TOKEN)
 
     def ask(each: Model) -> Outcome:

@@ -6,11 +6,12 @@ import io
 import json
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pydantic import ValidationError
 
 from orchestrator.agents import returns
+from orchestrator.agents.call_site import CallSite
 from orchestrator.agents.functions import call_bound, call_function
 from orchestrator.agents.guards import Guard, pause_if_approved
 from orchestrator.agents.mcp_tools import tools_of_server
@@ -25,9 +26,6 @@ from orchestrator.core.exchange import ToolCall
 from orchestrator.core.step import Outcome
 from orchestrator.core.text import excerpt
 
-if TYPE_CHECKING:
-    from orchestrator.agents.context import StepContext
-
 LONGEST_RESULT_SHOWN = 20_000
 """Characters. A longer result is stored whole, and a model is shown its beginning."""
 
@@ -39,27 +37,27 @@ class Handoff:
     """As stored data, if a function returned the agent itself."""
 
     @classmethod
-    def to(cls, agent: Agent, ctx: "StepContext") -> "Handoff":
+    def to(cls, agent: Agent, site: CallSite) -> "Handoff":
         functions: stored.Functions = {}
         data = stored.guest_as_data(agent, functions)
-        ctx.step.keep(functions)
+        site.step.keep(functions)
         return cls(agent.name, data)
 
 
-def toolbox(ctx: "StepContext") -> dict[str, Tool]:
-    tools = [tool_of(ctx.step.resolve(function)) for function in ctx.agent.tools]
-    tools += [tool for server in ctx.agent.mcp for tool in tools_of_server(server, ctx.step)]
+def toolbox(site: CallSite) -> dict[str, Tool]:
+    tools = [tool_of(site.step.resolve(function)) for function in site.agent.tools]
+    tools += [tool for server in site.agent.mcp for tool in tools_of_server(server, site.step)]
     for problem in repeated_names("tools", (tool.spec.name for tool in tools)):
-        raise UsageError(f"{ctx.agent}: {problem} An MCP server's `tools` can leave one out.")
+        raise UsageError(f"{site.agent}: {problem} An MCP server's `tools` can leave one out.")
     # Only here is it known which of a server's tools are `once`.
-    return {tool.spec.name: tool for tool in tools if ctx.may_act or not is_once(tool.function)}
+    return {tool.spec.name: tool for tool in tools if site.may_act or not is_once(tool.function)}
 
 
 def answer_call(
-    ctx: "StepContext", tools: Mapping[str, Tool], call: ToolCall
+    site: CallSite, tools: Mapping[str, Tool], call: ToolCall
 ) -> str | Handoff | StepError:
     """The result of a model's call. Mistakes and exceptions are results too, for it to mend."""
-    inner = ctx.next_journalled_call()
+    inner = site.next_journalled_call()
     try:
         try:
             if call.name not in tools:
@@ -82,33 +80,33 @@ def answer_call(
 
 
 def call_tool(
-    ctx: "StepContext",
+    site: CallSite,
     tool: Callable[..., Any] | str,
     args: tuple[Any, ...],
     kwargs: dict[str, Any],
 ) -> Any:
     """A function's own call, at the place of `ctx`."""
     try:
-        function = ctx.step.resolve(_named(ctx, tool) if isinstance(tool, str) else tool)
-        bound, given = _bound(function, args, kwargs, ctx)
+        function = site.step.resolve(_named(site, tool) if isinstance(tool, str) else tool)
+        bound, given = _bound(function, args, kwargs, site)
     except UsageError as mistake:
-        pause_if_approved(ctx.journal, tool if isinstance(tool, str) else tool_name(tool), mistake)
+        pause_if_approved(site.journal, tool if isinstance(tool, str) else tool_name(tool), mistake)
         raise
-    outcome = _guarded(Guard(ctx, tool_name(function), function, bound, given))
+    outcome = _guarded(Guard(site, tool_name(function), function, bound, given))
     if outcome.handoff:
-        listed = (member for member in ctx.team.members if member.name == outcome.value)
+        listed = (member for member in site.team.members if member.name == outcome.value)
         return next(listed, None) or stored.guest_from_data(outcome.handoff)
     return returns.restored(outcome, function)
 
 
-def _named(ctx: "StepContext", name: str) -> Callable[..., Any]:
-    if name not in (tools := toolbox(ctx)):
+def _named(site: CallSite, name: str) -> Callable[..., Any]:
+    if name not in (tools := toolbox(site)):
         raise UsageError(f"ctx.call: {unknown('tool', name, tools)}")
     return tools[name].function
 
 
 def _bound(
-    function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], ctx: "StepContext"
+    function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], site: CallSite
 ) -> tuple[inspect.BoundArguments, dict[str, Any]]:
     """The arguments as the function gets them, and as the journal notes them."""
     signature = inspect.signature(function)
@@ -120,38 +118,45 @@ def _bound(
         message = f"ctx.call: give {tool_name(function)} its arguments as JSON data ({error})."
         raise UsageError(message) from error
     bound = signature.bind_partial()
-    bound.arguments.update(given, **({"ctx": ctx} if "ctx" in signature.parameters else {}))
+    bound.arguments.update(
+        given, **({"ctx": site.context()} if "ctx" in signature.parameters else {})
+    )
     bound.apply_defaults()
     return bound, noted
 
 
 def _guarded(call: Guard) -> Outcome:
-    ctx = call.ctx
+    site = call.site
     try:
         once = call.cleared(call.once(functools.partial(_as_outcome, call)))
     except ToolError as refusal:
-        return _refused(ctx, call.name, call.request, refusal)
+        return _refused(site, call.name, call.request, refusal)
 
     def run() -> Outcome:
-        with ctx.view.in_use(), through_its_guards(call.function):
-            return _as_outcome(call, call_bound(ctx.step, call.function, call.bound))
+        with site.view.in_use(), through_its_guards(call.function):
+            return _as_outcome(call, call_bound(site.step, call.function, call.bound))
 
     side = None
     if not isinstance(call.request, str):  # a model holds nothing that a tool could change
         given = {k: v for k, v in call.bound.arguments.items() if k in call.request}
-        side = ctx.side_changes([call.function], given)
-    more: dict[str, Any] = {"agent": ctx.agent.name, "once": once, "state": ctx.view, "side": side}
-    return ctx.journal.outcome("tool", call.name, call.request, run, **more)
+        side = site.side_changes([call.function], given)
+    more: dict[str, Any] = {
+        "agent": site.agent.name,
+        "once": once,
+        "state": site.view,
+        "side": side,
+    }
+    return site.journal.outcome("tool", call.name, call.request, run, **more)
 
 
-def _refused(ctx: "StepContext", name: str, request: Any, error: ToolError) -> Outcome:
+def _refused(site: CallSite, name: str, request: Any, error: ToolError) -> Outcome:
     refusal = Outcome(StepError(str(error), code=error.code, retry=False))
-    return ctx.journal.outcome("tool", name, request, lambda: refusal, agent=ctx.agent.name)
+    return site.journal.outcome("tool", name, request, lambda: refusal, agent=site.agent.name)
 
 
-def checked_arguments(tool: Tool, arguments: str, ctx: "StepContext") -> inspect.BoundArguments:
+def checked_arguments(tool: Tool, arguments: str, site: CallSite) -> inspect.BoundArguments:
     try:
-        return tool.bind(json.loads(arguments.strip() or "{}"), ctx)
+        return tool.bind(json.loads(arguments.strip() or "{}"), site.context())
     except ValidationError as error:
         problem = reasons(error)
     except json.JSONDecodeError as error:
@@ -165,9 +170,9 @@ def checked_arguments(tool: Tool, arguments: str, ctx: "StepContext") -> inspect
 
 def _as_outcome(call: Guard, result: Any) -> Outcome:
     if isinstance(result, Agent):
-        return Outcome(result.name, handoff=Handoff.to(result, call.ctx).agent)
+        return Outcome(result.name, handoff=Handoff.to(result, call.site).agent)
     if isinstance(result, AsyncIterator):
-        result = call_function(call.ctx, returns.collected_async, result)
+        result = call_function(call.site, returns.collected_async, result)
     elif isinstance(result, Iterator) and not isinstance(result, io.IOBase):
         result = returns.collected(result)
     if isinstance(call.request, str):

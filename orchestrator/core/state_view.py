@@ -10,7 +10,7 @@ from orchestrator.core import edits, jsontext, values
 from orchestrator.core.edits import ABSENT, Edit
 from orchestrator.core.errors import StepError
 
-at_work: ContextVar["StateView | None"] = ContextVar("state_at_work", default=None)
+current_view: ContextVar["StateView | None"] = ContextVar("current_view", default=None)
 """The view of the innermost call that this thread or coroutine is in."""
 
 
@@ -108,11 +108,11 @@ class StateView(dict[str, Any]):
 
     @contextlib.contextmanager
     def in_use(self) -> Iterator[None]:
-        token = at_work.set(self)
+        token = current_view.set(self)
         try:
             yield
         finally:
-            at_work.reset(token)
+            current_view.reset(token)
 
     def is_inside(self, other: dict[str, Any]) -> bool:
         around = self.around

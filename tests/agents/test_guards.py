@@ -289,7 +289,7 @@ def test_steps_that_race_to_the_same_call_make_it_once(client, bank):
     together = threading.Barrier(3)
 
     def all_have_looked(ctx):
-        return ctx.step.row.epoch == 1 and together.wait(60) is None
+        return ctx._site.step.row.epoch == 1 and together.wait(60) is None
 
     agents = [
         Agent(n, policy=lambda ctx: ctx.call(bank.tool(once=True, approval=all_have_looked), 5))

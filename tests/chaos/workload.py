@@ -59,7 +59,7 @@ def pass_on(messages):
 
 
 def strict(result, ctx):
-    reviewed = any(event.type == "review:completed" for event in ctx.step.log)
+    reviewed = any(event.type == "review:completed" for event in ctx._site.step.log)
     return Verdict("approved" if reviewed else "needs_revision", "again")
 
 

@@ -198,7 +198,7 @@ class Script:
 
     def _strict(self, result, task, ctx):
         sent_back = any(
-            e.type == "review:completed" and e.data.task == task.name for e in ctx.step.log
+            e.type == "review:completed" and e.data.task == task.name for e in ctx._site.step.log
         )
         return Verdict("approved" if sent_back else "needs_revision", "once more")
 

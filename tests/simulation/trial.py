@@ -177,11 +177,11 @@ class Trial(logging.Handler):
         calls = tables.calls
         query = sa.select(calls.c.epoch, calls.c.outcome).where(
             calls.c.run_id == self.run_id,
-            calls.c.step == ctx.step.row.number,
-            calls.c.place == ctx.journal._place,
+            calls.c.step == ctx._site.step.row.number,
+            calls.c.place == ctx._site.journal._place,
         )
         rows = self._read(lambda tx, run: tx.execute(query).all())
-        if ctx.step.row.epoch not in [epoch for epoch, _ in rows]:
+        if ctx._site.step.row.epoch not in [epoch for epoch, _ in rows]:
             self._findings.append("a tool was called with no intent stored")
         self.world.maybe_stall()
 

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from orchestrator.agents.context import StepContext
+from orchestrator.agents.context import site_for
 from orchestrator.agents.functions import call_function
 from orchestrator.core import jsontext
 from orchestrator.core.code import Reference
@@ -50,6 +50,6 @@ def notify(claim: "Claim", work: Notify) -> CallbackDelivered:
     if "task" in target:
         claim.worker.services.send_task(target["task"], jsontext.plain(notice.model_dump()))
     else:
-        ctx = StepContext.of(claim, claim.team, Agent(work.agent))
-        call_function(ctx, Reference(target["function"]), notice)
+        site = site_for(claim, claim.team, Agent(work.agent))
+        call_function(site, Reference(target["function"]), notice)
     return CallbackDelivered(callback=work.agent)

@@ -4,7 +4,8 @@ import random
 from functools import partial
 from typing import Any
 
-from orchestrator.agents.context import StepContext
+from orchestrator.agents.call_site import CallSite
+from orchestrator.agents.context import ask_agent, site_for
 from orchestrator.agents.functions import call_function
 from orchestrator.core import jsontext
 from orchestrator.core.definitions import placeholders, stored
@@ -31,15 +32,15 @@ def perform(arena: Arena, job: PlayStep, step: Step) -> list[Fact]:
 
     said, start = transcript(step.log), start_of(step.log)
     names = tuple(agent.name for agent in arena.agents)
-    ctx = StepContext.of(
+    site = site_for(
         step, arena, Agent(job.agent), round=job.number, message_count=len(said), participants=names
     )
     environment._messages = list(said)
     orchestrator._environment = environment
     orchestrator._rng = random.Random(f"{start.seed}/{job.number}")
     agents = [agent.filled(start.inputs) for agent in arena.agents if agent.available]
-    orchestrator._act = partial(_act, ctx, environment, agents)
-    done = environment.is_terminal() or call_function(ctx, orchestrator.step, agents)
+    orchestrator._act = partial(_act, site, environment, agents)
+    done = environment.is_terminal() or call_function(site, orchestrator.step, agents)
     after = {key: fields_of(instance) for key, instance in objects.items()}
     stepped = ArenaStepped(
         number=job.number,
@@ -62,7 +63,7 @@ def _last_saved(step: Step, key: str) -> dict[str, Any] | None:
 
 
 def _act(
-    ctx: StepContext,
+    site: CallSite,
     environment: Environment,
     listed: list[Agent],
     agent: Agent | str,
@@ -72,7 +73,7 @@ def _act(
         seen = list(observation)
     else:
         seen = [Message(USER, jsontext.as_text(observation))]
-    texts = (ctx.team.description, environment.description)
-    setting = "\n".join(placeholders.fill(text, ctx.inputs) for text in texts if text)
+    texts = (site.team.description, environment.description)
+    setting = "\n".join(placeholders.fill(text, site.inputs) for text in texts if text)
     name = str(agent) if any(agent is each for each in listed) else agent  # filled in already
-    return ctx.converse(name, [Message("system", setting, role="system")] * bool(setting) + seen)
+    return ask_agent(site, name, [Message("system", setting, role="system")] * bool(setting) + seen)

@@ -43,16 +43,16 @@ class _InStep:
         self._scene = scene
         self.messages: Sequence[Message] = situation.messages
         self.state: dict[str, Any] = situation.step.state
-        self._ctx = situation.context(Agent(job.agent))
+        self._site = situation.site(Agent(job.agent))
         self._restored: tuple[str, Any] | None = None
 
     def call(self, function: Callable[..., Any], *offered: Any) -> Any:
-        return call_function(self._ctx.next_call(), function, *offered)
+        return call_function(self._site.next_call(), function, *offered)
 
     def ask(self, agent: Agent, prompt: str, read: Callable[[str], Choice]) -> Choice | None:
         try:
             answer = respond(
-                replace(self._ctx, agent=agent),
+                replace(self._site, agent=agent),
                 [Message(USER, prompt)],
                 Brief(read=read, dry_answer=self._scene.next_in_line),
             )
@@ -64,7 +64,7 @@ class _InStep:
         return choice
 
     def restore(self, selector: Instance) -> Any:
-        step, key = self._ctx.step, jsontext.digest(stored.as_data(selector, {}))[:12]
+        step, key = self._site.step, jsontext.digest(stored.as_data(selector, {}))[:12]
         earlier = (e.data for e in reversed(step.log) if type(e.data) is events.SpeakerProposed)
         saved = next((found.fields for found in earlier if found.selector == key), None)
         self._restored = key, selector.make(step.resolve, saved)
@@ -81,9 +81,9 @@ def check_conditions(
 ) -> events.ConditionsChecked:
     situation = Situation(chat, step)
     reasons: dict[str, str] = {}
-    ctx = situation.context(Agent(job.agent))
+    site = situation.site(Agent(job.agent))
     for key, condition in chat.functions_to_check().items():
         said = situation.messages[: job.count]
-        returned = call_function(ctx.named(key), condition.function, said, step.state)
+        returned = call_function(site.named(key), condition.function, said, step.state)
         reasons |= {key: stop.reason} if (stop := condition.stop_for(returned)) else {}
     return events.ConditionsChecked(reasons=reasons)

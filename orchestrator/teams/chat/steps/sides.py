@@ -18,7 +18,7 @@ from orchestrator.teams.chat.steps.situation import Situation
 
 def check_triggers(chat: BaseChat, job: work.CheckTriggers, step: Step) -> events.NestedBriefed:
     situation = Situation(chat, step)
-    ctx, messages = situation.context(Agent(job.agent)), _up_to(job.message_at, situation)
+    site, messages = situation.site(Agent(job.agent)), _up_to(job.message_at, situation)
     for side in chat.nested_chats:
         by_hand = side.state_key is not None and step.state.get(side.state_key)
         if by_hand:
@@ -26,10 +26,12 @@ def check_triggers(chat: BaseChat, job: work.CheckTriggers, step: Step) -> event
         if (
             by_hand
             or side.name in job.cued
-            or (side.when and call_function(ctx.next_call(), side.when, list(messages), step.state))
+            or (
+                side.when and call_function(site.next_call(), side.when, list(messages), step.state)
+            )
         ):
             prompt = (
-                side.filled(ctx.inputs).prompt or event_at(step.log, job.message_at).data.text()
+                side.filled(site.inputs).prompt or event_at(step.log, job.message_at).data.text()
             )
             return events.NestedBriefed(name=side.name, prompt=prompt, seen=step.log[-1].id)
     return events.NestedBriefed()

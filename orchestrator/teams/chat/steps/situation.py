@@ -4,7 +4,8 @@ import itertools
 from collections.abc import Sequence
 from typing import Any
 
-from orchestrator.agents.context import StepContext
+from orchestrator.agents.call_site import CallSite
+from orchestrator.agents.context import site_for
 from orchestrator.core.definitions.agent import Agent
 from orchestrator.core.events import Event, start_of
 from orchestrator.core.messages import USER, Message, gap_notice
@@ -48,11 +49,11 @@ class Situation:
             return self.messages
         return [each for said in self.messages for each in (*calls.get(said.id, ()), said)]
 
-    def context(self, agent: Agent, **turn: Any) -> StepContext:
+    def site(self, agent: Agent, **turn: Any) -> CallSite:
         rounds = (e.data for e in reversed(self.step.log) if type(e.data) is RoundEnded)
         last = next((ended for ended in rounds if ended.outcome == "spoke"), None)
         so_far = {"round": last.round if last else 0, "previous_speaker": last and last.speaker}
-        return StepContext.of(
+        return site_for(
             self.step,
             self.chat,
             agent,

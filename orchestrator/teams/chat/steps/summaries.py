@@ -15,16 +15,16 @@ from orchestrator.teams.chat.steps.situation import Situation
 
 def summarise(chat: BaseChat, job: work.Summarise, step: Step) -> events.ChatSummarised:
     situation = Situation(chat, step)
-    ctx, messages = situation.context(Agent(job.agent)), situation.messages
+    site, messages = situation.site(Agent(job.agent)), situation.messages
     if callable(chat.summary):
-        return events.ChatSummarised(summary=consult(ctx, Brief(), chat.summary, messages).value)
+        return events.ChatSummarised(summary=consult(site, Brief(), chat.summary, messages).value)
     if chat.summary not in ("llm", "reflection"):
         return events.ChatSummarised(summary=_last_words(step))
 
     script = f"A conversation:\n{as_script(messages)}"
     if chat.summary == "llm":
         prompt = f"{script}\n\nSum it up in a few sentences: what was asked, and what came of it."
-        return events.ChatSummarised(summary=respond(ctx, [Message(USER, prompt)], Brief()).value)
+        return events.ChatSummarised(summary=respond(site, [Message(USER, prompt)], Brief()).value)
     prompt = (
         f"{script}\n\nSay what was decided, what is open, and who said what. {ask_for(Reflection)}"
     )
@@ -32,7 +32,7 @@ def summarise(chat: BaseChat, job: work.Summarise, step: Step) -> events.ChatSum
         read=lambda answer: read_as(Reflection, answer),
         dry_answer=lambda: '{"open_points": ["[echo]"]}',
     )
-    reflection = respond(ctx, [Message(USER, prompt)], brief).value
+    reflection = respond(site, [Message(USER, prompt)], brief).value
     return events.ChatSummarised(summary=_in_words(reflection), reflection=reflection)
 
 

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable, Sequence
 
-from orchestrator.agents.context import StepContext
+from orchestrator.agents.call_site import CallSite
 from orchestrator.agents.loop import Answer, Brief, respond, with_own_output_type
 from orchestrator.agents.tools import Handoff
 from orchestrator.core.definitions.agent import Agent, roster, transfer_name
@@ -31,17 +31,17 @@ def take_turn(
     if agent is None or not agent.available or agent.is_asked or isinstance(agent, TeamAgent):
         return events.StepOutdated()
     situation, is_swarm = Situation(chat, step), chat.selector is None
-    ctx = situation.context(agent, round=turn.round)
-    others = {other.name: other.filled(ctx.inputs) for other in chat.agents}
+    site = situation.site(agent, round=turn.round)
+    others = {other.name: other.filled(site.inputs) for other in chat.agents}
     exits = [_transfer_tool(name, _about(others.get(name))) for name in agent.handoffs]
     brief = Brief(
-        _briefing(chat, ctx),
+        _briefing(chat, site),
         exits=exits,
         takes_handoffs=True,
         task=situation.task,
         takes_truncated=not is_swarm,  # a swarm's reply is its answer
     )
-    answer = respond(ctx, situation.shown(agent), with_own_output_type(brief, ctx))
+    answer = respond(site, situation.shown(agent), with_own_output_type(brief, site))
 
     handoff = answer.value if isinstance(answer.value, Handoff) else None
     if handoff and not handoff.agent and handoff.name not in (*others, USER):
@@ -109,9 +109,9 @@ def _transfer_tool(name: str, about: str) -> Callable[..., Handoff]:
     return tool(lambda: Handoff(name), name=transfer_name(name), description=description)
 
 
-def _briefing(chat: BaseChat, ctx: StepContext) -> str:
-    others = [agent.filled(ctx.inputs) for agent in chat.agents if agent.name != ctx.agent.name]
-    lines = [chat.filled(ctx.inputs).description]
+def _briefing(chat: BaseChat, site: CallSite) -> str:
+    others = [agent.filled(site.inputs) for agent in chat.agents if agent.name != site.agent.name]
+    lines = [chat.filled(site.inputs).description]
     if others and chat.selector:
         lines += [
             "You are in a group chat with:",

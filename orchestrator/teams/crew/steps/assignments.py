@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from orchestrator.agents.context import StepContext
+from orchestrator.agents.context import site_for
 from orchestrator.agents.functions import call_function
 from orchestrator.agents.loop import Brief, respond
 from orchestrator.core.definitions.agent import Agent, name_of_member, roster
@@ -24,9 +24,9 @@ def plan(crew: Crew, job: work.Plan, step: Step) -> events.CrewPlanned:
         *(prompts.task_text(t.filled(start.inputs), f"Task {t.name}") for t in crew.tasks),
         "Write a short plan for how the crew should go about these tasks, step by step.",
     )
-    ctx = StepContext.of(step, crew, Agent(job.agent, model=crew.planning_model))
+    site = site_for(step, crew, Agent(job.agent, model=crew.planning_model))
     brief = Brief(crew.filled(start.inputs).description)
-    return events.CrewPlanned(plan=respond(ctx, [Message(USER, prompt)], brief).value)
+    return events.CrewPlanned(plan=respond(site, [Message(USER, prompt)], brief).value)
 
 
 def assign(agent: str, reason: str = "") -> tuple[str, str]:
@@ -58,22 +58,24 @@ def assign_task(crew: Crew, job: work.Assign, step: Step) -> events.TaskAssigned
         f"Your crew:\n{roster(members)}",
         "Call assign to give this task to the member who suits it best.",
     )
-    ctx = situation.context(crew.agent(job.agent).without_tools())
+    site = situation.site(crew.agent(job.agent).without_tools())
     brief = Brief(
         read=read,
         exits=[assign],
         tool_model=crew.function_calling_model,
         dry_answer=lambda: names[0],
     )
-    assigned: events.TaskAssigned = respond(ctx, [Message(USER, prompt)], brief).value
+    assigned: events.TaskAssigned = respond(site, [Message(USER, prompt)], brief).value
     return assigned
 
 
 def choose_delegate(crew: Crew, job: work.ChooseDelegate, step: Step) -> events.DelegateChosen:
     situation = Situation(crew, job.task, step)
-    ctx = situation.context(crew.agent(job.agent))
+    site = situation.site(crew.agent(job.agent))
     if crew.delegation.strategy is None:  # an amendment has removed it
         return events.DelegateChosen(task=job.task, to=job.candidates[0])
     candidates = situation.members(job.candidates)
-    chosen = call_function(ctx, crew.delegation.strategy, ctx.task, ctx.agent, candidates)
+    chosen = call_function(
+        site, crew.delegation.strategy, site.context().task, site.agent, candidates
+    )
     return events.DelegateChosen(task=job.task, to=str(name_of_member(chosen)) if chosen else None)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from orchestrator.agents.context import StepContext
+from orchestrator.agents.context import site_for
 from orchestrator.agents.functions import call_function
 from orchestrator.core.commands import Work
 from orchestrator.core.definitions.agent import Agent
@@ -27,5 +27,5 @@ def _deliver(
     crew: Crew, job: Work, step: Step, callback: Callable[..., Any] | None, news: Any
 ) -> CallbackDelivered:
     assert callback is not None
-    call_function(StepContext.of(step, crew, Agent(job.agent)), callback, news)
+    call_function(site_for(step, crew, Agent(job.agent)), callback, news)
     return CallbackDelivered(callback=job.agent)

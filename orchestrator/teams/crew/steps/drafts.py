@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from orchestrator.agents.context import StepContext
+from orchestrator.agents.call_site import CallSite
 from orchestrator.agents.loop import Answer, Brief, consult, narrated, respond
 from orchestrator.agents.structured import ask_for, example_of
 from orchestrator.core import jsontext
@@ -38,12 +38,13 @@ def delegate(reason: str, to: str | None = None) -> Delegate:
 
 def do_task(crew: Crew, job: work.DoTask, step: Step) -> list[Fact]:
     situation = Situation(crew, job.task, step)
-    ctx = _context(situation, crew.agent(job.agent), refused=job.refused)
-    messages, brief = _messages(situation, ctx), _brief(situation, ctx, job)
-    if (executor := crew.executor) and not ctx.agent.policy:
-        answer = narrated(ctx, messages, lambda: consult(ctx, brief, executor, ctx.task, ctx.agent))
+    site = _site(situation, crew.agent(job.agent), refused=job.refused)
+    messages, brief = _messages(situation, site), _brief(situation, site, job)
+    if (executor := crew.executor) and not site.agent.policy:
+        offered = site.context().task, site.agent
+        answer = narrated(site, messages, lambda: consult(site, brief, executor, *offered))
     else:
-        answer = respond(ctx, messages, brief)
+        answer = respond(site, messages, brief)
     return situation.checkpoint(_result(job, answer))
 
 
@@ -60,7 +61,7 @@ def _result(job: work.DoTask, answer: Answer) -> events.TaskDrafted | events.Del
 
 def brief_team(crew: Crew, job: work.BriefTeam, step: Step) -> list[Fact]:
     situation = Situation(crew, job.task, step)
-    prompt = _prompt(situation, _context(situation, Agent(job.agent)))
+    prompt = _prompt(situation, _site(situation, Agent(job.agent)))
     return situation.checkpoint(events.TeamBriefed(task=job.task, prompt=prompt))
 
 
@@ -90,26 +91,27 @@ def _origin_of_output(result: TeamResult) -> Message | None:
     return (inner and _origin_of_output(inner)) or last
 
 
-def _context(situation: Situation, agent: Agent, *, refused: bool = False) -> StepContext:
+def _site(situation: Situation, agent: Agent, *, refused: bool = False) -> CallSite:
     draft = situation.draft_to_revise(agent.name)
     feedback = situation.feedback(refused=refused)
-    ctx = situation.context(agent, feedback=feedback, draft=draft and jsontext.plain(draft.output))
-    return replace(ctx, memories=memory.recall(situation, ctx))
+    site = situation.site(agent, feedback=feedback, draft=draft and jsontext.plain(draft.output))
+    return replace(site, details={**site.details, "memories": memory.recall(situation, site)})
 
 
-def _messages(situation: Situation, ctx: StepContext) -> list[Message]:
+def _messages(situation: Situation, site: CallSite) -> list[Message]:
     """None for a function that doesn't read them: nothing is left out of what it has in `ctx`."""
-    policy = ctx.agent.policy and ctx.step.resolve(ctx.agent.policy)
+    policy = site.agent.policy and site.step.resolve(site.agent.policy)
     is_read = (
         any(arguments_for(policy, (True,), None).args) if policy else not situation.crew.executor
     )
-    if not (is_read or ctx.agent.verbose):
+    if not (is_read or site.agent.verbose):
         return []
-    return [*_own_earlier_tasks(situation, ctx.agent), Message(USER, _prompt(situation, ctx))]
+    return [*_own_earlier_tasks(situation, site.agent), Message(USER, _prompt(situation, site))]
 
 
-def _prompt(situation: Situation, ctx: StepContext) -> str:
-    kind, handed = output_type_of(situation, ctx.agent), situation.last(events.DelegationAccepted)
+def _prompt(situation: Situation, site: CallSite) -> str:
+    ctx = site.context()
+    kind, handed = output_type_of(situation, site.agent), situation.last(events.DelegationAccepted)
     asked = handed and situation.last(events.DelegationRequested, handed.agent)
     recalled = {f"memory {number}": [text] for number, text in enumerate(ctx.memories, 1)}
     return prompts.sections(
@@ -119,8 +121,8 @@ def _prompt(situation: Situation, ctx: StepContext) -> str:
         prompts.outputs(situation.fitted_outputs()),
         prompts.task_text(situation.task),
         kind and ask_for(kind),
-        asked and handed.to == ctx.agent.name and f"{handed.agent} handed it on: {asked.reason}",
-        _past_calls(situation, ctx.agent),
+        asked and handed.to == site.agent.name and f"{handed.agent} handed it on: {asked.reason}",
+        _past_calls(situation, site.agent),
         ctx.draft is not None and f"The last draft:\n{jsontext.as_text(ctx.draft)}",
         ctx.feedback and f"Feedback: {ctx.feedback}",
     )
@@ -155,8 +157,8 @@ def _own_earlier_tasks(situation: Situation, agent: Agent) -> list[Message]:
     return messages
 
 
-def _brief(situation: Situation, ctx: StepContext, job: work.DoTask) -> Brief:
-    crew, kind = situation.crew, output_type_of(situation, ctx.agent)
+def _brief(situation: Situation, site: CallSite, job: work.DoTask) -> Brief:
+    crew, kind = situation.crew, output_type_of(situation, site.agent)
     able = [member.name for member in crew.able_members(situation.task)]
     others = [name for name in able if name != job.agent or crew.delegation.allow_self]
     colleagues = situation.members(others) if job.may_delegate else []
@@ -171,7 +173,7 @@ def _brief(situation: Situation, ctx: StepContext, job: work.DoTask) -> Brief:
 
     exits: list[Callable[..., Any]] = [delegate] if colleagues else []
     surroundings = prompts.sections(
-        crew.filled(ctx.inputs).description,
+        crew.filled(site.inputs).description,
         colleagues and f"Your colleagues:\n{roster(colleagues)}",
     )
     return Brief(

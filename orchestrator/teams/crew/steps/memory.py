@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from orchestrator.agents.context import StepContext
+from orchestrator.agents.call_site import CallSite
 from orchestrator.agents.functions import call_function
 from orchestrator.agents.model_calls import embed
 from orchestrator.core import code
@@ -35,19 +35,19 @@ def remember(crew: Crew, job: work.Remember, step: Step) -> Fact | list[Fact]:
         fitted = situation.fit("memories", [job.task], lambda _: texts, least_room=_CHARACTERS)
         asked, output = fitted.texts[job.task]
         text = f"Task: {asked}\nResult: {output}"
-        step.remember(scope, _embedded(situation.context(Agent(job.agent)), crew, text))
+        step.remember(scope, _embedded(situation.site(Agent(job.agent)), crew, text))
     return situation.checkpoint(events.TaskRemembered(task=job.task))
 
 
-def recall(situation: Situation, ctx: StepContext) -> tuple[str, ...]:
+def recall(situation: Situation, site: CallSite) -> tuple[str, ...]:
     """Journalled, so that a step which runs again is given the prompt that it had."""
     crew, scope = situation.crew, situation.crew.memory_scope(situation.inputs)
     if scope is None:
         return ()
-    inner = ctx.named("recall")
+    inner = site.named("recall")
 
     def search() -> Outcome:
-        kept = ctx.step.memories(scope, SEARCHED + 1)
+        kept = site.step.memories(scope, SEARCHED + 1)
         if not kept:
             return Outcome([])
         if len(kept) > SEARCHED:
@@ -63,15 +63,17 @@ def recall(situation: Situation, ctx: StepContext) -> tuple[str, ...]:
     return tuple(inner.journal.outcome("recall", "memory", None, search).value)
 
 
-def _embedded(ctx: StepContext, crew: Crew, text: str) -> Memory:
+def _embedded(site: CallSite, crew: Crew, text: str) -> Memory:
     embedder = crew.embedder
     if embedder is None:
         return Memory(text=text)
     gist = abridged(text, _CHARACTERS)
     if not isinstance(embedder, Model):
         name = embedder.name if isinstance(embedder, code.Reference) else code.name_of(embedder)
-        return Memory(text=text, embedder=name, vector=_numbers(call_function(ctx, embedder, gist)))
-    name, vector = embed(ctx, embedder, gist)
+        return Memory(
+            text=text, embedder=name, vector=_numbers(call_function(site, embedder, gist))
+        )
+    name, vector = embed(site, embedder, gist)
     return Memory(text=text, embedder=name, vector=vector)
 
 

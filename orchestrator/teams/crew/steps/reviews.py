@@ -54,9 +54,8 @@ def review(crew: Crew, job: work.ReviewDraft, step: Step) -> list[Fact]:
         servers = tuple(server for server in reviewer.mcp if not server.once)
         harmless = tuple(tool for tool in reviewer.tools if not is_once(step.resolve(tool)))
         reviewer = reviewer.model_copy(update={"tools": harmless, "mcp": servers})
-    ctx = situation.context(
-        reviewer, purpose="review", draft=jsontext.plain(draft.output), may_act=bool(strategy)
-    )
+    site = situation.site(reviewer, purpose="review", draft=jsontext.plain(draft.output))
+    site = replace(site, may_act=bool(strategy))
     brief = Brief(
         read=_read_verdict,
         exits=[submit_review],
@@ -65,7 +64,8 @@ def review(crew: Crew, job: work.ReviewDraft, step: Step) -> list[Fact]:
     )
 
     if strategy:
-        verdict = consult(ctx, brief, strategy, ctx.draft, ctx.task, ctx.agent).value
+        ctx = site.context()
+        verdict = consult(site, brief, strategy, ctx.draft, ctx.task, ctx.agent).value
     else:
         prompt = prompts.sections(
             _as_its_author_saw_it(situation),
@@ -75,7 +75,7 @@ def review(crew: Crew, job: work.ReviewDraft, step: Step) -> list[Fact]:
             f"Judge whether the draft {'meets every rule' if rules.criteria else 'does the task'}, "
             "and call submit_review.",
         )
-        verdict = respond(ctx, [Message(USER, prompt)], brief).value
+        verdict = respond(site, [Message(USER, prompt)], brief).value
     if rules.criteria and verdict.decision != "approved":  # escalated work would go unchecked
         verdict = replace(verdict, decision="needs_revision")
     return situation.checkpoint(
@@ -88,12 +88,13 @@ def vote(crew: Crew, job: work.CastVote, step: Step) -> list[Fact]:
     drafts = [events.draft_at(step.log, draft) for draft in job.drafts]
     texts = [draft.text() for draft in drafts]
     voter = crew.agent(job.agent).without_tools()
-    ctx = situation.context(voter, purpose="vote")
+    site = situation.site(voter, purpose="vote")
 
     if crew.vote:
         candidates = jsontext.plain([draft.output for draft in drafts])
         brief = Brief(read=lambda index: (_checked(index, range(len(drafts))), ""))
-        index, reason = consult(ctx, brief, crew.vote, ctx.task, candidates, ctx.agent).value
+        task = site.context().task
+        index, reason = consult(site, brief, crew.vote, task, candidates, site.agent).value
     else:
         prompt = prompts.sections(
             _as_its_author_saw_it(situation),
@@ -104,7 +105,7 @@ def vote(crew: Crew, job: work.CastVote, step: Step) -> list[Fact]:
         brief = Brief(
             "", read, [cast_vote], crew.function_calling_model, dry_answer=lambda: "Candidate 1"
         )
-        index, reason = respond(ctx, [Message(USER, prompt)], brief).value
+        index, reason = respond(site, [Message(USER, prompt)], brief).value
     cast = events.VoteCast(
         task=job.task, agent=job.agent, round=job.round, draft=job.drafts[index], reason=reason
     )

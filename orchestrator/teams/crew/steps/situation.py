@@ -1,10 +1,12 @@
 """What the log says about one task, for a step that works on it."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-from orchestrator.agents.context import StepContext
+from orchestrator.agents.call_site import CallSite
+from orchestrator.agents.context import site_for
 from orchestrator.core import jsontext
 from orchestrator.core.definitions.agent import Agent
 from orchestrator.core.events import Event, Fact, ToolCalled, start_of
@@ -53,13 +55,14 @@ class Situation:
         """Every draft so far, by the id of its event."""
         return dict(self.step.log.gather(_drafts))
 
-    def context(self, agent: Agent, **more: Any) -> StepContext:
+    def site(self, agent: Agent, **more: Any) -> CallSite:
         # With no loop of our own, since this is done for every earlier task at every step.
         output_at = dict(self.step.log.gather(_outputs)).__getitem__
         shared = dict(zip(self.visible, map(output_at, self.visible.values()), strict=True))
         outputs = CopiedOnRead(shared)
         task = self.task.model_copy(update={"context": jsontext.plain(self.task.context)})
-        return StepContext.of(self.step, self.crew, agent, task=task, outputs=outputs, **more)
+        site = site_for(self.step, self.crew, agent, task=task, outputs=outputs, **more)
+        return replace(site, is_shared_task=self.crew.process == "consensus" and not task.agent)
 
     def fitted_outputs(self) -> room.Fitted:
         """The visible results, for a prompt. A task that names its dependencies gets them whole."""

@@ -1,0 +1,95 @@
+"""The value that the agent loop, tools and model calls pass to each other."""
+
+import asyncio
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+from orchestrator.core.context import Context
+from orchestrator.core.definitions.agent import Agent
+from orchestrator.core.definitions.team import Team
+from orchestrator.core.side_changes import SideChanges, data_held_by, may_hold_state
+from orchestrator.core.state_view import StateView, current_view
+from orchestrator.core.step import Journal, Step
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class CallSite:
+    """Where a call is made: in which step, for which agent, and at which place in the journal.
+
+    A step gets its first site from `context.site_for`, and derives one for each call inside it.
+    Users' functions never see a site. They get `site.context()`, which is their `ctx`.
+    """
+
+    step: Step
+    team: Team
+    agent: Agent
+    inputs: Mapping[str, Any]
+    journal: Journal
+    view: StateView
+    make_context: Callable[["CallSite"], Context]
+    """Builds the `ctx`. It is handed down, because `ctx.ask` and `ctx.call` lead back here."""
+    details: Mapping[str, Any] = field(default_factory=dict)
+    """The fields of `ctx` that depend on the kind of team, such as `round` or `task`."""
+    may_act: bool = True
+    """Whether the agent is given its `once` tools."""
+    is_shared_task: bool = False
+    """Whether several agents do the same task, so that one call of a `once` tool serves all."""
+    caller_waits: bool = False
+    """Whether the function that made this call does nothing else until the call ends."""
+    lanes: dict[object, Journal] = field(default_factory=dict)
+    """For each asyncio task that has made calls from here, the place they are numbered under."""
+
+    def context(self) -> Context:
+        """The `ctx` for a user's function that runs at this site."""
+        return self.make_context(self)
+
+    @property
+    def state(self) -> StateView:
+        """The view to work on. A tool that closes over its caller's `ctx` still gets its own."""
+        innermost = current_view.get()
+        return innermost if innermost is not None and innermost.is_inside(self.view) else self.view
+
+    def at(self, journal: Journal) -> Self:
+        """The same site at another place in the journal."""
+        return replace(self, journal=journal, lanes={})
+
+    def named(self, name: str) -> Self:
+        """The site of a call that has a name in the journal, in place of a number."""
+        return self.at(self.journal.named(name))
+
+    def next_call(self) -> Self:
+        """The site of the next call made from here."""
+        journal = self.journal
+        if (task := current_task()) is not None:
+            # Each asyncio task counts by itself, since they won't interleave the same way twice.
+            if task not in self.lanes:
+                self.lanes[task] = journal.next()
+            journal = self.lanes[task]
+        return self.at(journal.next())
+
+    def next_journalled_call(self) -> Self:
+        """Like `next_call`, with a view of the state whose changes are stored with the outcome."""
+        waits = current_task() is None
+        return replace(self.next_call(), view=StateView(self.state), caller_waits=waits)
+
+    def side_changes(
+        self, functions: Sequence[Callable[..., Any]], arguments: Mapping[str, Any]
+    ) -> SideChanges:
+        """A record of what `functions` will change in their arguments and their caller's state."""
+        around = self.view.around
+        assert isinstance(around, StateView)
+        if not self.caller_waits:  # then a change to the caller's view may be the caller's own
+            held = [data for function in functions for data in data_held_by(function)]
+            return SideChanges(arguments, around if held else None, held)
+        is_given = any(value is around for value in arguments.values())
+        is_watched = is_given or any(map(may_hold_state, functions))
+        return SideChanges(arguments, around if is_watched else None)
+
+
+def current_task() -> object | None:
+    """The running asyncio task, or None in a plain function."""
+    try:
+        return asyncio.current_task()
+    except RuntimeError:
+        return None
