@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from orchestrator.core import handed_down
+
 if TYPE_CHECKING:
     from orchestrator.client.client import Client
     from orchestrator.client.run import Run
@@ -19,7 +21,6 @@ if TYPE_CHECKING:
         DefinitionWarning,
         NoWorkers,
         OrchestratorError,
-        RunError,
         RunNotFound,
         StepError,
         StorageError,
@@ -31,7 +32,7 @@ if TYPE_CHECKING:
     from orchestrator.core.messages import Message, Reply
     from orchestrator.core.model import Model, Price
     from orchestrator.core.requests import Deadline
-    from orchestrator.core.result import Result
+    from orchestrator.core.result import Result, RunError
     from orchestrator.teamfiles.loader import load_team
     from orchestrator.teams.chat.definition import GroupChat
     from orchestrator.teams.chat.nested import NestedChat
@@ -83,29 +84,38 @@ __all__ = [
 
 # Nothing is imported until it is asked for: `--help` shouldn't pay for pydantic, nor declaring a
 # team for SQLAlchemy.
-_CLIENT = {"Client": "client.client", "Run": "client.run", "load_team": "teamfiles.loader"}
+_COSTLY = {"Client": "client.client", "Run": "client.run", "load_team": "teamfiles.loader"}
 _DECLARATIONS = (
-    *(
-        "core.errors",
-        "core.definitions.agent",
-        "core.budget",
-        "core.context",
-        "core.events",
-        "core.definitions.mcp",
-    ),
-    *("core.messages", "core.model", "core.requests", "core.result", "core.definitions.tool"),
-    *("teams.chat.definition", "teams.chat.nested", "teams.crew.definition"),
-    *("teams.crew.options", "teams.crew.task", "teams.swarm.definition"),
+    *("core.errors", "core.budget", "core.context", "core.events", "core.messages", "core.model"),
+    *("core.requests", "core.result"),
+    *("core.definitions.agent", "core.definitions.mcp", "core.definitions.tool"),
+    *("teams.chat.definition", "teams.chat.nested", "teams.swarm.definition"),
+    *("teams.crew.definition", "teams.crew.options", "teams.crew.task"),
 )
+
+
+def _new_client() -> "Client":
+    from orchestrator.client.client import Client
+
+    return Client()
+
+
+def _team_classes() -> dict[str, type[Any]]:
+    from orchestrator.teams.kinds import KINDS
+
+    return {name: kind.definition for name, kind in KINDS.items()}
+
+
+handed_down.new_client = _new_client
+handed_down.team_classes = _team_classes
 
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
         if name not in __all__:
             raise AttributeError(f"module 'orchestrator' has no attribute {name!r}")
-        # The declarations come together, since a team may hold one of another kind.
-        homes = [_CLIENT[name]] if name in _CLIENT else _DECLARATIONS
-        modules = [import_module(f"orchestrator.{home}") for home in homes]
+        homes = [_COSTLY[name]] if name in _COSTLY else _DECLARATIONS
+        modules = (import_module(f"orchestrator.{home}") for home in homes)
         globals()[name] = next(vars(module)[name] for module in modules if name in vars(module))
         return globals()[name]
 

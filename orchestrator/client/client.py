@@ -15,10 +15,10 @@ from orchestrator.client.placement import Span, span
 from orchestrator.client.run import Run, refuse_inside_step
 from orchestrator.client.start import StartOptions
 from orchestrator.core.definitions.team import Team
-from orchestrator.core.errors import RunError, RunNotFound, UsageError
+from orchestrator.core.errors import RunNotFound, UsageError
 from orchestrator.core.events import Event, Failure
 from orchestrator.core.operations import OpenRequest, QueueInfo, RunSummary, WorkerInfo
-from orchestrator.core.result import Result, Status
+from orchestrator.core.result import Result, RunError, Status
 from orchestrator.core.settings import Settings
 from orchestrator.engine.run import retention
 from orchestrator.queries import overview

@@ -7,12 +7,9 @@ import difflib
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from orchestrator.core.secrets import redacted
-
-if TYPE_CHECKING:
-    from orchestrator.core.result import Result
 
 FieldPath = tuple[str | int, ...]
 
@@ -106,14 +103,6 @@ class WaitTimeout(OrchestratorError, TimeoutError):
     """`wait` gave up. The run goes on."""
 
     code = "WAIT_TIMEOUT"
-
-
-class RunError(OrchestratorError):
-    """The run failed, was cancelled, or paused for a cause. `result` has what it did finish."""
-
-    def __init__(self, message: str, *, code: str, result: Result) -> None:
-        super().__init__(message, code=code, run_id=result.run_id, status=result.status)
-        self.result = result
 
 
 class StepError(OrchestratorError):

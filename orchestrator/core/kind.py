@@ -1,8 +1,8 @@
-"""What a kind of team gives the engine."""
+"""What a kind of team must declare. Each folder in `teams/` does so in its `kind.py`."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Literal, TypeVar
 
 from pydantic import BaseModel
 
@@ -11,16 +11,20 @@ from orchestrator.core.definitions.team import Team
 from orchestrator.core.errors import Problem
 from orchestrator.core.events import Event, Fact
 from orchestrator.core.log import Log
+from orchestrator.core.requests import Question
 from orchestrator.core.result import NestedResult
 from orchestrator.core.step import Step, StepRecord
 
 TeamT = TypeVar("TeamT", bound=Team)
 StateT = TypeVar("StateT", bound=BaseModel)
 
+InputPurpose = Literal["question", "review", "confirmation"]
+"""Why a person is asked for input: to answer, to judge a draft, or to sign one off."""
+
 
 @dataclass(frozen=True)
 class Record:
-    """What is stored of one team's work."""
+    """What is stored of one team's work, from which its report is made."""
 
     log: Log
     steps: Sequence[StepRecord]
@@ -28,21 +32,51 @@ class Record:
 
 
 @dataclass(frozen=True)
-class Kind(Generic[TeamT, StateT]):
-    """All that the engine knows about chats, crews or any other kind of team."""
+class ProgressMeter(Generic[TeamT]):
+    """How a list of runs measures a run's progress, such as "task 2 of 5" or "round 7"."""
 
+    unit: str
+    event: type[Fact]
+    """The event that marks one unit."""
+    number: Callable[[Any], int] | None = None
+    """Reads the progress from the latest such event. Without this, the events are counted."""
+    total: Callable[[TeamT], int | None] = lambda team: None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Kind(Generic[TeamT, StateT]):
+    """All that the engine and the views know about one kind of team, such as crews or chats."""
+
+    definition: type[TeamT]
+    """The class that users declare. Its `kind` is the name that files and storage use."""
     state: type[StateT]
-    """A small value that points into the log. With no arguments, the state before any event."""
+    """The flow's state, which is small and points into the log. Its defaults are the start."""
     decide: Callable[[TeamT, StateT, Event], tuple[StateT, list[Command]]]
-    """The flow. It is pure: no I/O, user code, clock or global randomness.
-    The state that it is given is its own copy, to change and return."""
+    """The flow, which answers each event with the next state and with commands for the engine.
+
+    It is pure: it uses no I/O, user code, clock or global randomness. The state that it is given
+    is its own copy, to change and return.
+    """
     perform: Callable[[TeamT, Any, Step], Fact | list[Fact]]
-    """Does a step's `Work`. What it returns is the step's checkpoint."""
+    """Does the `Work` of one step. The facts that it returns are the step's checkpoint."""
     report: Callable[[TeamT, Record], dict[str, Any]]
-    """The fields of `Result` that belong to this kind."""
+    """Gives the fields of `Result` that belong to this kind, `output` among them."""
+    progress: ProgressMeter[TeamT]
+
+    # Changing a run that is under way
     check_amendment: Callable[[TeamT, TeamT, StateT], Iterable[Problem]] = lambda *_: ()
-    """Why a run in this state can't go from the first definition to the second."""
+    """Says why a run in this state can't go from the first definition to the second."""
     is_closing: Callable[[TeamT, StateT], bool] = lambda team, state: False
-    """Whether a message sent now would come too late."""
+    """Says whether a message sent now would come too late."""
     current: Callable[[TeamT, StateT], TeamT] = lambda team, state: team
-    """The definition, with whatever of it the run itself has changed."""
+    """Gives the definition with the changes that the run itself has made to it."""
+
+    # Showing a run
+    transcript_events: Sequence[type[Fact]] = ()
+    """The kind's own events that the console's transcript shows."""
+    quiet_events: Sequence[type[Fact]] = ()
+    """The kind's own events that the command line's progress leaves out."""
+    purpose_of: Callable[[Question, Fact | None], InputPurpose] = lambda question, about: "question"
+    """Says what a request for input is for, given the fact that it is about."""
+    when_exhausted: Callable[[TeamT, StateT, Question], str | None] = lambda *_: None
+    """Says what becomes of a draft that is sent back, if this review is the last one allowed."""

@@ -8,7 +8,7 @@ from pydantic_core import PydanticSerializationError
 
 from orchestrator.core import jsontext, values
 from orchestrator.core.budget import Budget, LedgerEntry, UnsettledCall
-from orchestrator.core.errors import UsageError
+from orchestrator.core.errors import OrchestratorError, UsageError
 from orchestrator.core.events import Failure
 from orchestrator.core.messages import Message
 from orchestrator.core.model import Usage
@@ -171,3 +171,11 @@ class Result(TeamResult):
             indent = options.pop("indent", None)
             options.pop("ensure_ascii", None)
             return jsontext.portable(self.model_dump(**options), indent=indent)
+
+
+class RunError(OrchestratorError):
+    """The run failed, was cancelled, or paused for a cause. `result` has what it did finish."""
+
+    def __init__(self, message: str, *, code: str, result: Result) -> None:
+        super().__init__(message, code=code, run_id=result.run_id, status=result.status)
+        self.result = result

@@ -58,7 +58,8 @@ def test_help_imports_no_library_but_typer(shell):
     packages = {name.partition(".")[0] for name in loaded} - sys.stdlib_module_names
     assert packages - {"typer"} == {"orchestrator"}
     ours = {name for name in loaded if re.match(r"orchestrator\.(?!cli)", name)}
-    assert ours == {f"orchestrator.core{part}" for part in ("", ".errors", ".secrets", ".text")}
+    light = ("", ".errors", ".handed_down", ".secrets", ".text")
+    assert ours == {f"orchestrator.core{part}" for part in light}
 
 
 def test_every_lazy_name_is_there():

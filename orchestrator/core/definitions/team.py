@@ -7,6 +7,7 @@ from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import BeforeValidator, Field
 
+from orchestrator.core import handed_down
 from orchestrator.core.commands import Work
 from orchestrator.core.definitions import placeholders
 from orchestrator.core.definitions.agent import Agent, AgentStatus
@@ -42,7 +43,6 @@ MAX_AGENTS = 1000
 MAX_TASKS = 10_000
 _DEEPEST_SETTING = 200  # a definition and its list are two levels; much more could not be read back
 _KEPT = ("temperature", "max_tokens", "timeout")
-_DEFINITIONS: dict[str, type["Team"]] = {}
 
 
 def _no_team(value: Any) -> Any:
@@ -73,22 +73,13 @@ class Team(Definition):
     step_timeout: Duration = 3600.0
     """How long one attempt at a turn or task may work."""
 
-    def __init_subclass__(cls, **kwargs: Any) -> None:
-        super().__init_subclass__(**kwargs)
-        if "kind" in vars(cls):
-            _DEFINITIONS[cls.kind] = cls
-
     def run(self, task: str | None = None, **options: Any) -> Result:
-        """`Client().run(self, task, ...)`."""
-        from orchestrator.client.client import Client
-
-        return Client().run(self, task, **options)
+        """Run the team and return its result, as `Client().run(self, task, ...)` does."""
+        return handed_down.new_client().run(self, task, **options)
 
     def stream(self, task: str | None = None, **options: Any) -> Iterator[Event]:
-        """`Client().stream(self, task, ...)`."""
-        from orchestrator.client.client import Client
-
-        return Client().stream(self, task, **options)
+        """Run the team and yield its events, as `Client().stream(self, task, ...)` does."""
+        return handed_down.new_client().stream(self, task, **options)
 
     @property
     def members(self) -> list[Agent]:
@@ -231,23 +222,26 @@ class Team(Definition):
 
 def is_team(value: Any) -> bool:
     """Whether it is a team, or a mapping that says it is."""
-    kind = as_choice(value.get("kind"), _DEFINITIONS) if isinstance(value, Mapping) else None
-    return isinstance(value, Team) or (isinstance(kind, str) and kind in _DEFINITIONS)
+    if not isinstance(value, Mapping) or not isinstance(value.get("kind"), str):
+        return isinstance(value, Team)
+    classes = handed_down.team_classes()
+    return as_choice(value["kind"], classes) in classes
 
 
 @written_as("named_team", lambda: [Team], required=["name"])
 def as_team(fields: Mapping[str, Any]) -> Team:
     """The team that a file or storage holds as a mapping with a `kind`."""
-    kind = as_choice(fields.get("kind"), _DEFINITIONS)
+    classes: Mapping[str, type[Team]] = handed_down.team_classes()
+    kind = as_choice(fields.get("kind"), classes)
     if not isinstance(kind, str):
-        message = f"say what kind of team this is: {', '.join(_DEFINITIONS)}."
+        message = f"say what kind of team this is: {', '.join(classes)}."
         for typo in difflib.get_close_matches("kind", map(str, fields), n=1, cutoff=0.7):
             if typo != "kind":
                 raise DefinitionError(Problem(unknown("key", typo, ["kind"]), (typo,)))
         raise DefinitionError(Problem(message, ("kind",)))
-    if kind not in _DEFINITIONS:
-        raise DefinitionError(Problem(unknown("kind", kind, _DEFINITIONS), ("kind",)))
-    return _DEFINITIONS[kind](**{key: value for key, value in fields.items() if key != "kind"})
+    if kind not in classes:
+        raise DefinitionError(Problem(unknown("kind", kind, classes), ("kind",)))
+    return classes[kind](**{key: value for key, value in fields.items() if key != "kind"})
 
 
 def _missing_input(name: str, given: Mapping[str, Any]) -> str:

@@ -4,7 +4,10 @@ Stored requests are told apart by these words, so they must not change. No text 
 model can pass one off as the other, since each prompt opens with words of its own.
 """
 
+from orchestrator.core.events import Fact
+from orchestrator.core.kind import InputPurpose
 from orchestrator.core.requests import Question
+from orchestrator.teams.crew.events import TaskDrafted
 
 
 def review(task: str) -> Question:
@@ -15,6 +18,12 @@ def review(task: str) -> Question:
 def confirmation(task: str) -> Question:
     prompt = f"Approve the result of {task!r}, or answer with feedback to send it back."
     return Question(prompt=prompt, task=task)
+
+
+def purpose_of(asked: Question, about: Fact | None) -> InputPurpose:
+    if not isinstance(about, TaskDrafted):
+        return "question"
+    return "review" if is_review(asked) else "confirmation"
 
 
 def is_review(asked: Question) -> bool:
