@@ -5,10 +5,9 @@ import itertools
 import threading
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, TypeVar, overload
+from typing import Any, Self, TypeVar, overload
 
-if TYPE_CHECKING:
-    from orchestrator.core.events import Event
+from orchestrator.core.events import Event
 
 T = TypeVar("T")
 
@@ -17,56 +16,56 @@ T = TypeVar("T")
 class _Shared:
     """Everything here only grows, so a log of any length can read its own part."""
 
-    events: list["Event"]
+    events: list[Event]
     derived: dict[Hashable, Any] = field(default_factory=dict)
     lock: threading.RLock = field(default_factory=threading.RLock)
 
 
-class Log(Sequence["Event"]):
+class Log(Sequence[Event]):
     """An immutable run of events. The longer and shorter logs made from it share its memory.
 
     A function given to a method is the key to what it has worked out, so it can't be a lambda.
     """
 
-    def __init__(self, events: Iterable["Event"] = ()) -> None:
+    def __init__(self, events: Iterable[Event] = ()) -> None:
         self._shared = _Shared(list(events))
         self._length = len(self._shared.events)
 
     def __len__(self) -> int:
         return self._length
 
-    def __iter__(self) -> Iterator["Event"]:
+    def __iter__(self) -> Iterator[Event]:
         return itertools.islice(self._shared.events, self._length)
 
     @overload
-    def __getitem__(self, index: int) -> "Event": ...
+    def __getitem__(self, index: int) -> Event: ...
     @overload
-    def __getitem__(self, index: slice) -> list["Event"]: ...
-    def __getitem__(self, index: int | slice) -> "Event | list[Event]":
+    def __getitem__(self, index: slice) -> list[Event]: ...
+    def __getitem__(self, index: int | slice) -> Event | list[Event]:
         events, found = self._shared.events, range(self._length)[index]
         return events[found] if isinstance(found, int) else [events[at] for at in found]
 
     def first(self, count: int) -> "Log":
-        return _part_of(self._shared, min(count, self._length))
+        return self._sharing(self._shared, min(count, self._length))
 
-    def followed_by(self, events: Sequence["Event"]) -> "Log":
+    def followed_by(self, events: Sequence[Event]) -> "Log":
         """Only for committed events: whoever else extends this log must be adding the same."""
         shared = self._shared
         with shared.lock:
             shared.events += events[len(shared.events) - self._length :]
-        return _part_of(shared, self._length + len(events))
+        return self._sharing(shared, self._length + len(events))
 
-    def gather(self, pick: Callable[["Event"], Iterable[T]]) -> list[T]:
+    def gather(self, pick: Callable[[Event], Iterable[T]]) -> list[T]:
         """All that `pick` finds in the events, as a new list."""
         found, count = self._gathered(pick)
         return found[:count]
 
-    def narrowed(self, pick: Callable[["Event"], Iterable["Event"]]) -> "Log":
+    def narrowed(self, pick: Callable[[Event], Iterable[Event]]) -> "Log":
         """`gather`, where what is found is a log itself."""
         found, count = self._gathered(pick)
-        return _part_of(self._shared.derived.setdefault((pick, Log), _Shared(found)), count)
+        return self._sharing(self._shared.derived.setdefault((pick, Log), _Shared(found)), count)
 
-    def fold(self, advance: Callable[[T, "Event"], T], start: T) -> T:
+    def fold(self, advance: Callable[[T, Event], T], start: T) -> T:
         """`advance` must return a new value where there is a change, and leave the old alone."""
         seen, value = self._shared.derived.get(advance, (0, start))
         if seen > self._length:
@@ -75,7 +74,13 @@ class Log(Sequence["Event"]):
         self._shared.derived[advance] = self._length, value
         return value  # type: ignore[no-any-return]
 
-    def _gathered(self, pick: Callable[["Event"], Iterable[T]]) -> tuple[list[T], int]:
+    @classmethod
+    def _sharing(cls, shared: _Shared, length: int) -> Self:
+        log = cls.__new__(cls)
+        log._shared, log._length = shared, length
+        return log
+
+    def _gathered(self, pick: Callable[[Event], Iterable[T]]) -> tuple[list[T], int]:
         shared = self._shared
         with shared.lock:
             found, counts = shared.derived.setdefault(pick, ([], [0]))
@@ -83,9 +88,3 @@ class Log(Sequence["Event"]):
                 found += tuple(pick(event))
                 counts.append(len(found))
             return found, counts[self._length]
-
-
-def _part_of(shared: _Shared, length: int) -> Log:
-    log = Log.__new__(Log)
-    log._shared, log._length = shared, length
-    return log

@@ -1,13 +1,13 @@
 """What chats and swarms have in common. One flow serves both."""
 
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, PlainValidator
+from pydantic import BeforeValidator
 
-from orchestrator.core.code import Function, as_function
+from orchestrator.core.code import Function
 from orchestrator.core.definitions.agent import Agent
 from orchestrator.core.definitions.definition import (
     BY_NAME,
@@ -19,67 +19,21 @@ from orchestrator.core.definitions.definition import (
     walk,
 )
 from orchestrator.core.definitions.stored import possible_guests
-from orchestrator.core.definitions.team import Team, as_team, is_team
+from orchestrator.core.definitions.team import Team
 from orchestrator.core.errors import DefinitionWarning, FieldPath, Problem, unknown
 from orchestrator.core.events import RunStarted
-from orchestrator.core.file_forms import written_as
 from orchestrator.core.messages import USER
 from orchestrator.core.requests import Deadline
 from orchestrator.core.signatures import signature_problem
-from orchestrator.core.text import as_choice
+from orchestrator.teams.chat.nested import NestedChat
+from orchestrator.teams.chat.participants import TeamAgent, as_participant
 from orchestrator.teams.chat.selection.selector import Method
-from orchestrator.teams.chat.termination import ConditionLike, simple
-from orchestrator.teams.chat.termination.condition import Condition
-
-if TYPE_CHECKING:
-    from orchestrator.teams.chat.nested import NestedChat
+from orchestrator.teams.chat.summary import Summary
+from orchestrator.teams.chat.termination import simple
+from orchestrator.teams.chat.termination.condition import Condition, ConditionLike
 
 DEFAULT_MAX_ROUNDS = 100
 _COUNTS = ("max_messages", "max_rounds")
-SUMMARIES = ("last", "llm", "reflection")
-
-
-@written_as("seated_team", lambda: [Team], required=["name"])
-def _as_team(value: Any) -> Team:
-    if isinstance(value, Team):
-        return value
-    if not isinstance(value, Mapping):
-        raise ValueError("give a team here: a mapping with its kind, name and agents.")
-    return as_team(value)
-
-
-class TeamAgent(Agent):
-    """A whole team in a participant's seat. Its output is that participant's message."""
-
-    team: Annotated[Team, PlainValidator(_as_team)]
-
-    @property
-    def needs_a_model(self) -> bool:
-        return False
-
-
-@written_as("participant", lambda: [Team, TeamAgent, Agent])
-def as_participant(value: Any) -> Any:
-    if is_team(value):
-        team = _as_team(value)
-        return TeamAgent(team.name, team.description, team=team)
-    return TeamAgent(**value) if isinstance(value, Mapping) and "team" in value else value
-
-
-@written_as("summary", lambda: [Literal[*SUMMARIES], Function])
-def _as_summary(value: Any) -> Any:
-    if isinstance(value, str) and ":" not in value:
-        if (value := as_choice(value, SUMMARIES)) not in SUMMARIES:
-            raise ValueError(f"{unknown('summary', value, SUMMARIES)} Or give a function.")
-        return str(value)
-    function = as_function(value)
-    if problem := signature_problem(function, "messages"):
-        raise ValueError(problem)
-    return function
-
-
-Summary = Annotated[Any, PlainValidator(_as_summary)]
-"""`last`, `llm`, `reflection`, or `(messages) -> text`."""
 
 
 class BaseChat(Team):
@@ -109,7 +63,7 @@ class BaseChat(Team):
         return None
 
     @property
-    def nested_chats(self) -> Sequence["NestedChat"]:
+    def nested_chats(self) -> Sequence[NestedChat]:
         return ()
 
     def may_follow(self, last: str | None, name: str) -> bool:

@@ -111,5 +111,5 @@ class GroupChat(BaseChat):
             borrowed = [seat for seat in side.agents if isinstance(seat, str)]
             yield from unknown_names((*path, "agents"), borrowed, names)
             yield from unknown_names((*path, "after"), side.after, [*names, USER])
-            for problem in self._chat_for(side)._problems():
+            for problem in GroupChat._problems(self._chat_for(side)):
                 yield replace(problem, path=(*path, *problem.path))

@@ -21,10 +21,11 @@ from orchestrator.core.file_forms import written_as
 from orchestrator.core.messages import Message
 from orchestrator.core.signatures import signature_problem
 from orchestrator.core.text import mentions
-from orchestrator.teams.chat.base import Summary, TeamAgent, as_participant
+from orchestrator.teams.chat.participants import TeamAgent, as_participant
 from orchestrator.teams.chat.selection import MethodLike
 from orchestrator.teams.chat.selection.fixed import RoundRobinSelector
-from orchestrator.teams.chat.termination import ConditionLike
+from orchestrator.teams.chat.summary import Summary
+from orchestrator.teams.chat.termination.condition import ConditionLike
 
 
 @written_as("seat", lambda: [Team, TeamAgent, Agent, str])

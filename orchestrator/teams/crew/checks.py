@@ -4,7 +4,7 @@ import graphlib
 import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from orchestrator.core.definitions import placeholders
 from orchestrator.core.definitions.agent import Agent
@@ -13,18 +13,15 @@ from orchestrator.core.definitions.tool import is_once, tool_name
 from orchestrator.core.errors import DefinitionWarning, FieldPath, Problem, unknown
 from orchestrator.core.model import Model
 from orchestrator.core.signatures import signature_problem
+from orchestrator.teams.crew.base import BaseCrew, blank_inputs
 from orchestrator.teams.crew.options import INVALID_CONFIG, Review
 from orchestrator.teams.crew.paths import output_path
 from orchestrator.teams.crew.task import CONTEXT_IS_DATA, Task
-
-if TYPE_CHECKING:
-    from orchestrator.teams.crew.definition import Crew
 
 MEMBER_NOT_FOUND = "CREW_MEMBER_NOT_FOUND"
 TASK_NOT_FOUND = "CREW_TASK_NOT_FOUND"
 NO_AVAILABLE_MEMBER = "CREW_NO_AVAILABLE_MEMBER"
 
-_BLANKS = ("", "null", "none", "undefined", "nan", "[]", "{}")
 _ARGUMENTS = {
     "executor": ("task", "agent"),
     "vote": ("task", "candidates", "agent"),
@@ -33,7 +30,7 @@ _ARGUMENTS = {
 }
 
 
-def problems(crew: "Crew") -> Iterator[Problem]:
+def problems(crew: BaseCrew) -> Iterator[Problem]:
     yield from repeated_names("tasks", (task.name for task in crew.tasks))
     yield from _dependencies(crew)
     yield from _contexts(crew)
@@ -59,7 +56,7 @@ def problems(crew: "Crew") -> Iterator[Problem]:
     yield from _embedder(crew)
 
 
-def input_problems(crew: "Crew", inputs: Mapping[str, Any]) -> Iterator[Problem]:
+def input_problems(crew: BaseCrew, inputs: Mapping[str, Any]) -> Iterator[Problem]:
     for task in crew.tasks:
         if task.output_file and placeholders.names(f"{crew.output_dir}/{task.output_file}"):
             yield from _output_file(crew, task, inputs)
@@ -75,15 +72,7 @@ def input_problems(crew: "Crew", inputs: Mapping[str, Any]) -> Iterator[Problem]
         yield Problem(str(error), ("memory",), INVALID_CONFIG)
 
 
-def blank_inputs(template: str, inputs: Mapping[str, Any]) -> list[str]:
-    """The placeholders that these inputs fill with nothing, or with a word for nothing."""
-    filled = {
-        name: placeholders.fill(f"{{{name}}}", inputs) for name in placeholders.names(template)
-    }
-    return [name for name, text in filled.items() if text.strip().lower() in _BLANKS]
-
-
-def members_lacking_a_model(crew: "Crew") -> list[Agent]:
+def members_lacking_a_model(crew: BaseCrew) -> list[Agent]:
     """An executor does the members' work, but not their reviews."""
     reviewers = [crew.reviewer(review) for _, review in _reviews(crew) if not review.strategy]
     needed = {reviewer.name for reviewer in reviewers if reviewer}
@@ -100,7 +89,7 @@ def members_lacking_a_model(crew: "Crew") -> list[Agent]:
     return [a for a in crew.members if a.name in needed and not (a.policy or crew.has_model(a))]
 
 
-def _dependencies(crew: "Crew") -> Iterator[Problem]:
+def _dependencies(crew: BaseCrew) -> Iterator[Problem]:
     graph = {task.name: task.dependencies for task in crew.tasks}
     for task in crew.tasks:
         for index, name in enumerate(task.dependencies):
@@ -115,7 +104,7 @@ def _dependencies(crew: "Crew") -> Iterator[Problem]:
         yield Problem(message, ("tasks", cycle[0], "dependencies"), "CREW_CIRCULAR_DEPENDENCY")
 
 
-def _process(crew: "Crew") -> Iterator[Problem]:
+def _process(crew: BaseCrew) -> Iterator[Problem]:
     names, manager = [agent.name for agent in crew.agents], crew.find_manager()
     if isinstance(crew.manager, str) and crew.manager not in names:
         yield Problem(unknown("agent", crew.manager, names), ("manager",), MEMBER_NOT_FOUND)
@@ -147,7 +136,7 @@ def _process(crew: "Crew") -> Iterator[Problem]:
             yield Problem(message, ("agents", agent.name, "tools"))
 
 
-def _contexts(crew: "Crew") -> Iterator[Problem]:
+def _contexts(crew: BaseCrew) -> Iterator[Problem]:
     names = {task.name for task in crew.tasks}
     for task in crew.tasks:
         items = task.context if isinstance(task.context, list) else []
@@ -155,7 +144,7 @@ def _contexts(crew: "Crew") -> Iterator[Problem]:
             yield Problem(CONTEXT_IS_DATA, ("tasks", task.name, "context"))
 
 
-def _holder(crew: "Crew", task: Task) -> Iterator[Problem]:
+def _holder(crew: BaseCrew, task: Task) -> Iterator[Problem]:
     path, names = ("tasks", task.name), [member.name for member in crew.members]
     if task.team is not None:
         yield from (replace(p, path=(*path, "agent")) for p in task.team.nesting_problems())
@@ -175,7 +164,7 @@ def _holder(crew: "Crew", task: Task) -> Iterator[Problem]:
             yield Problem(message, (*path, "tools"), NO_AVAILABLE_MEMBER)
 
 
-def _reviews(crew: "Crew") -> Iterator[tuple[FieldPath, Review]]:
+def _reviews(crew: BaseCrew) -> Iterator[tuple[FieldPath, Review]]:
     yield from ((("tasks", t.name, "review"), t.review) for t in crew.tasks if t.review)
     falls_to_the_crew = not crew.tasks or not all(task.review for task in crew.tasks)
     if crew.review:
@@ -184,7 +173,7 @@ def _reviews(crew: "Crew") -> Iterator[tuple[FieldPath, Review]]:
         yield ("process",), Review()
 
 
-def _review(crew: "Crew", review: Review, path: FieldPath) -> Iterator[Problem]:
+def _review(crew: BaseCrew, review: Review, path: FieldPath) -> Iterator[Problem]:
     reviewer, by_person = crew.reviewer(review), crew.asks_a_person(review)
     if reviewer is None and review.by is not None and not by_person:
         names = [*(member.name for member in crew.members), "user"]
@@ -197,7 +186,7 @@ def _review(crew: "Crew", review: Review, path: FieldPath) -> Iterator[Problem]:
         yield Problem("there is nobody to escalate to. Add a manager.", (*path, "on_exhausted"))
 
 
-def _output_file(crew: "Crew", task: Task, inputs: Mapping[str, Any]) -> Iterator[Problem]:
+def _output_file(crew: BaseCrew, task: Task, inputs: Mapping[str, Any]) -> Iterator[Problem]:
     """Links count here only if inputs choose the path. The machine that writes it looks again."""
     try:
         output_path(crew.output_dir, task.output_file or "", inputs, follow_links=False)
@@ -207,7 +196,7 @@ def _output_file(crew: "Crew", task: Task, inputs: Mapping[str, Any]) -> Iterato
         yield Problem(str(error), ("tasks", task.name, "output_file"), INVALID_CONFIG)
 
 
-def _embedder(crew: "Crew") -> Iterator[Problem]:
+def _embedder(crew: BaseCrew) -> Iterator[Problem]:
     if crew.embedder is not None and crew.memory is None:
         yield Problem("this is for recalling from `memory`. Set that too.", ("embedder",))
     elif isinstance(crew.embedder, Model):

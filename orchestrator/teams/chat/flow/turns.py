@@ -8,9 +8,9 @@ from orchestrator.core.messages import USER, Message
 from orchestrator.core.requests import Deadline, Question, RequestAnswered
 from orchestrator.core.transcript import MessageReceived
 from orchestrator.teams.chat import events, work
-from orchestrator.teams.chat.base import TeamAgent
 from orchestrator.teams.chat.flow import messages
 from orchestrator.teams.chat.flow.state import Doing, FlowContext, Guest, Trouble
+from orchestrator.teams.chat.participants import TeamAgent
 from orchestrator.teams.chat.selection.asked import ManualSelector
 from orchestrator.teams.chat.selection.selector import Choice, Scene, round_robin
 from orchestrator.teams.chat.termination.condition import Stop

@@ -17,7 +17,8 @@ from orchestrator.core.step import Step
 from orchestrator.core.text import excerpt
 from orchestrator.core.transcript import MessageReceived
 from orchestrator.teams.chat import events, work
-from orchestrator.teams.chat.base import BaseChat, TeamAgent
+from orchestrator.teams.chat.base import BaseChat
+from orchestrator.teams.chat.participants import TeamAgent
 from orchestrator.teams.chat.steps.situation import Situation
 
 _ROLES: dict[str, Role] = {"human": "user", "tool": "tool"}

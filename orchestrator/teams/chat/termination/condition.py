@@ -4,7 +4,7 @@ A condition sees one message and some running totals, never the transcript. What
 goes into a memory that the flow stores.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
@@ -12,9 +12,9 @@ from pydantic import BaseModel, Field, PlainValidator
 
 from orchestrator.core import jsontext
 from orchestrator.core.code import name_of
-from orchestrator.core.definitions.definition import AS_LIST, FROZEN, Definition
+from orchestrator.core.definitions.definition import AS_LIST, FROZEN, Definition, from_tagged
 from orchestrator.core.errors import Problem
-from orchestrator.core.file_forms import written_as
+from orchestrator.core.file_forms import Tagged, written_as
 from orchestrator.core.messages import USER, Message
 
 ConditionState = dict[str, dict[str, Any]]
@@ -129,25 +129,33 @@ class Condition(Definition):
         return fired.get(self.key) if fired else None
 
 
-def _any_condition() -> list[Any]:
-    from orchestrator.teams.chat.termination import ConditionLike
-
-    return [ConditionLike]
+CONDITIONS: dict[str, Callable[..., Condition]] = {}
+"""The conditions and presets by their names in files. This package's `__init__` lists them."""
 
 
-@written_as("inner_termination", _any_condition)
-def _as_condition(value: Any) -> Condition:
-    from orchestrator.teams.chat.termination import as_condition
+@written_as("termination", lambda: [list[ConditionLike], Tagged(CONDITIONS)])
+def as_condition(value: Any) -> Condition:
+    """Read a condition, a preset, a function, a file's form of one, or a list (any of them)."""
+    if isinstance(value, Condition):
+        if type(value) not in CONDITIONS.values():
+            raise ValueError("conditions can't be subclassed. Use FunctionTermination.")
+        return value
+    if callable(value) and value in CONDITIONS.values():  # a preset without its brackets
+        return value()  # type: ignore[no-any-return]
+    if callable(value):
+        return CONDITIONS["function"](value)
+    return from_tagged(
+        "condition", {"any": value} if isinstance(value, list | tuple) else value, CONDITIONS
+    )
 
-    return as_condition(value)
+
+ConditionLike = Annotated[Condition, PlainValidator(as_condition)]
 
 
 class Combination(Condition):
     positional = ("conditions",)
 
-    conditions: Annotated[
-        Sequence[Annotated[Condition, PlainValidator(_as_condition)]], AS_LIST, FROZEN
-    ] = Field(kw_only=False)
+    conditions: Annotated[Sequence[ConditionLike], AS_LIST, FROZEN] = Field(kw_only=False)
 
     def leaves(self) -> dict[str, Condition]:
         return {key: leaf for each in self.conditions for key, leaf in each.leaves().items()}
