@@ -220,8 +220,9 @@ class Step(Protocol):
     journal: Journal
     models: Models
 
-    in_outage: bool
-    """It was parked because a provider was down, and no call has got through since."""
+    @property
+    def in_outage(self) -> bool:
+        """It was parked because a provider was down, and no call has got through since."""
 
     def note(self, kind: type[StepFact], **fields: Any) -> None:
         """Add an event about this step to the log."""

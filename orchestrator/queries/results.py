@@ -13,8 +13,9 @@ from orchestrator.core.result import ENDED, Result, Status
 from orchestrator.core.state import state_after
 from orchestrator.engine.run import budgets, reports
 from orchestrator.engine.run.engine import Engine
-from orchestrator.engine.step.entries import arguments_text, key_of
+from orchestrator.engine.step.entries import key_of
 from orchestrator.store import calls, requests, runs, steps
+from orchestrator.store.calls import arguments_text
 from orchestrator.store.tables import RequestRow, RunRow
 from orchestrator.store.transaction import Transaction
 from orchestrator.teams import views
@@ -66,7 +67,7 @@ def _unsettled(tx: Transaction, run: RunRow) -> list[UnsettledCall]:
     return [
         UnsettledCall(
             tool=call.name,
-            arguments=arguments_text(call),
+            arguments=arguments_text(call.request),
             key=key_of(run.nonce, call.step, call.place),
             agent=call.agent,
         )

@@ -6,6 +6,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from orchestrator.core import jsontext
 from orchestrator.core.model import ECHO, Usage
 from orchestrator.store.tables import CallRow, StepRow, calls, steps
 from orchestrator.store.transaction import Transaction
@@ -126,6 +127,11 @@ def spending(tx: Transaction, run_id: str) -> sa.RowMapping:
 
 def tokens(tx: Transaction, step: StepRow) -> int:
     return int(tx.execute(_TOKENS, _key(step)).scalar() or 0)
+
+
+def arguments_text(request: str) -> str:
+    """A call's stored `request`, as text for people and models to read."""
+    return jsontext.as_text(jsontext.decode(request))
 
 
 def usage_of(call: CallRow) -> Usage:

@@ -41,7 +41,7 @@ def naming(seed, detail=""):
 
 def play_with_faults(play, seed):
     with naming(seed):
-        trial = play(seed, fault_rate=FAULT_RATE, operator=seed % 2 == 0, in_place=seed % 3 > 0)
+        trial = play(seed, fault_rate=FAULT_RATE, operator=seed % 2 == 0)
         trial.check_against(play(seed))
         return trial
 

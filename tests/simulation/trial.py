@@ -178,7 +178,7 @@ class Trial(logging.Handler):
         query = sa.select(calls.c.epoch, calls.c.outcome).where(
             calls.c.run_id == self.run_id,
             calls.c.step == ctx._site.step.row.number,
-            calls.c.place == ctx._site.journal._place,
+            calls.c.place == ctx._site.journal.place,
         )
         rows = self._read(lambda tx, run: tx.execute(query).all())
         if ctx._site.step.row.epoch not in [epoch for epoch, _ in rows]:

@@ -58,19 +58,16 @@ class SimulatedDatabase(Database):
 class Process:
     def __init__(self, world):
         self.alive, self.busy, self.at_upkeep = True, False, False
-        self.engine = Engine(
-            SimulatedDatabase(world, self), world, coordinates_in_place=world.in_place
-        )
+        self.engine = Engine(SimulatedDatabase(world, self), world)
 
 
 class World:
     """Also the dispatcher of every process."""
 
-    def __init__(self, database, seed, script, *, fault_rate=0.0, crash_at=None, in_place=True):
+    def __init__(self, database, seed, script, *, fault_rate=0.0, crash_at=None):
         self.random = random.Random(seed)
         self.now = 1_000_000.0
         self.script = script
-        self.in_place = in_place
         self.fault_rate = fault_rate
         self.crash_at = crash_at
         self.boundaries = 0

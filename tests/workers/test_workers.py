@@ -89,9 +89,8 @@ def test_each_turn_and_each_crew_task_is_one_celery_task(cluster, shell, trace):
 
 def test_coordinate_messages_alone_drive_a_run(cluster, shell, trace):
     Path("by_message.py").write_text(
-        "import functools\n"
-        "from orchestrator_workers import node\n"
-        "node.Engine = functools.partial(node.Engine, coordinates_in_place=False)\n"
+        "from orchestrator.engine.step import endings\n"
+        "endings.advance = lambda engine, run: run.wake()\n"
     )
     [worker] = shell.workers(1, CODE, "by_message.py", "--log-level", "debug")
 

@@ -6,7 +6,6 @@ from orchestrator.core.events import RunCancelled, RunPaused, RunResumed
 from orchestrator.core.text import excerpt
 from orchestrator.engine.run import budgets
 from orchestrator.engine.run.locked_run import LockedRun
-from orchestrator.engine.step.entries import arguments_text
 from orchestrator.store import calls, removal, steps
 
 
@@ -70,4 +69,4 @@ def delete(run: LockedRun) -> list[str]:
         raise ConflictError(message, code="RUN_UNFINISHED", run_id=run_id)
     doubtful = calls.in_doubt(run.tx, run_id)
     removal.delete_runs(run.tx, [run_id])
-    return [f"{call.name} {excerpt(arguments_text(call), 200)}" for call in doubtful]
+    return [f"{call.name} {excerpt(calls.arguments_text(call.request), 200)}" for call in doubtful]

@@ -53,14 +53,6 @@ def coordinate(engine: Engine, run_id: str) -> None:
     engine.change(run_id, lambda run: advance(engine, run))
 
 
-def tell_flow(engine: Engine, run: LockedRun) -> None:
-    """Have the flow act on how a step ended."""
-    if engine.coordinates_in_place:
-        advance(engine, run)
-    else:
-        run.wake()
-
-
 def advance(engine: Engine, run: LockedRun, hold: Held | None = None) -> None:
     """With a `hold`, flows take in what is unread and start nothing: nobody may be executing."""
     replies.apply_defaults(run)

@@ -23,9 +23,6 @@ T = TypeVar("T")
 class Engine:
     database: Database
     dispatcher: Dispatcher
-    coordinates_in_place: bool = True
-    """A checkpoint runs the coordinator in its own transaction, which saves a broker hop and a
-    commit. Off, it sends for the coordinator as every other wake-up does."""
     on_commit: Callable[[LockedRun], None] = lambda run: None
 
     recall: Recall = field(default_factory=Recall)

@@ -28,7 +28,6 @@ from orchestrator.engine.run.coordinator import advance
 from orchestrator.engine.run.engine import Engine
 from orchestrator.engine.run.locked_run import LockedRun
 from orchestrator.engine.run.stored_team import StoredTeam
-from orchestrator.engine.step.entries import arguments_text
 from orchestrator.store import calls, requests, runs, steps, tables
 from orchestrator.store.tables import CallRow
 from orchestrator.teams import nested_flows
@@ -256,7 +255,9 @@ def _set_going(
 
 
 def _would_repeat(source: str, later: Sequence[CallRow]) -> ConflictError:
-    listed = [{"tool": call.name, "arguments": arguments_text(call)} for call in later]
+    listed = [
+        {"tool": call.name, "arguments": calls.arguments_text(call.request)} for call in later
+    ]
     lines = "".join(f"\n  {call['tool']} {excerpt(call['arguments'], 200)}" for call in listed)
     return ConflictError(
         f"after that point, run {source!r} made `once` calls that a fork could make again:{lines}\n"

@@ -1,7 +1,5 @@
 """Callbacks are steps that run one after another, whatever their run's status."""
 
-from typing import TYPE_CHECKING
-
 from orchestrator.agents.context import site_for
 from orchestrator.agents.functions import call_function
 from orchestrator.core import jsontext
@@ -10,12 +8,10 @@ from orchestrator.core.definitions.agent import Agent
 from orchestrator.core.events import CallbackDelivered, Fact
 from orchestrator.core.operations import Notification
 from orchestrator.engine.run.locked_run import LockedRun, Notify
+from orchestrator.engine.step.running_step import RunningStep
 from orchestrator.store import runs, steps
 from orchestrator.store.tables import RunRow, StepRow
 from orchestrator.store.transaction import Transaction
-
-if TYPE_CHECKING:
-    from orchestrator.engine.step.claim import Claim
 
 _RETRIES_WORTH_WAITING_FOR = 3
 
@@ -36,20 +32,20 @@ def are_imminent(tx: Transaction, run: RunRow) -> bool:
     )
 
 
-def notify(claim: "Claim", work: Notify) -> CallbackDelivered:
-    run_id = claim.run_id
+def notify(step: RunningStep, work: Notify) -> CallbackDelivered:
+    claim, run_id = step.claim, step.run_id
     notice = Notification(
         run_id=run_id,
         event_id=work.event,
-        team=claim.team.name,
+        team=step.team.name,
         status=work.status,
         error=work.error,
         labels=claim.read(lambda tx: runs.labels_of(tx, [run_id]))[run_id],
     )
-    target = jsontext.decode(claim.notify or "{}")
+    target = jsontext.decode(claim.run_row.notify or "{}")
     if "task" in target:
-        claim.worker.services.send_task(target["task"], jsontext.plain(notice.model_dump()))
+        claim.host.services.send_task(target["task"], jsontext.plain(notice.model_dump()))
     else:
-        site = site_for(claim, claim.team, Agent(work.agent))
+        site = site_for(step, step.team, Agent(work.agent))
         call_function(site, Reference(target["function"]), notice)
     return CallbackDelivered(callback=work.agent)

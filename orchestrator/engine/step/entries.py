@@ -88,12 +88,8 @@ def outcome_in(record: dict[str, Any], call: CallRow) -> Outcome:
 def past_call(call: CallRow) -> PastCall:
     record = jsontext.decode(call.outcome or "")
     result = f"Error: {record['error']['message']}" if call.failed else record["value"]
-    return PastCall(call.name, arguments_text(call), jsontext.as_text(result))
-
-
-def arguments_text(call: CallRow | CallIntent) -> str:
-    return jsontext.as_text(jsontext.decode(call.request))
+    return PastCall(call.name, calls.arguments_text(call.request), jsontext.as_text(result))
 
 
 def _shown(call: CallRow | CallIntent) -> str:
-    return f"the {call.kind} {call.name} {excerpt(arguments_text(call), 500)}"
+    return f"the {call.kind} {call.name} {excerpt(calls.arguments_text(call.request), 500)}"

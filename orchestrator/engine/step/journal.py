@@ -3,7 +3,7 @@
 import itertools
 import logging
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from orchestrator.core import jsontext
 from orchestrator.core.errors import StepError, ToolError, describe
@@ -28,6 +28,7 @@ from orchestrator.engine.run import budgets
 from orchestrator.engine.run.locked_run import LockedRun, about
 from orchestrator.engine.run.step_requests import Asking
 from orchestrator.engine.step import telemetry
+from orchestrator.engine.step.claim import Claim
 from orchestrator.engine.step.entries import (
     CallIntent,
     escaped,
@@ -39,9 +40,6 @@ from orchestrator.engine.step.entries import (
 from orchestrator.store import calls, steps
 from orchestrator.store.tables import CallRow
 
-if TYPE_CHECKING:
-    from orchestrator.engine.step.claim import Claim
-
 logger = logging.getLogger(__name__)
 
 _FAILURE_CODES = {"tool": "TOOL_FAILED", "model": "MODEL_FAILED"}
@@ -51,9 +49,9 @@ class JournalPlace:
     """Implements `core.step.Journal`. Places nest, so that a finished call can be skipped along
     with all the calls made inside it."""
 
-    def __init__(self, claim: "Claim", place: str = "", keyed_as: str | None = None) -> None:
+    def __init__(self, claim: Claim, place: str = "", keyed_as: str | None = None) -> None:
         self._claim = claim
-        self._place = place
+        self.place = place
         self._keyed_as = place if keyed_as is None else keyed_as
         self._numbers = itertools.count(1)
 
@@ -63,20 +61,20 @@ class JournalPlace:
 
     @property
     def has_outcome(self) -> bool:
-        return self._place in self._claim.settled
+        return self.place in self._claim.settled
 
     @property
     def has_succeeded(self) -> bool:
-        return self.has_outcome and not self._claim.settled[self._place].failed
+        return self.has_outcome and not self._claim.settled[self.place].failed
 
     def next(self) -> "JournalPlace":
         return self.named(str(next(self._numbers)))
 
     def named(self, name: str) -> "JournalPlace":
-        return JournalPlace(self._claim, f"{self._place}.{name}".lstrip("."))
+        return JournalPlace(self._claim, f"{self.place}.{name}".lstrip("."))
 
     def named_with_same_key(self, name: str) -> "JournalPlace":
-        return JournalPlace(self._claim, self.named(name)._place, keyed_as=self._place)
+        return JournalPlace(self._claim, self.named(name).place, keyed_as=self.place)
 
     def outcome(
         self,
@@ -96,7 +94,7 @@ class JournalPlace:
         text = jsontext.encode(request)
         entry = CallIntent(kind, escaped(name), text, agent, once, charge, state, side)
         try:
-            call = claim.settled.get(self._place) or self._begin(entry)
+            call = claim.settled.get(self.place) or self._begin(entry)
             if call.outcome is not None:
                 entry.must_match(call)
                 return self._replay(entry, call)
@@ -106,7 +104,7 @@ class JournalPlace:
             return self._replay(entry, self._reconcile(entry, doubt))
 
     def _make(self, entry: CallIntent, intent: CallRow, make: Callable[[], Outcome]) -> Outcome:
-        claim, fault_point = self._claim, self._claim.worker.services.fault_point
+        claim, fault_point = self._claim, self._claim.host.services.fault_point
         fault_point("before", entry.kind, entry.name)
         if entry.side:
             entry.side.begin()
@@ -160,7 +158,7 @@ class JournalPlace:
 
         def settle(run: LockedRun) -> CallRow:
             step = claim.fenced_step(run)
-            starts = calls.starts(run.tx, step, self._place)
+            starts = calls.starts(run.tx, step, self.place)
             if stored := with_outcome(starts):
                 return stored
             self._store(run, starts[-1], record, {"finished_at": run.tx.now})
@@ -181,14 +179,14 @@ class JournalPlace:
             arguments=entry.arguments,
             result_schema=once.result_schema,
         )
-        return Asking(self._place, question, once.deadline if has_deadline else None)
+        return Asking(self.place, question, once.deadline if has_deadline else None)
 
     def _ask_again(self, entry: CallIntent, call: CallRow, misfit: str) -> Asking:
         """Only here is the tool's code at hand, to check all that its return type demands."""
 
         def reopen(run: LockedRun) -> None:
             step = self._claim.fenced_step(run)
-            calls.update(run.tx, step, self._place, call.epoch, outcome=None, in_doubt=True)
+            calls.update(run.tx, step, self.place, call.epoch, outcome=None, in_doubt=True)
 
         self._claim.write(reopen)
         why = f"the result that was given does not fit its return type ({misfit})"
@@ -198,16 +196,16 @@ class JournalPlace:
         self, question: Question, deadline: Deadline | None, about: Any = None
     ) -> RequestAnswered:
         def wait() -> Outcome:
-            raise Asking(self._place, question, deadline)
+            raise Asking(self.place, question, deadline)
 
         return RequestAnswered(**self.outcome("request", question.tool or "", about, wait).value)
 
     def would_repeat(self, name: str, once: Once) -> bool:
         repeats = self._claim.repeats
-        return self._claim.read(lambda tx: repeats.any(tx, escaped(name), self._place, once))
+        return self._claim.read(lambda tx: repeats.any(tx, escaped(name), self.place, once))
 
     def lose(self, charge: Charge, agent: str) -> None:
-        claim, place = self._claim, self.named(f"lost{next(self._numbers)}")._place
+        claim, place = self._claim, self.named(f"lost{next(self._numbers)}").place
         columns = CallIntent(
             "model", escaped(charge.model.name), "null", agent, None, charge
         ).columns()
@@ -232,7 +230,7 @@ class JournalPlace:
         claim = self._claim
         if claim.interrupted.done():
             raise claim.interrupted.result()
-        if claim.worker.draining and entry.kind != "report":
+        if claim.host.draining and entry.kind != "report":
             raise Park(delay=0)
 
         once = entry.once
@@ -250,7 +248,7 @@ class JournalPlace:
             if starts and (starts[-1].in_doubt or _began_without_once(entry, starts[-1])):
                 entry.must_match(starts[-1])
                 noted = {"in_doubt": True, "effect": starts[-1].effect or effect}
-                calls.update(run.tx, step, self._place, starts[-1].epoch, **noted)
+                calls.update(run.tx, step, self.place, starts[-1].epoch, **noted)
                 return None
             if starts and starts[-1].finished_at is None:
                 entry.must_match(starts[-1])
@@ -258,11 +256,11 @@ class JournalPlace:
                     repeated = CallRepeated(**about(step), kind=entry.kind, name=entry.name)
                     run.append(repeated, step.scope)
             is_unasked = once and not once.may_repeat
-            if once and is_unasked and claim.repeats.any(run.tx, entry.name, self._place, once):
+            if once and is_unasked and claim.repeats.any(run.tx, entry.name, self.place, once):
                 raise Park(delay=0)  # another step has just made it, so this one must now ask
             if entry.charge:
                 claim.charge(run, entry.charge)
-            return calls.start(run.tx, step, self._place, **columns, effect=effect)
+            return calls.start(run.tx, step, self.place, **columns, effect=effect)
 
         columns = entry.columns()
         if (call := claim.write_quickly(store_intent)) is None:
@@ -274,7 +272,7 @@ class JournalPlace:
         use a place twice, the primary key refuses the draft."""
         if run.tx.is_draft and self._claim.fenced_step(run).epoch == 1:
             return [CallRow.of(vars(call)) for call in own]
-        return calls.starts(run.tx, self._claim.row, self._place)
+        return calls.starts(run.tx, self._claim.row, self.place)
 
     def _finish(
         self,
@@ -324,7 +322,7 @@ class JournalPlace:
             late = CallReportedLate(**about(step), tool=mine.name, result=excerpt(result, 1000))
             run.append(late, step.scope)
             if stands.failed or stands is not mine:  # so that it is listed, and not made again
-                calls.update(run.tx, step, self._place, mine.epoch, in_doubt=True)
+                calls.update(run.tx, step, self.place, mine.epoch, in_doubt=True)
 
     def _store(
         self, run: LockedRun, call: CallRow, record: dict[str, Any] | None, columns: dict[str, Any]
@@ -335,9 +333,9 @@ class JournalPlace:
             columns |= {"outcome": jsontext.encode(record), "failed": failed, "in_doubt": False}
             columns["finished_after"] = run.row.last_event
             if call.kind == "tool":
-                called = ToolCalled(**about(step), tool=call.name, place=self._place, failed=failed)
+                called = ToolCalled(**about(step), tool=call.name, place=self.place, failed=failed)
                 run.append(called, step.scope)
-        calls.update(run.tx, step, self._place, call.epoch, **columns)
+        calls.update(run.tx, step, self.place, call.epoch, **columns)
         vars(call).update(columns)
 
     def _trusts(self, run: LockedRun, record: dict[str, Any]) -> bool:
@@ -353,8 +351,8 @@ class JournalPlace:
             raise self._ask_again(entry, call, misfit)
         self._claim.shared.replay(entry, call, record)
         if "error" in record:
-            self._claim.last_failures.append(self._place)
-            raise StepError(**record["error"], place=self._place)
+            self._claim.last_failures.append(self.place)
+            raise StepError(**record["error"], place=self.place)
         if call.kind != "report":
             self._claim.last_failures.clear()
         return outcome_in(record, call)

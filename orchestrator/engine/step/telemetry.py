@@ -15,12 +15,12 @@ from orchestrator.core.errors import OrchestratorError
 from orchestrator.core.secrets import redacted
 from orchestrator.core.step import Outcome
 from orchestrator.core.text import encodable, excerpt
-from orchestrator.engine.step.entries import CallIntent, arguments_text
+from orchestrator.engine.step.claim import Claim
+from orchestrator.engine.step.entries import CallIntent
+from orchestrator.store.calls import arguments_text
 
 if TYPE_CHECKING:
     from opentelemetry.trace import Tracer
-
-    from orchestrator.engine.step.claim import Claim
 
 logger = logging.getLogger(__name__)
 
@@ -32,9 +32,9 @@ _LONGEST_TEXT = 10_000
 
 
 @contextlib.contextmanager
-def working_on(claim: "Claim") -> Iterator[None]:
+def working_on(claim: Claim) -> Iterator[None]:
     work, began = claim.work, time.monotonic()
-    fields = {"run": claim.run_id, "step": claim.row.number, "attempt": claim.attempt}
+    fields = {"run": claim.run_id, "step": claim.row.number, "attempt": claim.row.attempt}
     attributes = {
         "gen_ai.operation.name": "invoke_agent",
         "gen_ai.agent.name": work.agent,
@@ -42,7 +42,7 @@ def working_on(claim: "Claim") -> Iterator[None]:
         **{f"orchestrator.{key}": value for key, value in fields.items()},
         "orchestrator.work": work.type,
         "orchestrator.task": work.task or "",
-        "orchestrator.worker": claim.worker.id,
+        "orchestrator.worker": claim.host.id,
     }
     token = current_step.set(fields)
     try:
@@ -89,7 +89,7 @@ def calling(entry: CallIntent) -> Iterator[Callable[[Outcome], Outcome]]:
 
 def _of_outcome(entry: CallIntent, outcome: Outcome) -> dict[str, Any]:
     texts = {
-        "gen_ai.tool.call.arguments": arguments_text(entry),
+        "gen_ai.tool.call.arguments": arguments_text(entry.request),
         "gen_ai.tool.call.result": outcome.value,
     }
     tokens = {}

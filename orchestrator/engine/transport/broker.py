@@ -162,7 +162,9 @@ class CeleryDispatcher:
             channel = connection.default_channel
             pipe = channel.Client(connection_pool=channel.pool).pipeline(transaction=False)
             for queue, rank in self._last_received:
-                pipe.llen(channel._q_for_pri(celery_queue(queue), rank * _PRIORITY_STEP))
+                # Kombu has no public way to name the list of one priority.
+                name = channel._q_for_pri(celery_queue(queue), rank * _PRIORITY_STEP)
+                pipe.llen(name)
             return list(pipe.execute())
 
     @contextlib.contextmanager

@@ -2,24 +2,37 @@
 
 import math
 import time
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from orchestrator.core.errors import StorageError
 from orchestrator.core.step import ClaimLost
 from orchestrator.engine.run import run_ends
+from orchestrator.engine.step.claim import Claim
 from orchestrator.store import upkeep
 from orchestrator.store.database import Database
 from orchestrator.store.transaction import Transaction
 from orchestrator.store.version import TOO_NEW
 
-if TYPE_CHECKING:
-    from orchestrator.engine.worker.worker import Worker
-
 _LONGEST_INTERVAL_SECONDS = 2.0  # a beat is also how a step learns that it was cancelled
 
 
+class LeaseHolder(Protocol):
+    """What the heartbeat needs from its worker."""
+
+    id: str
+    lease: float
+
+    def claims(self) -> list[Claim]: ...
+
+    def report_alive(self, tx: Transaction) -> None: ...
+
+    def count_abandoned(self) -> None: ...
+
+    def give_way(self, refusal: StorageError) -> None: ...
+
+
 class Heartbeat:
-    def __init__(self, worker: "Worker", database: Database) -> None:
+    def __init__(self, worker: LeaseHolder, database: Database) -> None:
         self._worker = worker
         self._database = database
         self._beats = (-math.inf, -math.inf)
@@ -37,12 +50,9 @@ class Heartbeat:
         worker.count_abandoned()
 
         def renew(tx: Transaction) -> tuple[float, set[upkeep.ClaimKey]]:
-            until, scope = tx.now + worker.lease, worker.scope()
-            kept = upkeep.renew(tx, worker.id, [claim.key for claim in held], until)
-            if scope is not None:
-                upkeep.attend(tx, scope, worker.id, until)
-            elif not worker.draining:
-                worker.announce(tx)
+            keys = [claim.key for claim in held]
+            kept = upkeep.renew(tx, worker.id, keys, tx.now + worker.lease)
+            worker.report_alive(tx)
             return tx.now, kept
 
         try:

@@ -11,7 +11,8 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, TypeVar
 
 from orchestrator.core.errors import OrchestratorError, RunNotFound, StorageError
@@ -82,7 +83,9 @@ class Worker:
         # Each has its own connection: waiting for the steps' pool would let live leases expire.
         self._own_databases = (engine.database.dedicated(), engine.database.dedicated())
         self.heartbeat = Heartbeat(self, self._own_databases[0])
-        self.sweeper = Sweeper(self, self._own_databases[1])
+        self.sweeper = Sweeper(
+            replace(engine, database=self._own_databases[1]), self.heartbeat, scope
+        )
         self._claims: dict[str, Claim] = {}
         self._suspects: dict[str, int] = {}
         """The losses of the steps that are held, or being claimed, in spite of them. By token."""
@@ -98,7 +101,8 @@ class Worker:
             elif wakeup.step is None:
                 coordinate(self.engine, wakeup.run_id)
             else:
-                run_step(self, wakeup.run_id, wakeup.step)
+                with self._slot() as token:
+                    run_step(self, wakeup.run_id, wakeup.step, token, partial(self._occupy, token))
         except RunNotFound:
             logger.warning("run %r is not in %s", wakeup.run_id, self.engine.database)
         except Exception as error:
@@ -107,7 +111,7 @@ class Worker:
     def start(self, *, sweep_every: float | None = 1.0) -> None:
         """Begin beating and sweeping, on threads that no broker or busy slot can stop."""
         if self.scope() is None:
-            self.engine.database.write(self.announce)
+            self.engine.database.write(self._announce)
         duties = [("heartbeat", self.heartbeat.beat, self.stopped, self.heartbeat.interval)]
         duties += (
             [("sweep", self.sweeper.sweep, self._sweep_now, sweep_every)] if sweep_every else []
@@ -123,13 +127,20 @@ class Worker:
             target=self._repeat, args=args, name="orchestrator-duty", daemon=True
         ).start()
 
-    def announce(self, tx: Transaction) -> None:
+    def report_alive(self, tx: Transaction) -> None:
+        """Extend an embedded worker's reservation of its runs, or any other worker's own row."""
+        if (scope := self.scope()) is not None:
+            upkeep.attend(tx, scope, self.id, tx.now + self.lease)
+        elif not self.draining:
+            self._announce(tx)
+
+    def _announce(self, tx: Transaction) -> None:
         if upkeep.announce(
             tx, self.id, tx.now + self.lease, self.identity.queues, self.identity.slots
         ):
             self.identity.introduce(tx)
 
-    def leave_behind(self, body: Future[Any]) -> None:
+    def abandon(self, body: Future[Any]) -> None:
         """Keep count of a step's thread if it goes on after its claim: Python can't stop one."""
         if not body.done():
             self._abandoned[body] = time.monotonic()
@@ -189,7 +200,7 @@ class Worker:
             return [claim for claim in self._claims.values() if run_id in (None, claim.run_id)]
 
     @contextlib.contextmanager
-    def slot(self) -> Iterator[str]:
+    def _slot(self) -> Iterator[str]:
         """A token for taking steps, one after another. What it holds is freed at the end."""
         token = secrets.token_hex(8)
         try:
@@ -200,7 +211,7 @@ class Worker:
                 self._claims.pop(token, None)
                 self._claims_changed.notify_all()
 
-    def hold(self, token: str, claim: Claim) -> None:
+    def _occupy(self, token: str, claim: Claim) -> None:
         """In place of the slot's last, so that a run never looks free between two steps."""
         with self._claims_changed:
             if token in self._claims:
@@ -209,7 +220,7 @@ class Worker:
         if not self._serves(claim.run_id):
             claim.interrupt(Park(delay=0))  # it was told to let go while this was being claimed
 
-    def may_take(self, run: RunRow, step: StepRow, token: str) -> bool:
+    def may_claim(self, run: RunRow, step: StepRow, token: str) -> bool:
         if self.scope() is None and (run.local or step.queue not in self.identity.queues):
             return False
         if (most := _MOST_HELD_BY_LOSSES.get(step.losses)) is not None:

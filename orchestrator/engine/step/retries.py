@@ -1,0 +1,110 @@
+"""Where it is decided whether a step is retried, and after how long.
+
+There are three cases: its code raised, a provider or MCP server is down, or its worker died. Only
+the first counts against the step's `max_retries`. Before any of them, a model call makes a few
+quick tries of its own, in `agents/model_calls.py`.
+"""
+
+import random
+from collections.abc import Iterable, Iterator
+
+from orchestrator.agents.mcp_tools import ServerOutage
+from orchestrator.core.definitions.mcp import ServerUnavailable
+from orchestrator.core.errors import StepError
+from orchestrator.core.events import (
+    CallbackFailed,
+    Failure,
+    ModelUnavailable,
+    StepFailed,
+    StepLost,
+    StepRetrying,
+)
+from orchestrator.core.step import Outage
+from orchestrator.engine.run.coordinator import advance
+from orchestrator.engine.run.engine import Engine
+from orchestrator.engine.run.locked_run import LockedRun, about, about_claim
+from orchestrator.engine.step import deliveries
+from orchestrator.store import calls, steps
+from orchestrator.store.tables import StepRow
+
+FIRST_BACKOFF_SECONDS = 0.5
+FIRST_OUTAGE_BACKOFF_SECONDS = 2.0
+LONGEST_BACKOFF_SECONDS = 60.0
+MAX_LOSSES = 5
+
+
+def retry_or_fail(
+    engine: Engine, raised: BaseException, run: LockedRun, step: StepRow, forget: Iterable[str] = ()
+) -> None:
+    """End an attempt that raised: retry if the error allows it and retries are left, or else fail.
+
+    The journal is kept, except for the failed calls behind the error and those at the places in
+    `forget`. The next attempt makes those calls again.
+    """
+    causes = (cause.place for cause in _causes(raised) if isinstance(cause, StepError))
+    for place in {*forget, *filter(None, causes)}:
+        calls.forget_failure(run.tx, step, place)
+    error = StepError.of(raised)
+    details = {**about_claim(step), "attempt": step.attempt, "error": Failure.of(error)}
+    if error.retry and step.retries < step.max_retries:
+        delay = _backoff(step.retries, seed=f"{run.row.nonce}/{step.number}/{step.attempt}")
+        run.append(StepRetrying(**details, delay=delay), step.scope)
+        run.park(step, delay, attempt=step.attempt + 1, retries=step.retries + 1, worked=0)
+        return
+    steps.update(run.tx, step, status="failed")
+    if step.delivery:
+        deliveries.ended(run, step, CallbackFailed(**about(step), error=Failure.of(error)))
+    else:
+        run.append(StepFailed(**details), step.scope)
+        advance(engine, run)
+
+
+def retry_after_outage(outage: Outage, patience: float, run: LockedRun, step: StepRow) -> None:
+    """Park the step until the server may be back. After `patience` seconds, pause the run."""
+    is_mcp = isinstance(outage, ServerOutage)
+    since = run.tx.now if step.outage_since is None else step.outage_since
+    lasted = run.tx.now - since
+    if lasted + (outage.delay or 0) >= patience:
+        message = f"{outage.message} It was waited for {lasted:.0f} s. Resume once it is back."
+        run.pause(
+            Failure(code="MCP_UNAVAILABLE" if is_mcp else "MODEL_UNAVAILABLE", message=message)
+        )
+        run.park(step, outage_since=None, worked=0)
+        return
+    # Waiting as long as it has lasted doubles the wait, with no counter to store.
+    jitter = random.Random(f"{run.row.nonce}/{step.number}/{step.epoch}").uniform(1, 1.2)
+    backoff = min(max(lasted, FIRST_OUTAGE_BACKOFF_SECONDS), LONGEST_BACKOFF_SECONDS) * jitter
+    delay = round(outage.delay or min(backoff, patience - lasted), 3)
+    kind = ServerUnavailable if is_mcp else ModelUnavailable
+    run.append(kind(**about(step), message=outage.message, delay=delay), step.scope)
+    run.park(step, delay, outage_since=since, worked=0)
+
+
+def retry_after_lost_worker(engine: Engine, run: LockedRun, step: StepRow) -> None:
+    """Offer the step again at once, unless it may be what kills its workers."""
+    run.append(StepLost(**about_claim(step)), step.scope)
+    if step.losses + 1 < MAX_LOSSES:
+        run.park(step, losses=step.losses + 1)
+        return
+    message = (
+        f"{MAX_LOSSES} workers died while running it, so it may be what kills them. "
+        "Look for a crash, an exit or too much memory in its code, then resume the run."
+    )
+    retry_or_fail(engine, StepError(message, code="WORKER_LOST", retry=False), run, step)
+
+
+def _backoff(retries: int, seed: str) -> float:
+    """The delay doubles each time. Jitter spreads out the runs that failed together."""
+    delay: float = min(FIRST_BACKOFF_SECONDS * 2 ** min(retries, 20), LONGEST_BACKOFF_SECONDS)
+    return round(delay * random.Random(seed).uniform(0.8, 1.2), 3)
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    seen = set()
+    pending = [error]
+    while pending:
+        if (error := pending.pop()) is not None and id(error) not in seen:
+            seen.add(id(error))
+            yield error
+            pending += [error.__cause__, error.__context__]
+            pending += error.exceptions if isinstance(error, BaseExceptionGroup) else ()

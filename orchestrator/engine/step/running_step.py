@@ -1,0 +1,151 @@
+"""A claimed step as the code inside it sees it. `core.step.Step` documents each member."""
+
+import itertools
+import time
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future
+from typing import Any, TypeVar
+
+from orchestrator.core import code
+from orchestrator.core.errors import CodeError
+from orchestrator.core.events import Fact, StepFact, TextReset, TextStreamed, ToolCalled
+from orchestrator.core.requests import Question, RequestOpened
+from orchestrator.core.result import TeamResult
+from orchestrator.core.step import (
+    Charge,
+    CodeMissing,
+    Interruption,
+    Journal,
+    Memory,
+    Park,
+    PastCall,
+)
+from orchestrator.engine.run import reports, run_ends
+from orchestrator.engine.run.cache import Cache
+from orchestrator.engine.run.locked_run import LockedRun, about
+from orchestrator.engine.step.claim import Claim
+from orchestrator.engine.step.entries import past_call
+from orchestrator.engine.step.journal import JournalPlace
+from orchestrator.store import calls, memories, requests, runs
+from orchestrator.teams import views
+
+T = TypeVar("T")
+
+# Functions that a run's team doesn't list, such as those of an agent that a tool handed off to.
+_kept_functions: Cache[Callable[..., Any]] = Cache(10_000)
+
+
+class RunningStep:
+    def __init__(self, claim: Claim) -> None:
+        self.claim, self.row = claim, claim.row
+        self.run_id, self.nonce, self.attempt = claim.run_id, claim.nonce, claim.row.attempt
+        self.team = claim.teams[-1]
+        self.parent = claim.teams[-2].name if len(claim.teams) > 1 else None
+        self.is_dry = claim.teams[0].is_dry
+        self.log = views.view(claim.log, claim.row.scope)
+        self.state = claim.shared.view
+        self.journal: Journal = JournalPlace(claim)
+        self.models = claim.host.services.models
+        self.held_to: Interruption | None = None
+
+    @property
+    def in_outage(self) -> bool:
+        return self.claim.in_outage
+
+    def note(self, kind: type[StepFact], **fields: Any) -> None:
+        fact = kind(**about(self.row), **fields)
+        self.claim.write(lambda run: run.append(fact, self.claim.fenced_step(run).scope))
+
+    def latest(self, matches: Callable[[Fact], bool]) -> Fact | None:
+        known = self.claim.log
+        since = self.claim.quick_read(
+            lambda tx: runs.log(tx, self.run_id, after=len(known), upto=2**31 - 1)
+        )
+        facts = (event.data for event in itertools.chain(reversed(since), reversed(known)))
+        return next(filter(matches, facts), None)
+
+    def at_run_end(self, callback: Callable[[], None]) -> None:
+        run_ends.watch(self.claim.host.engine.database, self.run_id, self.nonce, callback)
+
+    def time_left(self) -> float:
+        return max(0.0, self.claim.ends_at - time.monotonic())
+
+    def listener(self, agent: str) -> Callable[[str], None] | None:
+        def tell(text: str) -> None:
+            kind = TextStreamed if text else TextReset
+            part = kind(step=self.row.number, agent=agent, task=self.claim.work.task, delta=text)
+            for listener in tuple(listeners):
+                listener(self.row.position, part)
+
+        listeners = self.claim.host.services.listeners.get(self.run_id, [])
+        return tell if listeners else None
+
+    def pay(self, charge: Charge | None) -> None:
+        def take(run: LockedRun) -> None:
+            if not run.admits(self.claim.fenced_step(run)):
+                raise Park
+            self.claim.charge(run, charge, counted=True)
+
+        if charge is not None or self.claim.run_row.budget is not None:
+            self.claim.write(take)
+
+    def question(self, request_id: str) -> Question:
+        opened = self.claim.read(lambda tx: requests.opening(tx, self.run_id, request_id)).data
+        assert isinstance(opened, RequestOpened)
+        return opened.question
+
+    def hold_to(self, interruption: Interruption) -> None:
+        self.held_to = self.held_to or interruption
+
+    def should_stop(self) -> bool:
+        self.claim.told_to_stop = self.claim.interrupted.done()
+        return self.claim.told_to_stop
+
+    def resolve(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        if not isinstance(function, code.Reference):
+            return function
+        try:
+            return function.target or self.claim.host.resolve(self.claim.run_row, function.name)
+        except CodeError as error:
+            if kept := _kept_functions.get(f"{self.nonce} {function.name}"):
+                return kept[0]
+            raise CodeMissing(str(error)) from error
+
+    def keep(self, functions: Mapping[str, Callable[..., Any]]) -> None:
+        for name, function in functions.items():
+            _kept_functions.put(f"{self.nonce} {name}", function, 1)
+
+    def wait(self, future: Future[T]) -> T:
+        return self.claim.wait(future)
+
+    def report(self, child: int | None = None) -> TeamResult:
+        fields = self.claim.read(
+            lambda tx: reports.report(tx, self.run_id, self.team, self.claim.log, self.row.scope)
+        )
+        own = TeamResult(status="running", **fields)
+        return own if child is None else next(team for team in own.nested if team.scope == child)
+
+    def tokens(self) -> int:
+        if not self.claim.has_calls:
+            return 0
+        return self.claim.quick_read(lambda tx: calls.tokens(tx, self.row))
+
+    def past_calls(self, called: Sequence[ToolCalled]) -> list[PastCall]:
+        called = [fact for fact in called if fact.step != self.row.number]
+        if not called:
+            return []
+        of_steps = {fact.step for fact in called}
+        rows = self.claim.read(lambda tx: calls.outcomes(tx, self.run_id, of_steps))
+        found = {(row.step, row.place): row for row in rows}
+        places = dict.fromkeys((fact.step, fact.place) for fact in called)
+        return [past_call(found[place]) for place in places if place in found]
+
+    def memories(self, scope: str, limit: int) -> list[Memory]:
+        return self.claim.read(lambda tx: memories.of_other_runs(tx, scope, self.nonce, limit))
+
+    def remember(self, scope: str, memory: Memory) -> None:
+        def add(run: LockedRun) -> None:
+            self.claim.fenced_step(run)
+            memories.add(run.tx, scope, self.journal.key, self.nonce, memory)
+
+        self.claim.write(add)
