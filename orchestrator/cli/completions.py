@@ -9,7 +9,7 @@ import typer
 from orchestrator.core.errors import OrchestratorError
 
 if TYPE_CHECKING:
-    from orchestrator.client.client import Client
+    from orchestrator.client.operator import OperatorClient
 
 _NEWEST = 200
 # A shell splits, expands or evaluates what it is offered, and an id may hold anything.
@@ -38,14 +38,13 @@ def priorities() -> list[str]:
     return list(PRIORITIES)
 
 
-def _stored(look: Callable[["Client"], Iterable[str]]) -> list[str]:
+def _stored(look: Callable[["OperatorClient"], Iterable[str]]) -> list[str]:
     """Pressing Tab makes no database file, and prints no error into the line."""
-    from orchestrator.client.client import Client
+    from orchestrator.client.operator import OperatorClient
 
     try:
-        with Client() as client:
-            file = client._backend.database.file
-            found = look(client) if file is None or file.exists() else ()
+        with OperatorClient() as client:
+            found = look(client) if client.backend.has_database else ()
             return [word for word in found if _PLAIN_WORD.fullmatch(word)]
     except OrchestratorError:
         return []

@@ -6,13 +6,14 @@ from typing import NoReturn
 import typer
 
 from orchestrator.cli import questions, terminal, views
-from orchestrator.cli.options import EXIT_CODES, is_embedded
+from orchestrator.cli.options import EXIT_CODES, client, is_embedded
 from orchestrator.cli.progress import showing_progress
 from orchestrator.client.client import explain, failure_of
 from orchestrator.client.run import Run
 from orchestrator.core.errors import WaitTimeout
 from orchestrator.core.jsontext import as_text
 from orchestrator.core.result import Result
+from orchestrator.queries.activity import is_unserved
 
 _TIMED_OUT = 4
 
@@ -29,7 +30,7 @@ def follow(run: Run, *, as_json: bool, timeout: float | None = None) -> NoReturn
     signal.signal(signal.SIGTERM, interrupt)
     try:
         terminal.note(f"run {run.id}")
-        if not embedded and run._activity().unserved:
+        if not embedded and client().backend.read(run.id, is_unserved):
             terminal.note("warning: no worker is running. Start one with `orchestrator worker`.")
         is_patient = timeout is None and not as_json and questions.can_ask()
         while True:

@@ -8,8 +8,8 @@ from orchestrator.cli import completions, terminal
 from orchestrator.core.errors import DefinitionError, UsageError
 
 if TYPE_CHECKING:
-    from orchestrator.client.client import Client
     from orchestrator.client.filters import Filters
+    from orchestrator.client.operator import OperatorClient
     from orchestrator.client.run import Run
     from orchestrator.core.budget import Budget
     from orchestrator.teamfiles.loader import LoadedTeam
@@ -67,10 +67,10 @@ ToolModules = Annotated[
 ]
 
 
-def client() -> "Client":
-    from orchestrator.client.client import Client
+def client() -> "OperatorClient":
+    from orchestrator.client.operator import OperatorClient
 
-    return Client()
+    return OperatorClient()
 
 
 def is_embedded() -> bool:

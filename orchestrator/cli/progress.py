@@ -11,11 +11,13 @@ from rich.spinner import Spinner
 from rich.text import Text
 
 from orchestrator.cli import terminal, tracebacks, views
+from orchestrator.cli.options import client
 from orchestrator.client.event_stream import listening
 from orchestrator.client.run import Run
 from orchestrator.core.errors import StorageError
 from orchestrator.core.events import Event, TextReset, TextStreamed
 from orchestrator.core.text import safe
+from orchestrator.queries.activity import activity_of
 
 _REFRESH_SECONDS = 0.15
 _STREAMED_CHARACTERS = 400
@@ -65,11 +67,12 @@ class _Progress:
         self._animated = sys.stderr.isatty() and self._console.is_interactive
         self._spinner = Spinner("dots", "starting")
         self._totals = ""
-        self._seen = run._activity().last_event
+        self._backend = client().backend
+        self._seen = self._backend.row(run.id).last_event
         self.display: contextlib.AbstractContextManager[object] = contextlib.nullcontext()
         self.listening: contextlib.AbstractContextManager[object] = contextlib.nullcontext()
         if self._animated:
-            self.listening = listening(run, self._hear)
+            self.listening = listening(self._backend, run, self._hear)
             self.display = Live(
                 self._spinner,
                 console=self._console,
@@ -96,7 +99,7 @@ class _Progress:
         terminal.note(views.event_line(event, width=width))
 
     def _update_spinner(self, *, changed: bool) -> None:
-        activity = self._run._activity()
+        activity = self._backend.read(self._run.id, activity_of)
         if changed or not self._totals:
             self._totals = self._run.result().summary
         tokens = activity.usage.input_tokens + activity.usage.output_tokens

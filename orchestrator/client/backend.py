@@ -43,6 +43,11 @@ class Backend:
         self._pid, self._lock = os.getpid(), threading.RLock()
 
     @property
+    def has_database(self) -> bool:
+        """Whether the database can be read without creating a SQLite file."""
+        return self.database.file is None or self.database.file.exists()
+
+    @property
     def engine(self) -> Engine:
         return self._engine_once(lambda: schema.prepare(self.database))
 
@@ -76,8 +81,13 @@ class Backend:
             self._lock = threading.RLock()
             self._pid = os.getpid()
 
+    def query(self, look: Callable[[Transaction], T]) -> T:
+        """Call `look` in a read transaction."""
+        return self.engine.database.read(look)
+
     def read(self, run_id: str, look: Callable[[Transaction, RunRow], T]) -> T:
-        return self.engine.database.read(lambda tx: look(tx, self._find(tx, run_id)))
+        """Call `look` in a read transaction, with the run's row. Raises RunNotFound."""
+        return self.query(lambda tx: look(tx, self._find(tx, run_id)))
 
     def row(self, run_id: str) -> RunRow:
         """In one round trip."""

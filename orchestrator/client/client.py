@@ -2,35 +2,30 @@
 
 import builtins
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from types import TracebackType
-from typing import Any, Self, TypeVar, Unpack
+from typing import Any, Self, Unpack
 
 from orchestrator.client import event_stream, ids, start
-from orchestrator.client.admission import RunOptions, checked_id
 from orchestrator.client.backend import backend_for
-from orchestrator.client.filters import Filters, filter_of
-from orchestrator.client.placement import Span, span
+from orchestrator.client.filters import Filters, checked_limit, page_of
 from orchestrator.client.run import Run, refuse_inside_step
 from orchestrator.client.start import StartOptions
 from orchestrator.core.definitions.team import Team
-from orchestrator.core.errors import RunNotFound, UsageError
+from orchestrator.core.errors import RunNotFound
 from orchestrator.core.events import Event, Failure
 from orchestrator.core.operations import OpenRequest, QueueInfo, RunSummary, WorkerInfo
 from orchestrator.core.result import Result, RunError, Status
 from orchestrator.core.settings import Settings
 from orchestrator.engine.run import retention
+from orchestrator.engine.run.admission import RunOptions, checked_id
+from orchestrator.engine.run.placement import Span, span
 from orchestrator.queries import overview
 from orchestrator.store import searches
-from orchestrator.store.tables import RunRow
-from orchestrator.store.transaction import Transaction
-
-T = TypeVar("T")
 
 logger = logging.getLogger(__name__)
 
-MAX_PAGE = 10_000
 _IDS_IN_A_WARNING = 20
 
 
@@ -86,7 +81,7 @@ class Client:
         try:
             self._backend.row(run_id)
         except RunNotFound:
-            whole = by_prefix and self._read(partial(ids.completed_id, prefix=run_id))
+            whole = by_prefix and self._backend.query(partial(ids.completed_id, prefix=run_id))
             if not whole:
                 raise
             run_id = whole
@@ -99,24 +94,24 @@ class Client:
 
         For pages, give a `limit`, and then the id of the last run so far as `after`.
         """
-        rows = self._read(self._page(limit, after, filters))
+        rows = self._backend.query(page_of(self._backend, limit, after, filters))
         return [Run(self._backend, self, row.id) for row in rows]
 
     def summaries(
         self, *, limit: int | None = None, after: str | None = None, **filters: Unpack[Filters]
     ) -> builtins.list[RunSummary]:
         """The same runs as `list`, with each run's status and usage, in one read."""
-        page = self._page(limit, after, filters)
-        return self._read(lambda tx: overview.summaries(tx, page(tx)))
+        page = page_of(self._backend, limit, after, filters)
+        return self._backend.query(lambda tx: overview.summaries(tx, page(tx)))
 
     def requests(self, *, limit: int | None = None) -> builtins.list[OpenRequest]:
         """All that awaits a person, in any run, oldest first."""
-        return self._read(partial(overview.requests, limit=_checked(limit)))
+        return self._backend.query(partial(overview.requests, limit=checked_limit(limit)))
 
     def teams(self) -> dict[str, Team]:
         """Those that workers have registered. Their functions are names."""
         engine = self._backend.engine
-        return self._read(
+        return self._backend.query(
             lambda tx: {
                 row.name: engine.team(tx, row.definition) for row in searches.registered_teams(tx)
             }
@@ -124,10 +119,10 @@ class Client:
 
     def workers(self) -> builtins.list[WorkerInfo]:
         """The live ones."""
-        return self._read(overview.workers)
+        return self._backend.query(overview.workers)
 
     def queues(self) -> builtins.list[QueueInfo]:
-        return self._read(overview.queues)
+        return self._backend.query(overview.queues)
 
     def prune(self, older_than: Span, *, failed: bool = False, dry_run: bool = False) -> int:
         """Delete the runs that completed or were cancelled that long ago, and say how many.
@@ -170,28 +165,8 @@ class Client:
         return Run(self._backend, self, *start.start(self._backend, team, task, options, how))
 
     def _streamed(self, run: Run) -> Iterator[Event]:
-        result = yield from event_stream.stream(run)
+        result = yield from event_stream.stream(self._backend, self, run)
         _raise_for_failure(result)
-
-    def _read(self, look: Callable[[Transaction], T]) -> T:
-        return self._backend.engine.database.read(look)
-
-    def _page(
-        self, limit: int | None, after: str | None, filters: Filters
-    ) -> Callable[[Transaction], builtins.list[RunRow]]:
-        wanted, limit = filter_of(filters), _checked(limit)
-        last = (
-            None
-            if after is None
-            else self._backend.read(checked_id("after", after), lambda _, row: row)
-        )
-        return lambda tx: searches.newest(tx, wanted, limit, last)
-
-
-def _checked(limit: int | None) -> int | None:
-    if limit is not None and not (isinstance(limit, int) and 1 <= limit <= MAX_PAGE):
-        raise UsageError(f"a limit of {limit!r} can't be used. Give 1 to {MAX_PAGE:,}.")
-    return limit
 
 
 def _raise_for_failure(result: Result) -> None:

@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Generator, Iterator
 from datetime import UTC, datetime
 
+from orchestrator.client.backend import Backend
 from orchestrator.client.run import Run
 from orchestrator.core.errors import WaitTimeout
 from orchestrator.core.events import Event, TextStreamed
@@ -15,9 +16,9 @@ _LOOK_EVERY_SECONDS = 0.03
 
 
 @contextlib.contextmanager
-def listening(run: Run, listener: Listener) -> Iterator[None]:
+def listening(backend: Backend, run: Run, listener: Listener) -> Iterator[None]:
     """Have the models of a run that executes in this process stream their text to `listener`."""
-    by_run = run._backend.services.listeners
+    by_run = backend.services.listeners
     listeners = by_run.setdefault(run.id, [])
     listeners.append(listener)
     try:
@@ -28,7 +29,7 @@ def listening(run: Run, listener: Listener) -> Iterator[None]:
             by_run.pop(run.id, None)
 
 
-def stream(run: Run) -> Generator[Event, None, Result]:
+def stream(backend: Backend, owner: object, run: Run) -> Generator[Event, None, Result]:
     """Yields events until the run halts. With no broker, it executes meanwhile on other threads."""
     parts: deque[tuple[int, TextStreamed]] = deque()
     seen = 0
@@ -37,7 +38,7 @@ def stream(run: Run) -> Generator[Event, None, Result]:
         while parts and parts[0][0] <= position:
             yield Event.of(parts.popleft()[1], 0, datetime.now(UTC))
 
-    with listening(run, lambda position, part: parts.append((position, part))):
+    with listening(backend, run, lambda position, part: parts.append((position, part))):
         try:
             while True:
                 result = _result_if_halted(run)
@@ -49,7 +50,7 @@ def stream(run: Run) -> Generator[Event, None, Result]:
                 if result is not None:
                     return result
         except GeneratorExit:
-            run._execution.leave()
+            backend.leave(owner, run.id)
             raise
 
 

@@ -43,12 +43,9 @@ class Execution:
                 self._halted = self._backend.attend(self._run_id, self._owner, self._resolve)
             return self._halted.wait(min(max(seconds, 0), threading.TIMEOUT_MAX))
         except KeyboardInterrupt as interrupt:
-            self.leave()
+            self._backend.leave(self._owner, self._run_id)
             interrupt.add_note(f"The same call with run_id={self._run_id!r} resumes the run.")
             raise
-
-    def leave(self) -> None:
-        self._backend.leave(self._owner, self._run_id)
 
     def gather_code(self, row: RunRow, *also: str) -> None:
         """Raises CodeError unless this process can have every function that the run names."""

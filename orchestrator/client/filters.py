@@ -1,14 +1,20 @@
 """Checking which runs a caller means."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import TypedDict, cast
 
-from orchestrator.client.admission import checked_id
-from orchestrator.client.placement import Span, checked_labels, span
+from orchestrator.client.backend import Backend
 from orchestrator.core.errors import UsageError, unknown
 from orchestrator.core.result import STATUSES, Status
 from orchestrator.core.text import as_choice
+from orchestrator.engine.run.admission import checked_id
+from orchestrator.engine.run.placement import Span, checked_labels, span
+from orchestrator.store import searches
 from orchestrator.store.searches import Filter
+from orchestrator.store.tables import RunRow
+from orchestrator.store.transaction import Transaction
+
+MAX_PAGE = 10_000
 
 
 class Filters(TypedDict, total=False):
@@ -20,6 +26,21 @@ class Filters(TypedDict, total=False):
     older_than: Span | None
     newer_than: Span | None
     """Since it was submitted."""
+
+
+def page_of(
+    backend: Backend, limit: int | None, after: str | None, filters: Filters
+) -> Callable[[Transaction], list[RunRow]]:
+    """Check the arguments, and return a query for that page of runs, newest first."""
+    wanted, limit = filter_of(filters), checked_limit(limit)
+    last = None if after is None else backend.read(checked_id("after", after), lambda _, row: row)
+    return lambda tx: searches.newest(tx, wanted, limit, last)
+
+
+def checked_limit(limit: int | None) -> int | None:
+    if limit is not None and not (isinstance(limit, int) and 1 <= limit <= MAX_PAGE):
+        raise UsageError(f"a limit of {limit!r} can't be used. Give 1 to {MAX_PAGE:,}.")
+    return limit
 
 
 def filter_of(given: Filters) -> Filter:

@@ -11,12 +11,11 @@ from datetime import timedelta
 from functools import partial
 from typing import Any, cast
 
-from orchestrator.client import admission, origins
+from orchestrator.client import origins
 from orchestrator.client.backend import Backend
 from orchestrator.client.execution import Execution
 from orchestrator.client.ids import generated_id
 from orchestrator.client.origins import Functions
-from orchestrator.client.placement import span
 from orchestrator.core.budget import Budget, LedgerEntry
 from orchestrator.core.definitions.team import Team
 from orchestrator.core.errors import StorageError, UsageError, WaitTimeout, unknown
@@ -26,12 +25,21 @@ from orchestrator.core.operations import StepInfo
 from orchestrator.core.requests import Decision
 from orchestrator.core.result import LIVE, Result, Status
 from orchestrator.core.step import in_step
-from orchestrator.engine.run import budgets, controls, coordinator, forks, live_changes, replies
+from orchestrator.engine.run import (
+    admission,
+    budgets,
+    controls,
+    coordinator,
+    forks,
+    live_changes,
+    replies,
+)
 from orchestrator.engine.run.engine import Engine
 from orchestrator.engine.run.locked_run import LockedRun
+from orchestrator.engine.run.placement import span
 from orchestrator.engine.run.stored_team import StoredTeam
 from orchestrator.engine.step import deliveries
-from orchestrator.queries.activity import Activity, activity_of, steps_of
+from orchestrator.queries.activity import steps_of
 from orchestrator.queries.results import result_of
 from orchestrator.store import runs
 from orchestrator.store.tables import RunRow
@@ -333,9 +341,6 @@ class Run:
 
     def _steer(self, control: live_changes.Control) -> None:
         live_changes.apply(self._backend.engine, self.id, control)
-
-    def _activity(self) -> Activity:
-        return self._backend.read(self.id, activity_of)
 
     def _reply(
         self, request_id: str, decision: Decision, value: Any, by: str | None, note: str = ""

@@ -6,18 +6,18 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from orchestrator.client import admission, origins
-from orchestrator.client.admission import RunOptions, checked_id
+from orchestrator.client import origins
 from orchestrator.client.backend import Backend
 from orchestrator.client.ids import generated_id
-from orchestrator.client.placement import placement_of
 from orchestrator.core.definitions.team import Team
 from orchestrator.core.errors import DefinitionChanged, NoWorkers, RunNotFound, UsageError, unknown
 from orchestrator.core.messages import Message
 from orchestrator.core.model import ECHO, Model, as_model
 from orchestrator.core.settings import default_model
-from orchestrator.engine.run import controls, submissions
+from orchestrator.engine.run import admission, controls, submissions
+from orchestrator.engine.run.admission import RunOptions, checked_id
 from orchestrator.engine.run.engine import Engine
+from orchestrator.engine.run.placement import placement_of
 from orchestrator.queries.activity import is_unserved
 from orchestrator.store import searches
 from orchestrator.store.transaction import Transaction
@@ -108,9 +108,9 @@ def _registered(backend: Backend, theirs: Transaction | None, name: str) -> tupl
     checked_id("the team's name", name)
     if theirs is not None:
         return find(backend.engine, theirs)
-    if not _has_database(backend):
+    if not backend.has_database:
         raise _not_registered(name, [])
-    return backend.engine.database.read(lambda tx: find(backend.engine, tx))
+    return backend.query(lambda tx: find(backend.engine, tx))
 
 
 def _not_registered(name: str, known: list[str]) -> UsageError:
@@ -125,7 +125,7 @@ def _model_of(backend: Backend, run_id: str) -> Model | str | None:
     """
     fixed, today = None, default_model()
     with contextlib.suppress(RunNotFound):
-        if _has_database(backend):
+        if backend.has_database:
             fixed = backend.read(
                 run_id, lambda tx, row: backend.engine.team(tx, row.definition).model
             )
@@ -134,7 +134,3 @@ def _model_of(backend: Backend, run_id: str) -> Model | str | None:
 
 def _is_echo(model: Model | str | None) -> bool:
     return model is not None and as_model(model).name == ECHO
-
-
-def _has_database(backend: Backend) -> bool:
-    return backend.database.file is None or backend.database.file.exists()

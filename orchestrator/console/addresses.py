@@ -6,11 +6,11 @@ from urllib.parse import quote, unquote, unquote_to_bytes
 
 from fastapi import Depends, HTTPException, Path, Request
 
-from orchestrator.client.client import Client
-from orchestrator.client.inbox import Asked
+from orchestrator.client.operator import OperatorClient
 from orchestrator.client.run import Run
 from orchestrator.core.errors import UsageError
-from orchestrator.queries import run_page
+from orchestrator.queries.inbox import Asked
+from orchestrator.store import runs
 
 # Browsers resolve these as folders however they are escaped, so a tab, which no id has, follows.
 _DOTS = {".": ".\t", "..": "..\t"}
@@ -75,12 +75,12 @@ def labels_from(pairs: list[str]) -> dict[str, str]:
     return labels
 
 
-async def _client(request: Request) -> Client:
-    client: Client = request.app.state.client
+async def _client(request: Request) -> OperatorClient:
+    client: OperatorClient = request.app.state.client
     return client
 
 
-TheClient = Annotated[Client, Depends(_client)]
+TheClient = Annotated[OperatorClient, Depends(_client)]
 
 
 def _run(
@@ -93,9 +93,9 @@ def _run(
 TheRun = Annotated[Run, Depends(_run)]
 
 
-def _shown_run(run: TheRun, born: str | None = None) -> Run:
+def _shown_run(client: TheClient, run: TheRun, born: str | None = None) -> Run:
     """A page's forms and links say when its run was made, since an id can be used again."""
-    if born is not None and born != run_page.created_at(run).isoformat():
+    if born is not None and born != runs.moment(client.backend.row(run.id).created_at).isoformat():
         message = "This page's run has been deleted, and another has its id. Nothing was done."
         raise HTTPException(404, message)
     return run

@@ -16,7 +16,6 @@ from orchestrator.core import jsontext
 from orchestrator.core.errors import RunNotFound, StorageError
 from orchestrator.core.operations import OpenRequest, QueueInfo, WorkerInfo
 from orchestrator.core.result import Result, Status
-from orchestrator.queries import run_lists
 
 _PROBLEM = {
     "description": "A problem, with one of the product's error codes.",
@@ -50,7 +49,7 @@ def _receipt(run: Run, *, is_new: bool = False) -> Response:
 def health(client: TheClient) -> bodies.Health:
     """Whether the database answers."""
     try:
-        run_lists.positions(client, [])
+        streams.last_events(client.backend, [])
     except StorageError as error:  # its message names the database, and anyone may ask this
         raise StorageError("the database can't be used.", code=error.code) from None
     return bodies.Health()
@@ -128,13 +127,14 @@ def get_run(run: TheRun) -> Response:
 )
 def stream_events(
     request: Request,
+    client: TheClient,
     run: TheRun,
     after: Annotated[int, Query(ge=0)] = 0,
     follow: Annotated[bool, Query(description="Stay until the run ends.")] = True,
     last_event_id: Annotated[int | None, Header(ge=0, description="Overrides `after`.")] = None,
 ) -> Response:
     after = after if last_event_id is None else last_event_id
-    if run_lists.next_events(run, after) == ([], True):
+    if streams.next_events(client.backend, run, after) == ([], True):
         return Response(status_code=204)  # which stops an EventSource from reconnecting
     events = streams.events(request.app.state.watcher, run, after, follow)
     return EventSourceResponse(events, sep="\n")

@@ -5,11 +5,11 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
-from orchestrator.client.inbox import Asked, Purpose
 from orchestrator.console.bodies import Replying
 from orchestrator.core import jsontext
 from orchestrator.core.errors import UsageError
 from orchestrator.core.requests import Decision
+from orchestrator.queries.inbox import Asked, Purpose
 from orchestrator.teams.crew.options import Verdict
 from orchestrator.teams.crew.verdicts import read_persons_answer
 

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from starlette.datastructures import QueryParams
 
 from orchestrator.client.filters import Filters
-from orchestrator.client.placement import MAX_LABELS
 from orchestrator.console.addresses import labels_from
 from orchestrator.core.definitions.definition import checked_name, seconds
 from orchestrator.core.errors import UsageError
 from orchestrator.core.result import STATUSES
+from orchestrator.engine.run.placement import MAX_LABELS
 
 _NAMES = ("status", "team", "label", "error_code", "newer_than")
 _LONGEST = 5000

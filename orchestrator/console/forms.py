@@ -9,10 +9,9 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import RedirectResponse
 from pydantic import ValidationError
 
-from orchestrator.client import inbox, submissions
-from orchestrator.client.admission import RunOptions, checked_id
-from orchestrator.client.client import Client
 from orchestrator.client.ids import generated_id
+from orchestrator.client.operator import OperatorClient
+from orchestrator.client.start import StartOptions
 from orchestrator.console import access, bodies, cards, phrases
 from orchestrator.console.addresses import (
     ShownRun,
@@ -27,7 +26,9 @@ from orchestrator.console.problems import status_of
 from orchestrator.console.renderer import page
 from orchestrator.core.budget import Budget
 from orchestrator.core.errors import ConflictError, OrchestratorError, UsageError
-from orchestrator.queries import run_page
+from orchestrator.engine.run import fork_trial
+from orchestrator.engine.run.admission import RunOptions, checked_id
+from orchestrator.queries import inbox, run_page
 
 Fields = dict[str, str]
 BodyT = TypeVar("BodyT", bound=bodies.Body)
@@ -128,8 +129,8 @@ def submit(request: Request, client: TheClient, form: Form) -> Response:
             run_id=checked_id("Run id", run_id) if run_id else None,
             budget=_budget(form),
         )
-        is_offered = run_id == form.get("offered_id")
-        run = submissions.submit(client, form.get("team", ""), task, options, is_offered)
+        how = StartOptions(id_is_generated=run_id == form.get("offered_id"))
+        run = client.start(form.get("team", ""), task, options, how)
     except RequestValidationError as error:
         return _submit_page(request, client, form, UsageError(phrases.of_fields(error.errors())))
     except OrchestratorError as error:
@@ -138,7 +139,7 @@ def submit(request: Request, client: TheClient, form: Form) -> Response:
 
 
 def _submit_page(
-    request: Request, client: Client, form: Fields, error: OrchestratorError | None = None
+    request: Request, client: OperatorClient, form: Fields, error: OrchestratorError | None = None
 ) -> Response:
     teams = {name: bodies.TeamInfo.of(team) for name, team in client.teams().items()}
     offered = generated_id()  # it is in the form, so that sending that twice makes one run
@@ -161,9 +162,9 @@ def pause(request: Request, _: Form, run: ShownRun) -> Response:
 
 
 @router.post("/runs/{run_id}/resume")
-def resume(request: Request, form: Form, run: ShownRun) -> Response:
+def resume(request: Request, client: TheClient, form: Form, run: ShownRun) -> Response:
     budget = _budget(form)
-    if spent := run_page.spent_limits(run, budget):
+    if spent := client.backend.read(run.id, partial(run_page.spent_limits, change=budget)):
         used = " and ".join(phrases.amount(name, amount) for name, amount in spent.items())
         raise UsageError(f"the run has used {used}. Give a limit above that to resume it.")
     run.resume(budget=budget)
@@ -177,10 +178,10 @@ def cancel(request: Request, _: Form, run: ShownRun) -> Response:
 
 
 @router.post("/runs/{run_id}/fork")
-def fork(request: Request, form: Form, run: ShownRun) -> Response:
+def fork(request: Request, client: TheClient, form: Form, run: ShownRun) -> Response:
     wanted = _read(bodies.Forking, _filled(form, "at", "repeat_effects"))
     request.state.fork_at = wanted.at  # for the form with which an error offers to go ahead
-    if run_page.fork_would_be_idle(run, wanted.at):
+    if fork_trial.would_be_idle(client.backend.engine, run.id, wanted.at):
         raise UsageError(
             "a fork from here would do nothing, since the run had no work left at that point. "
             "Use “Fork here” on an earlier message."
@@ -197,9 +198,12 @@ def send_message(request: Request, form: Form, run: ShownRun) -> Response:
 
 
 @router.post("/runs/{run_id}/requests/{request_id}")
-def reply(request: Request, form: Form, run: TheRun, request_id: str) -> Response:
+def reply(
+    request: Request, client: TheClient, form: Form, run: TheRun, request_id: str
+) -> Response:
     """It answers with the request's card, which says what has become of it."""
-    asked = inbox.find(run, request_id)
+    find = partial(inbox.find, client.backend.engine, request_id=request_id)
+    asked = client.backend.read(run.id, find)
     if form.get("key", asked.key) != asked.key:
         message = "the run that asked this is gone, and another has its id. Nothing was sent."
         raise ConflictError(message, code="REQUEST_CLOSED")
@@ -211,7 +215,7 @@ def reply(request: Request, form: Form, run: TheRun, request_id: str) -> Respons
         except ConflictError as error:
             if error.code != "REQUEST_CLOSED":
                 raise
-        asked = inbox.find(run, request_id)
+        asked = client.backend.read(run.id, find)
     if asked.is_open:
         message = "its deadline has passed, so its default stands. Your reply changed nothing."
         raise ConflictError(message, code="REQUEST_CLOSED")

@@ -1,20 +1,20 @@
 """The pages that only look."""
 
+from functools import partial
 from typing import Annotated
 from urllib.parse import quote, urlencode
 
 from fastapi import APIRouter, Query, Request, Response
 from starlette.exceptions import HTTPException
 
-from orchestrator.client import inbox
-from orchestrator.client.client import MAX_PAGE
+from orchestrator.client.filters import MAX_PAGE, page_of
 from orchestrator.console import advice, diagrams, filters, phrases, texts
 from orchestrator.console.addresses import ShownRun, TheClient, TheRun, run_path
 from orchestrator.console.renderer import page
 from orchestrator.core import jsontext
 from orchestrator.core.errors import RunNotFound, UsageError
 from orchestrator.core.result import STATUSES
-from orchestrator.queries import excerpts, run_lists, run_page
+from orchestrator.queries import excerpts, inbox, run_lists, run_page
 
 router = APIRouter(include_in_schema=False)
 
@@ -28,7 +28,10 @@ Position = Annotated[int | None, Query(ge=0, lt=2**31)]
 def runs(request: Request, client: TheClient, after: str | None = None) -> Response:
     given, found, error = filters.typed(request.query_params), [], None
     try:
-        found = run_lists.listing(client, limit=_ROWS + 1, after=after, **filters.read(given))
+        rows = page_of(client.backend, _ROWS + 1, after, filters.read(given))
+        found = client.backend.query(
+            lambda tx: run_lists.listing(client.backend.engine, tx, rows(tx))
+        )
     except RunNotFound:
         error = "The run that this page begins after has been deleted. Go back to the newest."
     except UsageError as mistake:
@@ -51,6 +54,7 @@ def runs(request: Request, client: TheClient, after: str | None = None) -> Respo
 @router.get("/runs/{run_id}")
 def run(
     request: Request,
+    client: TheClient,
     run: TheRun,
     since: Position = None,
     upto: Annotated[int | None, Query(ge=1)] = None,
@@ -60,7 +64,7 @@ def run(
 ) -> Response:
     """`has`, `watch` and `born` are for the page's own updates."""
     watched = sorted({number for number in watch if 0 < number <= (has or 0)})
-    seen = run_page.inspect(run, excerpts.Window(since, upto, has, watched))
+    seen = _inspect(client, run, excerpts.Window(since, upto, has, watched))
     created = seen.summary.created_at.isoformat()
     if born not in (None, created):  # the run that the page shows is gone, and this one has its id
         raise RunNotFound("that run has been deleted.")
@@ -78,6 +82,7 @@ def run(
         "run.html",
         run=seen.summary,
         seen=seen,
+        has_broker=client.backend.settings.broker_url is not None,
         is_latest=is_latest,
         is_live=is_behind or seen.summary.status not in ("completed", "cancelled"),
         update=f"{run_path(run.id)}?{query}",
@@ -89,8 +94,8 @@ def run(
 
 
 @router.get("/runs/{run_id}/output")
-def output(run: ShownRun) -> Response:
-    seen = run_page.inspect(run, excerpts.Window())
+def output(client: TheClient, run: ShownRun) -> Response:
+    seen = _inspect(client, run, excerpts.Window())
     if seen.output is None:
         raise HTTPException(404, "This run has no output.")
     name = quote(f"{run.id}-output.{'txt' if isinstance(seen.output, str) else 'json'}", safe="")
@@ -99,11 +104,18 @@ def output(run: ShownRun) -> Response:
 
 
 @router.get("/runs/{run_id}/texts/{event_id}/{part}")
-def whole_text(run: ShownRun, event_id: int, part: str) -> Response:
-    entry = excerpts.entry(run, event_id) if 0 < event_id < 2**31 else None
+def whole_text(client: TheClient, run: ShownRun, event_id: int, part: str) -> Response:
+    find = partial(excerpts.entry, event_id=event_id)
+    entry = client.backend.read(run.id, find) if 0 < event_id < 2**31 else None
     if (text := texts.of(entry).get(part) if entry else None) is None:
         raise HTTPException(404, "This run has no such text.")
     return _plain(text)
+
+
+def _inspect(client: TheClient, run: TheRun, window: excerpts.Window) -> run_page.Inspection:
+    return client.backend.read(
+        run.id, partial(run_page.inspect, client.backend.engine, window=window)
+    )
 
 
 def _plain(text: str, headers: dict[str, str] | None = None) -> Response:
@@ -112,26 +124,27 @@ def _plain(text: str, headers: dict[str, str] | None = None) -> Response:
 
 
 @router.get("/runs/{run_id}/requests/{request_id}")
-def one_request(request: Request, run: TheRun, request_id: str) -> Response:
-    return page(request, "request.html", asked=inbox.find(run, request_id), is_late=False)
+def one_request(request: Request, client: TheClient, run: TheRun, request_id: str) -> Response:
+    find = partial(inbox.find, client.backend.engine, request_id=request_id)
+    return page(request, "request.html", asked=client.backend.read(run.id, find), is_late=False)
 
 
 @router.get("/inbox")
 def open_requests(
     request: Request, client: TheClient, limit: Annotated[int, Query(ge=1, le=MAX_PAGE)] = _ROWS
 ) -> Response:
-    found = inbox.oldest(client, limit + 1)
+    found = client.backend.query(partial(inbox.oldest, client.backend.engine, limit=limit + 1))
     more = len(found) > limit and min(limit * 4, MAX_PAGE)
     return page(request, "inbox.html", requests=found[:limit], more=more, workers=client.workers())
 
 
 @router.get("/workers")
 def workers(request: Request, client: TheClient) -> Response:
-    live = client.workers()
+    live, stopped = client.workers(), client.backend.query(run_lists.stopped_workers)
     return page(
         request,
         "workers.html",
         workers=live,
-        stopped=[w for w in run_lists.stopped_workers(client) if all(w.id != o.id for o in live)],
+        stopped=[w for w in stopped if all(w.id != o.id for o in live)],
         queues=client.queues(),
     )

@@ -11,7 +11,7 @@ import uvicorn
 from fastapi import FastAPI
 from fastapi.staticfiles import StaticFiles
 
-from orchestrator.client.client import Client
+from orchestrator.client.operator import OperatorClient
 from orchestrator.console import api, forms, pages, problems, renderer
 from orchestrator.console.access import Tokens
 from orchestrator.console.access_check import AccessCheck
@@ -21,7 +21,7 @@ from orchestrator.core.errors import NoWorkers, UsageError
 logger = logging.getLogger(__name__)
 
 
-def application(client: Client, tokens: Tokens) -> AccessCheck:
+def application(client: OperatorClient, tokens: Tokens) -> AccessCheck:
     app = FastAPI(
         title="orchestrator",
         version=version("orchestrator"),
@@ -31,7 +31,7 @@ def application(client: Client, tokens: Tokens) -> AccessCheck:
         redirect_slashes=False,
         generate_unique_id_function=lambda route: route.name,
     )
-    app.state.client, app.state.tokens, app.state.watcher = client, tokens, Watcher(client)
+    app.state.client, app.state.tokens, app.state.watcher = client, tokens, Watcher(client.backend)
     for router in (api.public, api.router, pages.router, forms.router):
         app.include_router(router)
     app.mount("/static", StaticFiles(packages=[("orchestrator.console", "static")]))
@@ -40,7 +40,7 @@ def application(client: Client, tokens: Tokens) -> AccessCheck:
     return AccessCheck(app, tokens)
 
 
-def serve(client: Client, host: str, port: int, say: Callable[[str], None]) -> None:
+def serve(client: OperatorClient, host: str, port: int, say: Callable[[str], None]) -> None:
     tokens = Tokens.load()
     with _listen(host, port) as listener:
         client.workers()  # so that a database that can't be used stops us here

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from itertools import accumulate, pairwise
 from typing import Any
 
-from orchestrator.client.run import Run
 from orchestrator.core import jsontext
 from orchestrator.core.events import Event, NestedStarted, ToolCalled
 from orchestrator.core.log import Log
@@ -96,11 +95,8 @@ def excerpt(tx: Transaction, row: RunRow, window: Window) -> Excerpt:
     return Excerpt(fold, since, upto, upto < row.last_event, _watched(entries)[-MOST_WATCHED:])
 
 
-def entry(run: Run, event_id: int) -> Entry | None:
-    found = run._backend.read(
-        run.id, lambda tx, row: _entries(tx, row, windows.numbered(tx, row.id, [event_id]))
-    )
-    return next(iter(found), None)
+def entry(tx: Transaction, row: RunRow, event_id: int) -> Entry | None:
+    return next(iter(_entries(tx, row, windows.numbered(tx, row.id, [event_id]))), None)
 
 
 def _stretch(tx: Transaction, row: RunRow, window: Window) -> tuple[int, int, list[Event]]:

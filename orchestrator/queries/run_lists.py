@@ -1,16 +1,11 @@
 """Reads for the console's lists and streams. None of them loads a whole log."""
 
-from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Unpack
 
-from orchestrator.client.client import Client
-from orchestrator.client.filters import Filters
-from orchestrator.client.run import Run
 from orchestrator.core.events import Event
 from orchestrator.core.operations import RunSummary
-from orchestrator.core.result import ENDED, LIVE
+from orchestrator.core.result import ENDED
 from orchestrator.engine.run.engine import Engine
 from orchestrator.queries import overview
 from orchestrator.queries.activity import is_unserved
@@ -48,20 +43,12 @@ class StoppedWorker:
     """For one that died, this is when its lease ran out."""
 
 
-def listing(
-    client: Client, *, limit: int, after: str | None, **filters: Unpack[Filters]
-) -> list[Listed]:
-    page = client._page(limit, after, filters)
-
-    def read(tx: Transaction) -> list[Listed]:
-        rows = page(tx)
-        made = progress(client._backend.engine, tx, rows)
-        return [
-            Listed(summary, made[row.id], row.status in LIVE and is_unserved(tx, row))
-            for row, summary in zip(rows, overview.summaries(tx, rows), strict=True)
-        ]
-
-    return client._read(read)
+def listing(engine: Engine, tx: Transaction, rows: list[RunRow]) -> list[Listed]:
+    made = progress(engine, tx, rows)
+    return [
+        Listed(summary, made[row.id], is_unserved(tx, row))
+        for row, summary in zip(rows, overview.summaries(tx, rows), strict=True)
+    ]
 
 
 def progress(engine: Engine, tx: Transaction, rows: list[RunRow]) -> dict[str, Progress]:
@@ -82,9 +69,9 @@ def progress(engine: Engine, tx: Transaction, rows: list[RunRow]) -> dict[str, P
     return made
 
 
-def stopped_workers(client: Client) -> list[StoppedWorker]:
-    """Those of the last hour, the latest first."""
-    rows = client._read(lambda tx: windows.stopped_workers(tx, within=3600, limit=50))
+def stopped_workers(tx: Transaction) -> list[StoppedWorker]:
+    """Return the workers that stopped in the last hour, the latest first."""
+    rows = windows.stopped_workers(tx, within=3600, limit=50)
     return [
         StoppedWorker(
             row.id, row.queues.split(","), runs.moment(row.started_at), runs.moment(row.alive_until)
@@ -93,17 +80,7 @@ def stopped_workers(client: Client) -> list[StoppedWorker]:
     ]
 
 
-def next_events(run: Run, after: int) -> tuple[list[Event], bool]:
-    """Some of the events that follow one, and whether the run has ended."""
-
-    def read(tx: Transaction, row: RunRow) -> tuple[list[Event], bool]:
-        upto = min(row.last_event, after + _EVENTS_AT_ONCE)
-        return runs.log(tx, row.id, after=after, upto=upto), row.status in ENDED
-
-    return run._backend.read(run.id, read)
-
-
-def positions(client: Client, run_ids: Collection[str]) -> dict[str, int]:
-    """Each run's last event. Raises StorageError, without waiting, if the database is away."""
-    database = client._backend.engine.database
-    return database.read(lambda tx: windows.positions(tx, run_ids), patience=0)
+def next_events(tx: Transaction, row: RunRow, after: int) -> tuple[list[Event], bool]:
+    """Return a batch of the events that follow `after`, and whether the run has ended."""
+    upto = min(row.last_event, after + _EVENTS_AT_ONCE)
+    return runs.log(tx, row.id, after=after, upto=upto), row.status in ENDED

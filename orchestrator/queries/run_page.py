@@ -1,13 +1,9 @@
 """One run as the console shows it: a window on its log, and what goes with that."""
 
-import secrets
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from orchestrator.client import inbox
-from orchestrator.client.backend import Backend
-from orchestrator.client.run import Run
 from orchestrator.core.budget import Budget
 from orchestrator.core.definitions.team import Team
 from orchestrator.core.events import (
@@ -24,9 +20,10 @@ from orchestrator.core.model import Usage
 from orchestrator.core.operations import RunSummary
 from orchestrator.core.result import TaskResult
 from orchestrator.core.step import StepRecord
-from orchestrator.engine.run import budgets, forks
-from orchestrator.engine.run.locked_run import LockedRun, work_of
-from orchestrator.queries import excerpts, overview, run_lists
+from orchestrator.engine.run import budgets
+from orchestrator.engine.run.engine import Engine
+from orchestrator.engine.run.locked_run import work_of
+from orchestrator.queries import excerpts, inbox, overview, run_lists
 from orchestrator.queries.activity import Activity, activity_of
 from orchestrator.store import calls, presence, runs, steps, windows
 from orchestrator.store.tables import RunRow
@@ -61,7 +58,6 @@ class Inspection:
     abandoned: dict[int, str]
     """The steps that are stored as running though their worker is dead, with that worker."""
     is_local: bool
-    has_broker: bool
     forked_from: str | None
     budget: Budget | None
     spent: dict[str, float]
@@ -75,74 +71,36 @@ class Inspection:
     usage_by_agent: dict[str, Usage]
 
 
-def inspect(run: Run, window: excerpts.Window) -> Inspection:
-    backend = run._backend
-
-    def read(tx: Transaction, row: RunRow) -> Inspection:
-        team, shown = backend.engine.team(tx, row.definition), excerpts.excerpt(tx, row, window)
-        report, abandoned = _report(tx, row, team), _abandoned(backend, tx, row)
-        return Inspection(
-            summary=overview.summaries(tx, [row])[0],
-            team=team,
-            progress=run_lists.progress(backend.engine, tx, [row])[row.id],
-            activity=activity_of(tx, row),
-            abandoned=abandoned,
-            is_local=row.local,
-            has_broker=backend.settings.broker_url is not None,
-            forked_from=row.forked_from,
-            budget=budgets.budget_of(row),
-            spent=_spent(tx, row) if row.error_code == "BUDGET_EXCEEDED" else {},
-            output=report.get("output"),
-            late_reports=windows.of_types(tx, row.id, [CallReportedLate.type], upto=row.last_event),
-            requests=inbox.of_run(backend.engine, tx, row),
-            transcript=shown,
-            holds=_holds(tx, row, shown, abandoned),
-            tasks=report.get("tasks", {}),
-            usage_by_agent=calls.usage_by_agent(tx, row.id),
-        )
-
-    return backend.read(run.id, read)
+def inspect(engine: Engine, tx: Transaction, row: RunRow, window: excerpts.Window) -> Inspection:
+    team, shown = engine.team(tx, row.definition), excerpts.excerpt(tx, row, window)
+    report, abandoned = _report(tx, row, team), _abandoned(engine, tx, row)
+    return Inspection(
+        summary=overview.summaries(tx, [row])[0],
+        team=team,
+        progress=run_lists.progress(engine, tx, [row])[row.id],
+        activity=activity_of(tx, row),
+        abandoned=abandoned,
+        is_local=row.local,
+        forked_from=row.forked_from,
+        budget=budgets.budget_of(row),
+        spent=_spent(tx, row) if row.error_code == "BUDGET_EXCEEDED" else {},
+        output=report.get("output"),
+        late_reports=windows.of_types(tx, row.id, [CallReportedLate.type], upto=row.last_event),
+        requests=inbox.of_run(engine, tx, row),
+        transcript=shown,
+        holds=_holds(tx, row, shown, abandoned),
+        tasks=report.get("tasks", {}),
+        usage_by_agent=calls.usage_by_agent(tx, row.id),
+    )
 
 
-def created_at(run: Run) -> datetime:
-    return runs.moment(run._backend.row(run.id).created_at)
-
-
-def spent_limits(run: Run, change: Budget | None) -> dict[str, float]:
-    """The limits that would stop a run again at once after this change, with what it has used."""
-
-    def read(tx: Transaction, row: RunRow) -> dict[str, float]:
-        budget = budgets.budget_of(row)
-        if budget is None or row.error_code != "BUDGET_EXCEEDED":
-            return {}
-        limits, used = budget.changed_by(change) if change else budget, _spent(tx, row)
-        return {
-            name: used[name] for name, most in limits if most is not None and used[name] >= most
-        }
-
-    return run._backend.read(run.id, read)
-
-
-class _Trial(Exception):
-    """It carries what a trial has found out of its transaction, which it thereby undoes."""
-
-
-def fork_would_be_idle(run: Run, at: int | None) -> bool:
-    """Whether a fork from there would only copy a completed run. It is made, seen and undone."""
-    engine, name = run._backend.engine, secrets.token_hex(16)
-
-    def attempt(source: LockedRun) -> bool:
-        if source.row.status != "completed":
-            return False
-        how: dict[str, Any] = {"amendment": None, "repeat_effects": True, "id_is_generated": True}
-        forks.fork(engine, source, name, nonce=name, at=at, **how)
-        made = runs.find(source.tx, name)
-        raise _Trial(made is not None and made.status == "completed")
-
-    try:
-        return engine.change(run.id, attempt)
-    except _Trial as trial:
-        return bool(trial.args[0])
+def spent_limits(tx: Transaction, row: RunRow, change: Budget | None) -> dict[str, float]:
+    """Return the amount used of each limit that would stop the run again after this change."""
+    budget = budgets.budget_of(row)
+    if budget is None or row.error_code != "BUDGET_EXCEEDED":
+        return {}
+    limits, used = budget.changed_by(change) if change else budget, _spent(tx, row)
+    return {name: used[name] for name, most in limits if most is not None and used[name] >= most}
 
 
 def _spent(tx: Transaction, row: RunRow) -> dict[str, float]:
@@ -154,12 +112,12 @@ def _spent(tx: Transaction, row: RunRow) -> dict[str, float]:
     }
 
 
-def _abandoned(backend: Backend, tx: Transaction, row: RunRow) -> dict[int, str]:
+def _abandoned(engine: Engine, tx: Transaction, row: RunRow) -> dict[int, str]:
     return {
         step.number: step.worker
         for step in steps.unfinished(tx, row.id)
         if step.status == "running" and step.worker
-        if (step.lease_until or 0) <= tx.now or presence.is_dead(backend.database, step.worker)
+        if (step.lease_until or 0) <= tx.now or presence.is_dead(engine.database, step.worker)
     }
 
 

@@ -133,7 +133,10 @@ class Chaos:
     def _until_taken_from(self, name):
         until(
             lambda: (
-                name not in self.client._read(lambda tx: searches.steps_by(tx, "running", "worker"))
+                name
+                not in self.client._backend.query(
+                    lambda tx: searches.steps_by(tx, "running", "worker")
+                )
             )
         )
 

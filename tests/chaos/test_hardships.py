@@ -25,7 +25,7 @@ def let_pass(client, seconds):
     """Wait until a worker's own heartbeat has moved that far on."""
 
     def alive_until():
-        return max(worker.alive_until for worker in client._read(searches.live_workers))
+        return max(worker.alive_until for worker in client._backend.query(searches.live_workers))
 
     goal = alive_until() + seconds
     until(lambda: alive_until() >= goal)

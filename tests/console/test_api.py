@@ -9,6 +9,7 @@ import pytest
 
 from orchestrator.core.jsontext import MAX_BYTES
 from tests.console.site import TOKEN, path
+from tests.support.activity import activity
 
 
 def refusal(response):
@@ -64,7 +65,7 @@ def test_each_option_of_a_submission_reaches_the_run(site, run_id):
     assert {name: listed[name] for name in options} == options
     assert [message.source for message in run.result().messages] == ["user", "kim"]
     assert (run.result().state, run.result().budget.tokens) == ({"n": 1}, 9)
-    assert (next(run.events()).data.agent, run._activity().start_at.year) == ("ann", 2999)
+    assert (next(run.events()).data.agent, activity(run).start_at.year) == ("ann", 2999)
 
 
 @pytest.mark.parametrize(

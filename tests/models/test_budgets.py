@@ -13,6 +13,7 @@ from orchestrator import (
     UsageError,
 )
 from orchestrator.testing import Crashed, IsolatedClient, ScriptedModel
+from tests.support.activity import activity
 from tests.support.processes import CODE
 from tests.support.provider import INPUT_TOKENS
 from tests.support.teams import chat_of, model_crew
@@ -56,7 +57,7 @@ def test_model_calls_is_exact_across_workers_and_the_ledger_equals_what_was_serv
     run = cluster.submit(model_crew(), tasks=tasks, budget=Budget(model_calls=5))
 
     assert run.wait().error.code == "BUDGET_EXCEEDED"
-    until(lambda: {step.status for step in run._activity().steps} == {"parked"})
+    until(lambda: {step.status for step in activity(run).steps} == {"parked"})
 
     assert len(provider.requests) == len(run.ledger()) == 5
     assert run.result().usage.input_tokens == 5 * INPUT_TOKENS

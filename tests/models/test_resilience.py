@@ -4,6 +4,7 @@ import pytest
 
 from orchestrator import Agent, GroupChat, Message, RunError, WaitTimeout
 from orchestrator.testing import IsolatedClient, ScriptedModel, call, error
+from tests.support.activity import activity
 from tests.support.teams import model_crew
 from tests.support.waiting import until
 
@@ -20,7 +21,7 @@ def parked(run):
     def due():
         with pytest.raises(WaitTimeout):
             run.wait(0.01)
-        return [step.detail for step in run._activity().steps if step.status == "parked"]
+        return [step.detail for step in activity(run).steps if step.status == "parked"]
 
     return int(until(due)[0].split()[2])
 

@@ -13,12 +13,12 @@ from celery import Celery, Task, signals
 
 from orchestrator.client.backend import backend_for
 from orchestrator.client.client import Client
-from orchestrator.client.placement import queues_in
 from orchestrator.core.broker_address import HostOptions
 from orchestrator.core.errors import OrchestratorError, UsageError
 from orchestrator.core.queues import DEFAULT_QUEUE, DEFAULT_RANK
 from orchestrator.core.settings import Settings, variable
 from orchestrator.engine.run.dispatch import Wakeup
+from orchestrator.engine.run.placement import queues_in
 from orchestrator.engine.step.services import Services
 from orchestrator.engine.transport import broker
 from orchestrator.engine.transport.broker import (
@@ -166,7 +166,7 @@ class Installation:
         """A worker has seen the tables. If they are gone, new ones would be in a restore's way."""
         client = _AppClient(self.settings)
         if self.node is not None:
-            client._backend.database.schema = schema.HEAD
+            backend_for(self.settings).database.schema = schema.HEAD
         return client
 
     def _handle(self, wakeup: Wakeup) -> None:

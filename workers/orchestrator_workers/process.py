@@ -6,9 +6,9 @@ import threading
 import warnings
 from collections.abc import Sequence
 
-from orchestrator.client.placement import queues_in
 from orchestrator.core.queues import DEFAULT_QUEUE
 from orchestrator.core.settings import Settings, variable
+from orchestrator.engine.run.placement import queues_in
 from orchestrator.engine.step.services import Services
 from orchestrator.engine.transport.pool import ThreadDispatcher
 from orchestrator_workers.node import Node

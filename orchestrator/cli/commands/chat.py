@@ -57,7 +57,7 @@ def chat(
     options: Any = {"inputs": values, "budget": budget_from(budget)}
     result = None
     while (line := talk.read("> ")) is not None:
-        talk.run = client()._start(
+        talk.run = client().start(
             loaded.team,
             line,
             options,

@@ -157,7 +157,9 @@ def _chosen(
         raise UsageError("give either a run's id, or filters such as --status, --team and --label.")
     found = [find(run_id)] if run_id is not None else _matching(filters, fitting)
     if dry_run:
-        ids = [run.id for run in found if not run_id or _fits(run._backend.row(run.id), fitting)]
+        ids = [
+            run.id for run in found if not run_id or _fits(client().backend.row(run.id), fitting)
+        ]
         if as_json:
             terminal.put_json(ids)
         elif ids:
@@ -177,8 +179,8 @@ def _matching(filters: "Filters", fitting: tuple[str, ...]) -> list["Run"]:
     wanted, ours = filter_of(filters), client()
     statuses = [status for status in wanted.statuses or STATUSES if status in (*fitting, "paused")]
     narrowed = dataclasses.replace(wanted, statuses=statuses)
-    rows = ours._read(lambda tx: searches.newest(tx, narrowed, None)) if statuses else []
-    return [Run(ours._backend, ours, row.id) for row in reversed(rows) if _fits(row, fitting)]
+    rows = ours.backend.query(lambda tx: searches.newest(tx, narrowed, None)) if statuses else []
+    return [Run(ours.backend, ours, row.id) for row in reversed(rows) if _fits(row, fitting)]
 
 
 def _fits(row: "RunRow", fitting: tuple[str, ...]) -> bool:
@@ -227,7 +229,7 @@ def carry_on(run: "Run", change: Callable[["Run"], bool | None], *, as_json: boo
     # A failed run would be left looking alive, with nobody able to execute it.
     if embedded and run.status in ("failed", "paused"):
         with terminal.results_only():
-            run._execution.gather_code(run._backend.row(run.id))
+            client().check_code(run.id)
     if change(run) is False:
         terminal.note("That reply had been given already, so this one changed nothing.")
     if embedded:

@@ -27,14 +27,15 @@ app = typer.Typer()
 @app.command(epilog=examples("show brief-1"))
 def show(run_id: RunId, as_json: AsJson = False) -> None:
     """Show where a run stands, and what it has produced."""
+    from orchestrator.queries.activity import activity_of
+
     run = find(run_id)
     if as_json:
         terminal.put_json(run.result())
     else:
+        activity = client().backend.read(run.id, activity_of)
         setbacks = [*run.events(types=("step:retrying", "model:unavailable", "callback:failed"))]
-        terminal.put(
-            views.details(run.result(), run._activity(), setbacks[-1] if setbacks else None)
-        )
+        terminal.put(views.details(run.result(), activity, setbacks[-1] if setbacks else None))
 
 
 @app.command(epilog=examples("wait brief-1 --timeout 15m"))
@@ -47,7 +48,7 @@ def wait(
 ) -> None:
     """Follow a run until it halts. With no broker, execute it here."""
     from orchestrator.cli.follower import follow
-    from orchestrator.client.placement import span
+    from orchestrator.engine.run.placement import span
 
     patience = None if timeout is None else span("--timeout", timeout)
     follow(find(run_id), as_json=as_json, timeout=patience)
@@ -89,7 +90,7 @@ def requests(
     as_json: AsJson = False,
 ) -> None:
     """List what awaits a person, oldest first."""
-    from orchestrator.client.client import MAX_PAGE
+    from orchestrator.client.filters import MAX_PAGE
 
     with_next = client().requests(limit=limit + 1 if limit and limit < MAX_PAGE else None)
     found = with_next[:limit]

@@ -144,17 +144,17 @@ def _start(
         if task and pair and (team := by_name.teams().get(source)):
             _mind_missing_quotes(team, task, pair)
         try:
-            return by_name._start(source, task, options, StartOptions(to_wait, model=model))
+            return by_name.start(source, task, options, StartOptions(to_wait, model=model))
         except UsageError as error:
             if error.code != "TEAM_NOT_FOUND":
                 raise
-            cure = _other_places(source, str(by_name._backend.database))
+            cure = _other_places(source, str(by_name.backend.database))
             raise UsageError(f"{error}\n{cure}", code=error.code) from None
     loaded = load(source, model, tools)
     if task and pair:
         _mind_missing_quotes(loaded.team, task, pair)
     with loaded.locating():
-        return client()._start(
+        return client().start(
             loaded.team, task, options, StartOptions(to_wait, source=loaded.source)
         )
 

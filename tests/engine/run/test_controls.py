@@ -6,6 +6,7 @@ import pytest
 
 from orchestrator import ConflictError, RunError
 from tests.support import functions
+from tests.support.activity import activity
 from tests.support.teams import brittle_crew, chat_of, crew_of, traced_crew
 from tests.support.waiting import until
 
@@ -100,7 +101,7 @@ def test_pause_parks_a_step_before_its_next_call(anywhere, trace, background):
     trace.release("first")
 
     assert (waiting.result().status, waiting.result().error) == ("paused", None)
-    until(lambda: [step.status for step in run._activity().steps] == ["parked"])
+    until(lambda: [step.status for step in activity(run).steps] == ["parked"])
     assert trace.order == ["first", "between"]
     run.resume()
     assert run.wait().tasks["job"].attempts == 1
@@ -117,7 +118,7 @@ def test_a_paused_run_keeps_the_result_in_flight_and_starts_nothing(anywhere, tr
     trace.release("a")
 
     until(lambda: run.result().tasks["a"].status == "completed")
-    assert run._activity().steps == []
+    assert activity(run).steps == []
     assert anywhere.run(traced_crew, inputs=trace.inputs, run_id=run.id).status == "paused"
     run.resume()
     assert run.wait().status == "completed"

@@ -22,6 +22,7 @@ from orchestrator.termination import (
     TokenUsageTermination,
 )
 from tests.support import functions
+from tests.support.activity import activity
 from tests.support.provider import call
 from tests.support.teams import chat_of, traced_chat
 from tests.support.waiting import until
@@ -331,7 +332,7 @@ def test_a_stream_raises_as_run_does_and_leaving_it_leaves_the_run_resumable(cli
 
     stream.close()
 
-    until(lambda: [step.status for step in client.get("r")._activity().steps] == ["ready"])
+    until(lambda: [step.status for step in activity(client.get("r")).steps] == ["ready"])
     trace.release("turn 1")
     assert client.get("r").wait().rounds == 5
 

@@ -7,6 +7,7 @@ from orchestrator.core.model import RateLimit
 from orchestrator.store import rates, schema
 from orchestrator.store.database import Database
 from tests.support import functions
+from tests.support.activity import activity
 from tests.support.processes import CODE
 from tests.support.provider import Say, call
 from tests.support.waiting import until
@@ -144,7 +145,7 @@ def test_max_rpm_holds_across_workers_and_holds_no_slot(cluster, shell, provider
 
     run = Client().submit(crew(*tasks, agents="ann", max_rpm=3))
 
-    until(lambda: [step.status for step in run._activity().steps] == ["parked"] * 5)
+    until(lambda: [step.status for step in activity(run).steps] == ["parked"] * 5)
     assert (len(provider.requests), run.result().metrics["retries"]) == (3, 0)
 
 

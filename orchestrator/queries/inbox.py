@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
-from orchestrator.client.client import Client
-from orchestrator.client.run import Run
 from orchestrator.core import jsontext
 from orchestrator.core.errors import UsageError
 from orchestrator.core.events import NestedStarted
@@ -52,16 +50,11 @@ class Asked:
     answered_at: datetime | None
 
 
-def oldest(client: Client, limit: int) -> list[Asked]:
-    """The open requests of all runs."""
-
-    def read(tx: Transaction) -> list[Asked]:
-        rows = windows.oldest_requests(tx, limit)
-        found = {run_id: runs.find(tx, run_id) for run_id in {row.run_id for row in rows}}
-        engine = client._backend.engine
-        return [_asked(engine, tx, run, row) for row in rows if (run := found[row.run_id])]
-
-    return client._read(read)
+def oldest(engine: Engine, tx: Transaction, limit: int) -> list[Asked]:
+    """Return the open requests of all runs, oldest first."""
+    rows = windows.oldest_requests(tx, limit)
+    found = {run_id: runs.find(tx, run_id) for run_id in {row.run_id for row in rows}}
+    return [_asked(engine, tx, run, row) for row in rows if (run := found[row.run_id])]
 
 
 def of_run(engine: Engine, tx: Transaction, run: RunRow) -> list[Asked]:
@@ -70,14 +63,11 @@ def of_run(engine: Engine, tx: Transaction, run: RunRow) -> list[Asked]:
     return [_asked(engine, tx, run, row) for row in rows]
 
 
-def find(run: Run, request_id: str) -> Asked:
-    def read(tx: Transaction, row: RunRow) -> Asked:
-        found = windows.requests_named(tx, row.id, request_id) if request_id.isalnum() else []
-        if not found:
-            raise UsageError(f"run {row.id!r} has no such request.", code="REQUEST_NOT_FOUND")
-        return _asked(run._backend.engine, tx, row, found[0])
-
-    return run._backend.read(run.id, read)
+def find(engine: Engine, tx: Transaction, run: RunRow, request_id: str) -> Asked:
+    found = windows.requests_named(tx, run.id, request_id) if request_id.isalnum() else []
+    if not found:
+        raise UsageError(f"run {run.id!r} has no such request.", code="REQUEST_NOT_FOUND")
+    return _asked(engine, tx, run, found[0])
 
 
 def _asked(engine: Engine, tx: Transaction, run: RunRow, row: RequestRow) -> Asked:

@@ -4,7 +4,6 @@ from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
-from orchestrator.client.admission import RunOptions, checked_id
 from orchestrator.core import code
 from orchestrator.core.definitions.definition import seconds
 from orchestrator.core.errors import CodeError, UsageError, unknown
@@ -12,6 +11,7 @@ from orchestrator.core.queues import DEFAULT_QUEUE, PRIORITIES, checked_queue
 from orchestrator.core.settings import Settings
 from orchestrator.core.signatures import signature_problem
 from orchestrator.core.text import as_choice
+from orchestrator.engine.run.admission import RunOptions, checked_id
 from orchestrator.engine.run.submissions import Placement
 
 MAX_LABELS = 50
