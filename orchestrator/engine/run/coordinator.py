@@ -30,19 +30,17 @@ from orchestrator.core.commands import (
 from orchestrator.core.definitions import placeholders
 from orchestrator.core.errors import describe
 from orchestrator.core.events import (
-    Event,
     Failure,
     Held,
     RunCompleted,
     RunFailed,
-    RunResumed,
     TimerFired,
     start_of,
 )
 from orchestrator.engine.run import replies
 from orchestrator.engine.run.engine import Engine
+from orchestrator.engine.run.fold import HoldChange, fold, hold_changes
 from orchestrator.engine.run.locked_run import LockedRun
-from orchestrator.teams import nested_flows
 from orchestrator.teams.scopes import Scopes
 
 logger = logging.getLogger(__name__)
@@ -77,17 +75,15 @@ def advance(engine: Engine, run: LockedRun, hold: Held | None = None) -> None:
 
 def _react(engine: Engine, run: LockedRun, scopes: Scopes, hold: Held | None) -> bool:
     """Give the flow the unread events, and do as it says. False if it raised."""
-    team, now = engine.team(run.tx, run.row.definition), run.tx.now
+    team = engine.team(run.tx, run.row.definition)
     if run.row.last_read:
         events = run.unread()
     else:  # the same, but remembered for the first step
         events = [*engine.recall.log(run, run.found_events), *run.appended]
-    here = Event.of(hold or RunResumed(), run.row.last_event, run.moment)
-    releases = scopes.held and not hold
+    holds = _new_hold_changes(run, scopes, hold)
     try:
-        told = [here, *events] if hold else events
-        commands = [c for event in told for c in nested_flows.decide(team, scopes, event, now)]
-        commands += nested_flows.release(team, scopes, here, now) if releases else []
+        folded = fold(scopes, events, holds, team_at=lambda _: team, time_at=lambda _: run.tx.now)
+        commands = [command for _, decided in folded for command in decided]
         run.row.flow_state = scopes.encode()
     except Exception as error:
         # The step's result still commits: a bug of ours must not cost work that was paid for.
@@ -97,8 +93,8 @@ def _react(engine: Engine, run: LockedRun, scopes: Scopes, hold: Held | None) ->
         return False
     if run.row.status != "paused" and not hold:
         run.row.status = "running"
-    if hold or releases:
-        _note_hold(run, hold)
+    if holds:
+        run.row.holds = jsontext.encode([*hold_changes(run.row), *holds])
     run.is_deciding = True
     for scoped in commands:
         _carry_out(engine, run, scoped.scope, scoped.command)
@@ -107,10 +103,11 @@ def _react(engine: Engine, run: LockedRun, scopes: Scopes, hold: Held | None) ->
     return True
 
 
-def _note_hold(run: LockedRun, hold: Held | None) -> None:
-    """After which event it came, and its `unbegun`; None for a release."""
-    entry = [run.row.last_read, hold.unbegun] if hold else [run.row.last_event, None]
-    run.row.holds = jsontext.encode([*jsontext.decode(run.row.holds or "[]"), entry])
+def _new_hold_changes(run: LockedRun, scopes: Scopes, hold: Held | None) -> list[HoldChange]:
+    """A hold starts before the unread events, and a release comes after them."""
+    if hold:
+        return [HoldChange(run.row.last_read, hold.unbegun)]
+    return [HoldChange(run.row.last_event)] if scopes.held else []
 
 
 def _carry_out(engine: Engine, run: LockedRun, scope: int, command: EngineCommand) -> None:

@@ -4,6 +4,7 @@ The log is copied up to there and folded into the flows' state. Steps that were 
 come along with the calls that they had finished, so nothing earlier is made again.
 """
 
+import bisect
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -26,11 +27,11 @@ from orchestrator.core.text import excerpt
 from orchestrator.engine.run import controls, live_changes
 from orchestrator.engine.run.coordinator import advance
 from orchestrator.engine.run.engine import Engine
+from orchestrator.engine.run.fold import HoldChange, fold, hold_changes
 from orchestrator.engine.run.locked_run import LockedRun
 from orchestrator.engine.run.stored_team import StoredTeam
 from orchestrator.store import calls, requests, runs, steps, tables
 from orchestrator.store.tables import CallRow
-from orchestrator.teams import nested_flows
 from orchestrator.teams.scopes import Scopes
 
 _PARTS_OF_A_CHECKPOINT = ("state:dropped", "state:changed", "message:received")
@@ -44,6 +45,7 @@ class Cut:
     after_read: Sequence[int | None]
     read: int
     """The last of them that the flows had acted on. They decide on the rest anew."""
+    holds: Sequence[HoldChange]
 
     def keeps(self, call: CallRow) -> bool:
         """An approval is never kept: one that was acted on isn't needed, and others are asked."""
@@ -66,9 +68,8 @@ def fork(
     """`amendment` is the new team, as stored, and its origin."""
     tx, old = source.tx, source.row
     cut = _cut(source, at)
-    scopes, definition, failed = _fold(engine, source, cut)
+    scopes, definition, failed = _state_at(engine, source, cut)
     inherited = {name: getattr(old, name) for name in _INHERITED}
-    holds = [hold for hold in jsontext.decode(old.holds or "[]") if hold[0] <= cut.read]
     old.family = old.family or old.nonce
     is_new = runs.create(
         tx,
@@ -81,7 +82,7 @@ def fork(
         family=None if repeat_effects else old.family,
         status="running",
         flow_state=scopes.encode(),
-        holds=jsontext.encode(holds),
+        holds=jsontext.encode(cut.holds),
         last_event=len(cut.log),
         last_read=cut.read,
     )
@@ -136,48 +137,36 @@ def _cut(source: LockedRun, at: int | None) -> Cut:
     if log[end - 1].type in _PARTS_OF_A_CHECKPOINT:
         whole = min((last for last in checkpoints if last >= end), default=end)
         end = whole if log[whole - 1].time == log[end - 1].time else end
-    return Cut(log[:end], after_read[:end], read)
+    holds = [change for change in hold_changes(source.row) if change.after <= read]
+    return Cut(log[:end], after_read[:end], read, holds)
 
 
-def _fold(engine: Engine, source: LockedRun, cut: Cut) -> tuple[Scopes, str, set[int]]:
-    """The flows' state, the definition, and the steps that had failed, at the cut."""
+def _state_at(engine: Engine, source: LockedRun, cut: Cut) -> tuple[Scopes, str, set[int]]:
+    """The flows' state, the run's definition, and the steps that had failed, all as of the cut."""
     whole = runs.log(source.tx, source.row.id, upto=source.row.last_event)
     amendments = [(e.id, e.data) for e in whole if isinstance(e.data, RunAmended)]
-    definition = amendments[0][1].previous if amendments else source.row.definition
-    holds = jsontext.decode(source.row.holds or "[]")
+
+    def definition_at(position: int) -> str:
+        later = bisect.bisect(amendments, position, key=lambda amendment: amendment[0])
+        return amendments[later][1].previous if later < len(amendments) else source.row.definition
+
     scopes, failed = Scopes(), set[int]()
-
-    def note(decided: list[nested_flows.Scoped]) -> None:
-        failed.difference_update(
-            d.command.step for d in decided if isinstance(d.command, RetryStep)
-        )
-
-    def hold_after(position: int, event: Event) -> None:
-        team, now = engine.team(source.tx, definition), event.time.timestamp()
-        while holds and holds[0][0] <= position:
-            if (unbegun := holds.pop(0)[1]) is None:
-                note(nested_flows.release(team, scopes, event, now))
-            else:
-                nested_flows.decide(
-                    team, scopes, Event.of(Held(unbegun=unbegun), event.id, event.time), now
-                )
-
-    for event, after_read in zip(cut.log, cut.after_read, strict=True):
-        if event.id <= cut.read + 1:
-            hold_after(event.id - 1, event)
-        definition = event.data.definition if isinstance(event.data, RunAmended) else definition
-        failed |= {event.data.step} if isinstance(event.data, StepFailed) else set()
-        if event.id <= cut.read and after_read is not None:
-            note(
-                nested_flows.decide(
-                    engine.team(source.tx, definition), scopes, event, event.time.timestamp()
-                )
-            )
+    for item, decided in fold(
+        scopes,
+        (event for event in cut.log[: cut.read] if cut.after_read[event.id - 1] is not None),
+        cut.holds,
+        team_at=lambda position: engine.team(source.tx, definition_at(position)),
+        time_at=lambda position: cut.log[position - 1].time.timestamp(),
+    ):
+        if isinstance(item, Event) and isinstance(item.data, StepFailed):
+            failed.add(item.data.step)
+        failed -= {d.command.step for d in decided if isinstance(d.command, RetryStep)}
+    failed |= {e.data.step for e in cut.log[cut.read :] if isinstance(e.data, StepFailed)}
     for scope in scopes.open.values():  # the time between the cut and now doesn't count
         if scope.working_since is not None:
             scope.worked += max(cut.log[-1].time.timestamp() - scope.working_since, 0)
             scope.working_since = None
-    return scopes, definition, failed
+    return scopes, definition_at(len(cut.log)), failed
 
 
 def _copy_work(source: LockedRun, run: LockedRun, cut: Cut, failed: set[int]) -> list[CallRow]:
