@@ -106,6 +106,13 @@ def _team_classes() -> dict[str, type[Any]]:
     return {name: kind.definition for name, kind in KINDS.items()}
 
 
+def _import_object(name: str) -> Any:
+    from orchestrator.code.imports import import_object
+
+    return import_object(name)
+
+
+handed_down.import_object = _import_object
 handed_down.new_client = _new_client
 handed_down.team_classes = _team_classes
 

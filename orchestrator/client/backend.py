@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import TypeVar
 
 from orchestrator.client.embedded import EmbeddedWorker, Resolve
-from orchestrator.client.origins import Functions
+from orchestrator.code import program
 from orchestrator.core.settings import Settings
 from orchestrator.engine.run.dispatch import Dispatcher, RecordOnly
 from orchestrator.engine.run.engine import Engine
@@ -21,9 +21,6 @@ from orchestrator.store.transaction import Transaction
 
 T = TypeVar("T")
 
-# By database. They outlive a client, since `team.run()` drops its own while the run may be waiting.
-_local_functions: dict[str, dict[str, Functions]] = {}
-
 
 class Backend:
     """Connects on first use, so that bad input is refused before any file is made."""
@@ -33,8 +30,7 @@ class Backend:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.database = open_database(settings)
-        self.local_functions = _local_functions.setdefault(str(self.database), {})
-        """For runs submitted here that use lambdas or closures, until they end."""
+        self.local_functions = program.local_functions(str(self.database))
         self.services = Services(outage=settings.outage)
         self.clients: weakref.WeakSet[object] = weakref.WeakSet()
         self._engine: Engine | None = None

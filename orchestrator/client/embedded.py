@@ -10,8 +10,8 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
 
+from orchestrator.code.resolver import Function, Resolver, StoredRun
 from orchestrator.core.errors import OrchestratorError, StorageError
 from orchestrator.core.result import LIVE
 from orchestrator.core.step import ClaimLost, Park
@@ -31,7 +31,7 @@ logger = logging.getLogger(__name__)
 THREADS = 256
 _LOOK_EVERY_SECONDS = 0.2
 
-Resolve = Callable[[str], Callable[..., Any]]
+Resolve = Callable[[str], Function]
 
 
 @dataclass
@@ -55,7 +55,7 @@ class EmbeddedWorker:
         self._worker = Worker(
             self._engine,
             lease=lease,
-            resolve=self._resolve,
+            resolver=Resolver(self._resolve),
             scope=lambda: tuple(self._runs),
             services=services,
             identity=WorkerIdentity(on_newer_schema=self._close_soon),
@@ -139,7 +139,7 @@ class EmbeddedWorker:
         if run.row.attended_by in (None, self._worker.id):
             run.row.attended_by, run.row.attended_until = None, 0
 
-    def _resolve(self, run: RunRow, name: str) -> Callable[..., Any]:
+    def _resolve(self, run: StoredRun, name: str) -> Function:
         if (attended := self._runs.get(run.id)) is None:
             raise Park(delay=0)
         return attended.resolve(name)

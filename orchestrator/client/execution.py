@@ -1,32 +1,34 @@
 """Executing one run in this process, for a `Run` that waits with no broker."""
 
+import contextlib
 import threading
-from collections.abc import Callable
-from typing import Any
+import warnings
 
-from orchestrator.client import origins
 from orchestrator.client.backend import Backend
-from orchestrator.client.origins import Functions
-from orchestrator.core.errors import CodeError
+from orchestrator.code.origin import Origin
+from orchestrator.code.program import ProgramCode
+from orchestrator.code.resolver import Function, Functions
+from orchestrator.core.errors import CodeError, OrchestratorError
 from orchestrator.engine.run import stored_team
 from orchestrator.queries.activity import is_unserved
 from orchestrator.store import upkeep
 from orchestrator.store.presence import revoke_leases_of_the_dead
 from orchestrator.store.tables import RunRow
 from orchestrator.store.transaction import Transaction
+from orchestrator.teamfiles import loader
 
 
 class Execution:
     def __init__(self, backend: Backend, owner: object, run_id: str, functions: Functions) -> None:
         self._backend, self._owner, self._run_id = backend, owner, run_id
-        self._functions = functions
+        self.code = ProgramCode(run_id, functions, backend.local_functions)
         self._halted: threading.Event | None = None
 
     def until_halted(self, row: RunRow, seconds: float) -> bool:
         """False if time ran out, or if the run is left to a process that has its code."""
         if self._halted is not None and not self._halted.is_set():
             return self._wait(seconds)
-        if origins.is_registered(row.origin) and self._backend.read(self._run_id, _has_workers):
+        if Origin.decode(row.origin).registered and self._backend.read(self._run_id, _has_workers):
             return False
         try:
             self.gather_code(row)
@@ -54,15 +56,19 @@ class Execution:
             lambda tx: engine.team(tx, row.definition)
         )
         names = [*stored_team.references(team), *also]
-        self._functions = origins.recover(self._run_id, names, row.origin, self.at_hand())
+        self.code.gather(names, Origin.decode(row.origin), _functions_at)
 
-    def at_hand(self) -> Functions:
-        return {**self._functions, **self._backend.local_functions.get(self._run_id, {})}
-
-    def _resolve(self, name: str) -> Callable[..., Any]:
-        if name not in self.at_hand():  # an amendment has brought it
+    def _resolve(self, name: str) -> Function:
+        if name not in self.code.known():  # an amendment has added it
             self.gather_code(self._backend.row(self._run_id), name)
-        return self.at_hand()[name]
+        return self.code.known()[name]
+
+
+def _functions_at(source: str) -> Functions:
+    """A team that fails to load gives none, so that the error names the missing function."""
+    with contextlib.suppress(OrchestratorError), warnings.catch_warnings(action="ignore"):
+        return stored_team.freeze(loader.load(source).team).functions
+    return {}
 
 
 def _has_workers(tx: Transaction, run: RunRow) -> bool:

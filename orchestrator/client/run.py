@@ -11,11 +11,11 @@ from datetime import timedelta
 from functools import partial
 from typing import Any, cast
 
-from orchestrator.client import origins
 from orchestrator.client.backend import Backend
 from orchestrator.client.execution import Execution
 from orchestrator.client.ids import generated_id
-from orchestrator.client.origins import Functions
+from orchestrator.code.origin import Origin
+from orchestrator.code.resolver import Functions
 from orchestrator.core.budget import Budget, LedgerEntry
 from orchestrator.core.definitions.team import Team
 from orchestrator.core.errors import StorageError, UsageError, WaitTimeout, unknown
@@ -278,7 +278,10 @@ class Run:
             self.id, lambda run: forks.fork(engine, run, new_id, amendment=amendment, **how)
         )
         self._keep_local_functions(new_id, amendment[1] if amendment else None)
-        functions = {**self._execution.at_hand(), **(amendment[1].functions if amendment else {})}
+        functions = {
+            **self._execution.code.known(),
+            **(amendment[1].functions if amendment else {}),
+        }
         return Run(self._backend, self._client, new_id, functions)
 
     def delete(self) -> None:
@@ -304,7 +307,7 @@ class Run:
                 'new run, or keep this one dry with --model echo or with_model("echo").'
             )
         admission.check_budget(budgets.budget_of(row), team)
-        return team, stored, origins.origin_of(stored.functions, None, row.origin)
+        return team, stored, Origin.decode(row.origin).with_functions(stored.functions).encode()
 
     def _keep_local_functions(self, run_id: str, stored: StoredTeam | None) -> None:
         by_run = self._backend.local_functions

@@ -3,12 +3,12 @@
 import contextlib
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-from orchestrator.client import origins
 from orchestrator.client.backend import Backend
 from orchestrator.client.ids import generated_id
+from orchestrator.code.origin import Origin
 from orchestrator.core.definitions.team import Team
 from orchestrator.core.errors import DefinitionChanged, NoWorkers, RunNotFound, UsageError, unknown
 from orchestrator.core.messages import Message
@@ -21,6 +21,7 @@ from orchestrator.engine.run.placement import placement_of
 from orchestrator.queries.activity import is_unserved
 from orchestrator.store import searches
 from orchestrator.store.transaction import Transaction
+from orchestrator.teamfiles import loader
 
 _SECONDS_TO_BEGIN_WAITING = 3
 
@@ -65,7 +66,7 @@ def start(
         stored,
         started.model_copy(update=more),
         placement,
-        origin or origins.origin_of(functions, how.source),
+        (origin or _origin_of(how.source).with_functions(functions)).encode(),
         attend_for=_SECONDS_TO_BEGIN_WAITING if how.to_wait and embedded and not origin else 0,
         id_is_generated=given_id is None or how.id_is_generated,
     )
@@ -99,10 +100,17 @@ def start(
     return run_id, functions
 
 
-def _registered(backend: Backend, theirs: Transaction | None, name: str) -> tuple[Team, str]:
-    def find(engine: Engine, tx: Transaction) -> tuple[Team, str]:
+def _origin_of(source: str | None) -> Origin:
+    if not source or loader.holds_a_team(source):
+        return Origin(source=source)
+    return Origin(source=source).with_modules([source.rpartition(":")[0]])
+
+
+def _registered(backend: Backend, theirs: Transaction | None, name: str) -> tuple[Team, Origin]:
+    def find(engine: Engine, tx: Transaction) -> tuple[Team, Origin]:
         for row in searches.registered_teams(tx, name):
-            return engine.team(tx, row.definition), origins.as_registered(row.origin)
+            origin = replace(Origin.decode(row.origin), registered=True)
+            return engine.team(tx, row.definition), origin
         raise _not_registered(name, [row.name for row in searches.registered_teams(tx)])
 
     checked_id("the team's name", name)

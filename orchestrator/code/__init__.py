@@ -1,1 +1,1 @@
-"""Finding a function by the name that a run has stored."""
+"""Finding a function by the name that a run has stored. Start with `resolver.py`."""

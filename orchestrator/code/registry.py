@@ -1,16 +1,13 @@
 """Which functions a process will run. A name in the database is not enough."""
 
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping
 
+from orchestrator.code.resolver import Function, Functions
 from orchestrator.core import code
 from orchestrator.core.definitions.definition import walk
 from orchestrator.core.definitions.mcp import MCPServer
 from orchestrator.core.definitions.team import Team
 from orchestrator.core.errors import CodeError
-from orchestrator.engine.run import stored_team
-
-Functions = Mapping[str, Callable[..., Any]]
 
 
 class Registry:
@@ -27,7 +24,7 @@ class Registry:
         self._packages = tuple(packages)
         self._shared = dict(shared)
 
-    def resolve(self, name: str, team: str) -> Callable[..., Any]:
+    def resolve(self, name: str, team: str) -> Function:
         """The function for a run that was submitted under the name `team`."""
         if name in (own := self._of_teams.get(team, {})):
             return own[name]
@@ -35,7 +32,7 @@ class Registry:
             self._shared[name] = self._import(name)
         return self._shared[name]
 
-    def _import(self, name: str) -> Callable[..., Any]:
+    def _import(self, name: str) -> Function:
         module = name.partition(":")[0]
         if not self._owns(module) or module.endswith("__main__"):
             if users := sorted(team for team, own in self._of_teams.items() if name in own):
@@ -60,5 +57,5 @@ class Registry:
 def code_of(team: Team) -> dict[str, str]:
     """The names that a stored team may ask a registry for, and how a message shows each."""
     servers = (part for _, part in walk(team) if isinstance(part, MCPServer))
-    functions = {name: name for name in stored_team.references(team)}
+    functions = {part.name: part.name for _, part in walk(team) if isinstance(part, code.Reference)}
     return functions | {server.permit: f"the MCP server {server}" for server in servers}

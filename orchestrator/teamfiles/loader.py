@@ -9,6 +9,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from orchestrator.code import imports
 from orchestrator.core import code
 from orchestrator.core.definitions.definition import MAX_NAME_LENGTH
 from orchestrator.core.definitions.team import Team, as_team
@@ -92,13 +93,13 @@ def holds_a_team(source: str) -> bool:
 def import_code(source: str) -> ModuleType:
     """Import a module by name, or a `.py` file under the name that another process would use."""
     if not source.endswith(".py"):
-        with code.looking_in(Path.cwd()):
-            return code.import_module(source)
+        with imports.looking_in(Path.cwd()):
+            return imports.import_module(source)
     if not os.path.isfile(source):  # noqa: PTH113
         raise UsageError(f"there is no file {source}. Check the path.")
     root, name = code.place_of(Path(source))
-    with code.looking_in(root, Path.cwd()):
-        module = code.import_module(name)
+    with imports.looking_in(root, Path.cwd()):
+        module = imports.import_module(name)
     if Path(getattr(module, "__file__", None) or "").resolve() != Path(source).resolve():
         raise CodeError(f"{source} can't be imported as {name!r}, which is {module}. Rename it.")
     return module
@@ -118,7 +119,7 @@ def _crewai_folders(source: str) -> list[Path]:
 
 def _load_file(file: Path) -> LoadedTeam:
     document = read_document(file)
-    with code.looking_in(file.resolve().parent, Path.cwd()), _locating(document.locate):
+    with imports.looking_in(file.resolve().parent, Path.cwd()), _locating(document.locate):
         fields = document.data
         if not isinstance(fields, dict):
             raise DefinitionError("expected a team: lines such as `kind:`, `name:` and `agents:`.")
@@ -128,7 +129,7 @@ def _load_file(file: Path) -> LoadedTeam:
 
 def _load_crewai(folder: Path, tools: Tools) -> LoadedTeam:
     config = crewai.CrewAIConfig(folder, {tool_name(function): function for function in tools})
-    with code.looking_in(folder.resolve(), Path.cwd()), _locating(config.locate):
+    with imports.looking_in(folder.resolve(), Path.cwd()), _locating(config.locate):
         return LoadedTeam(as_team(config.fields()), str(folder.resolve()), config.locate)
 
 

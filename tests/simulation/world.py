@@ -11,6 +11,7 @@ from concurrent.futures import Future
 
 import sqlalchemy as sa
 
+from orchestrator.code.resolver import Resolver
 from orchestrator.core.errors import StorageError
 from orchestrator.core.queues import DEFAULT_RANK
 from orchestrator.core.step import ClaimLost
@@ -158,7 +159,7 @@ class World:
         process.worker = Worker(
             process.engine,
             lease=LEASE,
-            resolve=lambda run_id, name: self.script.functions[name],
+            resolver=Resolver(lambda run, name: self.script.functions[name]),
             services=Services(models=self),
         )
         process.worker.id = f"worker-{next(self._names)}"

@@ -92,6 +92,7 @@ class Installation:
         database_url: str | None = None,
         monitor: str | None = None,
     ) -> None:
+        # The public `app.tasks` would finalize the app, before its owner has configured it.
         if STEP_TASK in app._tasks:  # type: ignore[attr-defined]
             raise UsageError(
                 "this Celery app has been installed into already. Give all its code at once."

@@ -11,6 +11,7 @@ from functools import partial
 
 from orchestrator import models
 from orchestrator.client.backend import open_database
+from orchestrator.code.resolver import Resolver
 from orchestrator.core.settings import Settings, masked
 from orchestrator.engine.run.dispatch import Dispatcher, Wakeup
 from orchestrator.engine.run.engine import Engine
@@ -124,7 +125,7 @@ class Node:
         worker = self._workers[os.getpid()] = Worker(
             engine,
             lease=self.settings.lease,
-            resolve=lambda run, name: self._code.registry.resolve(name, run.team),
+            resolver=Resolver(lambda run, name: self._code.registry.resolve(name, run.team)),
             services=self._services,
             identity=self._identity,
         )

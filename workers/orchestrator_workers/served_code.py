@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from orchestrator.client import origins
+from orchestrator.code import imports, namesakes
+from orchestrator.code.origin import Origin
 from orchestrator.code.registry import Registry
-from orchestrator.core import namesakes
-from orchestrator.core.code import LOCAL_PREFIX, import_root
+from orchestrator.core.code import LOCAL_PREFIX
 from orchestrator.core.definitions.mcp import MCPServer
 from orchestrator.core.definitions.stored import Functions, as_data
 from orchestrator.core.definitions.team import Team
@@ -49,9 +49,8 @@ class ServedCode:
                 )
             else:
                 runs.add_definition(tx, stored.digest, stored.body)
-                searches.register_team(
-                    tx, team.name, stored.digest, origins.origin_of(stored.functions, None)
-                )
+                origin = Origin().with_functions(stored.functions)
+                searches.register_team(tx, team.name, stored.digest, origin.encode())
 
 
 def load_code(sources: Iterable[Code]) -> ServedCode:
@@ -91,7 +90,7 @@ def _refuse_namesakes(modules: Iterable[str]) -> None:
     """Once all is loaded, since a later folder can hide what an earlier one imports only late."""
     by_root: dict[Path, list[str]] = {}
     for module in modules:
-        if root := import_root(module):
+        if root := imports.import_root(module):
             by_root.setdefault(root, []).append(module)
     for root, names in by_root.items():
         namesakes.check_imports(names, root)

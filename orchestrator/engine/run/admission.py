@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any, TypedDict
 
+from orchestrator.code import imports
 from orchestrator.core import code, jsontext, values
 from orchestrator.core.budget import Budget, unknown_price
 from orchestrator.core.definitions.agent import Agent, name_of_member
@@ -52,7 +53,7 @@ class RunOptions(TypedDict, total=False):
 
 
 def checked_request(team: Team, task: str | None, options: RunOptions) -> tuple[Team, RunStarted]:
-    if module := code.importing.get():
+    if module := imports.importing.get():
         raise UsageError(
             f"{module!r} starts a run when it is imported. Put that call under "
             '`if __name__ == "__main__":`.'

@@ -1,10 +1,10 @@
 """What a step needs from the process that runs it. `Worker` is the one implementation."""
 
 import threading
-from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any, Protocol
 
+from orchestrator.code.resolver import Resolver
 from orchestrator.engine.run.engine import Engine
 from orchestrator.engine.step.services import Services
 from orchestrator.store.tables import RunRow, StepRow
@@ -19,8 +19,7 @@ class Host(Protocol):
     draining: bool
     """The process is shutting down, so no new call may start."""
     stopped: threading.Event
-    resolve: Callable[[RunRow, str], Callable[..., Any]]
-    """Finds one of a run's functions by its stored name."""
+    resolver: Resolver
 
     def may_claim(self, run: RunRow, step: StepRow, token: str) -> bool:
         """Whether the slot with this token may run the step now."""

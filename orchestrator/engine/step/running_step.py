@@ -6,7 +6,6 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
-from orchestrator.core import code
 from orchestrator.core.errors import CodeError
 from orchestrator.core.events import Fact, StepFact, TextReset, TextStreamed, ToolCalled
 from orchestrator.core.requests import Question, RequestOpened
@@ -21,7 +20,6 @@ from orchestrator.core.step import (
     PastCall,
 )
 from orchestrator.engine.run import reports, run_ends
-from orchestrator.engine.run.cache import Cache
 from orchestrator.engine.run.locked_run import LockedRun, about
 from orchestrator.engine.step.claim import Claim
 from orchestrator.engine.step.entries import past_call
@@ -30,9 +28,6 @@ from orchestrator.store import calls, memories, requests, runs
 from orchestrator.teams import views
 
 T = TypeVar("T")
-
-# Functions that a run's team doesn't list, such as those of an agent that a tool handed off to.
-_kept_functions: Cache[Callable[..., Any]] = Cache(10_000)
 
 
 class RunningStep:
@@ -102,18 +97,13 @@ class RunningStep:
         return self.claim.told_to_stop
 
     def resolve(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        if not isinstance(function, code.Reference):
-            return function
         try:
-            return function.target or self.claim.host.resolve(self.claim.run_row, function.name)
+            return self.claim.host.resolver.resolve(self.claim.run_row, function)
         except CodeError as error:
-            if kept := _kept_functions.get(f"{self.nonce} {function.name}"):
-                return kept[0]
             raise CodeMissing(str(error)) from error
 
     def keep(self, functions: Mapping[str, Callable[..., Any]]) -> None:
-        for name, function in functions.items():
-            _kept_functions.put(f"{self.nonce} {name}", function, 1)
+        self.claim.host.resolver.keep(self.claim.run_row, functions)
 
     def wait(self, future: Future[T]) -> T:
         return self.claim.wait(future)

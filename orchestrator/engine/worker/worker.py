@@ -15,6 +15,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, TypeVar
 
+from orchestrator.code.resolver import Resolver
 from orchestrator.core.errors import OrchestratorError, RunNotFound, StorageError
 from orchestrator.core.queues import DEFAULT_QUEUE
 from orchestrator.core.step import ClaimLost, Park
@@ -65,17 +66,17 @@ class Worker:
         engine: Engine,
         *,
         lease: float,
-        resolve: Callable[[RunRow, str], Callable[..., Any]],
+        resolver: Resolver,
         scope: Callable[[], upkeep.Attended] = lambda: None,
         services: Services | None = None,
         identity: WorkerIdentity | None = None,
     ) -> None:
-        """`resolve(run, name)` gives a stored function. `scope()` says which runs to serve."""
+        """`scope()` says which runs to serve."""
         self.identity = identity or WorkerIdentity()
         self.id = self.identity.id
         self.engine = engine
         self.lease = lease
-        self.resolve = resolve
+        self.resolver = resolver
         self.scope = scope
         self.services = services or Services()
         self.draining = False

@@ -103,6 +103,6 @@ def test_a_step_of_a_newer_release_is_left_ready(engine, run):
         run.id, lambda locked: steps.update(locked.tx, locked.step(1), type="chat:newer")
     )
 
-    Worker(engine, lease=10, resolve=None).handle(Wakeup(run.id, 1, 0))
+    Worker(engine, lease=10, resolver=None).handle(Wakeup(run.id, 1, 0))
 
     assert engine.change(run.id, lambda locked: locked.step(1).status) == "ready"

@@ -4,7 +4,8 @@ from typing import Annotated, Any
 
 from pydantic import PlainValidator
 
-from orchestrator.core.code import Function, import_object
+from orchestrator.core import handed_down
+from orchestrator.core.code import Function
 from orchestrator.core.definitions.definition import from_tagged
 from orchestrator.core.errors import CodeError
 from orchestrator.core.file_forms import Tagged, written_as
@@ -31,7 +32,7 @@ METHODS: dict[str, type[Method]] = {
 def as_method(value: Any) -> Method:
     if isinstance(value, str) and ":" in value:
         try:
-            value = import_object(value)
+            value = handed_down.import_object(value)
         except CodeError as error:
             raise ValueError(str(error)) from error
     if isinstance(value, type) and issubclass(value, Method):
