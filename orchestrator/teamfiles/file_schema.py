@@ -16,7 +16,7 @@ from orchestrator.core.definitions.definition import AS_LIST, BY_NAME, Definitio
 from orchestrator.core.definitions.team import Team, as_team
 from orchestrator.core.file_forms import HINTS, FileForms, Tagged, in_any_case
 from orchestrator.core.model import Model
-from orchestrator.teamfiles.loader import TEAM_CLASSES
+from orchestrator.teams.kinds import KINDS
 
 Schema = dict[str, Any]
 
@@ -96,7 +96,7 @@ class _Generator(GenerateJsonSchema):
         for name, field in fields.items():
             if notes.get(name):
                 fields[name] = _with(field, {"description": notes[name]})
-        if kind in TEAM_CLASSES:
+        if any(kind is each.definition for each in KINDS.values()):
             fields |= {"kind": _choice(kind.kind), "$schema": {"type": "string"}}
         return form | {"required": _required(kind)}
 
@@ -117,8 +117,9 @@ class _Generator(GenerateJsonSchema):
         return reference
 
     def _team(self) -> Schema:
-        kinds = [{"if": _of_kind(team.kind), "then": self._form(team)} for team in TEAM_CLASSES]
-        return _any_team() | {"allOf": kinds}
+        forms = {name: self._form(kind.definition) for name, kind in KINDS.items()}
+        kinds = [{"if": _of_kind(name), "then": form} for name, form in forms.items()]
+        return _of_kind(*KINDS) | {"allOf": kinds}
 
     def _hinted(self, forms: FileForms) -> Schema:
         return self._defined(forms.name, lambda: _with(self._one_of(forms.types()), forms.keywords))
@@ -138,7 +139,7 @@ class _Generator(GenerateJsonSchema):
         elif not any(map(_is_definition, others)):
             shape = _MAPPING
         else:
-            shape = _any_team() if first is Team else _MAPPING | {"required": _required(first)}
+            shape = _of_kind(*KINDS) if first is Team else _MAPPING | {"required": _required(first)}
         return _branch(shape, self._form(first), self._one_of(others))
 
     def _tagged(self, kinds: Mapping[str, Any]) -> tuple[Schema, Schema]:
@@ -222,7 +223,3 @@ def _choice(*words: str) -> Schema:
 
 def _of_kind(*kinds: str) -> Schema:
     return _MAPPING | {"properties": {"kind": _choice(*kinds)}, "required": ["kind"]}
-
-
-def _any_team() -> Schema:
-    return _of_kind(*(team.kind for team in TEAM_CLASSES))

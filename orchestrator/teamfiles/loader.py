@@ -17,13 +17,7 @@ from orchestrator.core.definitions.tool import tool_name
 from orchestrator.core.errors import CodeError, DefinitionError, Problem, UsageError, unknown
 from orchestrator.teamfiles import crewai
 from orchestrator.teamfiles.documents import read_document
-from orchestrator.teams.arena.definition import Arena
-from orchestrator.teams.chat.definition import GroupChat
-from orchestrator.teams.crew.definition import Crew
-from orchestrator.teams.swarm.definition import Swarm
 
-TEAM_CLASSES = (Crew, GroupChat, Swarm, Arena)
-"""What a file's `kind` may name. `as_team` knows a class only once it is imported."""
 _FILE_SUFFIXES = (".yaml", ".yml", ".json")
 
 Locate = Callable[[Problem], Problem]
