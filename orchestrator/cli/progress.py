@@ -18,6 +18,7 @@ from orchestrator.core.errors import StorageError
 from orchestrator.core.events import Event, TextReset, TextStreamed
 from orchestrator.core.text import safe
 from orchestrator.queries.activity import activity_of
+from orchestrator.teams.kinds import KINDS
 
 _REFRESH_SECONDS = 0.15
 _STREAMED_CHARACTERS = 400
@@ -25,11 +26,9 @@ _PIPE_WIDTH = 200
 _LINE_PREFIX_WIDTH = 28
 # These only restate a neighbouring event, or what the last line says.
 _UNSHOWN = {
-    *("run:started", "run:completed", "run:failed", "run:paused", "speaker:selected"),
-    *("chat:started", "chat:error", "crew:started", "crew:completed", "crew:error"),
-    *("member:status_changed", "delegation:accepted", "callback:delivered", "task:briefed"),
-    *("round:started", "round:ended", "speaker:proposed", "termination:checked", "timer:fired"),
-    *("termination:triggered", "nested:briefed", "arena:stepped", "arena:error"),
+    *("run:started", "run:completed", "run:failed", "run:paused"),
+    *("callback:delivered", "timer:fired"),
+    *(fact.type for kind in KINDS.values() for fact in kind.quiet_events),
 }
 
 Show = Callable[[Event], None]

@@ -63,6 +63,16 @@ class Kind(Generic[TeamT, StateT]):
     """Gives the fields of `Result` that belong to this kind, `output` among them."""
     progress: ProgressMeter[TeamT]
 
+    # Starting a run
+    needs_task: Callable[[TeamT], bool] = lambda team: False
+    """Says whether a run of this team can't start without a task."""
+    with_tasks: Callable[[TeamT, Sequence[Any]], TeamT] | None = None
+    """Gives the team with a run's `tasks=` in place of its own. Without this, they are refused."""
+    is_interactive: bool = False
+    """Whether the `chat` command can talk with it, by one run for each thing that a person says."""
+    keeps_speaker: bool = False
+    """Whether each of those runs starts with the agent at which the last one ended."""
+
     # Changing a run that is under way
     check_amendment: Callable[[TeamT, TeamT, StateT], Iterable[Problem]] = lambda *_: ()
     """Says why a run in this state can't go from the first definition to the second."""

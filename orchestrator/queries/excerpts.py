@@ -20,6 +20,7 @@ from orchestrator.teams.crew.events import (
     VoteOpened,
     draft_at,
 )
+from orchestrator.teams.kinds import KINDS
 from orchestrator.teams.scopes import ROOT
 
 ENTRIES = 50
@@ -28,12 +29,10 @@ MOST_WATCHED = 100
 _SHOWN = (
     *("run:started", "run:paused", "run:resumed", "run:amended", "run:failed", "run:cancelled"),
     *("message:received", "tool:called", "call:repeated", "request:answered", "stop:requested"),
-    *("chat:summarised", "chat:ended", "arena:ended", "nested:ended", "crew:planned"),
-    *("task:drafted", "task:assigned", "task:delegated", "task:escalated", "task:failed"),
-    *("review:completed", "vote:cast", "model:unavailable", "callback:failed"),
+    *("nested:ended", "model:unavailable", "callback:failed", "context:trimmed"),
     *("step:retrying", "step:lost", "step:failed", "call:reported_late", "state:dropped"),
     *("model:truncated", "mcp:unavailable", "mcp:reopened", "state:clashed"),
-    *("context:trimmed", "context:shortened", "task:output_withheld", "task:memory_withheld"),
+    *dict.fromkeys(fact.type for kind in KINDS.values() for fact in kind.transcript_events),
 )
 
 

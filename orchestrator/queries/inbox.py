@@ -7,7 +7,7 @@ from typing import Literal
 
 from orchestrator.core import jsontext
 from orchestrator.core.errors import UsageError
-from orchestrator.core.events import NestedStarted
+from orchestrator.core.events import Fact, NestedStarted
 from orchestrator.core.log import Log
 from orchestrator.core.requests import Question, Request, RequestAnswered, RequestOpened
 from orchestrator.core.transcript import MessageReceived
@@ -16,10 +16,7 @@ from orchestrator.store import requests, runs, windows
 from orchestrator.store.tables import RequestRow, RunRow
 from orchestrator.store.transaction import Transaction
 from orchestrator.teams import nested_flows, views
-from orchestrator.teams.crew import questions
-from orchestrator.teams.crew.definition import Crew
-from orchestrator.teams.crew.events import TaskDrafted
-from orchestrator.teams.crew.flow import CrewState
+from orchestrator.teams.kinds import KINDS
 from orchestrator.teams.scopes import ROOT, Scopes
 
 Purpose = Literal["approval", "in_doubt", "question", "review", "confirmation"]
@@ -76,14 +73,16 @@ def _asked(engine: Engine, tx: Transaction, run: RunRow, row: RequestRow) -> Ask
     assert isinstance(opened, RequestOpened)
     about = runs.event(tx, run.id, opened.about).data if opened.about else None
     closing = runs.event(tx, run.id, row.answered) if row.answered else None
-    task = "/".join(filter(None, (*_path(tx, run, row.scope), opened.question.task)))
+    nesting = _nesting(tx, run, row.scope)
+    task = "/".join(filter(None, (*(team.name for team in nesting), opened.question.task)))
     request = Request(
         **dict(opened.question.model_copy(update={"task": task or None})),
         id=row.id,
         opened_at=opening.time,
         deadline=runs.moment(row.deadline) if row.deadline else None,
     )
-    purpose = _purpose(opened.question, isinstance(about, TaskDrafted))
+    kind = nesting[-1].kind if nesting else engine.team(tx, run.definition).kind
+    purpose = _purpose(opened.question, about, kind)
     is_open = row.status == "open"
     is_judged = is_open and purpose == "review"
     return Asked(
@@ -104,31 +103,21 @@ def _asked(engine: Engine, tx: Transaction, run: RunRow, row: RequestRow) -> Ask
     )
 
 
-def _path(tx: Transaction, run: RunRow, scope: int) -> Sequence[str]:
+def _nesting(tx: Transaction, run: RunRow, scope: int) -> Sequence[NestedStarted]:
     if scope == ROOT:
         return ()
     openings = windows.of_types(tx, run.id, [NestedStarted.type], upto=run.last_event)
-    return views.path_of(Log(openings), scope)
+    return views.way_down(Log(openings), scope)
 
 
-def _purpose(question: Question, is_about_draft: bool) -> Purpose:
-    if question.kind != "input":
-        return question.kind
-    if not is_about_draft:
-        return "question"
-    return "review" if questions.is_review(question) else "confirmation"
+def _purpose(question: Question, about: Fact | None, kind: str) -> Purpose:
+    return KINDS[kind].purpose_of(question, about) if question.kind == "input" else question.kind
 
 
 def _when_exhausted(
     engine: Engine, tx: Transaction, run: RunRow, row: RequestRow, opened: RequestOpened
 ) -> str | None:
     scope = Scopes.decode(run.flow_state).open[row.scope]
-    crew, name = (
-        nested_flows.lineage(engine.team(tx, run.definition), scope.path)[-1],
-        opened.question.task,
-    )
-    assert isinstance(crew, Crew) and name is not None
-    job = CrewState.model_validate(scope.state).active.get(name)
-    review = crew.review_of(crew.task(name))
-    is_last = job and review and job.reviews + 1 >= review.max_iterations
-    return review.on_exhausted if review and is_last else None
+    team = nested_flows.lineage(engine.team(tx, run.definition), scope.path)[-1]
+    kind = KINDS[team.kind]
+    return kind.when_exhausted(team, kind.state.model_validate(scope.state), opened.question)

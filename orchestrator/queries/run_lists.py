@@ -12,10 +12,7 @@ from orchestrator.queries.activity import is_unserved
 from orchestrator.store import runs, windows
 from orchestrator.store.tables import RunRow
 from orchestrator.store.transaction import Transaction
-from orchestrator.teams.arena.events import ArenaStepped
-from orchestrator.teams.chat.events import RoundStarted
-from orchestrator.teams.crew.definition import Crew
-from orchestrator.teams.crew.events import TaskCompleted
+from orchestrator.teams.kinds import KINDS
 
 _EVENTS_AT_ONCE = 500
 
@@ -53,19 +50,17 @@ def listing(engine: Engine, tx: Transaction, rows: list[RunRow]) -> list[Listed]
 
 def progress(engine: Engine, tx: Transaction, rows: list[RunRow]) -> dict[str, Progress]:
     teams = {row.id: engine.team(tx, row.definition) for row in rows}
-    totals = {key: len(team.tasks) for key, team in teams.items() if isinstance(team, Crew)}
-    arenas = {key for key, team in teams.items() if team.kind == "arena"}
-    chats = teams.keys() - totals.keys() - arenas
-    made = {key: Progress("step" if key in arenas else "round", 0) for key in teams}
-    if totals:
-        done = windows.counts(tx, totals, TaskCompleted.type)
-        made |= {key: Progress("task", done.get(key, 0), total) for key, total in totals.items()}
-    if chats:
-        begun = windows.latest(tx, chats, RoundStarted.type)
-        made |= {key: Progress("round", fact.round) for key, fact in begun.items()}
-    if arenas:
-        stepped = windows.latest(tx, arenas, ArenaStepped.type)
-        made |= {key: Progress("step", fact.number) for key, fact in stepped.items()}
+    made = {}
+    for name in {team.kind for team in teams.values()}:
+        meter = KINDS[name].progress
+        ids = [key for key, team in teams.items() if team.kind == name]
+        if meter.number is None:
+            done = windows.counts(tx, ids, meter.event.type)
+        else:
+            latest = windows.latest(tx, ids, meter.event.type)
+            done = {key: meter.number(fact) for key, fact in latest.items()}
+        for key in ids:
+            made[key] = Progress(meter.unit, done.get(key, 0), meter.total(teams[key]))
     return made
 
 

@@ -28,7 +28,6 @@ from orchestrator.queries.activity import Activity, activity_of
 from orchestrator.store import calls, presence, runs, steps, windows
 from orchestrator.store.tables import RunRow
 from orchestrator.store.transaction import Transaction
-from orchestrator.teams.crew.definition import Crew
 from orchestrator.teams.kinds import KINDS
 from orchestrator.teams.scopes import ROOT
 
@@ -148,7 +147,7 @@ def _holds(
 def _report(tx: Transaction, row: RunRow, team: Team) -> dict[str, Any]:
     """The team's own report, from as little of the log as gives its output and its tasks."""
     report = KINDS[team.kind].report
-    if isinstance(team, Crew):  # a chat nested in it may be of any length, and isn't needed
+    if not team.has_transcript:  # a chat nested in it may be of any length, and isn't needed
         records = [
             StepRecord(step.number, ROOT, work_of(step), step.attempt, step.epoch > 0, Usage())
             for step in windows.steps_of_scope(tx, row.id, ROOT)

@@ -46,9 +46,10 @@ def chat(
     from orchestrator.client.start import StartOptions
     from orchestrator.core.events import RunStarted
     from orchestrator.core.settings import default_model
+    from orchestrator.teams.kinds import KINDS
 
     loaded, values = load(team, model, None), key_values(inputs or [])
-    if loaded.team.kind not in ("swarm", "chat"):
+    if not (kind := KINDS[loaded.team.kind]).is_interactive:
         raise UsageError(f"a {loaded.team.kind} holds no conversation with you. Use `run`.")
     with loaded.locating():
         ready = loaded.team.with_default_model(default_model())
@@ -67,7 +68,7 @@ def chat(
         talk.said, talk.run = [*talk.said, *result.messages], None
         options |= {
             "state": result.state,
-            "agent": result.agent if loaded.team.kind == "swarm" else None,
+            "agent": result.agent if kind.keeps_speaker else None,
         }
         if save:
             talk.save(save)

@@ -172,9 +172,11 @@ def _pair_before(task: str | None, options: Any) -> str | None:
 
 def _mind_missing_quotes(team: "Team", task: str, pair: str) -> None:
     """A team that needs a task may well have been given this one, so that is only a warning."""
+    from orchestrator.teams.kinds import KINDS
+
     key, _, value = pair.partition("=")
     cure = f"If it is part of the value, write {key}={shlex.quote(f'{value} {task}')}."
-    if team.kind in ("chat", "swarm") or getattr(team, "tasks", None) == ():
+    if KINDS[team.kind].needs_task(team):
         terminal.note(f"warning: {task!r} is taken as the task. {cure}")
     else:
         raise UsageError(

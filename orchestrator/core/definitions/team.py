@@ -40,7 +40,6 @@ from orchestrator.core.text import as_choice
 
 MAX_NESTING = 5
 MAX_AGENTS = 1000
-MAX_TASKS = 10_000
 _DEEPEST_SETTING = 200  # a definition and its list are two levels; much more could not be read back
 _KEPT = ("temperature", "max_tokens", "timeout")
 
@@ -62,6 +61,8 @@ class Team(Definition):
     kind: ClassVar[str]
     has_transcript: ClassVar[bool] = False
     """It has a transcript, so it takes opening messages, `send` and `stop`."""
+    size_limits: ClassVar[Mapping[str, int]] = {"agents": MAX_AGENTS}
+    """The fields that list the team's parts, with the most that each may hold."""
 
     name: Name = Field(kw_only=False)
     description: str = Field(default="", kw_only=False)
@@ -206,12 +207,12 @@ class Team(Definition):
         return max((1 + team.depth() for _, team in self.nested_teams().values()), default=0)
 
     def _problems(self) -> Iterator[Problem]:
-        settings = {name: part for name, part in self if name not in ("agents", "tasks")}
+        settings = {name: part for name, part in self if name not in self.size_limits}
         refuse(depth_problems(settings, _DEEPEST_SETTING))
         if not self.agents and not self.nested_teams():
             yield Problem("a team needs at least one agent. Add one.", ("agents",))
-        for field, most in (("agents", MAX_AGENTS), ("tasks", MAX_TASKS)):
-            if len(getattr(self, field, ())) > most:
+        for field, most in self.size_limits.items():
+            if len(getattr(self, field)) > most:
                 raise DefinitionError(
                     Problem(f"there are over {most:,}. Split the team.", (field,))
                 )

@@ -21,8 +21,8 @@ from orchestrator.core.settings import Settings, default_model
 from orchestrator.engine.run import stored_team
 from orchestrator.engine.run.stored_team import StoredTeam
 from orchestrator.models.prices import has_price
-from orchestrator.teams.crew.definition import Crew
 from orchestrator.teams.crew.task import Task
+from orchestrator.teams.kinds import KINDS
 
 _frozen = once_per_object(stored_team.freeze)
 
@@ -64,9 +64,9 @@ def checked_request(team: Team, task: str | None, options: RunOptions) -> tuple[
     if not isinstance(task, str | None):
         raise UsageError(f"the task is a {type(task).__name__}. Give text, and data as `inputs`.")
     if (tasks := options.get("tasks")) is not None:
-        if not isinstance(team, Crew):
+        if (with_tasks := KINDS[team.kind].with_tasks) is None:
             raise UsageError(f"only a crew takes `tasks`. Give a {team.kind} its `task`.")
-        team = team.replace(tasks=tasks)
+        team = with_tasks(team, tasks)
     inputs, state = (
         checked_dict("inputs", options.get("inputs")),
         checked_dict("state", options.get("state")),

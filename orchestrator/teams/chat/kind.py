@@ -12,6 +12,8 @@ CHAT: Kind[BaseChat, flow.ChatState] = Kind(
     perform=steps.perform,
     report=report.report,
     progress=ProgressMeter("round", events.RoundStarted, number=lambda started: started.round),
+    needs_task=lambda chat: True,
+    is_interactive=True,
     check_amendment=flow.check_amendment,
     is_closing=flow.is_closing,
     current=flow.current,

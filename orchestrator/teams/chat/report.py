@@ -4,7 +4,6 @@ from collections import Counter, defaultdict
 from statistics import fmean
 from typing import Any
 
-from orchestrator.core.definitions.team import Team
 from orchestrator.core.events import StepFailed, StepRetrying, start_of
 from orchestrator.core.kind import Record
 from orchestrator.core.log import Log
@@ -12,9 +11,10 @@ from orchestrator.core.messages import USER
 from orchestrator.core.model import Usage
 from orchestrator.core.transcript import MessageReceived, transcript
 from orchestrator.teams.chat import events, work
+from orchestrator.teams.chat.base import BaseChat
 
 
-def report(chat: Team, record: Record) -> dict[str, Any]:
+def report(chat: BaseChat, record: Record) -> dict[str, Any]:
     messages, facts = transcript(record.log), [event.data for event in record.log]
     said = [fact.message for fact in facts if isinstance(fact, MessageReceived) and not fact.sent]
     turns = [f for f in facts if isinstance(f, events.RoundEnded) and f.outcome == "spoke"]
@@ -29,7 +29,7 @@ def report(chat: Team, record: Record) -> dict[str, Any]:
     participants = list(
         dict.fromkeys([*(a.name for a in chat.agents), *(t.speaker for t in turns)])
     )
-    is_handed = last and last.handoff and last.handoff != USER and chat.kind == "swarm"
+    is_handed = last and last.handoff and last.handoff != USER and chat.selector is None
     return {
         "messages": messages,
         "agent": last.handoff if last and is_handed else speaker,

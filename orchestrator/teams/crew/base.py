@@ -1,7 +1,7 @@
 """The fields of a crew, and what follows from them: who manages, reviews and may do a task."""
 
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BeforeValidator, Field, PlainValidator
 
@@ -27,6 +27,7 @@ from orchestrator.core.text import as_choice
 from orchestrator.teams.crew.options import INVALID_CONFIG, Delegation, Review
 from orchestrator.teams.crew.task import Task
 
+MAX_TASKS = 10_000
 DEFAULT_WEIGHTS = {"low": 25, "medium": 50, "high": 75, "critical": 100}
 _OFF = ("off", "no", "n", "false", "0", "none", "null", "disabled")
 _BLANKS = ("", "null", "none", "undefined", "nan", "[]", "{}")
@@ -67,6 +68,7 @@ class BaseCrew(Team):
 
     templates = ("description", "memory", "output_dir")
     error_code = INVALID_CONFIG
+    size_limits: ClassVar[Mapping[str, int]] = {**Team.size_limits, "tasks": MAX_TASKS}
 
     tasks: Annotated[Sequence[Task], BY_NAME, FROZEN] = ()
     process: Literal["sequential", "hierarchical", "consensus"] = "sequential"

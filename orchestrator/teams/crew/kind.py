@@ -20,6 +20,8 @@ CREW: Kind[Crew, flow.CrewState] = Kind(
     perform=steps.perform,
     report=report.report,
     progress=ProgressMeter("task", events.TaskCompleted, total=lambda crew: len(crew.tasks)),
+    needs_task=lambda crew: not crew.tasks,
+    with_tasks=lambda crew, tasks: crew.replace(tasks=tasks),
     check_amendment=flow.check_amendment,
     transcript_events=[
         events.CrewPlanned,
