@@ -8,8 +8,8 @@ from orchestrator.core import handed_down
 if TYPE_CHECKING:
     from orchestrator.client.client import Client
     from orchestrator.client.run import Run
+    from orchestrator.core import context
     from orchestrator.core.budget import Budget
-    from orchestrator.core.context import Context
     from orchestrator.core.definitions.agent import Agent
     from orchestrator.core.definitions.mcp import MCPServer
     from orchestrator.core.definitions.tool import tool
@@ -40,6 +40,12 @@ if TYPE_CHECKING:
     from orchestrator.teams.crew.options import Delegate, Delegation, Review, Verdict
     from orchestrator.teams.crew.task import Task
     from orchestrator.teams.swarm.definition import Swarm
+
+    class Context(context.Context):
+        """The `ctx` of a user's function. At run time this name is the base class itself."""
+
+        task: Task | None
+
 
 __all__ = [
     "Agent",
@@ -112,6 +118,13 @@ def _import_object(name: str) -> Any:
     return import_object(name)
 
 
+def _ask_outside_a_run(*arguments: Any) -> Any:
+    from orchestrator.agents.standalone import ask_outside_a_run
+
+    return ask_outside_a_run(*arguments)
+
+
+handed_down.ask_outside_a_run = _ask_outside_a_run
 handed_down.import_object = _import_object
 handed_down.new_client = _new_client
 handed_down.team_classes = _team_classes

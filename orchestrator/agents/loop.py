@@ -11,7 +11,7 @@ from typing import Any, cast
 
 from pydantic import BaseModel
 
-from orchestrator.agents import cuts, prompts
+from orchestrator.agents import prompts, truncation
 from orchestrator.agents.call_site import CallSite
 from orchestrator.agents.functions import call_function
 from orchestrator.agents.model_calls import Called, call_model
@@ -28,7 +28,7 @@ from orchestrator.core.definitions.agent import Agent
 from orchestrator.core.definitions.tool import Tool, tool_of
 from orchestrator.core.errors import StepError, ToolError, Unreadable
 from orchestrator.core.exchange import ModelReply, ModelRequest, ToolResult, Turn, UserTurn
-from orchestrator.core.messages import ContentType, Message, Reply
+from orchestrator.core.messages import USER, ContentType, Message, Reply
 from orchestrator.core.model import ECHO, Model, Usage, as_model
 from orchestrator.core.text import excerpt, safe
 
@@ -83,6 +83,16 @@ def respond(site: CallSite, messages: Sequence[Message], brief: Brief) -> Answer
     policy = site.agent.policy
     site.step.pay(None)
     return narrated(site, messages, lambda: consult(site, brief, policy, list(messages)))
+
+
+def try_to_answer(site: CallSite, prompt: str, brief: Brief) -> Any:
+    """The value of the answer to one prompt, or None if the model refused or gave none of use."""
+    try:
+        return respond(site, [Message(USER, prompt)], brief).value
+    except StepError as error:
+        if error.code not in ("MAX_ITERATIONS_EXCEEDED", "MODEL_REFUSED"):
+            raise
+        return None
 
 
 def narrated(site: CallSite, asked: Sequence[Message], answer: Callable[[], Answer]) -> Answer:
@@ -144,8 +154,10 @@ def _converse(site: CallSite, messages: Sequence[Message], brief: Brief) -> Answ
 
     while calls_this_attempt < agent.max_iterations:
         place = site.journal.next()
-        if len(cut) >= cuts.MOST_IN_A_ROW and not place.has_outcome:  # what is paid for stands
-            raise cuts.truncated(agent.name, served)
+        if (
+            len(cut) >= truncation.MOST_IN_A_ROW and not place.has_outcome
+        ):  # what is paid for stands
+            raise truncation.truncated(agent.name, served)
         request = ModelRequest(
             model, instructions, tuple(turns), specs, dry_answer=brief.dry_answer, cuts=cut
         )
@@ -154,7 +166,7 @@ def _converse(site: CallSite, messages: Sequence[Message], brief: Brief) -> Answ
         calls, is_new = calls + 1, called.attempt == site.step.attempt
 
         if reply.finish == "length" and not (is_new and _may_stay_cut(called, brief)):
-            cut += (cuts.length_of(reply, called.usage),) if is_new else ()
+            cut += (truncation.length_of(reply, called.usage),) if is_new else ()
             remark = UserTurn(prompts.CALL_CUT_OFF, is_remark=True)
             turns += [remark] if reply.tool_calls and turns[-1:] != [remark] else []
             continue

@@ -1,14 +1,20 @@
-"""One journalled call of a model, through trimming, fallbacks and short waits."""
+"""The one way in which a model is called, for a reply or for an embedding.
+
+A call is journalled and paid for. It turns to the model's fallbacks when the model is unavailable,
+and parks its step when they are too. A call for a reply also trims its prompt to fit.
+"""
 
 import contextlib
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from threading import Timer
+from typing import ClassVar, TypeVar
 
 import tenacity
 
-from orchestrator.agents import context_window, cuts
+from orchestrator.agents import context_window, truncation
 from orchestrator.agents.call_site import CallSite
 from orchestrator.core.errors import StepError
 from orchestrator.core.events import ContextTrimmed, ModelUnavailable, ReplyTruncated
@@ -24,115 +30,73 @@ from orchestrator.core.exchange import (
     size,
 )
 from orchestrator.core.model import Model, Usage
-from orchestrator.core.step import Charge, Journal, Outage, Outcome, Park, Step
+from orchestrator.core.step import Charge, Journal, Outage, Outcome, Park
 from orchestrator.models.failures import refusal
 
+T = TypeVar("T")
+
 LONGEST_WAIT_IN_A_WORKER = 2.0
-_TRIES_IN_A_WORKER = 4
 _BACKOFF = tenacity.wait_exponential(multiplier=0.2) + tenacity.wait_random(0, 0.1)
 
 
 @dataclass(frozen=True)
 class Called:
+    """A model's reply, with what the agent loop needs to know about the call."""
+
     reply: ModelReply
     usage: Usage
     model: Model
-    """The one that was asked, or the fallback that answered for it."""
+    """The model that was asked, or the fallback that answered for it."""
     attempt: int
+    """The attempt of the step in which the call was made."""
     room: int | None
-    """The characters that turned out to fit, if the model has refused more."""
+    """How many characters turned out to fit, if the model has refused a longer prompt."""
 
 
 def call_model(site: CallSite, place: Journal, request: ModelRequest, room: int | None) -> Called:
-    agent, model = site.agent.name, request.model
-    call = _Call(site.step, place, agent, request, room)
-    # The prompt is left out of the entry: it is rebuilt, and its wording may change in a release.
-    outcome = place.outcome(
-        "model", model.name, None, call.make, agent=agent, charge=call.charge(model)
-    )
+    """Get one reply. `room` is what the previous call in the same loop found to fit."""
+    model, call = request.model, _ReplyCall(site, place, request, room)
+    outcome = call.outcome()
     served = (each for each in model.fallbacks if each.name == outcome.value.get("fallback"))
     reply = ModelReply.model_validate(outcome.value)
     return Called(reply, outcome.usage, next(served, model), outcome.attempt, call.room)
 
 
 def embed(site: CallSite, model: Model, text: str) -> tuple[str, list[float]]:
-    """One journalled call of an embedding model: the name of the one that answered, and its
-    vector, which can be compared only with others of that model."""
-    step, place, agent = site.step, site.journal.next(), site.agent.name
-    charge = Charge(model, len(text) // CHARACTERS_A_TOKEN)
-
-    def ask(each: Model) -> Outcome:
-        its_charge = replace(charge, model=each)
-        if each is not model:  # the intent pays for the first
-            step.pay(its_charge)
-        with _counted_if_lost(place, its_charge, agent):
-            started = step.models.start_embedding(with_live_client(each, step), text)
-            vector, usage = step.wait(started)
-        if each is model:
-            return Outcome(vector, usage)
-        return Outcome({"fallback": each.name, "vector": vector}, usage, served_by=each.name)
-
-    def make() -> Outcome:
-        try:
-            return _ask_in_turn(step, model, ask)
-        except Unavailable as unavailable:
-            raise Outage(unavailable) from None
-
-    value = place.outcome("model", model.name, None, make, agent=agent, charge=charge).value
+    """The name of the model that answered, and its vector, which compares only with its others."""
+    value = _EmbeddingCall(site, model, text).outcome().value
     return (value["fallback"], value["vector"]) if isinstance(value, dict) else (model.name, value)
 
 
-def _ask_in_turn(step: Step, model: Model, ask: Callable[[Model], Outcome]) -> Outcome:
-    """The answer of the model, or else of the first of its fallbacks that is available."""
-    for fallback in model.fallbacks:
-        try:
-            return ask(model)
-        except (Unavailable, Garbled) as error:
-            message = str(error)
-        except Park as park:
-            if park.cause is None or park.cause.code != "MODEL_QUOTA":
-                raise
-            message = park.cause.message
-        step.note(ModelUnavailable, message=message, fallback=fallback.name)
-        model = fallback
-    return ask(model)
+class _Call(ABC):
+    """What every call of a model does."""
 
+    tries: ClassVar[int] = 1
+    """How often the call is tried, with short waits between, before its step is parked."""
 
-@contextlib.contextmanager
-def _counted_if_lost(place: Journal, charge: Charge, agent: str) -> Iterator[None]:
-    """A try that was sent and got no whole answer may have been billed."""
-    try:
-        yield
-    except (Garbled, Unanswered) as error:
-        if error.was_sent:
-            place.lose(replace(charge, tokens=max(charge.tokens, error.tokens)), agent)
-        raise
+    def __init__(self, site: CallSite, place: Journal, model: Model) -> None:
+        self._step, self._agent, self._place, self._model = site.step, site.agent.name, place, model
+        self._is_paid = True  # storing the intent pays for the first try
 
+    def outcome(self) -> Outcome:
+        # The prompt is not stored: it is rebuilt, and its wording may change in a release.
+        name, charge = self._model.name, self._charge(self._model)
+        return self._place.outcome(
+            "model", name, None, self._make, agent=self._agent, charge=charge
+        )
 
-def with_live_client(model: Model, step: Step) -> Model:
-    return (
-        model.model_copy(update={"client": step.resolve(model.client)}) if model.client else model
-    )
+    @abstractmethod
+    def _charge(self, model: Model) -> Charge:
+        """An estimate of what one try with this model will use."""
 
+    @abstractmethod
+    def _send(self, model: Model) -> Outcome:
+        """Make one try, which has been paid for."""
 
-class _Call:
-    def __init__(
-        self, step: Step, place: Journal, agent: str, request: ModelRequest, room: int | None
-    ) -> None:
-        self._step, self._place, self._agent, self._request = step, place, agent, request
-        self._is_paid = True  # the intent pays for the first try
-        self._trims, self.room = 0, room
-        while place.named(f"room{self._trims}").has_outcome:
-            self._narrow(0)
-
-    def charge(self, model: Model) -> Charge:
-        characters = size(self._fitted(model).turns) + overhead(self._request)
-        return Charge(model, characters // CHARACTERS_A_TOKEN + (model.max_tokens or 0))
-
-    def make(self) -> Outcome:
+    def _make(self) -> Outcome:
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception(_is_worth_a_short_wait),
-            stop=tenacity.stop_after_attempt(1 if self._step.in_outage else _TRIES_IN_A_WORKER),
+            stop=tenacity.stop_after_attempt(1 if self._step.in_outage else self.tries),
             wait=lambda state: _unavailable(state).retry_after or _BACKOFF(state),
             before_sleep=lambda state: self._step.note(
                 ModelUnavailable,
@@ -143,60 +107,43 @@ class _Call:
             reraise=True,
         )
         try:
-            return retrying(_ask_in_turn, self._step, self._request.model, self._ask)
+            return retrying(self._try_with_fallbacks)
         except Unavailable as unavailable:
             raise Outage(unavailable) from None
 
-    def _narrow(self, room: int) -> None:
-        """Journalled, or a step that is parked before its next try would overflow for ever."""
-        place, self._trims = self._place.named(f"room{self._trims}"), self._trims + 1
-        self.room = place.outcome("recall", "room", None, lambda: Outcome(room)).value
+    def _try_with_fallbacks(self) -> Outcome:
+        model = self._model
+        for fallback in model.fallbacks:
+            try:
+                return self._try(model)
+            except (Unavailable, Garbled) as error:
+                message = str(error)
+            except Park as park:
+                if park.cause is None or park.cause.code != "MODEL_QUOTA":
+                    raise
+                message = park.cause.message
+            self._step.note(ModelUnavailable, message=message, fallback=fallback.name)
+            model = fallback
+        return self._try(model)
 
-    def _fitted(self, model: Model) -> context_window.Fitted:
-        declared = context_window.declared_room(replace(self._request, model=model))
-        rooms = (room for room in (self.room, declared) if room is not None)
-        return context_window.fit(self._request.turns, min(rooms, default=None))
-
-    def _ask(self, model: Model) -> Outcome:
-        step, fitted = self._step, self._fitted(model)
+    def _try(self, model: Model) -> Outcome:
         if not self._is_paid:
-            step.pay(self.charge(model))
+            self._step.pay(self._charge(model))
         self._is_paid = False
-        if fitted.dropped or fitted.shortened:
-            step.note(
-                ContextTrimmed, model=model.name, dropped=fitted.dropped, shortened=fitted.shortened
-            )
+        return self._send(model)
+
+    def _result_of(self, model: Model, start: Callable[[Model], Future[T]]) -> T:
+        """Start a request and wait for it. One that gets no whole answer may still be billed."""
+        client = model.client and self._step.resolve(model.client)
+        live = model.model_copy(update={"client": client}) if client else model
         try:
-            reply, usage = self._send(model, fitted)
-        except Overflow as overflow:
-            self._narrow(size(fitted.turns) * 2 // 3)
-            if size(self._fitted(model).turns) < size(fitted.turns):
-                return self._ask(model)
-            message = (
-                f"{overflow} Nothing more can be left out: shorten the task, or use a larger model."
-            )
-            raise StepError(message, code="MODEL_OVERFLOW", retry=False) from None
-
-        fallback = None if model is self._request.model else model.name
-        if reply.finish == "refusal":
-            return Outcome(
-                refusal(f"{model.name} refused ({reply.text})."), usage, served_by=fallback
-            )
-        if reply.finish == "length":
-            step.note(ReplyTruncated, model=model.name, tokens=cuts.length_of(reply, usage))
-        value = reply.model_dump(exclude_defaults=True) | (
-            {"fallback": fallback} if fallback else {}
-        )
-        return Outcome(value, usage, served_by=fallback)
-
-    def _send(self, model: Model, fitted: context_window.Fitted) -> tuple[ModelReply, Usage]:
-        step, listener = self._step, self._step.listener(self._agent)
-        if listener and self._request.cuts:
-            listener("")
-        live = with_live_client(model, step)
-        request = replace(self._request, model=live, turns=fitted.turns, on_text=listener)
-        with _counted_if_lost(self._place, self.charge(model), self._agent), _taken_back(listener):
-            return step.wait(step.models.start_call(request))
+            return self._step.wait(start(live))
+        except (Garbled, Unanswered) as error:
+            if error.was_sent:
+                charge = self._charge(model)
+                lost = replace(charge, tokens=max(charge.tokens, error.tokens))
+                self._place.lose(lost, self._agent)
+            raise
 
     def _sleep(self, seconds: float) -> None:
         """Unlike `time.sleep`, this ends when the step is interrupted."""
@@ -208,9 +155,86 @@ class _Call:
         self._step.wait(over)
 
 
+class _EmbeddingCall(_Call):
+    def __init__(self, site: CallSite, model: Model, text: str) -> None:
+        super().__init__(site, site.journal.next(), model)
+        self._text = text
+
+    def _charge(self, model: Model) -> Charge:
+        return Charge(model, len(self._text) // CHARACTERS_A_TOKEN)
+
+    def _send(self, model: Model) -> Outcome:
+        start = self._step.models.start_embedding
+        vector, usage = self._result_of(model, lambda live: start(live, self._text))
+        if model is self._model:
+            return Outcome(vector, usage)
+        return Outcome({"fallback": model.name, "vector": vector}, usage, served_by=model.name)
+
+
+class _ReplyCall(_Call):
+    tries = 4
+
+    def __init__(
+        self, site: CallSite, place: Journal, request: ModelRequest, room: int | None
+    ) -> None:
+        super().__init__(site, place, request.model)
+        self._request, self._trims, self.room = request, 0, room
+        while place.named(f"room{self._trims}").has_outcome:
+            self._narrow(0)  # replays the stored room
+
+    def _charge(self, model: Model) -> Charge:
+        characters = size(self._fitted(model).turns) + overhead(self._request)
+        return Charge(model, characters // CHARACTERS_A_TOKEN + (model.max_tokens or 0))
+
+    def _send(self, model: Model) -> Outcome:
+        step, fitted = self._step, self._fitted(model)
+        if fitted.dropped or fitted.shortened:
+            step.note(
+                ContextTrimmed, model=model.name, dropped=fitted.dropped, shortened=fitted.shortened
+            )
+        try:
+            reply, usage = self._reply(model, fitted)
+        except Overflow as overflow:
+            self._narrow(size(fitted.turns) * 2 // 3)
+            if size(self._fitted(model).turns) < size(fitted.turns):
+                return self._try(model)
+            message = (
+                f"{overflow} Nothing more can be left out: shorten the task, or use a larger model."
+            )
+            raise StepError(message, code="MODEL_OVERFLOW", retry=False) from None
+
+        fallback = None if model is self._model else model.name
+        if reply.finish == "refusal":
+            refused = refusal(f"{model.name} refused ({reply.text}).")
+            return Outcome(refused, usage, served_by=fallback)
+        if reply.finish == "length":
+            step.note(ReplyTruncated, model=model.name, tokens=truncation.length_of(reply, usage))
+        value = reply.model_dump(exclude_defaults=True)
+        value |= {"fallback": fallback} if fallback else {}
+        return Outcome(value, usage, served_by=fallback)
+
+    def _reply(self, model: Model, fitted: context_window.Fitted) -> tuple[ModelReply, Usage]:
+        start, listener = self._step.models.start_call, self._step.listener(self._agent)
+        if listener and self._request.cuts:
+            listener("")
+        request = replace(self._request, turns=fitted.turns, on_text=listener)
+        with _taken_back(listener):
+            return self._result_of(model, lambda live: start(replace(request, model=live)))
+
+    def _narrow(self, room: int) -> None:
+        """Store the smaller room, or a step that is parked before its next try would forget it."""
+        place, self._trims = self._place.named(f"room{self._trims}"), self._trims + 1
+        self.room = place.outcome("recall", "room", None, lambda: Outcome(room)).value
+
+    def _fitted(self, model: Model) -> context_window.Fitted:
+        declared = context_window.declared_room(replace(self._request, model=model))
+        rooms = (room for room in (self.room, declared) if room is not None)
+        return context_window.fit(self._request.turns, min(rooms, default=None))
+
+
 @contextlib.contextmanager
 def _taken_back(listener: Callable[[str], None] | None) -> Iterator[None]:
-    """Whoever has heard part of a reply that then broke off is told to drop it."""
+    """Tell a listener to drop the text that it has had, if the reply breaks off."""
     try:
         yield
     except Unanswered as unanswered:

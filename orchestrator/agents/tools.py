@@ -10,11 +10,13 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from orchestrator.agents import returns
+from orchestrator.agents import tool_results
+from orchestrator.agents.approval import ask_for_approval, pause_if_approved
+from orchestrator.agents.bound_call import BoundCall
 from orchestrator.agents.call_site import CallSite
 from orchestrator.agents.functions import call_bound, call_function
-from orchestrator.agents.guards import Guard, pause_if_approved
-from orchestrator.agents.mcp_tools import tools_of_server
+from orchestrator.agents.mcp.tools import tools_of_server
+from orchestrator.agents.once import once_for
 from orchestrator.agents.structured import reasons
 from orchestrator.core import jsontext, values
 from orchestrator.core.definitions import stored
@@ -62,15 +64,13 @@ def answer_call(
         try:
             if call.name not in tools:
                 raise ToolError(unknown("tool", call.name, tools))
-            function, bound = (
-                tools[call.name].function,
-                checked_arguments(tools[call.name], call.arguments, inner),
-            )
+            function = tools[call.name].function
+            bound = checked_arguments(tools[call.name], call.arguments, inner)
         except ToolError as mistake:
             pause_if_approved(inner.journal, call.name, mistake)
             outcome = _refused(inner, call.name, call.arguments, mistake)
         else:
-            outcome = _guarded(Guard(inner, call.name, function, bound, call.arguments))
+            outcome = _make(BoundCall(inner, call.name, function, bound, call.arguments))
     except StepError as error:
         inner.journal.accept_failure()
         return error
@@ -92,11 +92,11 @@ def call_tool(
     except UsageError as mistake:
         pause_if_approved(site.journal, tool if isinstance(tool, str) else tool_name(tool), mistake)
         raise
-    outcome = _guarded(Guard(site, tool_name(function), function, bound, given))
+    outcome = _make(BoundCall(site, tool_name(function), function, bound, given))
     if outcome.handoff:
         listed = (member for member in site.team.members if member.name == outcome.value)
         return next(listed, None) or stored.guest_from_data(outcome.handoff)
-    return returns.restored(outcome, function)
+    return tool_results.restored(outcome, function)
 
 
 def _named(site: CallSite, name: str) -> Callable[..., Any]:
@@ -125,10 +125,10 @@ def _bound(
     return bound, noted
 
 
-def _guarded(call: Guard) -> Outcome:
+def _make(call: BoundCall) -> Outcome:
     site = call.site
     try:
-        once = call.cleared(call.once(functools.partial(_as_outcome, call)))
+        once = ask_for_approval(call, once_for(call, functools.partial(_as_outcome, call)))
     except ToolError as refusal:
         return _refused(site, call.name, call.request, refusal)
 
@@ -137,16 +137,19 @@ def _guarded(call: Guard) -> Outcome:
             return _as_outcome(call, call_bound(site.step, call.function, call.bound))
 
     side = None
-    if not isinstance(call.request, str):  # a model holds nothing that a tool could change
+    if not call.by_model:  # a model holds nothing that a tool could change
         given = {k: v for k, v in call.bound.arguments.items() if k in call.request}
         side = site.side_changes([call.function], given)
-    more: dict[str, Any] = {
-        "agent": site.agent.name,
-        "once": once,
-        "state": site.view,
-        "side": side,
-    }
-    return site.journal.outcome("tool", call.name, call.request, run, **more)
+    return site.journal.outcome(
+        "tool",
+        call.name,
+        call.request,
+        run,
+        agent=site.agent.name,
+        once=once,
+        state=site.view,
+        side=side,
+    )
 
 
 def _refused(site: CallSite, name: str, request: Any, error: ToolError) -> Outcome:
@@ -168,13 +171,13 @@ def checked_arguments(tool: Tool, arguments: str, site: CallSite) -> inspect.Bou
     raise ToolError(f"bad arguments for {tool.spec.name}: {problem}")
 
 
-def _as_outcome(call: Guard, result: Any) -> Outcome:
+def _as_outcome(call: BoundCall, result: Any) -> Outcome:
     if isinstance(result, Agent):
         return Outcome(result.name, handoff=Handoff.to(result, call.site).agent)
     if isinstance(result, AsyncIterator):
-        result = call_function(call.site, returns.collected_async, result)
+        result = call_function(call.site, tool_results.collected_async, result)
     elif isinstance(result, Iterator) and not isinstance(result, io.IOBase):
-        result = returns.collected(result)
-    if isinstance(call.request, str):
-        return returns.for_a_model(result)
-    return returns.for_a_function(result, returns.declared(call.function))
+        result = tool_results.collected(result)
+    if call.by_model:
+        return tool_results.for_a_model(result)
+    return tool_results.for_a_function(result, tool_results.declared(call.function))

@@ -4,12 +4,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from orchestrator.core.definitions.agent import Agent
-
-if TYPE_CHECKING:
-    from orchestrator.teams.crew.task import Task
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,7 +28,8 @@ class Context(ABC):
     """The name of the team in which this one is nested."""
 
     # In a crew
-    task: "Task | None" = None
+    task: Any = None
+    """The crew's `Task`. `orchestrator.Context` gives it that type, which `core` may not name."""
     outputs: Mapping[str, Any] = field(default_factory=dict)
     """The outputs that this task may see, by task name."""
     feedback: str | None = None

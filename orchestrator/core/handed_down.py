@@ -30,3 +30,6 @@ new_client: Callable[[], TeamRunner]
 
 team_classes: Callable[[], Mapping[str, type[Any]]]
 """Gives the class of each kind of team by the kind's name, from the registry in `teams.kinds`."""
+
+ask_outside_a_run: Callable[..., Any]
+"""Asks a model for a selector's `select()`. See `agents.standalone`."""

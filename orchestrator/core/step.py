@@ -55,6 +55,10 @@ class Outage(Park):
         self.message = str(unavailable)
 
 
+class ServerOutage(Outage):
+    """An outage of an MCP server, and not of a model's provider."""
+
+
 class TurnedAway(Park):
     """The call at work was refused and did nothing, so it is not in doubt, even with `once`."""
 

@@ -163,9 +163,8 @@ def _forget_environment(client: Any, sdk: str) -> None:
     lines = os.environ.get(f"{sdk.upper()}_CUSTOM_HEADERS", "").split("\n")
     names = {line.partition(":")[0].strip() for line in lines}
     # No public way takes them out: a copy of the client reads the variable again.
-    client._custom_headers = {
-        name: value for name, value in client._custom_headers.items() if name not in names
-    }
+    headers = client._custom_headers
+    client._custom_headers = {k: v for k, v in headers.items() if k not in names}
 
 
 def _on(client: Any, endpoint: Endpoint) -> LibraryModel:

@@ -254,7 +254,7 @@ def test_openai_itself_is_spoken_to_through_responses(monkeypatch):
     assert wire() == "OpenAIResponsesModel"
 
     monkeypatch.setenv("OPENAI_BASE_URL", "http://127.0.0.1:1/v1")
-    assert wire() == "OpenAIChatModel"
+    assert wire() == "CompatibleModel"
 
 
 @pytest.mark.filterwarnings("ignore::orchestrator.NoWorkers")

@@ -7,7 +7,7 @@ import pytest
 from mcp.types import CallToolResult
 
 from orchestrator import DefinitionError, MCPServer
-from orchestrator.agents.mcp_content import argument_problems, value_of
+from orchestrator.agents.mcp.content import argument_problems, value_of
 from orchestrator.core.definitions import stored
 from orchestrator.testing import ScriptedModel, call
 from tests.agents.test_mcp_sessions import client, crew, http, results_shown, stdio

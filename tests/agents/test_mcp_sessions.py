@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 from orchestrator import Agent, Crew, MCPServer, StepError, tool
-from orchestrator.agents import mcp_sessions
-from orchestrator.agents.mcp_requests import REOPENED
+from orchestrator.agents.mcp import sessions as mcp_sessions
+from orchestrator.agents.mcp.requests import REOPENED
 from orchestrator.testing import IsolatedClient, ScriptedModel, call
 from tests.agents import bare_mcp_server
 from tests.support.waiting import until
@@ -143,7 +143,7 @@ def test_a_run_that_moves_away_and_back_is_not_given_its_old_session(client, htt
     run.wait()
     with monkeypatch.context() as elsewhere:
         elsewhere.setattr(
-            "orchestrator.agents.mcp_requests.session_of", mcp_sessions._Sessions().of
+            "orchestrator.agents.mcp.requests.session_of", mcp_sessions._Sessions().of
         )
         approved(run)
 

@@ -6,8 +6,8 @@ import pytest
 from pydantic import BaseModel
 
 from orchestrator import Agent, Crew, GroupChat, Model, RunError, StepError, Swarm, Task
-from orchestrator.agents import cuts
-from orchestrator.agents.alone import ask_alone
+from orchestrator.agents import truncation
+from orchestrator.agents.standalone import ask_outside_a_run
 from tests.support import functions
 from tests.support.provider import OUTPUT_TOKENS, Fail, Raw, Say, call
 from tests.support.teams import crew_of, model_crew
@@ -255,7 +255,7 @@ def test_a_response_that_is_called_completed_right_at_the_limit_is_cut(client, p
 def test_a_journal_that_goes_on_past_three_cuts_is_replayed(client, provider, trace, monkeypatch):
     provider.script(*[Say(calls=PAY, cut_off=True)] * 3, call("act", name="pay"), Fail(401), "Paid")
     with monkeypatch.context() as lenient, pytest.raises(RunError, match="valid key"):
-        lenient.setattr(cuts, "MOST_IN_A_ROW", 9)
+        lenient.setattr(truncation, "MOST_IN_A_ROW", 9)
         finish(client, model_crew(functions.act), inputs=trace.inputs)
 
     result = finish(client, model_crew(functions.act), inputs=trace.inputs)
@@ -310,7 +310,7 @@ def test_a_question_outside_a_run_gets_only_a_whole_answer(provider):
     agent = Agent("a", model=CHAT)
     provider.script(Say("an", reason="abort"), CUT, "anna", CUT, CUT, CUT)
 
-    assert ask_alone(agent, "Who?", str) == "anna"
+    assert ask_outside_a_run(agent, "Who?", str, str) == "anna"
     with pytest.raises(StepError) as raised:
-        ask_alone(agent, "Who?", str)
+        ask_outside_a_run(agent, "Who?", str, str)
     assert raised.value.code == "OUTPUT_TRUNCATED"

@@ -8,7 +8,6 @@ quick tries of its own, in `agents/model_calls.py`.
 import random
 from collections.abc import Iterable, Iterator
 
-from orchestrator.agents.mcp_tools import ServerOutage
 from orchestrator.core.definitions.mcp import ServerUnavailable
 from orchestrator.core.errors import StepError
 from orchestrator.core.events import (
@@ -19,7 +18,7 @@ from orchestrator.core.events import (
     StepLost,
     StepRetrying,
 )
-from orchestrator.core.step import Outage
+from orchestrator.core.step import Outage, ServerOutage
 from orchestrator.engine.run.coordinator import advance
 from orchestrator.engine.run.engine import Engine
 from orchestrator.engine.run.locked_run import LockedRun, about, about_claim

@@ -35,6 +35,10 @@ class Environment(BaseModel):
     def is_terminal(self) -> bool:
         return False
 
+    def __orchestrator_attach__(self, messages: Sequence[Message]) -> None:
+        """The arena calls this before each step. Its name can't collide with a subclass's own."""
+        self._messages = list(messages)
+
 
 class ConversationEnvironment(Environment):
     """Shows everything to all."""
@@ -76,3 +80,9 @@ class Orchestrator(BaseModel):
         self.environment.add_message(agent.name, action)
         self.current_index = (self.current_index + 1) % len(agents)
         return False
+
+    def __orchestrator_attach__(
+        self, environment: Environment, rng: random.Random, act: Callable[[Agent | str, Any], Any]
+    ) -> None:
+        """The arena calls this before each step, with what a checkpoint can't hold."""
+        self._environment, self._rng, self._act = environment, rng, act

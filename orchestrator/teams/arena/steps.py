@@ -35,11 +35,10 @@ def perform(arena: Arena, job: PlayStep, step: Step) -> list[Fact]:
     site = site_for(
         step, arena, Agent(job.agent), round=job.number, message_count=len(said), participants=names
     )
-    environment._messages = list(said)
-    orchestrator._environment = environment
-    orchestrator._rng = random.Random(f"{start.seed}/{job.number}")
     agents = [agent.filled(start.inputs) for agent in arena.agents if agent.available]
-    orchestrator._act = partial(_act, site, environment, agents)
+    rng = random.Random(f"{start.seed}/{job.number}")
+    environment.__orchestrator_attach__(said)
+    orchestrator.__orchestrator_attach__(environment, rng, partial(_act, site, environment, agents))
     done = environment.is_terminal() or call_function(site, orchestrator.step, agents)
     after = {key: fields_of(instance) for key, instance in objects.items()}
     stepped = ArenaStepped(

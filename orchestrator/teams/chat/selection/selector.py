@@ -7,6 +7,7 @@ from typing import Any, Protocol
 
 from pydantic import BaseModel, Field
 
+from orchestrator.core import handed_down
 from orchestrator.core.code import live
 from orchestrator.core.definitions.agent import Agent
 from orchestrator.core.definitions.definition import Definition
@@ -114,7 +115,7 @@ class Method(Definition, Selector):
         scene = Scene(able, roster, scene.floor, scene.count)
         if not (method := self.for_scene(scene)).eligible(scene):
             raise UsageError("nobody can be selected. Give an agent that is active or idle.")
-        return (method.choose(scene) or method.consult(scene, _Alone(messages))).speaker
+        return (method.choose(scene) or method.consult(scene, _Alone(scene, messages))).speaker
 
     def for_scene(self, scene: Scene) -> "Method":
         return self
@@ -156,6 +157,7 @@ def round_robin(scene: Scene, because: str | None = None) -> Choice:
 
 @dataclass
 class _Alone:
+    scene: Scene
     messages: Sequence[Message]
     state: dict[str, Any] = field(default_factory=dict)
 
@@ -166,6 +168,6 @@ class _Alone:
         return selector.make(live)
 
     def ask(self, agent: Agent, prompt: str, read: Callable[[str], Choice]) -> Choice | None:
-        from orchestrator.agents.alone import ask_alone
-
-        return ask_alone(agent, prompt, read)
+        dry_answer = self.scene.next_in_line
+        choice: Choice | None = handed_down.ask_outside_a_run(agent, prompt, read, dry_answer)
+        return choice

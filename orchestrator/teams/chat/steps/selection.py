@@ -5,14 +5,13 @@ from dataclasses import replace
 from typing import Any
 
 from orchestrator.agents.functions import call_function
-from orchestrator.agents.loop import Brief, respond
+from orchestrator.agents.loop import Brief, try_to_answer
 from orchestrator.core import jsontext
 from orchestrator.core.definitions import stored
 from orchestrator.core.definitions.agent import Agent
 from orchestrator.core.definitions.instances import Instance, fields_of
-from orchestrator.core.errors import StepError
 from orchestrator.core.events import start_of
-from orchestrator.core.messages import USER, Message
+from orchestrator.core.messages import Message
 from orchestrator.core.step import Step
 from orchestrator.teams.chat import events, work
 from orchestrator.teams.chat.base import BaseChat
@@ -50,17 +49,8 @@ class _InStep:
         return call_function(self._site.next_call(), function, *offered)
 
     def ask(self, agent: Agent, prompt: str, read: Callable[[str], Choice]) -> Choice | None:
-        try:
-            answer = respond(
-                replace(self._site, agent=agent),
-                [Message(USER, prompt)],
-                Brief(read=read, dry_answer=self._scene.next_in_line),
-            )
-        except StepError as error:
-            if error.code not in ("MAX_ITERATIONS_EXCEEDED", "MODEL_REFUSED"):
-                raise
-            return None
-        choice: Choice = answer.value
+        brief = Brief(read=read, dry_answer=self._scene.next_in_line)
+        choice: Choice | None = try_to_answer(replace(self._site, agent=agent), prompt, brief)
         return choice
 
     def restore(self, selector: Instance) -> Any:

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from weakref import WeakSet
 
-from orchestrator.agents.mcp_client import Session
+from orchestrator.agents.mcp.client import Session
 from orchestrator.core import jsontext
 from orchestrator.core.definitions.mcp import MCPServer, SessionOpened, SessionReopened
 from orchestrator.core.step import Step

@@ -6,17 +6,16 @@ from typing import Any, TypeVar
 import mcp
 from mcp import types
 
-from orchestrator.agents.mcp_client import RequestFailed, ServerError
-from orchestrator.agents.mcp_content import value_of
-from orchestrator.agents.mcp_sessions import RunSession, session_of
-from orchestrator.agents.mcp_tools import ServerOutage
+from orchestrator.agents.mcp.client import RequestFailed, ServerError
+from orchestrator.agents.mcp.content import value_of
+from orchestrator.agents.mcp.sessions import RunSession, session_of
 from orchestrator.core import jsontext
 from orchestrator.core.definitions.definition import seconds
 from orchestrator.core.definitions.mcp import MCPServer
 from orchestrator.core.errors import StepError, ToolError
 from orchestrator.core.events import Failure
 from orchestrator.core.exchange import Unavailable
-from orchestrator.core.step import Park, Step, TurnedAway
+from orchestrator.core.step import Park, ServerOutage, Step, TurnedAway
 
 T = TypeVar("T")
 

@@ -14,15 +14,11 @@ from orchestrator.core.definitions.tool import Tool, tool
 from orchestrator.core.errors import StepError, ToolError, unknown
 from orchestrator.core.events import Failure
 from orchestrator.core.exchange import ToolSpec
-from orchestrator.core.step import CodeMissing, Outage, Park, Step
+from orchestrator.core.step import CodeMissing, Park, Step
 from orchestrator.core.text import as_tool_name
 
 if TYPE_CHECKING:
     from mcp import types
-
-
-class ServerOutage(Outage):
-    """It is an MCP server that is down, and not a model's provider."""
 
 
 @dataclass(frozen=True)
@@ -32,7 +28,7 @@ class _ServersTool(Tool):
     on_models_call: Callable[[str], None] = field(kw_only=True)
 
     def bind(self, given: Mapping[str, Any], ctx: Any) -> inspect.BoundArguments:
-        from orchestrator.agents.mcp_content import argument_problems
+        from orchestrator.agents.mcp.content import argument_problems
 
         self.on_models_call(ctx.agent.name)
         # Checked here, since a server's refusal wouldn't tell us that nothing happened.
@@ -44,13 +40,13 @@ class _ServersTool(Tool):
 def tools_of_server(server: MCPServer, step: Step) -> list[Tool]:
     try:
         step.resolve(Reference(server.permit))
-        from orchestrator.agents import mcp_requests
+        from orchestrator.agents.mcp import requests
     except CodeMissing:
         raise CodeMissing(f"the MCP server {server} is in no team that it loaded") from None
     except ImportError:
         message = "MCP servers need the extra `mcp`. Install it where the run executes, and resume."
         raise Park(cause=Failure(code="CODE_NOT_FOUND", message=message)) from None
-    specs = {spec.name: spec for spec in mcp_requests.list_tools(server, step)}
+    specs = {spec.name: spec for spec in requests.list_tools(server, step)}
     named = (server.tools, server.once, server.approval)
     for name in (name for which in named if not isinstance(which, bool) for name in which):
         if name not in specs:  # a misspelt name would leave the real tool unguarded
@@ -63,7 +59,7 @@ def tools_of_server(server: MCPServer, step: Step) -> list[Tool]:
 
 
 def _tool(server: MCPServer, listed: "types.Tool", step: Step) -> Tool:
-    from orchestrator.agents.mcp_requests import call_tool
+    from orchestrator.agents.mcp.requests import call_tool
 
     model_of: str | None = None
 
