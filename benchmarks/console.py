@@ -22,7 +22,7 @@ import sqlalchemy as sa
 
 from orchestrator import Agent, Client, Crew, GroupChat, Message, Reply, Task
 from orchestrator.store import tables
-from orchestrator.store.database import parse_url
+from orchestrator.store.connections import parse_url
 
 RUNS, MESSAGES, ROUNDS = 100_000, 10_000, 20
 TEXT = "A **finding**, with `code` and a [link](https://example.com).\n\n- one\n- two\n\n" * 6

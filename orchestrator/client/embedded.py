@@ -56,7 +56,7 @@ class EmbeddedWorker:
             self._engine,
             lease=lease,
             resolver=Resolver(self._resolve),
-            scope=lambda: tuple(self._runs),
+            own_runs=lambda: tuple(self._runs),
             services=services,
             identity=WorkerIdentity(on_newer_schema=self._close_soon),
         )
@@ -113,7 +113,7 @@ class EmbeddedWorker:
         self._worker.draining = True
         for claim in self._worker.claims():
             claim.interrupt(ClaimLost())
-        self._worker.wait_until_free(None, None)
+        self._worker.block_until_free(None, None)
         self._engine.database.write(lambda tx: upkeep.revoke(tx, self._worker.id))
         self.close()
 

@@ -52,7 +52,7 @@ class Execution:
     def gather_code(self, row: RunRow, *also: str) -> None:
         """Raises CodeError unless this process can have every function that the run names."""
         engine = self._backend.engine
-        team = engine.recall.known_team(row.definition) or engine.database.read(
+        team = engine.cache.known_team(row.definition) or engine.database.read(
             lambda tx: engine.team(tx, row.definition)
         )
         names = [*stored_team.references(team), *also]

@@ -40,6 +40,7 @@ from orchestrator.engine.run.placement import span
 from orchestrator.engine.run.stored_team import StoredTeam
 from orchestrator.engine.step import deliveries
 from orchestrator.queries.activity import steps_of
+from orchestrator.queries.ledger import ledger_of
 from orchestrator.queries.results import result_of
 from orchestrator.store import runs
 from orchestrator.store.tables import RunRow
@@ -176,7 +177,7 @@ class Run:
 
     def ledger(self) -> list[LedgerEntry]:
         """Each model call, oldest first."""
-        return self._backend.read(self.id, lambda tx, row: budgets.ledger(tx, row.id))
+        return self._backend.read(self.id, lambda tx, row: ledger_of(tx, row.id))
 
     def steps(self) -> list[StepInfo]:
         return self._backend.read(self.id, steps_of)

@@ -67,7 +67,7 @@ def start(
         started.model_copy(update=more),
         placement,
         (origin or _origin_of(how.source).with_functions(functions)).encode(),
-        attend_for=_SECONDS_TO_BEGIN_WAITING if how.to_wait and embedded and not origin else 0,
+        reserve_for=_SECONDS_TO_BEGIN_WAITING if how.to_wait and embedded and not origin else 0,
         id_is_generated=given_id is None or how.id_is_generated,
     )
 

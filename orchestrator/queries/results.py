@@ -14,6 +14,7 @@ from orchestrator.core.state import state_after
 from orchestrator.engine.run import budgets, reports
 from orchestrator.engine.run.engine import Engine
 from orchestrator.engine.step.entries import key_of
+from orchestrator.queries.ledger import ledger_of
 from orchestrator.store import calls, requests, runs, steps
 from orchestrator.store.calls import arguments_text
 from orchestrator.store.tables import RequestRow, RunRow
@@ -26,7 +27,7 @@ def result_of(engine: Engine, tx: Transaction, run: RunRow) -> Result:
     # Not from the engine's cache: the caller may change what it is given.
     log = Log(runs.log(tx, run.id, upto=run.last_event))
     report = reports.report(tx, run.id, team, log)
-    ledger = budgets.ledger(tx, run.id)
+    ledger = ledger_of(tx, run.id)
     metrics = {
         "steps": run.last_step,
         "retries": sum(event.type == StepRetrying.type for event in log),

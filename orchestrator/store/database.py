@@ -3,7 +3,6 @@
 import logging
 import math
 import os
-import re
 import threading
 import time
 import weakref
@@ -11,7 +10,6 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any, TypeVar
-from urllib.parse import unquote
 
 import sqlalchemy as sa
 import tenacity
@@ -19,6 +17,14 @@ import tenacity
 from orchestrator.core.errors import StorageError, UsageError
 from orchestrator.core.settings import masked
 from orchestrator.store import sqlite_files
+from orchestrator.store.connections import (
+    create_engine,
+    cure_for,
+    dispose,
+    is_transient,
+    parse_url,
+    reason_of,
+)
 from orchestrator.store.drafts import Draft
 from orchestrator.store.transaction import CLOCK, Transaction
 from orchestrator.store.version import STORED_VERSION, refuse_other
@@ -28,11 +34,6 @@ T = TypeVar("T")
 logger = logging.getLogger(__name__)
 
 RETRY_SECONDS = 10.0
-
-_READ_ONLY = "25006"
-_MISSING_TABLE_OR_COLUMN = ("42P01", "42703")
-_HOST = r"(\[[^\]]+\]|[^\[\]:,/?@]+)(?::([0-9]+))?"
-_HOST_LIST = re.compile(rf"(postgres[\w+]*://(?:[^@/]*@)?)({_HOST}(?:,{_HOST})+)(?=[/?]|$)")
 
 # The second and third values tell one installation from another, behind any host name or pooler.
 _WHEN_AND_WHERE = sa.text(
@@ -63,7 +64,7 @@ class Database:
         self.schema: str | None = None
         """Once this is set, a transaction is refused if the tables are at another version."""
         self._clock = clock
-        self._engine = _create_engine(self.url, connections)
+        self._engine = create_engine(self.url, connections)
         self._pid = os.getpid()
         self._place: list[Any] = []
         self._joined: weakref.WeakSet[Any] = weakref.WeakSet()
@@ -75,7 +76,7 @@ class Database:
             threading.Lock() if self.file else nullcontext()
         )
         self._in_use = sqlite_files.in_use if self.file else nullcontext
-        self._closer = weakref.finalize(self, _dispose, self._engine, self._pid)
+        self._closer = weakref.finalize(self, dispose, self._engine, self._pid)
         self._closer.atexit = False
 
     def __str__(self) -> str:
@@ -147,7 +148,7 @@ class Database:
             pooled.invalidate()
             if not isinstance(error, Exception):
                 raise
-            logger.debug("a draft failed: %s", _reason(error))
+            logger.debug("a draft failed: %s", reason_of(error))
             return None
         finally:
             pooled.close()
@@ -191,7 +192,7 @@ class Database:
     def close(self) -> None:
         """Not while others use it: one that is asking for a connection could wait for 30 s."""
         with self._in_use():
-            _dispose(self._engine, self._pid)
+            dispose(self._engine, self._pid)
 
     def _transact(self, work: Callable[[Transaction], T], *, write: bool) -> T:
         engine = self._own_engine()
@@ -227,7 +228,7 @@ class Database:
     def _retrying(self, transact: Callable[[], T], patience: float) -> T:
         try:
             return tenacity.Retrying(
-                retry=tenacity.retry_if_exception(_is_transient),
+                retry=tenacity.retry_if_exception(is_transient),
                 wait=tenacity.wait_random_exponential(multiplier=0.02, max=1),
                 stop=tenacity.stop_after_delay(patience) & tenacity.stop_after_attempt(2),
                 before_sleep=self._log_retry,
@@ -235,113 +236,10 @@ class Database:
             )(transact)
         except (sa.exc.DBAPIError, sa.exc.TimeoutError) as error:
             raise StorageError(
-                f"the database {self} can't be used: {_reason(error)}. {_cure(error)}",
-                code=None if _is_transient(error) else "DATABASE_ERROR",
+                f"the database {self} can't be used: {reason_of(error)}. {cure_for(error)}",
+                code=None if is_transient(error) else "DATABASE_ERROR",
             ) from error
 
     def _log_retry(self, state: tenacity.RetryCallState) -> None:
         if state.attempt_number % 20 == 0 and state.outcome:
-            logger.warning("still waiting for %s: %s", self, _reason(state.outcome.exception()))
-
-
-def parse_url(text: str) -> sa.URL:
-    try:
-        url = _with_host_list(text) or sa.make_url(text)
-    except (sa.exc.ArgumentError, ValueError):
-        url = sa.URL.create("unreadable")
-    backend = url.get_backend_name()
-    if backend in ("postgres", "postgresql") and "@" not in (url.host or ""):
-        return url.set(drivername="postgresql+psycopg")
-    if backend == "sqlite" and url.database not in (None, "", ":memory:"):
-        file = Path(os.path.expanduser(url.database or "")).resolve()  # noqa: PTH111 - never raises
-        return sa.URL.create("sqlite", database=str(file))
-    raise UsageError(
-        f"the database URL {masked(text)!r} can't be used. Write it like "
-        "postgresql://user:password@host/name (with @ in a password as %40, and several hosts as "
-        "one:5432,two:5432) or sqlite:///runs.db.",
-        code="INVALID_SETTING",
-    )
-
-
-def _with_host_list(text: str) -> sa.URL | None:
-    """libpq's `one:5432,two:5432` as SQLAlchemy spells it. None if the URL has no such list."""
-    if not (found := _HOST_LIST.match(text)):
-        return None
-    servers = re.findall(_HOST, found[2])
-    query = {"host": ",".join(unquote(host.strip("[]")) for host, _ in servers)}
-    if any(port for _, port in servers):
-        query["port"] = ",".join(port or "5432" for _, port in servers)
-    return sa.make_url(found[1] + text[found.end() :]).update_query_dict(query)
-
-
-def _create_engine(url: sa.URL, connections: int) -> sa.Engine:
-    pool: dict[str, Any] = {"pool_size": connections, "max_overflow": 0, "hide_parameters": True}
-    if url.drivername == "sqlite":
-        return sqlite_files.create_engine(url, **pool)
-    # Without these, a server that vanishes leaves its clients blocked for a quarter of an hour.
-    wanted: dict[str, Any] = {
-        "connect_timeout": 5,
-        "keepalives_idle": 10,
-        "tcp_user_timeout": 30_000,
-    }
-    if "," in ",".join(url.normalized_query.get("host", ())):  # the first may be a standby
-        wanted["target_session_attrs"] = "read-write"
-    unset = {name: value for name, value in wanted.items() if name not in url.query}
-    engine = sa.create_engine(url, connect_args=unset, isolation_level="READ COMMITTED", **pool)
-    sa.event.listen(engine, "connect", _mind_a_pooler, insert=True)
-    sa.event.listen(engine, "do_executemany", _execute_one_by_one)
-    sa.event.listen(engine, "handle_error", _leave_a_read_only_server)
-    return engine
-
-
-def _leave_a_read_only_server(context: sa.engine.ExceptionContext) -> None:
-    """In a failover, the pool's connections may stay read-only when new ones can write."""
-    if _sqlstate(context.original_exception) == _READ_ONLY:
-        context.is_disconnect = True
-
-
-def _execute_one_by_one(cursor: Any, statement: str, rows: Any, _: object) -> bool:
-    """psycopg would pipeline them. A process that freezes in a pipeline never counts as idle, and
-    so would keep its locks for ever."""
-    for row in rows:
-        cursor.execute(statement, row)
-    return True
-
-
-def _mind_a_pooler(connection: Any, _: object) -> None:
-    """Behind one, a prepared statement may be on another connection. It makes up its own pid."""
-    if connection.execute("SELECT pg_backend_pid()").fetchone()[0] != connection.info.backend_pid:
-        connection.prepare_threshold = None
-    connection.rollback()
-
-
-def _dispose(engine: sa.Engine, owner: int) -> None:
-    engine.dispose(close=owner == os.getpid())
-
-
-def _is_transient(error: BaseException) -> bool:
-    transient = sa.exc.OperationalError | sa.exc.InterfaceError | sa.exc.TimeoutError
-    is_dropped = getattr(error, "connection_invalidated", False)
-    return isinstance(error, transient) or is_dropped or _lacks_tables(error)
-
-
-def _lacks_tables(error: BaseException) -> bool:
-    """Whether a table or column is gone, as it is during a restore and after an older one."""
-    return isinstance(error, sa.exc.DBAPIError) and (
-        _sqlstate(error) in _MISSING_TABLE_OR_COLUMN
-        or _reason(error).startswith(("no such table", "no such column"))
-    )
-
-
-def _cure(error: BaseException) -> str:
-    if _lacks_tables(error):
-        return "If it has been emptied or restored, run `orchestrator migrate`."
-    return "Check that it is running and writable, and that ORCHESTRATOR_DATABASE_URL is right."
-
-
-def _sqlstate(error: BaseException) -> str | None:
-    return getattr(getattr(error, "orig", error), "sqlstate", None)
-
-
-def _reason(error: BaseException | None) -> str:
-    return str(getattr(error, "orig", error)).strip().partition("\n")[0]
+            logger.warning("still waiting for %s: %s", self, reason_of(state.outcome.exception()))

@@ -15,17 +15,17 @@ from orchestrator.store.tables import RunRow, definitions, events, labels, revis
 from orchestrator.store.transaction import Transaction
 
 
-def _held(query: sa.Select[*tuple[Any, ...]]) -> sa.Select[*tuple[Any, ...]]:
+def _key_shared(query: sa.Select[*tuple[Any, ...]]) -> sa.Select[*tuple[Any, ...]]:
     """With FOR KEY SHARE, which holds up only a deletion."""
     return query.with_for_update(read=True, key_share=True)
 
 
-_HOLD_DEFINITION = _held(
+_KEEP_DEFINITION = _key_shared(
     sa.select(definitions.c.digest).where(definitions.c.digest == sa.bindparam("definition"))
 )
 _THIS_RUN = runs.c.id == sa.bindparam("run")
 _FIND = sa.select(runs).where(_THIS_RUN)
-_HOLD = _held(_FIND)
+_FIND_AND_KEEP = _key_shared(_FIND)
 _LOCK = _FIND.with_for_update(key_share=True)
 _TRY_LOCK = _FIND.with_for_update(key_share=True, skip_locked=True)
 _SOME_RUNS: sa.BindParameter[str] = sa.bindparam("runs", expanding=True)
@@ -57,7 +57,7 @@ def add_definition(tx: Transaction, digest: str, body: str, *, loose: bool = Fal
     """
     row = {"digest": digest, "body": body, "loose_since": tx.now if loose else None}
     while not tx.insert_if_new(definitions, row):
-        if tx.execute(_HOLD_DEFINITION, {"definition": digest}).first():
+        if tx.execute(_KEEP_DEFINITION, {"definition": digest}).first():
             return
 
 
@@ -88,7 +88,7 @@ def _creation(dialect: str, names: tuple[str, ...]) -> sa.Executable:
     digest = values[names.index("definition")]
     source = sa.select(*values).where(definitions.c.digest == digest)
     dialect_insert = sqlite.insert if dialect == "sqlite" else postgresql.insert
-    insert = dialect_insert(runs).from_select(names, _held(source)).on_conflict_do_nothing()
+    insert = dialect_insert(runs).from_select(names, _key_shared(source)).on_conflict_do_nothing()
     return insert.execution_options(preserve_rowcount=True)
 
 
@@ -108,15 +108,15 @@ def find(tx: Transaction, run_id: str) -> RunRow | None:
     return next(iter(RunRow.read(tx.execute(_FIND, {"run": run_id}))), None)
 
 
-def lock(tx: Transaction, run_id: str, *, wait: bool = True) -> RunRow | None:
+def lock(tx: Transaction, run_id: str, *, skip_locked: bool = False) -> RunRow | None:
     """None if there is no such run, or if it is locked and `wait` is off."""
-    found = tx.execute(_LOCK if wait else _TRY_LOCK, {"run": run_id})
+    found = tx.execute(_TRY_LOCK if skip_locked else _LOCK, {"run": run_id})
     return next(iter(RunRow.read(found)), None)
 
 
-def hold(tx: Transaction, run_id: str) -> RunRow | None:
+def find_and_keep(tx: Transaction, run_id: str) -> RunRow | None:
     """`find`, after which the run can't be deleted until this transaction ends."""
-    return next(iter(RunRow.read(tx.execute(_HOLD, {"run": run_id}))), None)
+    return next(iter(RunRow.read(tx.execute(_FIND_AND_KEEP, {"run": run_id}))), None)
 
 
 def update(tx: Transaction, run_id: str, **columns: Any) -> None:

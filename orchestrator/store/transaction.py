@@ -14,7 +14,7 @@ CLOCK = "CAST(extract(epoch FROM clock_timestamp()) AS double precision)"
 """PostgreSQL's, in seconds."""
 
 
-class NotAtHand(Exception):
+class DraftCannotRead(Exception):
     """A draft was asked to read something, which takes a real transaction."""
 
 
@@ -33,7 +33,7 @@ class Transaction:
     @property
     def connection(self) -> sa.Connection:
         if self._connection is None:
-            raise NotAtHand
+            raise DraftCannotRead
         return self._connection
 
     def execute(

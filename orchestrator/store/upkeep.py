@@ -22,7 +22,7 @@ REVOKED = 0.0
 
 ClaimKey = tuple[str, int, int]
 """Run, step and epoch."""
-Attended = Collection[str] | None
+OwnRuns = Collection[str] | None
 """The runs that an embedded process attends; None for a worker, which serves all others."""
 Lost = Mapping[tuple[str | None, int], float]
 """For a queue (or any) and a rank, the time before which unanswered messages count as lost."""
@@ -44,7 +44,7 @@ def _has_status(status: str) -> sa.ColumnElement[bool]:
 
 
 _NOW: sa.BindParameter[float] = sa.bindparam("now")
-_ANYTHING_WAITS = sa.select(
+_HAS_WORK_TO_SWEEP = sa.select(
     sa.exists().where(_has_status("ready"))
     | sa.exists().where(_has_status("parked"), steps.c.due_at <= _NOW)
     | sa.exists().where(_has_status("running"), steps.c.lease_until <= _NOW)
@@ -53,9 +53,9 @@ _ANYTHING_WAITS = sa.select(
 )
 
 
-def anything_waits(tx: Transaction) -> bool:
+def has_work_to_sweep(tx: Transaction) -> bool:
     """If not, a sweep would find nothing."""
-    return bool(tx.execute(_ANYTHING_WAITS, {"now": tx.now}).scalar())
+    return bool(tx.execute(_HAS_WORK_TO_SWEEP, {"now": tx.now}).scalar())
 
 
 def renew(tx: Transaction, worker: str, held: Collection[ClaimKey], until: float) -> set[ClaimKey]:
@@ -75,35 +75,33 @@ def revoke(tx: Transaction, worker: str) -> None:
     _update_runs(tx, runs.c.attended_by == worker, None, attended_by=None, attended_until=0)
 
 
-def expired(
-    tx: Transaction, attended: Attended, before: float, limit: int
-) -> list[tuple[str, int]]:
+def expired(tx: Transaction, own_runs: OwnRuns, before: float, limit: int) -> list[tuple[str, int]]:
     query = sa.select(steps.c.run_id, steps.c.number).where(
-        _has_status("running"), steps.c.lease_until <= before, _steps_in(tx, attended)
+        _has_status("running"), steps.c.lease_until <= before, _steps_in(tx, own_runs)
     )
     query = query.order_by(steps.c.lease_until, steps.c.run_id, steps.c.number).limit(limit)
     return [(run, step) for run, step in tx.execute(query)]
 
 
-def wake_due_steps(tx: Transaction, attended: Attended, limit: int) -> list[Sent]:
-    due = _has_status("parked") & (steps.c.due_at <= tx.now) & _steps_in(tx, attended)
+def wake_due_steps(tx: Transaction, own_runs: OwnRuns, limit: int) -> list[Sent]:
+    due = _has_status("parked") & (steps.c.due_at <= tx.now) & _steps_in(tx, own_runs)
     return _update_steps(tx, due, limit, status="ready", due_at=None, sent_at=tx.now, since=tx.now)
 
 
-def resend_steps(tx: Transaction, attended: Attended, lost: Lost, limit: int) -> list[Sent]:
-    stale = _has_status("ready") & _is_lost(steps, steps.c.sent_at, lost) & _steps_in(tx, attended)
+def resend_steps(tx: Transaction, own_runs: OwnRuns, lost: Lost, limit: int) -> list[Sent]:
+    stale = _has_status("ready") & _is_lost(steps, steps.c.sent_at, lost) & _steps_in(tx, own_runs)
     return _update_steps(tx, stale, limit, sent_at=tx.now)
 
 
-def rewake_runs(tx: Transaction, attended: Attended, lost: Lost, limit: int) -> list[Sent]:
+def rewake_runs(tx: Transaction, own_runs: OwnRuns, lost: Lost, limit: int) -> list[Sent]:
     stale = runs.c.woken_at.is_not(None) & _is_lost(runs, runs.c.woken_at, lost)
     return _update_runs(
-        tx, stale & _runs_in(tx, attended), limit, woken_at=tx.now, version=new_version()
+        tx, stale & _runs_in(tx, own_runs), limit, woken_at=tx.now, version=new_version()
     )
 
 
-def wake_due_runs(tx: Transaction, attended: Attended, limit: int) -> list[Sent]:
-    due = runs.c.due_at.is_not(None) & (runs.c.due_at <= tx.now) & _runs_in(tx, attended)
+def wake_due_runs(tx: Transaction, own_runs: OwnRuns, limit: int) -> list[Sent]:
+    due = runs.c.due_at.is_not(None) & (runs.c.due_at <= tx.now) & _runs_in(tx, own_runs)
     return _update_runs(tx, due, limit, woken_at=tx.now, due_at=None, version=new_version())
 
 
@@ -126,7 +124,7 @@ def paused_for(tx: Transaction, code: str, since: float) -> list[str]:
     return list(tx.execute(query).scalars())
 
 
-def attend(tx: Transaction, run_ids: Collection[str], worker: str, until: float) -> None:
+def reserve_runs(tx: Transaction, run_ids: Collection[str], worker: str, until: float) -> None:
     if run_ids:
         chosen = runs.c.id.in_(list(run_ids))
         _update_runs(tx, chosen, len(run_ids), attended_by=worker, attended_until=until)
@@ -156,15 +154,15 @@ def serving(tx: Transaction, queue: str) -> set[str]:
     return {worker.id for worker in live_workers(tx) if queue in worker.queues.split(",")}
 
 
-def _runs_in(tx: Transaction, attended: Attended) -> sa.ColumnElement[bool]:
-    if attended is not None:
-        return runs.c.id.in_(list(attended))
+def _runs_in(tx: Transaction, own_runs: OwnRuns) -> sa.ColumnElement[bool]:
+    if own_runs is not None:
+        return runs.c.id.in_(list(own_runs))
     return ~runs.c.local & (runs.c.attended_until <= tx.now)
 
 
-def _steps_in(tx: Transaction, attended: Attended) -> sa.ColumnElement[bool]:
-    if attended is not None:
-        return steps.c.run_id.in_(list(attended))
+def _steps_in(tx: Transaction, own_runs: OwnRuns) -> sa.ColumnElement[bool]:
+    if own_runs is not None:
+        return steps.c.run_id.in_(list(own_runs))
     return sa.exists().where(runs.c.id == steps.c.run_id, _runs_in(tx, None))
 
 

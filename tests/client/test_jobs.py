@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
 from orchestrator import Agent, Client, CodeError, Crew, RunNotFound, Task, UsageError, WaitTimeout
-from orchestrator.store.database import parse_url
+from orchestrator.store.connections import parse_url
 from orchestrator.testing import IsolatedClient
 from tests.support import functions
 from tests.support.processes import CODE

@@ -10,7 +10,8 @@ import sqlalchemy as sa
 from orchestrator import Client, StorageError, UsageError
 from orchestrator.store import database as databases
 from orchestrator.store import schema, tables
-from orchestrator.store.database import Database, parse_url
+from orchestrator.store.connections import parse_url
+from orchestrator.store.database import Database
 from tests.support import functions
 from tests.support.servers import free_port
 from tests.support.teams import crew_of

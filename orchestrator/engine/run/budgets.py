@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterable
 
 from orchestrator.core import jsontext
-from orchestrator.core.budget import Budget, LedgerEntry, unknown_price
+from orchestrator.core.budget import Budget, unknown_price
 from orchestrator.core.events import Failure
 from orchestrator.core.model import Model, RateLimit, Usage
 from orchestrator.core.step import Charge, Park
-from orchestrator.store import calls, rates, runs, steps
-from orchestrator.store.tables import CallRow, RunRow
+from orchestrator.store import calls, rates
+from orchestrator.store.tables import RunRow
 from orchestrator.store.transaction import Transaction
 
 
@@ -52,7 +52,9 @@ def check_budget(
         raise Park(cause=cause)
 
 
-def take_turn(tx: Transaction, charge: Charge, teams_limits: Iterable[RateLimit]) -> None:
+def take_from_rate_limits(
+    tx: Transaction, charge: Charge, teams_limits: Iterable[RateLimit]
+) -> None:
     if wait := rates.take(tx, {*teams_limits, *charge.rate_limits}):
         raise Park(delay=wait)
 
@@ -61,22 +63,3 @@ def settle_estimate(tx: Transaction, charge: Charge, taken_at: float, used: Usag
     if charge.model.max_tpm:
         difference = used.input_tokens + used.output_tokens - charge.tokens
         rates.correct(tx, charge.rate_limits[-1].key, taken_at, difference)
-
-
-def ledger(tx: Transaction, run_id: str) -> list[LedgerEntry]:
-    rows = calls.ledger(tx, run_id)
-    unfinished = steps.unfinished(tx, run_id) if any(r.finished_at is None for r in rows) else []
-    held = {(step.number, step.epoch) for step in unfinished if step.status == "running"}
-
-    def entry(call: CallRow) -> LedgerEntry:
-        is_held = (call.step, call.epoch) in held and not call.failed
-        return LedgerEntry(
-            agent=call.agent,
-            model=call.name if call.kind == "model" else None,
-            status="served" if call.finished_at is not None else "in_flight" if is_held else "lost",
-            step=call.step,
-            usage=calls.usage_of(call),
-            started_at=runs.moment(call.started_at),
-        )
-
-    return [entry(call) for call in rows]

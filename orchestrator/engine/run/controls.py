@@ -29,7 +29,7 @@ def resume(run: LockedRun, budget: Budget | None = None) -> None:
     for step in steps.unfinished(run.tx, run.row.id):
         if step.status == "parked" and step.due_at is None:
             if had_cause or step.declined_by:  # an operator's pause may have replaced the cause
-                run.take_up_amendment(step)
+                run.adopt_amendment(step)
             run.make_ready(step, declined_by=None)
     run.wake()
 

@@ -68,7 +68,7 @@ def advance(engine: Engine, run: LockedRun, hold: Held | None = None) -> None:
             if hold:
                 run.stop_waiting()
             else:
-                run.wait_if_idle()
+                run.mark_waiting_if_idle()
             return
         run.append(TimerFired(seconds=scopes.open[scope].timer or 0), scope)
 
@@ -79,7 +79,7 @@ def _react(engine: Engine, run: LockedRun, scopes: Scopes, hold: Held | None) ->
     if run.row.last_read:
         events = run.unread()
     else:  # the same, but remembered for the first step
-        events = [*engine.recall.log(run, run.found_events), *run.appended]
+        events = [*engine.cache.log(run, run.found_events), *run.appended]
     holds = _new_hold_changes(run, scopes, hold)
     try:
         folded = fold(scopes, events, holds, team_at=lambda _: team, time_at=lambda _: run.tx.now)
@@ -133,6 +133,6 @@ def _carry_out(engine: Engine, run: LockedRun, scope: int, command: EngineComman
 def _with_criteria(engine: Engine, run: LockedRun, ask: Ask) -> Ask:
     if not ask.criteria:
         return ask
-    rules = placeholders.fill(ask.criteria, start_of(engine.recall.log(run, 1)).inputs)
+    rules = placeholders.fill(ask.criteria, start_of(engine.cache.log(run, 1)).inputs)
     prompt = f"{ask.question.prompt} It must meet these rules:\n{rules}"
     return replace(ask, question=ask.question.model_copy(update={"prompt": prompt}))

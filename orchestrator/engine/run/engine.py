@@ -10,7 +10,7 @@ from orchestrator.core.step import Interruption
 from orchestrator.engine.run import run_ends
 from orchestrator.engine.run.dispatch import Dispatcher
 from orchestrator.engine.run.locked_run import LockedRun
-from orchestrator.engine.run.run_cache import Recall
+from orchestrator.engine.run.run_cache import RunCache
 from orchestrator.store import runs
 from orchestrator.store.database import RETRY_SECONDS, Database
 from orchestrator.store.drafts import Draft
@@ -24,24 +24,23 @@ class Engine:
     database: Database
     dispatcher: Dispatcher
     on_commit: Callable[[LockedRun], None] = lambda run: None
-
-    recall: Recall = field(default_factory=Recall)
+    cache: RunCache = field(default_factory=RunCache)
 
     def change(
         self,
         run_id: str,
         work: Callable[[LockedRun], T],
         *,
-        wait: bool = True,
+        skip_locked: bool = False,
         patience: float = RETRY_SECONDS,
     ) -> T:
         """Do `work` under the run's lock, commit, and only then send its messages.
 
-        With `wait` off, a run that is locked counts as not found.
+        With `skip_locked`, a run that is locked counts as not found.
         """
 
         def transact(tx: Transaction) -> tuple[T, LockedRun]:
-            row = runs.lock(tx, run_id, wait=wait)
+            row = runs.lock(tx, run_id, skip_locked=skip_locked)
             if row is None:
                 raise self.not_found(run_id)
             run = LockedRun(tx, row)
@@ -59,7 +58,7 @@ class Engine:
 
         After None, use `change`: the work was thrown away, or it is unknown whether it landed.
         """
-        if (run := self.recall.draft(run_id, self.database.estimate_now())) is None:
+        if (run := self.cache.draft(run_id, self.database.estimate_now())) is None:
             return None
         try:
             result = work(run)
@@ -73,7 +72,7 @@ class Engine:
         return (result,)
 
     def _publish(self, run: LockedRun) -> None:
-        self.recall.committed(run)
+        self.cache.committed(run)
         for wakeup in run.outbox:
             self.dispatcher.send(wakeup)
         if run.has_just_halted:
@@ -90,4 +89,4 @@ class Engine:
         )
 
     def team(self, tx: Transaction, digest: str) -> Team:
-        return self.recall.team(tx, digest)
+        return self.cache.team(tx, digest)

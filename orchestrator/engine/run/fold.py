@@ -49,7 +49,8 @@ def fold(
     This changes `scopes`. For an event's id, `team_at` gives the team from that event on, and
     `time_at` gives the time at which the flows read it.
     """
-    for item in heapq.merge(events, holds, key=_position):
+    in_order: Iterable[Event | HoldChange] = heapq.merge(events, holds, key=_position)
+    for item in in_order:
         if isinstance(item, Event):
             yield item, nested_flows.decide(team_at(item.id), scopes, item, time_at(item.id))
             continue

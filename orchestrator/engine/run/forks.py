@@ -99,7 +99,7 @@ def fork(
     if later and not repeat_effects:
         raise _would_repeat(old.id, later)
     _copy_requests(source, run, cut)
-    _set_going(engine, run, amendment)
+    _start(engine, run, amendment)
     if amendment and row.status == "completed":
         raise UsageError(
             f"run {old.id!r} has nothing left to do at that point, so a new team or model would "
@@ -222,15 +222,13 @@ def _copy_requests(source: LockedRun, run: LockedRun, cut: Cut) -> None:
         run.row.open_requests += 1
 
 
-def _set_going(
-    engine: Engine, run: LockedRun, amendment: tuple[Team, StoredTeam, str] | None
-) -> None:
+def _start(engine: Engine, run: LockedRun, amendment: tuple[Team, StoredTeam, str] | None) -> None:
     advance(engine, run, Held())
     if amendment:
         team, stored, run.row.origin = amendment
         live_changes.amend(engine, run, team, stored)
         for step in steps.unfinished(run.tx, run.row.id):
-            run.take_up_amendment(step)
+            run.adopt_amendment(step)
     if Scopes.decode(run.row.flow_state).paused:
         run.append(RunResumed())
     advance(engine, run)

@@ -38,7 +38,7 @@ def apply(engine: Engine, run_id: str, control: Control) -> None:
 
 def send(engine: Engine, run: LockedRun, message: Message, to: str | None) -> Event:
     _catch_up(engine, run, "sent a message")
-    scope, scopes = _conversation(engine, run, to), Scopes.decode(run.row.flow_state)
+    scope, scopes = _chat_scope(engine, run, to), Scopes.decode(run.row.flow_state)
     if nested_flows.is_closing(engine.team(run.tx, run.row.definition), scopes, scope):
         said = (
             f"the conversation in run {run.row.id!r} is ending, so nobody would see this message."
@@ -50,7 +50,7 @@ def send(engine: Engine, run: LockedRun, message: Message, to: str | None) -> Ev
 def update_state(engine: Engine, run: LockedRun, values: Mapping[str, Any]) -> Event:
     _catch_up(engine, run, "given new state")
     changed = StateChanged(values=dict(values), by_operator=True)
-    stored = state.state_after(engine.recall.log(run, run.found_events))
+    stored = state.state_after(engine.cache.log(run, run.found_events))
     if problem := state.size_problem(stored.after(changed.as_edits()).size):
         raise UsageError(problem, code="TOO_LARGE")
     return _tell(engine, run, changed)
@@ -58,8 +58,8 @@ def update_state(engine: Engine, run: LockedRun, values: Mapping[str, Any]) -> E
 
 def stop(engine: Engine, run: LockedRun, reason: str, to: str | None) -> Event:
     _catch_up(engine, run, "stopped")
-    asked = StopRequested(reason=reason, at_once=_hold(run) is not None)
-    return _tell(engine, run, asked, _conversation(engine, run, to))
+    asked = StopRequested(reason=reason, at_once=_hold_for(run) is not None)
+    return _tell(engine, run, asked, _chat_scope(engine, run, to))
 
 
 def amend(engine: Engine, run: LockedRun, team: Team, stored: StoredTeam) -> Event | None:
@@ -95,7 +95,7 @@ def _move_to_their_queues(run: LockedRun, team: Team, scopes: Scopes) -> None:
 def _catch_up(engine: Engine, run: LockedRun, verb: str) -> None:
     """Have the flows read what came before, such as an answer, so that all stays in order."""
     if run.row.last_read < run.row.last_event:
-        advance(engine, run, _hold(run))
+        advance(engine, run, _hold_for(run))
     if run.ended:
         raise has_ended(run, verb)
 
@@ -105,13 +105,13 @@ def _tell(engine: Engine, run: LockedRun, fact: Fact, scope: int = ROOT) -> Even
     for step in steps.unfinished(run.tx, run.row.id):
         if step.epoch == 0 and not step.delivery:  # it has not begun, so it is the next turn
             if work_of(step).follows_amendments:
-                run.take_up_amendment(step)
+                run.adopt_amendment(step)
             steps.update(run.tx, step, position=run.row.last_event)
-    advance(engine, run, _hold(run))
+    advance(engine, run, _hold_for(run))
     return event
 
 
-def _hold(run: LockedRun) -> Held | None:
+def _hold_for(run: LockedRun) -> Held | None:
     """None while a step is at work."""
     waiting = [step for step in steps.unfinished(run.tx, run.row.id) if not step.delivery]
     if any(step.status == "running" for step in waiting):
@@ -119,7 +119,7 @@ def _hold(run: LockedRun) -> Held | None:
     return Held(unbegun=all(step.epoch == 0 for step in waiting))
 
 
-def _conversation(engine: Engine, run: LockedRun, to: str | None) -> int:
+def _chat_scope(engine: Engine, run: LockedRun, to: str | None) -> int:
     """The scope of the run's own team, or of the nested one at work under that name or path."""
     root = engine.team(run.tx, run.row.definition)
     if to is None:
@@ -129,14 +129,14 @@ def _conversation(engine: Engine, run: LockedRun, to: str | None) -> int:
                 "or use update_state, amend or cancel."
             )
         return ROOT
-    at_work = {
+    running = {
         "/".join(scope.path): number
         for number, scope in Scopes.decode(run.row.flow_state).open.items()
         if scope.path
         and not scope.failed
         and nested_flows.lineage(root, scope.path)[-1].has_transcript
     }
-    found = [number for path, number in at_work.items() if f"/{path}".endswith(f"/{to}")]
-    if to not in at_work and len(found) != 1:
-        raise UsageError(unknown("running nested chat", to, at_work), code="NESTED_NOT_FOUND")
-    return at_work.get(to) or found[0]
+    found = [number for path, number in running.items() if f"/{path}".endswith(f"/{to}")]
+    if to not in running and len(found) != 1:
+        raise UsageError(unknown("running nested chat", to, running), code="NESTED_NOT_FOUND")
+    return running.get(to) or found[0]

@@ -148,7 +148,7 @@ class LockedRun:
             return self.appended[number - self.found_events - 1]
         return runs.event(self.tx, self.row.id, number)
 
-    def wait_if_idle(self) -> None:
+    def mark_waiting_if_idle(self) -> None:
         """A run is `waiting` when a request is open and nothing else can go on."""
         if self.live and self.row.open_requests and self.row.woken_at is None:
             others = steps.unfinished(self.tx, self.row.id)
@@ -195,11 +195,11 @@ class LockedRun:
     def retry_step(self, retry: RetryStep) -> None:
         step = self.step(retry.step)
         assert step is not None and step.status == "failed"
-        self.take_up_amendment(step)
+        self.adopt_amendment(step)
         limits = {"max_retries": retry.max_retries, "timeout": retry.timeout}
         self.make_ready(step, attempt=step.attempt + 1, retries=0, losses=0, worked=0, **limits)
 
-    def take_up_amendment(self, step: StepRow) -> None:
+    def adopt_amendment(self, step: StepRow) -> None:
         """For a step that is stuck: the amendment may be the very mend that it needs."""
         if step.definition != self.row.definition:
             current = {"definition": self.row.definition, "position": self.row.last_event}
@@ -255,13 +255,13 @@ def work_of(step: StepRow) -> Work:
     return work
 
 
-def about(step: StepRow) -> dict[str, Any]:
+def step_fields(step: StepRow) -> dict[str, Any]:
     """The fields of a `StepFact` about this step."""
     work = work_of(step)
     return {"step": step.number, "agent": work.agent, "task": work.task}
 
 
-def about_claim(step: StepRow) -> dict[str, Any]:
+def claim_fields(step: StepRow) -> dict[str, Any]:
     """The fields of a `ClaimEnded`."""
     began = runs.moment(step.claimed_at) if step.claimed_at else None
-    return about(step) | {"worker": step.worker or "", "claimed_at": began}
+    return step_fields(step) | {"worker": step.worker or "", "claimed_at": began}

@@ -26,7 +26,7 @@ class _Snapshot:
 
 
 @dataclass(frozen=True)
-class _Beginning:
+class _LogPrefix:
     """The start of a run's log, as far as it has been needed."""
 
     log: Log
@@ -34,10 +34,10 @@ class _Beginning:
     """At which it was known to be so. A failover or a restore can take stored events back."""
 
 
-class Recall:
+class RunCache:
     def __init__(self) -> None:
         self._teams: Cache[Team] = Cache(8 * _MEGABYTE)
-        self._logs: Cache[_Beginning] = Cache(48 * _MEGABYTE)
+        self._logs: Cache[_LogPrefix] = Cache(48 * _MEGABYTE)
         self._snapshots: Cache[_Snapshot] = Cache(16 * _MEGABYTE)
 
     def known_team(self, digest: str) -> Team | None:
@@ -55,7 +55,7 @@ class Recall:
     def log(self, run: LockedRun, upto: int) -> Log:
         """The events before this change, up to a position."""
         row, upto = run.row, min(upto, run.found_events)
-        known, size = self._logs.get(row.nonce) or (_Beginning(Log(), None), 0)
+        known, size = self._logs.get(row.nonce) or (_LogPrefix(Log(), None), 0)
         log = known.log
         if known.version != run.found_version or len(log) < upto:
             last = log[-1:]  # read again, to see that it still stands
@@ -67,7 +67,7 @@ class Recall:
                 return self.log(run, upto)
             log = log.followed_by(tail[len(last) :])
             size += tail_size + len(tail) * _BYTES_AN_OBJECT
-            self._logs.put(row.nonce, _Beginning(log, run.found_version), size)
+            self._logs.put(row.nonce, _LogPrefix(log, run.found_version), size)
         return log.first(upto)
 
     def draft(self, run_id: str, now: float) -> LockedRun | None:
@@ -90,7 +90,7 @@ class Recall:
             if len(log) == run.found_events:
                 log = log.followed_by(run.saved_events)
                 size += run.saved_bytes + len(run.appended) * _BYTES_AN_OBJECT
-            self._logs.put(row.nonce, _Beginning(log, row.version), size)
+            self._logs.put(row.nonce, _LogPrefix(log, row.version), size)
 
         steps = run.tx.steps
         if (last := self._snapshots.get(row.id)) and last[0].row.version == run.found_version:

@@ -38,7 +38,7 @@ def announce(nonce: str) -> None:
                 logger.exception("cleaning up after run %s raised", ended.run_id)
 
 
-def look(database: Database) -> None:
+def poll(database: Database) -> None:
     """Announce the watched runs that another process has ended or deleted."""
     ids = {nonce: w.run_id for nonce, w in list(_watches.items()) if w.database == str(database)}
     if ids:

@@ -9,17 +9,17 @@ from orchestrator.store import calls, steps
 from orchestrator.store.tables import StepRow
 
 
-class Asking(Interruption):
+class NeedsReply(Interruption):
     def __init__(self, place: str, question: Question, deadline: Deadline | None = None) -> None:
         self.place, self.question, self.deadline = place, question, deadline
 
 
-def put_aside(asking: Asking, run: LockedRun, step: StepRow) -> None:
+def open_request(needed: NeedsReply, run: LockedRun, step: StepRow) -> None:
     """Open the request and park the step, in one transaction."""
     work = work_of(step)
-    known = {"task": work.task, "agent": asking.question.agent or work.agent}
-    ask = Ask(asking.question.model_copy(update=known), deadline=asking.deadline)
-    run.open_request(ask, step.scope, step.number, asking.place)
+    known = {"task": work.task, "agent": needed.question.agent or work.agent}
+    ask = Ask(needed.question.model_copy(update=known), deadline=needed.deadline)
+    run.open_request(ask, step.scope, step.number, needed.place)
     steps.update(run.tx, step, status="asking", worked=0)
 
 

@@ -44,7 +44,7 @@ class Submission:
     start: RunStarted
     placement: Placement = field(default_factory=Placement)
     origin: str = "{}"
-    attend_for: float = 0
+    reserve_for: float = 0
     """Seconds for which workers are to leave it to the submitting process."""
     id_is_generated: bool = False
     nonce: str = field(default_factory=lambda: secrets.token_hex(16))
@@ -94,7 +94,7 @@ def _create_or_join(
     is_due = (row["start_at"] or 0) <= tx.now
     wake = {"woken_at": sent_at if is_due else None, "due_at": None if is_due else row["start_at"]}
     while not runs.create(tx, **row, **wake):
-        look_up = runs.lock if placement.budget else runs.hold
+        look_up = runs.lock if placement.budget else runs.find_and_keep
         if found := look_up(tx, run_id):
             return Submitted(False, _join(engine, LockedRun(tx, found), submission)), None
         store_definition()
@@ -115,7 +115,7 @@ def _row(submission: Submission, now: float) -> dict[str, Any]:
         "nonce": submission.nonce,
         "origin": submission.origin,
         "local": bool(submission.stored.local) or placement.is_local,
-        "attended_until": now + submission.attend_for if submission.attend_for else 0,
+        "attended_until": now + submission.reserve_for if submission.reserve_for else 0,
         "last_event": 1,
         "queue": placement.queue,
         "rank": placement.rank,

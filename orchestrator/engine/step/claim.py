@@ -94,7 +94,7 @@ def try_claim(host: Host, run: LockedRun, number: int, token: str) -> PendingCla
         step,
         work_of(step),
         host.engine.team(run.tx, step.definition),
-        host.engine.recall.log(run, _events_needed(step)),
+        host.engine.cache.log(run, _events_needed(step)),
         calls.settled(run.tx, step) if step.epoch > 1 else {},
     )
 
@@ -164,14 +164,14 @@ class Claim:
         budgets.check_budget(run.tx, run.row, model, has_price, counted=counted and bool(model))
         if charge is not None:
             limits = [limit for team in self.teams for limit in team.rate_limits()]
-            budgets.take_turn(run.tx, charge, limits)
+            budgets.take_from_rate_limits(run.tx, charge, limits)
 
     def interrupt(self, reason: Interruption) -> None:
         """Give up on the step's code. Any thread may call this, and the first reason counts."""
         with contextlib.suppress(concurrent.futures.InvalidStateError):
             self.interrupted.set_result(reason)
 
-    def wait(self, future: Future[T], timeout: float | None = None) -> T:
+    def result_of(self, future: Future[T], timeout: float | None = None) -> T:
         """The future's result. On an interruption or a timeout, cancel the future and raise."""
         either: list[Future[Any]] = [future, self.interrupted]
         concurrent.futures.wait(

@@ -32,7 +32,7 @@ def checkpoint(
         if step.delivery:  # a callback is no part of the work, and may run after it has ended
             claim.shared.drop(changes, run, step)
         elif changes or claim.shared.has_clashed:
-            log = engine.recall.log(run, run.found_events)
+            log = engine.cache.log(run, run.found_events)
             if not claim.shared.merge(changes, log, run, step):
                 return
     except StateConflict as conflict:
@@ -51,9 +51,9 @@ def checkpoint(
     advance(engine, run)
 
 
-def ask(engine: Engine, question: step_requests.Asking, run: LockedRun, step: StepRow) -> None:
+def ask(engine: Engine, needed: step_requests.NeedsReply, run: LockedRun, step: StepRow) -> None:
     """Leave the step to wait for a person's reply."""
-    step_requests.put_aside(question, run, step)
+    step_requests.open_request(needed, run, step)
     advance(engine, run)
 
 

@@ -25,8 +25,8 @@ from orchestrator.core.step import (
 )
 from orchestrator.core.text import excerpt
 from orchestrator.engine.run import budgets
-from orchestrator.engine.run.locked_run import LockedRun, about
-from orchestrator.engine.run.step_requests import Asking
+from orchestrator.engine.run.locked_run import LockedRun, step_fields
+from orchestrator.engine.run.step_requests import NeedsReply
 from orchestrator.engine.step import telemetry
 from orchestrator.engine.step.claim import Claim
 from orchestrator.engine.step.entries import (
@@ -138,7 +138,7 @@ class JournalPlace:
         except StepError as error:
             if entry.once and not isinstance(outcome.value, StepError):  # a failure is made again
                 gave = excerpt(jsontext.as_text(outcome.value), 1000)
-                raise self._asking(entry, f"it returned {gave}, but {error}") from None
+                raise self._ask_about_doubt(entry, f"it returned {gave}, but {error}") from None
             return record_of(Outcome(error))
 
     def _reconcile(self, entry: CallIntent, doubt: "_InDoubt") -> CallRow:
@@ -153,7 +153,7 @@ class JournalPlace:
         except Exception as error:
             found, why = None, f"{why}, and its reconcile raised {describe(error)}"
         if found is None:
-            raise self._asking(entry, why)
+            raise self._ask_about_doubt(entry, why)
         record = self._record(entry, found)
 
         def settle(run: LockedRun) -> CallRow:
@@ -166,7 +166,9 @@ class JournalPlace:
 
         return claim.write(settle)
 
-    def _asking(self, entry: CallIntent, why: str, *, has_deadline: bool = True) -> Asking:
+    def _ask_about_doubt(
+        self, entry: CallIntent, why: str, *, has_deadline: bool = True
+    ) -> NeedsReply:
         once = entry.once or Once("")
         prompt = (
             f"It is unknown whether {entry} took effect: {why.rstrip('.')}. Its key is {self.key}. "
@@ -179,9 +181,9 @@ class JournalPlace:
             arguments=entry.arguments,
             result_schema=once.result_schema,
         )
-        return Asking(self.place, question, once.deadline if has_deadline else None)
+        return NeedsReply(self.place, question, once.deadline if has_deadline else None)
 
-    def _ask_again(self, entry: CallIntent, call: CallRow, misfit: str) -> Asking:
+    def _ask_again(self, entry: CallIntent, call: CallRow, misfit: str) -> NeedsReply:
         """Only here is the tool's code at hand, to check all that its return type demands."""
 
         def reopen(run: LockedRun) -> None:
@@ -190,13 +192,13 @@ class JournalPlace:
 
         self._claim.write(reopen)
         why = f"the result that was given does not fit its return type ({misfit})"
-        return self._asking(entry, why, has_deadline=False)
+        return self._ask_about_doubt(entry, why, has_deadline=False)
 
     def ask(
         self, question: Question, deadline: Deadline | None, about: Any = None
     ) -> RequestAnswered:
         def wait() -> Outcome:
-            raise Asking(self.place, question, deadline)
+            raise NeedsReply(self.place, question, deadline)
 
         return RequestAnswered(**self.outcome("request", question.tool or "", about, wait).value)
 
@@ -253,7 +255,7 @@ class JournalPlace:
             if starts and starts[-1].finished_at is None:
                 entry.must_match(starts[-1])
                 if entry.kind in ("model", "tool"):
-                    repeated = CallRepeated(**about(step), kind=entry.kind, name=entry.name)
+                    repeated = CallRepeated(**step_fields(step), kind=entry.kind, name=entry.name)
                     run.append(repeated, step.scope)
             is_unasked = once and not once.may_repeat
             if once and is_unasked and claim.repeats.any(run.tx, entry.name, self.place, once):
@@ -319,7 +321,9 @@ class JournalPlace:
             self._store(run, mine, record, {})
         elif stands.outcome != jsontext.encode(record):
             step, result = self._claim.row, jsontext.as_text(record["value"])
-            late = CallReportedLate(**about(step), tool=mine.name, result=excerpt(result, 1000))
+            late = CallReportedLate(
+                **step_fields(step), tool=mine.name, result=excerpt(result, 1000)
+            )
             run.append(late, step.scope)
             if stands.failed or stands is not mine:  # so that it is listed, and not made again
                 calls.update(run.tx, step, self.place, mine.epoch, in_doubt=True)
@@ -333,7 +337,9 @@ class JournalPlace:
             columns |= {"outcome": jsontext.encode(record), "failed": failed, "in_doubt": False}
             columns["finished_after"] = run.row.last_event
             if call.kind == "tool":
-                called = ToolCalled(**about(step), tool=call.name, place=self.place, failed=failed)
+                called = ToolCalled(
+                    **step_fields(step), tool=call.name, place=self.place, failed=failed
+                )
                 run.append(called, step.scope)
         calls.update(run.tx, step, self.place, call.epoch, **columns)
         vars(call).update(columns)

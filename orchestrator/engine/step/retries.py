@@ -21,7 +21,7 @@ from orchestrator.core.events import (
 from orchestrator.core.step import Outage, ServerOutage
 from orchestrator.engine.run.coordinator import advance
 from orchestrator.engine.run.engine import Engine
-from orchestrator.engine.run.locked_run import LockedRun, about, about_claim
+from orchestrator.engine.run.locked_run import LockedRun, claim_fields, step_fields
 from orchestrator.engine.step import deliveries
 from orchestrator.store import calls, steps
 from orchestrator.store.tables import StepRow
@@ -44,7 +44,7 @@ def retry_or_fail(
     for place in {*forget, *filter(None, causes)}:
         calls.forget_failure(run.tx, step, place)
     error = StepError.of(raised)
-    details = {**about_claim(step), "attempt": step.attempt, "error": Failure.of(error)}
+    details = {**claim_fields(step), "attempt": step.attempt, "error": Failure.of(error)}
     if error.retry and step.retries < step.max_retries:
         delay = _backoff(step.retries, seed=f"{run.row.nonce}/{step.number}/{step.attempt}")
         run.append(StepRetrying(**details, delay=delay), step.scope)
@@ -52,7 +52,7 @@ def retry_or_fail(
         return
     steps.update(run.tx, step, status="failed")
     if step.delivery:
-        deliveries.ended(run, step, CallbackFailed(**about(step), error=Failure.of(error)))
+        deliveries.ended(run, step, CallbackFailed(**step_fields(step), error=Failure.of(error)))
     else:
         run.append(StepFailed(**details), step.scope)
         advance(engine, run)
@@ -75,13 +75,13 @@ def retry_after_outage(outage: Outage, patience: float, run: LockedRun, step: St
     backoff = min(max(lasted, FIRST_OUTAGE_BACKOFF_SECONDS), LONGEST_BACKOFF_SECONDS) * jitter
     delay = round(outage.delay or min(backoff, patience - lasted), 3)
     kind = ServerUnavailable if is_mcp else ModelUnavailable
-    run.append(kind(**about(step), message=outage.message, delay=delay), step.scope)
+    run.append(kind(**step_fields(step), message=outage.message, delay=delay), step.scope)
     run.park(step, delay, outage_since=since, worked=0)
 
 
 def retry_after_lost_worker(engine: Engine, run: LockedRun, step: StepRow) -> None:
     """Offer the step again at once, unless it may be what kills its workers."""
-    run.append(StepLost(**about_claim(step)), step.scope)
+    run.append(StepLost(**claim_fields(step)), step.scope)
     if step.losses + 1 < MAX_LOSSES:
         run.park(step, losses=step.losses + 1)
         return

@@ -77,7 +77,7 @@ def _supervise(claim: Claim) -> endings.Ending:
             raise claim.interrupted.result()
         body = in_thread(lambda: _perform(claim, step), "orchestrator-step")
         try:
-            facts, changes = claim.wait(body, timeout - claim.row.worked)
+            facts, changes = claim.result_of(body, timeout - claim.row.worked)
         finally:
             claim.ends_at = 0
             claim.host.abandon(body)
@@ -95,7 +95,7 @@ def _supervise(claim: Claim) -> endings.Ending:
                 retry_or_fail, engine, StepError(park.cause.message, code=park.cause.code)
             )
         return partial(endings.park, claim.shared.explained(park))
-    except step_requests.Asking as asked:
+    except step_requests.NeedsReply as asked:
         if claim.row.delivery:  # nobody is asked about a run that may have ended
             message = f"a callback can't wait for a person. {asked.question.prompt}"
             return partial(

@@ -20,7 +20,7 @@ from orchestrator.core.step import (
     PastCall,
 )
 from orchestrator.engine.run import reports, run_ends
-from orchestrator.engine.run.locked_run import LockedRun, about
+from orchestrator.engine.run.locked_run import LockedRun, step_fields
 from orchestrator.engine.step.claim import Claim
 from orchestrator.engine.step.entries import past_call
 from orchestrator.engine.step.journal import JournalPlace
@@ -48,7 +48,7 @@ class RunningStep:
         return self.claim.in_outage
 
     def note(self, kind: type[StepFact], **fields: Any) -> None:
-        fact = kind(**about(self.row), **fields)
+        fact = kind(**step_fields(self.row), **fields)
         self.claim.write(lambda run: run.append(fact, self.claim.fenced_step(run).scope))
 
     def latest(self, matches: Callable[[Fact], bool]) -> Fact | None:
@@ -106,7 +106,7 @@ class RunningStep:
         self.claim.host.resolver.keep(self.claim.run_row, functions)
 
     def wait(self, future: Future[T]) -> T:
-        return self.claim.wait(future)
+        return self.claim.result_of(future)
 
     def report(self, child: int | None = None) -> TeamResult:
         fields = self.claim.read(

@@ -18,7 +18,7 @@ from orchestrator.core.log import Log
 from orchestrator.core.state import StateChanged, StateClashed, StateDropped
 from orchestrator.core.state_view import StateView, clashes
 from orchestrator.core.step import Park
-from orchestrator.engine.run.locked_run import LockedRun, about
+from orchestrator.engine.run.locked_run import LockedRun, step_fields
 from orchestrator.engine.step.entries import CallIntent
 from orchestrator.store import steps
 from orchestrator.store.tables import CallRow, StepRow
@@ -172,7 +172,9 @@ class StepState:
     def drop(self, changes: list[Edit], run: LockedRun, step: StepRow) -> None:
         """Log these as dropped, along with those of the step's calls that have been."""
         if dropped := [*self._dropped, *changes]:
-            run.append(StateDropped(**about(step), edits=state.for_the_log(dropped)), step.scope)
+            run.append(
+                StateDropped(**step_fields(step), edits=state.for_the_log(dropped)), step.scope
+            )
 
     @property
     def has_clashed(self) -> bool:
@@ -199,7 +201,7 @@ class StepState:
             if edit.op in ("set", "splice") and edit.key in self._read_by_calls
         ]
         keys = tuple(dict.fromkeys(edit.key for edit in clashing))
-        run.append(StateClashed(**about(step), keys=keys), step.scope)
+        run.append(StateClashed(**step_fields(step), keys=keys), step.scope)
         steps.update(run.tx, step, state_at=None, clashes=met.encode())
         run.park(step, worked=0)
 

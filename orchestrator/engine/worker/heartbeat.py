@@ -28,7 +28,7 @@ class LeaseHolder(Protocol):
 
     def count_abandoned(self) -> None: ...
 
-    def give_way(self, refusal: StorageError) -> None: ...
+    def drain_for_newer_schema(self, refusal: StorageError) -> None: ...
 
 
 class Heartbeat:
@@ -60,13 +60,13 @@ class Heartbeat:
         except StorageError as error:
             if error.code != TOO_NEW:
                 raise
-            worker.give_way(error)
+            worker.drain_for_newer_schema(error)
             return
         self._beats, self.landed_at = (self._beats[1], now), time.monotonic()
         for claim in held:
             if claim.key not in kept:
                 claim.interrupt(ClaimLost())
-        run_ends.look(self._database)
+        run_ends.poll(self._database)
 
     def is_steady(self, now: float) -> bool:
         """Whether the database has been there for this worker, and so for the others too.

@@ -18,9 +18,9 @@ BATCH = 500
 
 class Sweeper:
     def __init__(
-        self, engine: Engine, heartbeat: Heartbeat, scope: Callable[[], upkeep.Attended]
+        self, engine: Engine, heartbeat: Heartbeat, own_runs: Callable[[], upkeep.OwnRuns]
     ) -> None:
-        self._engine, self._heartbeat, self._scope = engine, heartbeat, scope
+        self._engine, self._heartbeat, self._own_runs = engine, heartbeat, own_runs
 
     def sweep(self) -> None:
         found = self._engine.database.read(self._look, patience=0)
@@ -31,15 +31,15 @@ class Sweeper:
 
     def _look(self, tx: Transaction) -> tuple[float, list[tuple[str, int]]] | None:
         """The time, and the steps whose leases have expired. None if nothing waits."""
-        if not upkeep.anything_waits(tx):
+        if not upkeep.has_work_to_sweep(tx):
             return None
-        return tx.now, upkeep.expired(tx, self._scope(), self._expiry(tx), BATCH)
+        return tx.now, upkeep.expired(tx, self._own_runs(), self._expiry(tx), BATCH)
 
     def _take_back_all(self, expired: list[tuple[str, int]]) -> None:
         for run_id, number in expired:
             with contextlib.suppress(RunNotFound):  # locked: the next sweep will do
                 self._engine.change(
-                    run_id, partial(self._take_back, number), wait=False, patience=0
+                    run_id, partial(self._take_back, number), skip_locked=True, patience=0
                 )
 
     def _take_back(self, number: int, run: LockedRun) -> None:
@@ -54,15 +54,15 @@ class Sweeper:
         return tx.now if self._heartbeat.is_steady(tx.now) else upkeep.REVOKED
 
     def _send_again(self, now: float) -> None:
-        scope, dispatcher = self._scope(), self._engine.dispatcher
+        own_runs, dispatcher = self._own_runs(), self._engine.dispatcher
         lost = dispatcher.lost(now)
 
         def mark_sent(tx: Transaction) -> list[Wakeup]:
             found = [
-                *upkeep.resend_steps(tx, scope, lost, BATCH),
-                *upkeep.wake_due_steps(tx, scope, BATCH),
-                *upkeep.rewake_runs(tx, scope, lost, BATCH),
-                *upkeep.wake_due_runs(tx, scope, BATCH),
+                *upkeep.resend_steps(tx, own_runs, lost, BATCH),
+                *upkeep.wake_due_steps(tx, own_runs, BATCH),
+                *upkeep.rewake_runs(tx, own_runs, lost, BATCH),
+                *upkeep.wake_due_runs(tx, own_runs, BATCH),
             ]
             return [Wakeup(sent.run_id, sent.step, tx.now, sent.queue, sent.rank) for sent in found]
 

@@ -67,17 +67,17 @@ class Worker:
         *,
         lease: float,
         resolver: Resolver,
-        scope: Callable[[], upkeep.Attended] = lambda: None,
+        own_runs: Callable[[], upkeep.OwnRuns] = lambda: None,
         services: Services | None = None,
         identity: WorkerIdentity | None = None,
     ) -> None:
-        """`scope()` says which runs to serve."""
+        """`own_runs()` says which runs to serve."""
         self.identity = identity or WorkerIdentity()
         self.id = self.identity.id
         self.engine = engine
         self.lease = lease
         self.resolver = resolver
-        self.scope = scope
+        self.own_runs = own_runs
         self.services = services or Services()
         self.draining = False
         self.stopped = threading.Event()
@@ -85,7 +85,7 @@ class Worker:
         self._own_databases = (engine.database.dedicated(), engine.database.dedicated())
         self.heartbeat = Heartbeat(self, self._own_databases[0])
         self.sweeper = Sweeper(
-            replace(engine, database=self._own_databases[1]), self.heartbeat, scope
+            replace(engine, database=self._own_databases[1]), self.heartbeat, own_runs
         )
         self._claims: dict[str, Claim] = {}
         self._suspects: dict[str, int] = {}
@@ -111,7 +111,7 @@ class Worker:
 
     def start(self, *, sweep_every: float | None = 1.0) -> None:
         """Begin beating and sweeping, on threads that no broker or busy slot can stop."""
-        if self.scope() is None:
+        if self.own_runs() is None:
             self.engine.database.write(self._announce)
         duties = [("heartbeat", self.heartbeat.beat, self.stopped, self.heartbeat.interval)]
         duties += (
@@ -130,8 +130,8 @@ class Worker:
 
     def report_alive(self, tx: Transaction) -> None:
         """Extend an embedded worker's reservation of its runs, or any other worker's own row."""
-        if (scope := self.scope()) is not None:
-            upkeep.attend(tx, scope, self.id, tx.now + self.lease)
+        if (own_runs := self.own_runs()) is not None:
+            upkeep.reserve_runs(tx, own_runs, self.id, tx.now + self.lease)
         elif not self.draining:
             self._announce(tx)
 
@@ -158,7 +158,7 @@ class Worker:
             )
             self.identity.on_too_many_abandoned()
 
-    def give_way(self, refusal: StorageError) -> None:
+    def drain_for_newer_schema(self, refusal: StorageError) -> None:
         """Drain, since the database has been migrated and nothing more can be stored from here."""
         if not self.draining:
             logger.error("worker %s leaves its steps to newer ones: %s", self.id, refusal)
@@ -176,25 +176,25 @@ class Worker:
         self.release(grace=grace)
         self.stopped.set()
         self._sweep_now.set()
-        if self.scope() is None:
+        if self.own_runs() is None:
             with contextlib.suppress(StorageError):
                 self.engine.database.write(lambda tx: upkeep.retire(tx, self.id), patience=0)
 
     def release(self, run_id: str | None = None, *, grace: float = 0) -> None:
         """Hand back the steps of one run, or all, that haven't ended within `grace` seconds."""
-        if not self.wait_until_free(run_id, grace):
+        if not self.block_until_free(run_id, grace):
             for claim in self.claims(run_id):
                 claim.interrupt(Park(delay=0))
-            self.wait_until_free(run_id, HAND_BACK_SECONDS)
+            self.block_until_free(run_id, HAND_BACK_SECONDS)
 
-    def wait_until_free(self, run_id: str | None, timeout: float | None) -> bool:
+    def block_until_free(self, run_id: str | None, timeout: float | None) -> bool:
         with self._claims_changed:
             return self._claims_changed.wait_for(lambda: not self.claims(run_id), timeout)
 
     def once_free(self, run_id: str, timeout: float, action: Callable[[], T]) -> T | None:
         """Do `action` at a moment when no step of the run is held, if one comes in time."""
         with self._claims_changed:
-            return action() if self.wait_until_free(run_id, timeout) else None
+            return action() if self.block_until_free(run_id, timeout) else None
 
     def claims(self, run_id: str | None = None) -> list[Claim]:
         with self._claims_changed:
@@ -222,7 +222,7 @@ class Worker:
             claim.interrupt(Park(delay=0))  # it was told to let go while this was being claimed
 
     def may_claim(self, run: RunRow, step: StepRow, token: str) -> bool:
-        if self.scope() is None and (run.local or step.queue not in self.identity.queues):
+        if self.own_runs() is None and (run.local or step.queue not in self.identity.queues):
             return False
         if (most := _MOST_HELD_BY_LOSSES.get(step.losses)) is not None:
             # The place is taken now, since other threads are claiming at the same moment.
@@ -234,8 +234,8 @@ class Worker:
         return self._serves(step.run_id)
 
     def _serves(self, run_id: str) -> bool:
-        scope = self.scope()
-        return not self.draining and (scope is None or run_id in scope)
+        own_runs = self.own_runs()
+        return not self.draining and (own_runs is None or run_id in own_runs)
 
     def _repeat(
         self,

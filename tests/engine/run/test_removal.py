@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from orchestrator import Agent, Client, Crew, Task, tool
 from orchestrator.engine.run import stored_team
 from orchestrator.store import removal, runs, searches, tables
-from orchestrator.store.database import parse_url
+from orchestrator.store.connections import parse_url
 from tests.support import functions
 from tests.support.waiting import until
 
