@@ -1,4 +1,4 @@
-"""Making a conversation fit a model's context, and showing the model where something is missing."""
+"""Trimming a prompt to fit a model's context, with a notice wherever something is left out."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -24,10 +24,11 @@ class Fitted:
     turns: Sequence[Turn]
     dropped: int = 0
     shortened: int = 0
-    """The tool results that have been shortened since the model last saw them, or to fit."""
+    """How many tool results were cut short to fit, or are new and were too long to show whole."""
 
 
 def declared_room(request: ModelRequest) -> int | None:
+    """How many characters of turns fit in the model's `context_size`, if it declares one."""
     model = request.model
     if model.context_size is None:
         return None
@@ -45,18 +46,18 @@ def fit(turns: Sequence[Turn], room: int | None) -> Fitted:
         return Fitted(turns, shortened=sum(map(_is_excerpt, newest)))
 
     groups = _groups(turns)
-    fates: list[bool] = []
+    drops: list[bool] = []
     for group in groups:
         is_task = isinstance(group[0], UserTurn) and group[0].pinned
         is_dropped = excess > 0 and not is_task and group is not groups[-1]
         if is_dropped:
-            opens_a_gap = not (fates and fates[-1])
+            opens_a_gap = not (drops and drops[-1])
             excess -= size(group) - opens_a_gap * len(_GAP)
-        fates.append(is_dropped)
+        drops.append(is_dropped)
 
     kept: list[Turn] = []
     dropped = 0
-    for is_dropped, run in groupby(zip(fates, groups, strict=True), key=lambda pair: pair[0]):
+    for is_dropped, run in groupby(zip(drops, groups, strict=True), key=lambda pair: pair[0]):
         stretch = [turn for _, group in run for turn in group]
         kept += [UserTurn(_GAP.format(count=len(stretch)))] if is_dropped else stretch
         dropped += len(stretch) * is_dropped
@@ -79,7 +80,7 @@ def _groups(turns: Sequence[Turn]) -> list[list[Turn]]:
 
 
 def _follows(turn: Turn) -> bool:
-    """The turn makes no sense without the one before it."""
+    """Whether the turn makes no sense without the one before it."""
     return isinstance(turn, ToolResult) or (isinstance(turn, UserTurn) and turn.is_remark)
 
 

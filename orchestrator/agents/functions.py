@@ -12,7 +12,7 @@ from orchestrator.core.step import Interruption, Step
 
 
 def call_function(site: CallSite, function: Callable[..., Any], *offered: Any) -> Any:
-    """Call a policy or such with as many of `offered` as it takes, and `ctx` if it asks."""
+    """Call a user's function with as many of `offered` as it takes, and `ctx` if it asks."""
     function = site.step.resolve(function)
     return call_bound(site.step, function, arguments_for(function, offered, site.context()))
 
@@ -29,7 +29,7 @@ def call_bound(step: Step, function: Callable[..., Any], bound: inspect.BoundArg
 
 
 def _interruption_in(error: BaseException) -> Interruption | None:
-    """A TaskGroup wraps our signals, which would then pass for the user's own error."""
+    """Find an interruption that a TaskGroup has wrapped, so that it isn't taken for an error."""
     if isinstance(error, BaseExceptionGroup):
         return next(filter(None, map(_interruption_in, error.exceptions)), None)
     return error if isinstance(error, Interruption) else None

@@ -1,6 +1,6 @@
 """The one agent loop: call the model, run the tools it asks for, and repeat until it answers.
 
-The loop keeps nothing of its own. Run again, it rebuilds its conversation from the journal.
+The loop stores nothing of its own. When it runs again, it rebuilds its turns from the journal.
 """
 
 import sys
@@ -44,42 +44,45 @@ def read_text(answer: Any) -> str:
 
 @dataclass(frozen=True)
 class Brief:
-    """What is wanted of an agent."""
+    """What a step wants of an agent, and how to read the agent's answer."""
 
     surroundings: str = ""
-    """What a model is told about where it is."""
+    """Text for a model's instructions about the team that it works in."""
     read: Callable[[Any], Any] = read_text
     """Turns a model's text, or what a function or an exit returned, into the answer's value."""
     exits: Sequence[Callable[..., Any]] = ()
     """Tools of ours, without effects, through which a model can give its answer."""
     tool_model: Model | str | None = None
-    """Stands in for the agent's model when tools are offered."""
+    """The model to use in place of the agent's own when tools are offered."""
     takes_handoffs: bool = False
-    """Then the answer's value may be a `Handoff`."""
+    """Whether the answer's value may be a `Handoff`."""
     task: Message | None = None
-    """The message that no trimming drops. Default: the last."""
+    """The message that trimming never drops. By default it is the last one."""
     dry_answer: Callable[[], str] | None = None
+    """Gives what the model `echo` says, where only a certain form of answer will do."""
     takes_truncated: bool = False
-    """Text that the user's own `max_tokens` cut off will do, since it is marked as such."""
+    """Whether to accept text that the user's own `max_tokens` cut off, marked as truncated."""
 
 
 @dataclass(frozen=True)
 class Answer:
+    """What an agent answered. `value` is what the brief's `read` made of it."""
+
     value: Any
     text: str = ""
-    """As it was written, if it was text."""
+    """The answer as it was written, if it was text."""
     iterations: int = 1
     metadata: dict[str, Any] = field(default_factory=dict)
     content_type: ContentType = "text"
     truncated: bool = False
     results: Sequence[ToolResult] = ()
-    """Of the tools that a model called on its way."""
+    """The results of the tools that the model called before it answered."""
 
 
 def respond(site: CallSite, messages: Sequence[Message], brief: Brief) -> Answer:
-    """What `ctx.agent` answers to `messages`."""
+    """Get the answer of the site's agent to `messages`, from its policy or else its model."""
     if site.agent.policy is None:
-        return narrated(site, messages, lambda: _converse(site, messages, brief))
+        return narrated(site, messages, lambda: _run_loop(site, messages, brief))
     policy = site.agent.policy
     site.step.pay(None)
     return narrated(site, messages, lambda: consult(site, brief, policy, list(messages)))
@@ -96,6 +99,7 @@ def try_to_answer(site: CallSite, prompt: str, brief: Brief) -> Any:
 
 
 def narrated(site: CallSite, asked: Sequence[Message], answer: Callable[[], Answer]) -> Answer:
+    """Get an answer. If the agent is `verbose`, print the question and the answer."""
     if not site.agent.verbose:
         return answer()
     print(safe(f"[{site.agent}] is asked: {asked[-1].words if asked else ''}"), file=sys.stderr)
@@ -105,7 +109,7 @@ def narrated(site: CallSite, asked: Sequence[Message], answer: Callable[[], Answ
 
 
 def consult(site: CallSite, brief: Brief, function: Callable[..., Any], *offered: Any) -> Answer:
-    """The answer of a function that stands where a model would."""
+    """Get an answer from a user's function, such as a policy, in place of a model."""
     returned, answer = call_function(site, function, *offered), Answer(None)
     handoff = Handoff.to(returned, site) if isinstance(returned, Agent) else None
     if isinstance(reply := returned, Reply):
@@ -127,7 +131,7 @@ def consult(site: CallSite, brief: Brief, function: Callable[..., Any], *offered
 
 
 def with_own_output_type(brief: Brief, site: CallSite) -> Brief:
-    """The answer's value is then JSON text that fits the agent's `output_type`, if it has one."""
+    """A brief that asks for JSON text which fits the agent's `output_type`, if it has one."""
     if site.agent.output_type is None:
         return brief
     kind = cast(type[BaseModel], site.step.resolve(site.agent.output_type))
@@ -140,7 +144,7 @@ def with_own_output_type(brief: Brief, site: CallSite) -> Brief:
     )
 
 
-def _converse(site: CallSite, messages: Sequence[Message], brief: Brief) -> Answer:
+def _run_loop(site: CallSite, messages: Sequence[Message], brief: Brief) -> Answer:
     agent, tools = site.agent, toolbox(site)
     exits = {tool.spec.name: tool for tool in map(tool_of, brief.exits)}
     specs = [tool.spec for tool in (tools | exits).values()]
@@ -156,7 +160,7 @@ def _converse(site: CallSite, messages: Sequence[Message], brief: Brief) -> Answ
         place = site.journal.next()
         if (
             len(cut) >= truncation.MOST_IN_A_ROW and not place.has_outcome
-        ):  # what is paid for stands
+        ):  # a stored reply is replayed
             raise truncation.truncated(agent.name, served)
         request = ModelRequest(
             model, instructions, tuple(turns), specs, dry_answer=brief.dry_answer, cuts=cut
@@ -183,7 +187,7 @@ def _converse(site: CallSite, messages: Sequence[Message], brief: Brief) -> Answ
                     results=made,
                 )
             _count_failures(site, results if is_new else [], failures)
-            repeating = _gist(results) <= _gist(turns)
+            repeating = _distinct_results(results) <= _distinct_results(turns)
             turns += [reply, *results]
             turns += [UserTurn(prompts.REPEATING, is_remark=True)] if repeating else []
         elif not reply.text.strip():
@@ -193,7 +197,7 @@ def _converse(site: CallSite, messages: Sequence[Message], brief: Brief) -> Answ
                 value, is_cut = brief.read(reply.text), reply.finish == "length"
                 return Answer(value, reply.text, calls, truncated=is_cut, results=_results(turns))
             except Unreadable as error:
-                if model.name == ECHO:  # it can't meet a pattern or a validator, and needn't
+                if model.name == ECHO:  # a dry run need not satisfy a pattern or a validator
                     return Answer(reply.text, reply.text, calls)
                 turns += [reply, UserTurn(f"{prompts.UNREADABLE} {error}")]
 
@@ -240,7 +244,7 @@ def _answer_calls(
     exits: Mapping[str, Tool],
     brief: Brief,
 ) -> tuple[list[ToolResult], list[Any]]:
-    """A result for each call in a reply, and the answers given through exits and handoffs."""
+    """Run a reply's tool calls. Return their results, and any answers from exits or handoffs."""
     results, given = [], []
     for call in reply.tool_calls:
         try:
@@ -283,7 +287,7 @@ def _results(turns: Sequence[Turn]) -> list[ToolResult]:
     return [turn for turn in turns if isinstance(turn, ToolResult)]
 
 
-def _gist(turns: Sequence[Turn]) -> set[tuple[str, str, str]]:
+def _distinct_results(turns: Sequence[Turn]) -> set[tuple[str, str, str]]:
     return {(result.call.name, result.call.arguments, result.text) for result in _results(turns)}
 
 

@@ -1,4 +1,4 @@
-"""The words that every model-backed agent is given."""
+"""The instructions and turns that a model is given for an agent."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -30,7 +30,7 @@ def instructions(agent: Agent, briefing: str = "", messages: Sequence[Message] =
 
 
 def turns(agent: Agent, messages: Sequence[Message], task: Message | None) -> list[Turn]:
-    """Others' messages become user turns that name the speaker: few providers take a name field."""
+    """The messages as turns. Others' name their speaker, as few providers take a name field."""
     made = ((_turn(agent, message), message) for message in dropwhile(_is_system, messages))
     return [
         replace(turn, pinned=True)

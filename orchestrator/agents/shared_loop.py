@@ -1,8 +1,9 @@
-"""The event loop that users' coroutines share, and the way off it when one of them blocks it.
+"""The event loop that users' coroutines share, and what happens when one of them blocks it.
 
 Clients and pools belong to the loop that first used them, so every coroutine goes to the first
-loop, and waits out a short block. Once waiting would cost too much, one that hasn't begun goes to
-a spare loop. One that has begun can't be moved, so its step is put aside and runs again.
+loop, and waits there through a short block. Once waiting would cost too much, a coroutine that has
+not started moves to a spare loop. One that has started can't move, so its step is parked and runs
+again.
 """
 
 import asyncio
@@ -26,24 +27,24 @@ logger = logging.getLogger(__name__)
 
 LONGEST_WAIT_TO_BEGIN = 5.0
 LONGEST_WAIT_MIDWAY = 60.0
-"""Longer, because the calls that a step has in flight are cut off when it is put aside."""
+"""This is longer, because parking a step cuts off the calls that it has in flight."""
 _TICK_SECONDS = 0.25
 
 Ending = tuple[Any, BaseException | None]
 """What a coroutine returned, or else what it raised."""
 
-_step_at_work: contextvars.ContextVar[int] = contextvars.ContextVar("step_at_work", default=0)
-"""The `id` of a step, so that a task which outlives it doesn't keep it in memory."""
+_running_step: contextvars.ContextVar[int] = contextvars.ContextVar("running_step", default=0)
+"""The running step's `id`. A task that outlives the step must not keep the step in memory."""
 
 
 def await_for(step: Step, awaitable: Awaitable[Any]) -> Ending:
-    """Await it in the caller's context. If the step is interrupted first, cancel it and raise."""
+    """Await on the shared loop, in the caller's context. An interruption of the step cancels it."""
     job = _Job(step, awaitable)
     _loops.place(job)
     try:
         return step.wait(job.ending)
     finally:
-        # A worker counts the threads of steps that hang, and leaves when there are too many.
+        # A worker counts the threads of steps that hang, and exits when there are too many.
         while job.loop.blocked_for and job.loop.blocker == id(step) and job.ending.cancelled():
             time.sleep(_TICK_SECONDS)
 
@@ -56,11 +57,11 @@ class _Job:
     ending: Future[Ending] = field(default_factory=Future)
     loop: "_Loop" = field(init=False)
     task: asyncio.Task[None] | None = None
-    has_begun: bool = False
+    has_started: bool = False
 
     def can_wait_for(self, loop: "_Loop") -> bool:
-        """A block may use up half of the time that the step had left, at most."""
-        longest = LONGEST_WAIT_MIDWAY if self.has_begun else LONGEST_WAIT_TO_BEGIN
+        """Whether to stay on this loop. A block may use at most half the time the step had left."""
+        longest = LONGEST_WAIT_MIDWAY if self.has_started else LONGEST_WAIT_TO_BEGIN
         return not loop.blocked_for or loop.blocked_for < min(longest, self.step.time_left())
 
     def end(self, value: Any, error: BaseException | None) -> None:
@@ -90,7 +91,7 @@ class _Loop:
 
     def add(self, job: _Job) -> None:
         def start() -> None:
-            _step_at_work.set(id(job.step))
+            _running_step.set(id(job.step))
             self._loop.create_task(self._run(job))
 
         def forget(ending: Future[Ending]) -> None:
@@ -109,7 +110,7 @@ class _Loop:
         with self._jobs_lock:
             if job not in self._jobs:  # it was moved or cancelled while it waited
                 return
-            job.has_begun, job.task = True, asyncio.current_task()
+            job.has_started, job.task = True, asyncio.current_task()
         try:
             ending: Ending = await job.awaitable, None
         except BaseException as error:
@@ -121,7 +122,7 @@ class _Loop:
         self, loop: asyncio.AbstractEventLoop, coroutine: Any, **options: Any
     ) -> asyncio.Task[Any]:
         task = asyncio.Task(coroutine, loop=loop, **options)
-        self._steps[task] = _step_at_work.get()
+        self._steps[task] = _running_step.get()
         return task
 
     def _watch(self) -> None:
@@ -149,7 +150,7 @@ class _Loop:
                 self.blocked_for,
             )
         for job in harmed:
-            if job.has_begun:
+            if job.has_started:
                 job.end(None, Park(delay=0))
             else:
                 _loops.place(job)
@@ -174,5 +175,5 @@ class _Loops:
         self._all: list[_Loop] = []
 
 
-# Apart from the models' loop, where one coroutine that blocks would stall every model call.
+# Separate from the models' loop, where a coroutine that blocks would stall every model call.
 _loops = _Loops()

@@ -54,7 +54,7 @@ def reasons(error: ValidationError, skip: int = 0) -> str:
 
 
 def example_of(kind: type[BaseModel]) -> str:
-    """The least JSON that fits, for a dry run."""
+    """The smallest JSON text that fits the model, for a dry run."""
     whole = kind.model_json_schema()
 
     def example(schema: dict[str, Any]) -> Any:

@@ -19,7 +19,7 @@ from orchestrator.core.step import GIVEN, Outcome, Park
 from orchestrator.core.values import Annotation
 
 TYPED, NOT_KEPT, TOO_LARGE = "typed", "not kept", "too large"
-"""An outcome's `form`. Any other is the fingerprint of a result that no annotation has restored."""
+"""Values of an outcome's `form`. Any other is the fingerprint of a result not yet restored."""
 
 _MOST_ITEMS = jsontext.MAX_BYTES // 64
 _YIELDERS = (abc.Iterator, abc.Iterable, abc.Generator, abc.AsyncIterator, abc.AsyncIterable)
@@ -44,7 +44,7 @@ _cached = functools.lru_cache(maxsize=1024)(_declared)
 
 
 def collected(items: abc.Iterator[Any]) -> list[Any]:
-    """A generator does its work as it is read, so that belongs inside the call."""
+    """Read a generator to its end. It works as it is read, so this belongs inside the call."""
     return [item for count, item in enumerate(items) if _has_room(count)]
 
 
@@ -103,12 +103,12 @@ def _within_the_limit(outcome: Outcome) -> Outcome:
 
 
 def _not_kept(why: object, form: str = NOT_KEPT) -> Outcome:
-    """It is no failure, or the call would be made again."""
+    """The outcome for a result that can't be stored. A failure would have the call made again."""
     return Outcome(f"The call was made, but its result can't be stored: {why}", form=form)
 
 
 def restored(outcome: Outcome, function: Callable[..., Any]) -> Any:
-    """The result for `ctx.call`. If it can't be had as it was, the run pauses."""
+    """The result that `ctx.call` returns. The run pauses if it can't be restored exactly."""
     annotation, data, name = declared(function), outcome.value, tool_name(function)
     if outcome.form == TOO_LARGE:
         raise StepError(f"{name}: {data}", code="TOO_LARGE", retry=False)
@@ -130,7 +130,7 @@ def restored(outcome: Outcome, function: Callable[..., Any]) -> Any:
 
 
 def _as_declared(data: Any, annotation: Annotation | None) -> Any:
-    """JSON data takes its declared type, unless that would change or lose some of it."""
+    """Convert JSON data to its declared type, unless that would change or lose some of it."""
     if annotation is None or annotation.hint is type(data):
         return data
     with contextlib.suppress(ValueError):
@@ -173,5 +173,5 @@ def misfit(data: Any, annotation: Annotation | None) -> str | None:
 
 
 def result_schema(annotation: Annotation | None) -> dict[str, Any] | None:
-    """What a person must give for a call in doubt. If nothing is returned, anything does."""
+    """The schema of the result that a person must give for a call in doubt, or None for any."""
     return None if annotation is None or annotation.hint is type(None) else annotation.schema

@@ -1,4 +1,4 @@
-"""Running tools through the journal."""
+"""Calling a tool through the journal, for a model or for a user's function."""
 
 import functools
 import inspect
@@ -29,14 +29,16 @@ from orchestrator.core.step import Outcome
 from orchestrator.core.text import excerpt
 
 LONGEST_RESULT_SHOWN = 20_000
-"""Characters. A longer result is stored whole, and a model is shown its beginning."""
+"""The limit in characters. A longer result is stored whole, and a model sees its beginning."""
 
 
 @dataclass(frozen=True)
 class Handoff:
+    """An answer that passes the turn to another agent."""
+
     name: str
     agent: dict[str, Any] | None = None
-    """As stored data, if a function returned the agent itself."""
+    """The agent as stored data, if a function returned the agent itself and not its name."""
 
     @classmethod
     def to(cls, agent: Agent, site: CallSite) -> "Handoff":
@@ -47,6 +49,7 @@ class Handoff:
 
 
 def toolbox(site: CallSite) -> dict[str, Tool]:
+    """The agent's tools by name, including those of its MCP servers."""
     tools = [tool_of(site.step.resolve(function)) for function in site.agent.tools]
     tools += [tool for server in site.agent.mcp for tool in tools_of_server(server, site.step)]
     for problem in repeated_names("tools", (tool.spec.name for tool in tools)):
@@ -58,7 +61,7 @@ def toolbox(site: CallSite) -> dict[str, Tool]:
 def answer_call(
     site: CallSite, tools: Mapping[str, Tool], call: ToolCall
 ) -> str | Handoff | StepError:
-    """The result of a model's call. Mistakes and exceptions are results too, for it to mend."""
+    """Make a call that a model asked for. An error is returned too, for the model to act on."""
     inner = site.next_journalled_call()
     try:
         try:
@@ -85,7 +88,7 @@ def call_tool(
     args: tuple[Any, ...],
     kwargs: dict[str, Any],
 ) -> Any:
-    """A function's own call, at the place of `ctx`."""
+    """Make the call that a user's function asked for with `ctx.call`."""
     try:
         function = site.step.resolve(_named(site, tool) if isinstance(tool, str) else tool)
         bound, given = _bound(function, args, kwargs, site)
@@ -108,7 +111,7 @@ def _named(site: CallSite, name: str) -> Callable[..., Any]:
 def _bound(
     function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], site: CallSite
 ) -> tuple[inspect.BoundArguments, dict[str, Any]]:
-    """The arguments as the function gets them, and as the journal notes them."""
+    """The arguments as the function gets them, and as the journal stores them."""
     signature = inspect.signature(function)
     visible = [parameter for parameter in signature.parameters.values() if parameter.name != "ctx"]
     try:
@@ -126,6 +129,7 @@ def _bound(
 
 
 def _make(call: BoundCall) -> Outcome:
+    """Get the approval that the call needs, if any, and then make it through the journal."""
     site = call.site
     try:
         once = ask_for_approval(call, once_for(call, functools.partial(_as_outcome, call)))

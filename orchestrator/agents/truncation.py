@@ -1,4 +1,4 @@
-"""Replies that the token limit cut off. None is ever continued: it is asked for anew."""
+"""Replies that the token limit cut off. Such a reply is asked for again, never continued."""
 
 from orchestrator.core.errors import StepError
 from orchestrator.core.exchange import CHARACTERS_A_TOKEN, ModelReply, size
@@ -8,7 +8,7 @@ MOST_IN_A_ROW = 3
 
 
 def length_of(reply: ModelReply, used: Usage) -> int:
-    """In tokens, which not every server reports."""
+    """The reply's length in tokens. It is estimated if the server reported none."""
     return used.output_tokens or size([reply]) // CHARACTERS_A_TOKEN
 
 

@@ -11,16 +11,18 @@ from orchestrator.core.definitions.agent import Agent
 
 @dataclass(frozen=True, kw_only=True)
 class Context(ABC):
+    """Where a user's function is running, and its way to make journalled calls."""
+
     run_id: str
     attempt: int
-    """1, and one more after each failure. A lost worker is not a failure."""
+    """The number of this attempt, from 1. A failure adds one, and a lost worker does not."""
     inputs: Mapping[str, Any]
     agent: Agent
     started_at: datetime
 
     # In a chat
     round: int | None = None
-    """Counts turns, from 1."""
+    """The number of the turn, from 1."""
     message_count: int | None = None
     participants: tuple[str, ...] = ()
     previous_speaker: str | None = None
@@ -49,7 +51,7 @@ class Context(ABC):
     @property
     @abstractmethod
     def key(self) -> str:
-        """Unique to this call, and the same each time it is repeated: an idempotency key."""
+        """An idempotency key: it is unique to this call, and the same when the call is repeated."""
 
     @property
     @abstractmethod
@@ -58,8 +60,8 @@ class Context(ABC):
 
     @abstractmethod
     def ask(self, agent: Agent | str, prompt: str) -> Any:
-        """Get an agent's answer as text. Journalled. In an `async` function, await it."""
+        """Get an agent's answer as text, through the journal. In an `async` function, await it."""
 
     @abstractmethod
     def call(self, tool: Callable[..., Any] | str, /, *args: Any, **kwargs: Any) -> Any:
-        """Get a tool's result, as it declares it. Journalled. In an `async` function, await it."""
+        """Call a tool through the journal, and get its result. In an `async` function, await it."""

@@ -1,4 +1,4 @@
-"""Whether a guarded tool is being called by a step's code, and not through the journal."""
+"""Detecting that a step calls a `once` or `approval` tool directly, and not by `ctx.call`."""
 
 import contextlib
 import functools
@@ -14,9 +14,9 @@ _A_STEP = object()
 
 _being_called: ContextVar[Callable[..., Any] | None] = ContextVar("being_called", default=None)
 _in_progress: list[object] = []
-"""This process's steps and journalled functions, for threads that have no context to go by."""
+"""The running steps and journalled functions, for threads that inherit no context variables."""
 _started_by_steps = weakref.WeakValueDictionary[int, threading.Thread]()
-"""By `id`, since a subclass of Thread need not be hashable."""
+"""The threads that steps started, by `id`, since a subclass of Thread need not be hashable."""
 
 
 def is_direct(function: Callable[..., Any]) -> bool:
@@ -61,7 +61,7 @@ def follow_threads() -> None:
 
 
 def _is_a_steps_thread() -> bool:
-    """A pool's thread can outlive the step, and serve the rest of the program."""
+    """Whether a step started this thread, and one is running. A pool's threads outlive steps."""
     return _A_STEP in _in_progress and id(threading.current_thread()) in _started_by_steps
 
 

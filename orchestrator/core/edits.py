@@ -13,13 +13,15 @@ ABSENT: Any = object()
 
 
 class Edit(BaseModel, frozen=True):
+    """One change to one path in the state."""
+
     op: Literal["set", "remove", "append", "splice", "default"]
     path: Path
     value: Any = None
     """For `append`, the new items. For `splice`, `[start, stop, items]`. For `default`, the empty
     list or dict that `setdefault` put there, which leaves alone one that is there by now."""
     was: str | None = None
-    """The `mark` of what it was worked out from. None once it is stored in the run's log."""
+    """The `mark` of the state that the edit was computed from. The run's log stores None."""
 
     @property
     def key(self) -> str:
@@ -31,12 +33,12 @@ class Edit(BaseModel, frozen=True):
 
     @property
     def footing(self) -> Path:
-        """The path that must be as it was. In a list it is the whole item, since items can move."""
+        """The path that must be unchanged. In a list it is the whole item, since items can move."""
         indexes = (at for at, part in enumerate(self.path) if isinstance(part, int))
         return self.path[: next(indexes, len(self.path)) + 1]
 
     def mark(self, state: dict[str, Any]) -> str:
-        """As much of the state as this edit depends on."""
+        """A fingerprint of the part of the state that this edit depends on."""
         found = value_at(state, self.footing)
         if not self.replaces and not any(isinstance(part, int) for part in self.path):
             return type(self.value if found is ABSENT and self.op == "default" else found).__name__
@@ -70,13 +72,16 @@ def value_at(data: Any, path: Path) -> Any:
 
 
 def packed(data: Any) -> bytes:
-    """Bytes to copy or compare data by, many times faster than JSON. Raises ValueError for most
-    that isn't data. This version of the format gives equal data the same bytes."""
+    """Bytes by which to copy or compare data, many times faster than JSON.
+
+    This version of the format gives equal data the same bytes. Most values that are not data raise
+    ValueError.
+    """
     return marshal.dumps(data, 2)
 
 
 def appended(before: bytes, after: bytes, new: Any) -> list[Any]:
-    """The items by which a list has grown, if that is all. It spares unpacking the old ones.
+    """The items appended to a list, if that is its only change, found without unpacking it.
 
     A list is packed as `[`, its length in four bytes, and its items.
     """
@@ -86,7 +91,7 @@ def appended(before: bytes, after: bytes, new: Any) -> list[Any]:
 
 
 def between(old: Any, new: Any, path: Path) -> Iterator[Edit]:
-    """The edits that make `new` of `old`. They are no larger than what differs."""
+    """The edits that turn `old` into `new`. They are no larger than what differs."""
     if old is ABSENT or new is ABSENT:
         if old is not new:
             yield Edit(op="remove", path=path) if new is ABSENT else _set(path, new)
@@ -133,7 +138,7 @@ def _spliced(old: list[Any], new: list[Any], start: int, path: Path) -> Iterator
 
 
 def apply(edit: Edit, state: dict[str, Any]) -> None:
-    """In place. The state then holds the edit's own value, and no copy."""
+    """Apply the edit in place. The state then holds the edit's own value, and not a copy."""
     holder: Any = state
     for part in edit.path[:-1]:
         holder = holder[part]
@@ -171,7 +176,7 @@ def _size(data: Any) -> int:
 
 
 def become(old: Any, new: Any) -> Any:
-    """`new`, in the lists and dicts of `old` where they are alike: somebody may be holding one."""
+    """Return `new`, but reuse the lists and dicts of `old`, since a caller may refer to them."""
     if isinstance(old, dict) and isinstance(new, dict):
         merged = {key: become(old.get(key), value) for key, value in new.items()}
         old.clear()

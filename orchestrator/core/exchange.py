@@ -16,7 +16,7 @@ class ToolCall(BaseModel, frozen=True):
     id: str
     name: str
     arguments: str
-    """As the model wrote them, which need not be valid JSON."""
+    """The arguments as the model wrote them, which need not be valid JSON."""
 
 
 class ModelReply(BaseModel, frozen=True):
@@ -32,9 +32,9 @@ class UserTurn:
     text: str
     image: str | None = None
     pinned: bool = False
-    """It is the task, which no trimming drops."""
+    """Whether this turn is the task, which trimming never drops."""
     is_remark: bool = False
-    """It is about the turn before it, and is kept or dropped with that."""
+    """Whether this turn comments on the one before it, and is kept or dropped with that one."""
 
 
 @dataclass(frozen=True)
@@ -62,15 +62,15 @@ class ModelRequest:
     turns: Sequence[Turn]
     tools: Sequence[ToolSpec] = ()
     on_text: Callable[[str], None] | None = None
-    """Gets the reply's text as it comes; and "" when the text so far is to be thrown away."""
+    """Gets the reply's text as it streams, and "" when the text so far must be thrown away."""
     dry_answer: Callable[[], str] | None = None
     """What `echo` says where only a certain form of answer will do."""
     cuts: tuple[int, ...] = ()
-    """The lengths, in tokens, of the replies to it that the token limit has cut off."""
+    """The lengths, in tokens, of earlier replies to this request that the token limit cut off."""
 
 
 def size(turns: Sequence[Turn]) -> int:
-    """In characters, since tokenizers differ."""
+    """The length of the turns. It is in characters, since tokenizers differ."""
     calls = (call for turn in turns if isinstance(turn, ModelReply) for call in turn.tool_calls)
     return sum(len(turn.text) for turn in turns) + sum(len(call.arguments) for call in calls)
 
@@ -85,7 +85,7 @@ class Unanswered(Exception):
 
     def __init__(self, message: str, *, was_sent: bool = False, tokens: int = 0) -> None:
         super().__init__(message)
-        self.was_sent = was_sent  # and was not turned down, so it may have been billed
+        self.was_sent = was_sent  # it was sent and not rejected, so it may have been billed
         self.tokens = tokens  # as far as the provider has reported them
 
 

@@ -1,4 +1,7 @@
-"""What a call changes of its caller's data, other than through its own view of the state."""
+"""What a call changes in its caller's data, other than through its own view of the state.
+
+For example, a tool may append to a list that it was given, or that it closes over.
+"""
 
 import contextlib
 import functools
@@ -12,18 +15,21 @@ from orchestrator.core.state_view import StateView
 
 
 class SideChanges:
-    """They are stored with the call's outcome, since a replay must leave the caller the same."""
+    """The changes are stored with the call's outcome, so that a replay can make them again."""
 
     def __init__(
         self, arguments: Mapping[str, Any], watched: StateView | None, held: Sequence[Any] = ()
     ) -> None:
-        """`watched` is the caller's view, if the call may hold a part of it. `held` is what the
-        call carries, and is given only if its caller goes on while it is at work."""
+        """Prepare to record one call's changes.
+
+        `watched` is the caller's view, if the call may refer to a part of it. `held` is the data
+        that the function carries, and is given only if the caller runs on during the call.
+        """
         self._arguments, self._watched, self._held = arguments, watched, held
         self._before: dict[str, str] = {}
         self.in_the_state: Callable[[], list[Edit]] = list
         self.are_made = False
-        """The call itself has run here, so that there is nothing to replay."""
+        """Whether the call has really run in this process, so that there is nothing to replay."""
 
     def begin(self) -> None:
         self.are_made, self._before = True, self._encoded()
@@ -32,8 +38,11 @@ class SideChanges:
             self.in_the_state = (lambda: self._unsure(changes(), view)) if self._held else changes
 
     def _unsure(self, changes: list[Edit], view: StateView) -> list[Edit]:
-        """The changes to what the call holds. Its caller may have made them, and would make them
-        again, so they are marked to clash in a replay: the run pauses, and no guess is made."""
+        """The changes to the data that the function carries, marked so that they clash on replay.
+
+        The caller may have made them, and would then make them again. So the run pauses, and
+        nothing is guessed.
+        """
         ids = set(map(id, self._held))
         keys = {edit.key for edit in changes}
         held = {key for key in keys if id(view) in ids or _has_any(dict.get(view, key), ids)}
@@ -67,7 +76,7 @@ def _has_any(data: Any, ids: set[int]) -> bool:
 
 
 def data_held_by(function: Callable[..., Any]) -> list[Any]:
-    """The lists and dicts in its closure, its defaults, a partial's arguments, or its object."""
+    """The lists and dicts in a function's closure, defaults, partial arguments or object."""
     function = inspect.unwrap(function, stop=inspect.ismethod)
     if isinstance(function, functools.partial):
         found = [*function.args, *function.keywords.values(), *data_held_by(function.func)]
@@ -83,7 +92,7 @@ def data_held_by(function: Callable[..., Any]) -> list[Any]:
 
 
 def may_hold_state(function: Callable[..., Any]) -> bool:
-    """Whether it carries data of its own: a closure, a partial, or a method's object."""
+    """Whether a function carries data of its own, as a closure, a partial or a method does."""
     function = inspect.unwrap(function, stop=inspect.ismethod)
     if not inspect.isfunction(function):
         return True

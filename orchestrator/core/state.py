@@ -1,4 +1,4 @@
-"""The state that a run's functions share, as its log has it."""
+"""The state that a run's functions share, rebuilt from the run's log."""
 
 from collections.abc import Sequence
 from itertools import takewhile
@@ -17,7 +17,7 @@ class StateChanged(Fact):
     type = "state:changed"
     values: dict[str, Any] = Field(default_factory=dict)
     removed: tuple[str, ...] = ()
-    """These two are whole keys."""
+    """`values` and `removed` are about whole keys."""
     edits: tuple[Edit, ...] = ()
     """Changes inside a key's value."""
     by_operator: bool = False
@@ -54,7 +54,7 @@ class StateClashed(StepFact):
 
 
 class StateDropped(StepFact):
-    """A step's changes gave way to the stored values."""
+    """A step's changes were dropped in favour of the stored values."""
 
     type = "state:dropped"
     edits: tuple[Edit, ...]
@@ -70,12 +70,12 @@ def for_the_log(changes: list[Edit]) -> tuple[Edit, ...]:
 
 class State(NamedTuple):
     data: dict[str, Any]
-    """It is shared with the log, so it is never changed."""
+    """The values. They are shared with the log, so they must never be changed."""
     size: int
-    """In bytes of JSON, to within a few for each change."""
+    """The size in bytes of JSON, to within a few for each change."""
 
     def after(self, changes: list[Edit]) -> "State":
-        """It copies only the lists and dicts on the way to each change."""
+        """The state after the changes. Only the lists and dicts on their paths are copied."""
         data, size = dict(self.data), self.size
         copied: set[edits.Path] = set()
         for edit in changes:
@@ -95,7 +95,7 @@ _EMPTY = State({}, 0)
 
 
 def state_after(log: Log, scope: int = 0) -> State:
-    """A nested team that has its own state starts with none."""
+    """The state of a scope at the end of the log. A nested team's own state starts empty."""
     by_scope: dict[int, State] = log.narrowed(_of_state).fold(_states_after, {})
     return by_scope.get(scope, _EMPTY)
 

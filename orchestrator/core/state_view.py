@@ -15,15 +15,17 @@ current_view: ContextVar["StateView | None"] = ContextVar("current_view", defaul
 
 
 class StateView(dict[str, Any]):
-    """A dict that copies a key's value when it is first read, so that what is never read costs
-    nothing. `changes` compares only the keys that were read or written."""
+    """A dict that copies a key's value when it is first read, so an unread key costs nothing.
+
+    `changes` compares only the keys that were read or written.
+    """
 
     def __init__(self, around: dict[str, Any]) -> None:
         super().__init__(dict.items(around))
         self.around = around
         """The caller's view, or the state as it is stored."""
         self._before: dict[str, Any] = {}
-        """For each key in use, its value at that time; packed, unless it has not been read."""
+        """The value of each key when it was first used. It is packed if the key was read."""
         self._copies: dict[str, Any] = {}
         self._defaults: dict[str, Any] = {}
         self.read: set[object] = set()
@@ -60,7 +62,7 @@ class StateView(dict[str, Any]):
     # From here on, dict's own methods would hand out values that have not been copied.
 
     def __iter__(self) -> Iterator[str]:
-        """Having one makes `dict(view)` and `**view` read by key."""
+        """Overriding this makes `dict(view)` and `**view` read each key through `__getitem__`."""
         return super().__iter__()
 
     def get(self, key: str, default: Any = None) -> Any:
@@ -119,27 +121,27 @@ class StateView(dict[str, Any]):
         return around is other or (isinstance(around, StateView) and around.is_inside(other))
 
     def watch(self) -> Callable[[], list[Edit]]:
-        """A function that gives what has been changed from now on. It can raise StepError."""
-        held = {key: dict.get(self, key, ABSENT) for key in self._before}
+        """Return a function that lists the changes made from now on. It can raise StepError."""
+        used = {key: dict.get(self, key, ABSENT) for key in self._before}
         before = {}
-        for key, value in held.items():
-            with contextlib.suppress(StepError):  # its holder may yet make it data
+        for key, value in used.items():
+            with contextlib.suppress(StepError):  # it may still become JSON data
                 before[key] = value if value is ABSENT else _packed(key, value)[0]
 
-        def not_held(found: dict[str, Any]) -> dict[str, Any]:
-            return {key: value for key, value in found.items() if key not in held}
+        def used_later(found: dict[str, Any]) -> dict[str, Any]:
+            return {key: value for key, value in found.items() if key not in used}
 
         def since() -> list[Edit]:
-            twin = StateView(self)
-            twin._before = before | not_held(self._before)
-            twin._copies = held | not_held(self._copies)
-            twin._defaults = not_held(self._defaults)
-            return twin.changes()[0]
+            later = StateView(self)
+            later._before = before | used_later(self._before)
+            later._copies = used | used_later(self._copies)
+            later._defaults = used_later(self._defaults)
+            return later.changes()[0]
 
         return since
 
     def changes(self) -> tuple[list[Edit], int]:
-        """What has been changed, and by how many bytes the state would grow.
+        """The edits made to this view, and by how many bytes they would grow the state.
 
         Raises StepError if the view now holds something that isn't JSON data.
         """
@@ -166,7 +168,7 @@ class StateView(dict[str, Any]):
         return found, growth
 
     def _edits(self, key: str, around: dict[str, Any], new: Any, is_in_place: bool) -> list[Edit]:
-        """In `around`, it puts the empty value that `setdefault` has made."""
+        """The edits to one key. An empty value from `setdefault` is also put into `around`."""
         made = []
         if key in self._defaults and is_in_place:
             around[key] = self._defaults[key]
@@ -180,7 +182,7 @@ class StateView(dict[str, Any]):
 
 
 def clashes(changes: list[Edit], state: dict[str, Any]) -> list[Edit]:
-    """Those of the changes that were worked out from something other than this state holds."""
+    """The changes that were computed from other values than this state now holds."""
     found, state = [], {edit.key: edits.value_at(state, edit.path[:1]) for edit in changes}
     state = {key: value for key, value in state.items() if value is not ABSENT}
     for edit in changes:
@@ -192,7 +194,7 @@ def clashes(changes: list[Edit], state: dict[str, Any]) -> list[Edit]:
 
 
 def _packed(key: str, value: Any) -> tuple[bytes, Any]:
-    """Its bytes, and the value as it was packed."""
+    """The value's packed bytes, and the value in the form that was packed."""
     try:
         return edits.packed(value), value
     except ValueError:

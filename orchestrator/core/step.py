@@ -1,4 +1,4 @@
-"""What the engine lends to the code inside a step, and the signals that cut a step short."""
+"""What the engine provides to the code inside a step, and the signals that end a step early."""
 
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
@@ -29,17 +29,18 @@ in_step: ContextVar[bool] = ContextVar("in_step", default=False)
 
 
 class Interruption(BaseException):
-    """Ends a claim early. Not an Exception, so that users' `except` clauses let it pass."""
+    """A signal that ends a step early. It is no Exception, so users' `except` lets it pass."""
 
 
 class ClaimLost(Interruption):
-    """The step is no longer ours to write to."""
+    """This worker no longer owns the step, and may not write to it."""
 
 
 class Park(Interruption):
-    """Put the step aside, with its journal, without spending an attempt.
+    """Suspend the step and keep its journal, without spending an attempt.
 
-    It waits for `delay` seconds, or else until the run is resumed. A `cause` pauses the run.
+    The step runs again after `delay` seconds, or else when the run is resumed. A `cause` pauses the
+    run.
     """
 
     def __init__(self, *, delay: float | None = None, cause: Failure | None = None) -> None:
@@ -48,7 +49,7 @@ class Park(Interruption):
 
 
 class Outage(Park):
-    """Park until the provider may be back; or pause the run, if it has been down too long."""
+    """Park the step until the provider may be back, or pause the run if it is down too long."""
 
     def __init__(self, unavailable: Unavailable) -> None:
         super().__init__(delay=unavailable.retry_after)
@@ -60,7 +61,7 @@ class ServerOutage(Outage):
 
 
 class TurnedAway(Park):
-    """The call at work was refused and did nothing, so it is not in doubt, even with `once`."""
+    """The running call was refused and did nothing, so it is not in doubt, even with `once`."""
 
 
 class CodeMissing(Interruption):
@@ -69,13 +70,13 @@ class CodeMissing(Interruption):
 
 @dataclass(frozen=True)
 class Outcome:
-    """What a call gave."""
+    """The result of a call, as the journal stores it."""
 
     value: Any
     """JSON data, or the StepError of a call that failed and still used tokens."""
     usage: Usage = field(default_factory=Usage)
     attempt: int = 0
-    """The attempt in which it was made; the journal sets it."""
+    """The attempt in which the call was made. The journal sets it."""
     handoff: dict[str, Any] | None = None
     """The stored agent that a tool returned."""
     served_by: str | None = None
@@ -89,13 +90,13 @@ class Once:
     """How a call that must not be made twice is settled if its outcome is unknown."""
 
     effect: str
-    """The same for calls that would do the same thing."""
+    """A digest that is equal for calls which would do the same thing."""
     is_same: Callable[[str], bool] = lambda request: False
-    """Whether a stored request would, for calls whose effect was not noted."""
+    """Whether a stored request would do the same thing. It is for calls stored with no `effect`."""
     by_model: bool = False
     was_asked_about: bool = False
     may_repeat: bool = False
-    """A person has approved it, knowing that the same call has been made."""
+    """Whether a person has approved the call, knowing that the same one has been made."""
     reconcile: Callable[[], Outcome | None] = lambda: None
     deadline: Deadline | None = None
     result_schema: dict[str, Any] | None = None
@@ -105,7 +106,7 @@ class Once:
 
 @dataclass(frozen=True)
 class Charge:
-    """What a model call takes before it starts."""
+    """What a model call reserves from the budget and the rate limits before it starts."""
 
     model: Model
     tokens: int
@@ -118,7 +119,7 @@ class Charge:
 
 @dataclass(frozen=True)
 class StepRecord:
-    """What a report may know of a step."""
+    """What a team's report is told about one step."""
 
     number: int
     scope: int
@@ -136,6 +137,8 @@ class PastCall:
 
 
 class Memory(BaseModel, frozen=True):
+    """A text that a team keeps from one run for later ones, with its embedding if it has one."""
+
     text: str
     embedder: str | None = None
     vector: list[float] | None = None
@@ -150,7 +153,7 @@ class Models(Protocol):
 
 
 class Journal(Protocol):
-    """A place in a step's journal. Calls made from it are numbered in order."""
+    """A place in a step's journal. The calls made from a place are numbered in order."""
 
     @property
     def key(self) -> str: ...
@@ -168,7 +171,7 @@ class Journal(Protocol):
         """A place outside the numbering, for a call that an amendment may add or remove."""
 
     def named_with_same_key(self, name: str) -> "Journal":
-        """As `named`, but with this place's own key."""
+        """Like `named`, but the new place keeps this one's idempotency key."""
 
     def outcome(
         self,
@@ -183,74 +186,75 @@ class Journal(Protocol):
         state: StateView | None = None,
         side: SideChanges | None = None,
     ) -> Outcome:
-        """Give the outcome stored at this place; else store an intent, call, and store that.
+        """Return the outcome stored at this place. If there is none, call `make` and store that.
 
-        A failure is stored too, and raised as a StepError both times. With `once`, a call whose
-        outcome is unknown is not made again: the step waits for a person. `state` is the call's own
-        view. Its changes and `side`'s are stored with the outcome, and applied to the caller's.
+        An intent is stored before the call. A failure is stored too, and is raised as a StepError
+        both the first time and on replay. With `once`, a call whose outcome is unknown is not made
+        again: the step waits for a person. `state` is the call's own view. Its changes and those in
+        `side` are stored with the outcome, and applied to the caller's view.
         """
 
     def ask(
         self, question: Question, deadline: Deadline | None, about: Any = None
     ) -> RequestAnswered:
-        """A person's reply, which holds only for `about`. Until then, the step is put aside."""
+        """Get a person's reply, which is valid only for `about`. The step is parked until then."""
 
     def would_repeat(self, name: str, once: Once) -> bool:
-        """Whether another call may have had this one's effect, in the same task or conversation."""
+        """Whether another call in the same task or chat may have had this call's effect."""
 
     def lose(self, charge: Charge, agent: str) -> None:
-        """Enter in the ledger a try of this call that was sent and got no answer."""
+        """Record in the ledger a try of this call that was sent and got no answer."""
 
     def accept_failure(self) -> None:
-        """The failure here has served as the call's result, so no retry is to make it again."""
+        """Keep the failure stored here as the call's result, so that no retry makes it again."""
 
     def report(self, agent: str, usage: Usage) -> None:
         """Count the tokens that the policy running at this place says it used."""
 
 
 class Step(Protocol):
-    """One claim of one step."""
+    """A running step, as the code inside it sees it. The engine implements it."""
 
     run_id: str
     nonce: str
-    """Tells the run from any other that has had its id."""
+    """A value that tells this run from any other that has had the same id."""
     attempt: int
     parent: str | None
     is_dry: bool
     """Whether the run is a dry one, which leaves no file or memory behind."""
     log: Log
-    """Its team's events, up to when the step was made."""
+    """The events of the step's team, up to when the step was created."""
     state: StateView
     journal: Journal
     models: Models
 
     @property
     def in_outage(self) -> bool:
-        """It was parked because a provider was down, and no call has got through since."""
+        """Whether the step was parked for an outage, and no call has got through since."""
 
     def note(self, kind: type[StepFact], **fields: Any) -> None:
         """Add an event about this step to the log."""
 
     def latest(self, matches: Callable[[Fact], bool]) -> Fact | None:
-        """The newest such fact in the whole run as it is now, in any scope."""
+        """The newest matching fact in the whole run as it is now, in any scope."""
 
     def at_run_end(self, callback: Callable[[], None]) -> None:
         """Have `callback` called once in this process, when the run has ended or been deleted."""
 
     def time_left(self) -> float:
-        """The seconds until this claim times out; 0 once it has ended."""
+        """The seconds until the step times out, or 0 once it has ended here."""
 
     def listener(self, agent: str) -> Callable[[str], None] | None:
-        """Where a reply's text goes as it comes, if anyone in this process listens."""
+        """The function that gets a reply's streamed text, if this process has a listener."""
 
     def pay(self, charge: Charge | None) -> None:
-        """Check the budget and rate limits for one more try of a call; None for a policy's."""
+        """Check the budget and rate limits for one more try of a call. A policy has no charge."""
 
     def question(self, request_id: str) -> Question:
         """What one of the run's requests asked."""
 
     def hold_to(self, interruption: Interruption) -> None:
-        """End the claim with this, even if the function that it was raised in swallows it."""
+        """End the step with this interruption, even if a user's function swallows it."""
 
     def should_stop(self) -> bool: ...
 
@@ -261,18 +265,18 @@ class Step(Protocol):
         """The future's result. If the step is interrupted first, cancel it and raise."""
 
     def keep(self, functions: Mapping[str, Callable[..., Any]]) -> None:
-        """Let this process resolve functions that the run has met on its way."""
+        """Let this process resolve functions that the run met later, as in a returned agent."""
 
     def report(self, child: int | None = None) -> TeamResult:
-        """What has been done so far: by its own team, or by a team nested in it."""
+        """The result so far of the step's own team, or of a team nested in it."""
 
     def tokens(self) -> int:
-        """What this step has used, in and out, over all its attempts."""
+        """The input and output tokens that this step has used, over all its attempts."""
 
     def past_calls(self, called: Sequence[ToolCalled]) -> list[PastCall]:
         """The arguments and results of other steps' tool calls."""
 
     def memories(self, scope: str, limit: int) -> list[Memory]:
-        """What other runs have kept, newest first."""
+        """The memories that other runs have stored, newest first."""
 
     def remember(self, scope: str, memory: Memory) -> None: ...

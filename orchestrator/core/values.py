@@ -62,7 +62,7 @@ def data_problem(value: Any, depth: int = 0) -> str | None:
 
 
 def _kind_of(value: Any) -> type:
-    """Our own subclasses of str and dict add nothing that a user's code could miss."""
+    """The value's type. Our own subclasses of str and dict count as plain, as they add no data."""
     kind = type(value)
     is_ours = kind.__module__.startswith("orchestrator.") and isinstance(value, str | dict)
     return (str if isinstance(value, str) else dict) if is_ours else kind
@@ -111,7 +111,7 @@ def shown(value: Any, *, describe: Callable[[Any], Any] | None = None) -> Any:
 
 
 def in_order(items: Iterable[Any]) -> list[Any]:
-    """A set's items as JSON data. Its own order differs from process to process."""
+    """Sort a set's items, given as JSON data. A set's own order differs between processes."""
     return sorted(items, key=lambda i: (0, i) if type(i) is int else (1, jsontext.encode(i)))
 
 
@@ -133,7 +133,10 @@ def _key_text(key: Any) -> str:
 
 
 def fingerprint(value: Any) -> str:
-    """The same for equal values of the same types. A secret or an iterator is a ValueError."""
+    """A digest that is equal for equal values of the same types.
+
+    A secret or an iterator raises ValueError.
+    """
     try:
         return jsontext.digest(_described(value))
     except RecursionError:
@@ -171,7 +174,7 @@ def _contents(value: Any) -> Any:
 
 
 def has_words(value: Any) -> bool:
-    """Whether its text says more than its type and its address."""
+    """Whether an object's text says more than its type and its address."""
     return any({"__str__", "__repr__"} & vars(kind).keys() for kind in type(value).__mro__[:-1])
 
 
@@ -188,12 +191,12 @@ class Annotation:
         self._adapter: TypeAdapter[tuple[Any]] = TypeAdapter(tuple[hint], config=_CONFIG)
 
     def write(self, value: Any) -> Any:
-        """By field names, which unlike aliases are the same in both directions."""
+        """The value as JSON data. It uses field names, since aliases may differ by direction."""
         options: dict[str, Any] = {"by_alias": False, "round_trip": True, "warnings": "error"}
         return jsontext.plain(self._adapter.dump_python((value,), mode="json", **options)[0])
 
     def read(self, data: Any, *, exactly: bool = False) -> Any:
-        """Raises ValueError if the data doesn't fit; with `exactly`, also for an unknown key."""
+        """Restore a value, or raise ValueError. With `exactly`, an unknown key is an error too."""
         text, extra = jsontext.encode([data]), "forbid" if exactly else None
         try:
             return self._adapter.validate_json(text, by_name=True, extra=extra)[0]  # type: ignore[arg-type]
@@ -204,7 +207,7 @@ class Annotation:
 
     @functools.cached_property
     def schema(self) -> dict[str, Any] | None:
-        """Its JSON Schema, if it has one."""
+        """The type's JSON Schema, if it has one."""
         with contextlib.suppress(Exception):
             whole = self._adapter.json_schema()
             defined = {"$defs": whole["$defs"]} if "$defs" in whole else {}
@@ -251,7 +254,7 @@ def model_from(kind: type[M], data: Any) -> M:
 
 
 def validated(adapter: TypeAdapter[T], data: Any) -> T:
-    """From JSON data, which may hold either fields' names or their aliases."""
+    """Validate JSON data, which may hold either the fields' names or their aliases."""
     try:
         return adapter.validate_python(jsontext.plain(data), by_name=True)
     except ValueError:  # a strict model takes dates and such as text only from JSON

@@ -1,4 +1,4 @@
-"""One call to a provider: a reply that the provider has finished, and what it used."""
+"""One request to a provider, which gives a finished reply and its usage."""
 
 import asyncio
 import contextlib
@@ -40,7 +40,7 @@ _PROMPT_CUT = (
 
 
 async def call(request: ModelRequest) -> tuple[ModelReply, Usage]:
-    """After replies that were cut off, this asks with a higher limit, or for a shorter reply."""
+    """Get a reply. If earlier ones were cut off, ask with a higher limit or for a shorter one."""
     endpoint, cuts = endpoint_for(request.model), request.cuts
     async with _attempt(request.model, endpoint):
         connected = await connect(endpoint)
@@ -55,7 +55,7 @@ async def call(request: ModelRequest) -> tuple[ModelReply, Usage]:
         try:
             return await _call(replace(asked, model=roomier), endpoint, connected)
         except (Overflow, StepError) as error:
-            if not _is_turned_down(error):
+            if not _was_rejected(error):
                 raise
     return await _call(shorter, endpoint, connected)
 
@@ -70,17 +70,17 @@ async def embed(model: Model, text: str) -> tuple[list[float], Usage]:
 
 @contextlib.asynccontextmanager
 async def _attempt(model: Model, endpoint: Endpoint) -> AsyncIterator[None]:
-    """Hold what is inside to the model's timeout, and raise our own errors for the library's."""
+    """Apply the model's timeout to the block, and translate the library's errors into ours."""
     try:
         # The SDKs' own timeout is for each read, so a reply that trickles would never end.
         async with asyncio.timeout(seconds(model.timeout)):
             yield
     except Exception as error:
         # The cause is dropped because it may hold the key.
-        raise causes.meaning(error, model, endpoint) from None
+        raise causes.translated(error, model, endpoint) from None
 
 
-def _is_turned_down(error: Overflow | StepError) -> bool:
+def _was_rejected(error: Overflow | StepError) -> bool:
     return not error.was_sent if isinstance(error, Overflow) else error.code == failures.REJECTED
 
 
@@ -138,7 +138,7 @@ async def _send(request: ModelRequest, connected: LibraryModel) -> tuple[ModelRe
 
 
 async def _relay(stream: StreamedResponse, on_text: Callable[[str], None]) -> bool:
-    """Pass the text on as it comes. True if tokens were counted before the last of the reply."""
+    """Stream the text on. Return whether tokens were counted before the reply's last part."""
     counted_early = False
     async for event in stream:
         if isinstance(event, PartStartEvent | PartDeltaEvent):

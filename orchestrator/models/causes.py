@@ -1,4 +1,4 @@
-"""The provider library's errors as ours."""
+"""Translating the provider library's errors into ours."""
 
 import json
 import re
@@ -12,7 +12,7 @@ from orchestrator.core.settings import masked
 from orchestrator.models import failures
 from orchestrator.models.providers import Endpoint
 
-_PASSING = (
+_TEMPORARY = (
     lib.ModelConnectionError,
     lib.ModelEmptyResponseError,
     lib.ModelRateLimitError,
@@ -29,7 +29,7 @@ def failed(model: Model, endpoint: Endpoint, said: str) -> str:
     return f"{model.name}{where} failed ({endpoint.redact(said)[:1000]})."
 
 
-def meaning(error: Exception, model: Model, endpoint: Endpoint) -> BaseException:
+def translated(error: Exception, model: Model, endpoint: Endpoint) -> BaseException:
     status, said = _status_and_words(error)
     what, retry_after = failed(model, endpoint, said), _retry_after(error)
 
@@ -40,11 +40,11 @@ def meaning(error: Exception, model: Model, endpoint: Endpoint) -> BaseException
     elif isinstance(error, lib.ModelAuthenticationError) and status != 403:
         status = 401
     if status and status >= 400:
-        meant = failures.of_status(status, what, retry_after, said=said, key_cure=endpoint.key_cure)
-        if isinstance(meant, Unavailable) and _had_begun(error):
-            meant.was_sent = True
-        return meant
-    if isinstance(error, _PASSING) or _broke_off(error):
+        ours = failures.of_status(status, what, retry_after, said=said, key_cure=endpoint.key_cure)
+        if isinstance(ours, Unavailable) and _was_accepted(error):
+            ours.was_sent = True
+        return ours
+    if isinstance(error, _TEMPORARY) or _broke_off(error):
         return Unavailable(what, retry_after, was_sent=not _is_unsent(error))
     message = f"{what} Check its base URL and settings."
     is_answered = isinstance(error, lib.ModelAPIError) and not isinstance(error, lib.UserError)
@@ -62,13 +62,13 @@ def _status_and_words(error: Exception) -> tuple[int | None, str]:
     return int(code) if re.fullmatch(r"[45]\d\d", code) else 500, f"HTTP 200: {inner}"
 
 
-def _had_begun(error: Exception) -> bool:
-    """The provider had accepted the request before it failed."""
+def _was_accepted(error: Exception) -> bool:
+    """Whether the provider had accepted the request before it failed."""
     return getattr(error, "in_stream", False) or not isinstance(error, lib.ModelHTTPError)
 
 
 def _broke_off(error: Exception) -> bool:
-    """The reply stops inside its JSON, or reports an error of no known kind."""
+    """Whether the reply stops inside its JSON, or reports an error of no known kind."""
     if not isinstance(error, lib.ModelAPIError) or isinstance(error, lib.ModelRequestRejectedError):
         return False
     if isinstance(cause := error.__cause__, json.JSONDecodeError):
@@ -77,7 +77,7 @@ def _broke_off(error: Exception) -> bool:
 
 
 def _is_unsent(error: BaseException | None) -> bool:
-    """By name, since each SDK has an HTTP library of its own."""
+    """Whether the request was never sent. It goes by name: each SDK has its own HTTP library."""
     unsent = ("ConnectError", "ConnectTimeout", "PoolTimeout")
     while error is not None and type(error).__name__ not in unsent:
         error = error.__cause__
@@ -85,7 +85,7 @@ def _is_unsent(error: BaseException | None) -> bool:
 
 
 def _retry_after(error: Exception) -> float | None:
-    """Some servers give a fraction, which the standard and so the library don't allow."""
+    """The seconds to wait. Some servers give a fraction, which the library doesn't accept."""
     header = (getattr(error, "headers", None) or {}).get("retry-after", "")
     is_fraction = re.fullmatch(r"\d{1,6}\.\d+", header)
     return getattr(error, "retry_after", None) or (float(header) if is_fraction else None)

@@ -1,4 +1,4 @@
-"""Chat Completions at a gateway, which may say `stop` and put the truth beside it."""
+"""Chat Completions behind a gateway, which may report `stop` and give the real reason apart."""
 
 from collections.abc import AsyncIterator, Iterable
 from typing import Any

@@ -30,7 +30,7 @@ def stated_reason(response: ModelResponse) -> str:
 
 
 def ending_of(response: ModelResponse) -> Ending:
-    """What the provider says of its reply. A stream that merely stops says nothing."""
+    """How the provider says that its reply ended. A stream that just stops counts as `stop`."""
     if ending := _OF_MEANING.get(response.finish_reason):
         return ending
     if response.state != "complete":

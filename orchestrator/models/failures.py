@@ -7,7 +7,7 @@ from orchestrator.core.step import Park
 
 REJECTED = "MODEL_REJECTED"
 
-_PASSING = (408, 409, 425, 429)
+_TEMPORARY = (408, 409, 425, 429)
 _GATEWAY_TIMEOUTS = (504, 524)  # the model behind the gateway may have gone on, and billed it
 _OVERFLOWS = (
     *("context_length_exceeded", "maximum context length", "exceeds the context window"),  # OpenAI
@@ -32,7 +32,10 @@ def of_status(
     said: str = "",
     key_cure: str = "Set a valid key",
 ) -> BaseException:
-    """`what` says which model failed and how. `said` is the provider's whole answer."""
+    """The error to raise for an HTTP status.
+
+    `what` says which model failed and how. `said` is the provider's whole answer.
+    """
     words = (said or what).lower()
 
     def says(signs: tuple[str, ...]) -> bool:
@@ -49,7 +52,7 @@ def of_status(
         return Park(cause=Failure(code="MODEL_AUTH", message=f"{what} {cure}"))
     if status == 413 or says(_OVERFLOWS):
         return Overflow(what)
-    if status >= 500 or status in _PASSING:
+    if status >= 500 or status in _TEMPORARY:
         return Unavailable(what, retry_after, was_sent=status in _GATEWAY_TIMEOUTS)
     return StepError(f"{what} Check the model's name and settings.", code=REJECTED, retry=False)
 

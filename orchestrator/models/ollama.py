@@ -26,7 +26,7 @@ _PIECE = re.compile(rf"[{UNSPACED}]{{1,4}}|\d{{1,3}}|[^\W\d_{UNSPACED}][^\s\d!-@
 async def has_cut(
     request: ModelRequest, read: int, endpoint: Endpoint, client: openai.AsyncOpenAI
 ) -> bool:
-    """`read` is the number of prompt tokens that the server has reported."""
+    """Whether the server cut the prompt, given that it reported `read` prompt tokens."""
     sizes = [_bytes(turn) for turn in request.turns]
     total = sum(sizes) + overhead(request)
     if not 0 < read < total // _DENSE:
@@ -49,7 +49,7 @@ async def has_cut(
 
 
 def _bytes(turn: Turn) -> int:
-    """Unlike characters, bytes make about as many tokens in any script."""
+    """A turn's size in bytes, which make about as many tokens in any script."""
     return size([turn]) - len(turn.text) + len(turn.text.encode(errors="replace"))
 
 
@@ -59,7 +59,7 @@ def _fewest_tokens(request: ModelRequest) -> int:
 
 
 def _is_a_usual_window(tokens: int) -> bool:
-    """A cut leaves a window or half of one."""
+    """Whether the count is close to a power of two, as a whole or half window is."""
     return any(abs(tokens - 2**power) <= _SLACK for power in range(10, 21))
 
 

@@ -48,7 +48,7 @@ def higher_limit(cuts: tuple[int, ...], connected: LibraryModel) -> int | None:
 
 
 def speaks_chat_completions(connected: LibraryModel) -> bool:
-    """By name, so that a process which only uses Anthropic need not import OpenAI's SDK."""
+    """Whether it uses that API. It goes by name, so that OpenAI's SDK need not be imported."""
     return any(kind.__name__ == "OpenAIChatModel" for kind in type(connected).__mro__)
 
 
@@ -59,7 +59,7 @@ def _needs_the_older_api_for_a_temperature(connected: LibraryModel) -> bool:
 
 
 def _timeout(limit: float, connected: LibraryModel) -> Any:
-    """A plain number would replace these SDKs' short wait for a connection, too."""
+    """The timeout setting. A plain number would also replace an SDK's short connect timeout."""
     client: Any = getattr(connected, "client", None)
     if (sdk := sdk_of(client)) not in ("openai", "anthropic"):
         return limit

@@ -6,7 +6,7 @@ from orchestrator.core.model import ECHO, Model, Price, Usage
 
 
 def usage_of(model: Model, used: Any) -> Usage:
-    """`used` has `input_tokens` and `output_tokens`, and perhaps counts of cached ones."""
+    """The usage of one call. `used` has `input_tokens`, `output_tokens` and maybe cache counts."""
     price, tokens = (
         _own_price(model),
         {"input_tokens": used.input_tokens, "output_tokens": used.output_tokens},
@@ -28,7 +28,7 @@ def _own_price(model: Model) -> Price | None:
 
 
 def _own_cost(price: Price, used: Any) -> float:
-    """The count of input tokens includes the cached ones."""
+    """The cost at the user's own price. The count of input tokens includes the cached ones."""
     read, written = (getattr(used, f"cache_{kind}_tokens", 0) for kind in ("read", "write"))
     parts: list[tuple[int, float]] = [
         (max(used.input_tokens - read - written, 0), price.input),

@@ -1,4 +1,4 @@
-"""The provider library's model for one of ours, with this process's address and key."""
+"""Building the provider library's model for a `Model`, with this process's address and key."""
 
 import asyncio
 import functools
@@ -52,14 +52,14 @@ class Endpoint:
     key: str = field(default="", repr=False)
     client: Callable[[], Any] | None = None
     is_foreign: bool = False
-    """Its address is neither the provider's own nor the one in the provider's variable."""
+    """Whether the address is neither the provider's own nor the one in the provider's variable."""
 
     @property
     def vendor(self) -> str:
         return self.provider.removesuffix("-responses")
 
     def redact(self, text: str) -> str:
-        """Providers echo a wrong key in their errors."""
+        """Remove keys from the text, since providers echo a wrong key in their errors."""
         return redacted(text, (self.key, *_clients_keys))
 
 
@@ -67,7 +67,7 @@ _clients_keys: set[str] = set()
 
 
 def endpoint_for(model: Model) -> Endpoint:
-    """Raises Park, with a cause, if this process isn't set up to reach the model."""
+    """Where and how to reach the model. It pauses the run if this process isn't set up for it."""
     if model.client:
         return Endpoint(model.provider, model.model_id, client=model.client)
     vendor = model.provider.removesuffix("-responses")
@@ -77,7 +77,7 @@ def endpoint_for(model: Model) -> Endpoint:
     if url and (problem := base_url_problem(url)):
         _pause("MODEL_SETTINGS", f"{url_variable}: {problem} Then resume the run.")
 
-    is_foreign = url.rstrip("/") != usual.rstrip("/") and not _is_at_home(vendor, url)
+    is_foreign = url.rstrip("/") != usual.rstrip("/") and not _is_vendors_host(vendor, url)
     if is_foreign and not model.api_key_env:
         cure = (
             f"{key_variable} is not sent to this address. Name the variable that has its key in "
@@ -87,7 +87,7 @@ def endpoint_for(model: Model) -> Endpoint:
 
     key_variable = model.api_key_env or key_variable
     key = os.environ.get(key_variable, "").strip()
-    needs_key = model.api_key_env or (vendor in _OWN_ADDRESS and _is_at_home(vendor, url))
+    needs_key = model.api_key_env or (vendor in _OWN_ADDRESS and _is_vendors_host(vendor, url))
     if (needs_key and not key) or not (key.isascii() and key.isprintable()):
         _pause(
             "MODEL_AUTH",
@@ -130,7 +130,7 @@ def _lock_for(endpoint: Endpoint, pid: int) -> asyncio.Lock:
 
 @functools.lru_cache(maxsize=64)
 def _connect(endpoint: Endpoint, pid: int) -> LibraryModel:
-    """Cached per process, as a forked child can't share sockets."""
+    """Build the library's model. It is cached by process, as a forked child can't share sockets."""
     if endpoint.client:
         model = _users_own(endpoint, endpoint.client)
     elif endpoint.provider not in OWN_PROVIDERS:
@@ -138,13 +138,15 @@ def _connect(endpoint: Endpoint, pid: int) -> LibraryModel:
     elif endpoint.provider == "anthropic":
         from anthropic import AsyncAnthropic
 
-        model = _on(
+        model = _model_on(
             AsyncAnthropic(base_url=endpoint.url, api_key=endpoint.key or _NO_KEY), endpoint
         )
     else:
         from openai import AsyncOpenAI
 
-        model = _on(AsyncOpenAI(base_url=endpoint.url, api_key=endpoint.key or _NO_KEY), endpoint)
+        model = _model_on(
+            AsyncOpenAI(base_url=endpoint.url, api_key=endpoint.key or _NO_KEY), endpoint
+        )
     client: Any = getattr(model, "client", None)
     if hasattr(client, "max_retries"):
         client.max_retries = 0  # retrying is the engine's job
@@ -157,7 +159,7 @@ def _connect(endpoint: Endpoint, pid: int) -> LibraryModel:
 
 
 def _forget_environment(client: Any, sdk: str) -> None:
-    """An SDK reads its maker's account and headers from the environment, whoever it will call."""
+    """Remove the account and headers that an SDK reads from the environment for any server."""
     if sdk == "openai":
         client.organization = client.project = client.admin_api_key = None
     lines = os.environ.get(f"{sdk.upper()}_CUSTOM_HEADERS", "").split("\n")
@@ -167,7 +169,7 @@ def _forget_environment(client: Any, sdk: str) -> None:
     client._custom_headers = {k: v for k, v in headers.items() if k not in names}
 
 
-def _on(client: Any, endpoint: Endpoint) -> LibraryModel:
+def _model_on(client: Any, endpoint: Endpoint) -> LibraryModel:
     if endpoint.provider == "anthropic":
         from pydantic_ai.models.anthropic import AnthropicModel
         from pydantic_ai.providers.anthropic import AnthropicProvider
@@ -182,7 +184,7 @@ def _on(client: Any, endpoint: Endpoint) -> LibraryModel:
     from orchestrator.models.compatible import CompatibleModel
 
     url = str(client.base_url)
-    if endpoint.provider == "openai-responses" or _is_at_home("openai", url):
+    if endpoint.provider == "openai-responses" or _is_vendors_host("openai", url):
         return OpenAIResponsesModel(endpoint.model, provider=OpenAIProvider(openai_client=client))
     # Ollama ignores the limit's newer name, and only OpenAI's reasoning models refuse the older.
     is_azure = (urlsplit(url).hostname or "").endswith(".azure.com")
@@ -210,7 +212,7 @@ def _users_own(endpoint: Endpoint, make: Callable[[], Any]) -> LibraryModel:
             "MODEL_SETTINGS",
             f"a client must be {wanted}, not {type(client).__name__}. Mend it, and resume.",
         )
-    return _on(client, endpoint)
+    return _model_on(client, endpoint)
 
 
 def _librarys_own(endpoint: Endpoint) -> LibraryModel:
@@ -230,7 +232,7 @@ def _librarys_own(endpoint: Endpoint) -> LibraryModel:
         _pause("MODEL_AUTH", f"{endpoint.redact(str(error))} Then resume the run.")
 
 
-def _is_at_home(vendor: str, url: str) -> bool:
+def _is_vendors_host(vendor: str, url: str) -> bool:
     parts, hosts = urlsplit(url), _OWN_HOSTS.get(vendor)
     return bool(hosts and parts.scheme == "https" and re.fullmatch(hosts, parts.hostname or ""))
 

@@ -9,7 +9,7 @@ from orchestrator.core.text import excerpt
 from orchestrator.models.prices import usage_of
 
 scripts: dict[str, Callable[[ModelRequest], tuple[ModelReply, Usage]]] = {}
-"""By the name of their model."""
+"""The functions that answer for scripted models, by the model's name."""
 
 
 def stands_in(model: Model) -> bool:

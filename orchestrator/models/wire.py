@@ -25,8 +25,10 @@ _EMPTY = "(empty)"
 
 
 def to_messages(request: ModelRequest) -> list[lib.ModelMessage]:
-    """A history that strict providers accept: it starts and ends with a request, the roles
-    alternate, and no text is empty."""
+    """The request as a history that strict providers accept.
+
+    It starts and ends with a request, the roles alternate, and no text is empty.
+    """
     turns = list(_with_usable_call_ids(request.turns))
     if not turns or isinstance(turns[0], ModelReply):
         turns.insert(0, UserTurn("Begin."))
@@ -93,7 +95,7 @@ def _image(url: str) -> lib.BinaryContent | lib.ImageUrl:
 
 
 def _response(replies: Sequence[ModelReply], model: str) -> lib.ModelResponse:
-    """Neighbouring replies as one. Only the last can have tool calls: results follow those."""
+    """Join neighbouring replies. Only the last can have tool calls, as results follow those."""
     last = replies[-1]
     opaque = last.opaque if last.opaque and last.opaque["model"] == model else {}
     parts: list[lib.ModelResponsePart] = [
@@ -111,7 +113,7 @@ def _response(replies: Sequence[ModelReply], model: str) -> lib.ModelResponse:
 
 
 def _with_usable_call_ids(turns: Sequence[Turn]) -> Iterator[Turn]:
-    """Servers leave ids out or repeat them, and then reject a history that does the same."""
+    """Give each call a unique id. Servers omit or repeat ids, and then reject such a history."""
     seen: set[str] = set()
     unanswered: list[ToolCall] = []
     for turn in turns:
@@ -137,7 +139,7 @@ def _arguments(part: lib.ToolCallPart) -> str:
 
 
 def _valid_json(call: ToolCall) -> str:
-    """llama.cpp answers 500 for ever to a history with broken arguments."""
+    """The arguments, or `{}` if they are broken: llama.cpp answers 500 to a history with those."""
     try:
         return _sendable(call.arguments) if isinstance(json.loads(call.arguments), dict) else "{}"
     except (ValueError, RecursionError):
@@ -145,5 +147,5 @@ def _valid_json(call: ToolCall) -> str:
 
 
 def _sendable(text: str) -> str:
-    """Providers reject blank text."""
+    """The text in a form that providers accept, which a blank one is not."""
     return encodable(text) if text.strip() else _EMPTY

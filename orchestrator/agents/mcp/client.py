@@ -1,4 +1,4 @@
-"""One session with an MCP server, and what each way that a request can fail says of its effect."""
+"""One session with an MCP server, and whether a request that failed may have had an effect."""
 
 import asyncio
 import contextlib
@@ -39,7 +39,7 @@ _responses: ContextVar[list[httpx2.Response]] = ContextVar("responses")
 
 
 class ServerError(Exception):
-    """The server says that the call failed, which doesn't say that nothing happened."""
+    """The server reported that the call failed. The call may still have had an effect."""
 
 
 class RequestFailed(Exception):
@@ -54,12 +54,12 @@ class RequestFailed(Exception):
 
 
 class Session:
-    """It connects as soon as it is made. Any thread may use it."""
+    """A connection to a server, which opens as soon as it is made. Any thread may use it."""
 
     def __init__(self, server: MCPServer) -> None:
         self.id = secrets.token_hex(8)
         self.has_state = not server.url
-        """Over HTTP, the server says so by giving a session id."""
+        """Whether the session keeps state. Over HTTP, a server says so by giving a session id."""
         self._server = server
         self._lost: str | None = None
         self._has_exited: Callable[[], bool] = lambda: False
@@ -67,11 +67,11 @@ class Session:
         self._not_opened = RequestFailed("it could not be opened", had_no_effect=True)
         self._connected, self._unwanted = asyncio.Event(), asyncio.Event()
         self._requests: set[asyncio.Task[Any]] = set()
-        self.closed = _loop.submit(self._hold())
+        self.closed = _loop.submit(self._keep_open())
 
     @property
     def lost(self) -> str | None:
-        """Why it can't be used any more, if it can't."""
+        """Why the session can't be used any more, or None if it can."""
         return self._lost or ("the server exited" if self._has_exited() else None)
 
     @property
@@ -79,21 +79,21 @@ class Session:
         return self._client is not None
 
     def until_open(self) -> Future[mcp.Client]:
-        """The future may fail with RequestFailed."""
+        """A future for the connected client. It may fail with RequestFailed."""
         return _loop.submit(self._open_client())
 
     def start(self, request: Callable[[mcp.Client], Awaitable[T]], timeout: float) -> Future[T]:
-        """The future may fail with ServerError or RequestFailed."""
+        """Send a request. The future may fail with ServerError or RequestFailed."""
         return _loop.submit(self._send(request, timeout))
 
     def close(self) -> None:
-        """Begin to close it. The requests in flight end first."""
+        """Start closing the session. The requests in flight end first."""
 
-        async def wake_holder() -> None:
+        async def mark_unwanted() -> None:
             self._unwanted.set()
 
         self._lost = self.lost or "it was closed"
-        _loop.submit(wake_holder())
+        _loop.submit(mark_unwanted())
 
     def without_secrets(self, text: str) -> str:
         names = (*self._server.env, *self._server.headers_env.values())
@@ -120,11 +120,11 @@ class Session:
         except TimeoutError:
             raise RequestFailed(f"no answer in {timeout:g} s", had_no_effect=False) from None
         except Exception as error:
-            raise self._meaning(error) from None
+            raise self._classify(error) from None
         finally:
             self._requests.discard(task)
 
-    def _meaning(self, error: Exception) -> ServerError | RequestFailed:
+    def _classify(self, error: Exception) -> ServerError | RequestFailed:
         failure = self._failure(error)
         # The protocol says 404 for a session that has expired, but many servers say 400.
         if isinstance(error, SessionNotFoundError) or (
@@ -159,8 +159,8 @@ class Session:
         failure.is_unreachable = is_unreachable
         return failure
 
-    async def _hold(self) -> None:
-        """The SDK's client must be entered and left by one task."""
+    async def _keep_open(self) -> None:
+        """Keep the connection open. The SDK's client must be entered and left by one task."""
         _responses.set([])
         try:
             async with asyncio.timeout(_CONNECT_SECONDS) as limit, self._connect() as client:
@@ -204,7 +204,7 @@ class Session:
             httpx2.AsyncClient(
                 timeout=httpx2.Timeout(None, connect=_CONNECT_SECONDS / 2),
                 limits=httpx2.Limits(max_connections=None),
-                event_hooks={"request": [self._add_headers], "response": [self._see]},
+                event_hooks={"request": [self._add_headers], "response": [self._on_response]},
             ) as http,
             streamable_http_client(
                 VARIABLE_IN_URL.sub(lambda found: _for_a_url(found[1]), url),
@@ -216,18 +216,18 @@ class Session:
             yield _MaskedErrors(streams[0], self.without_secrets), streams[1]
 
     async def _add_headers(self, request: httpx2.Request) -> None:
-        """For each request, so that a key which is renewed needs no new session."""
+        """Read the headers for each request, so that a renewed key needs no new session."""
         for header, name in self._server.headers_env.items():
             request.headers[header] = os.environ.get(name, "").strip()
 
-    async def _see(self, response: httpx2.Response) -> None:
+    async def _on_response(self, response: httpx2.Response) -> None:
         self.has_state |= MCP_SESSION_ID in response.headers
         if response.request.method == "POST":
             _responses.get([]).append(response)
 
 
 class _MaskedErrors(ObjectReceiveStream[Any]):
-    """A server's messages. The SDK puts the text of their errors into its own trace spans."""
+    """A server's messages with secrets masked in errors, which the SDK copies into its traces."""
 
     def __init__(self, messages: Any, mask: Callable[[str], str]) -> None:
         self._messages, self._mask = messages, mask

@@ -48,24 +48,24 @@ def value_of(result: types.CallToolResult) -> Any:
     texts, data = [_as_text(part) for part in result.content], result.structured_content
     if not texts:
         return data
-    if data is not None and not _is_said(data, texts):
+    if data is not None and not _is_in_texts(data, texts):
         texts.append(json.dumps(data, ensure_ascii=False))
     return "\n".join(texts)
 
 
-def _is_said(data: Any, texts: list[str]) -> bool:
-    """Most servers send their data twice. Some wrap it first, or give a part for each item."""
+def _is_in_texts(data: Any, texts: list[str]) -> bool:
+    """Whether the texts already hold the data. Servers may wrap it, or send a text an item."""
     forms = [data]
     if isinstance(data, dict) and data.keys() in ({"result"}, {"content"}):
         forms += data.values()
     return any(
-        any(_says(text, form) for text in texts)
-        or (isinstance(form, list) and len(form) == len(texts) and all(map(_says, texts, form)))
+        any(_encodes(text, form) for text in texts)
+        or (isinstance(form, list) and len(form) == len(texts) and all(map(_encodes, texts, form)))
         for form in forms
     )
 
 
-def _says(text: str, data: Any) -> bool:
+def _encodes(text: str, data: Any) -> bool:
     try:
         return bool(text == data or jsontext.decode(text) == data)
     except (ValueError, RecursionError):

@@ -24,10 +24,10 @@ REOPENED = (
     "one, where whatever earlier calls left in the session is gone.]"
 )
 _PASSED_ON = (502, 504)  # by a gateway, so the tool may have run
-_PASSING_STATUSES = (429, 503, *_PASSED_ON)
+_TEMPORARY_STATUSES = (429, 503, *_PASSED_ON)
 
 _reached: set[str] = set()
-"""The permits of the servers that have answered this process, whose addresses are thus right."""
+"""The permits of the servers that have answered this process, so their addresses are right."""
 
 
 def list_tools(server: MCPServer, step: Step) -> list[types.Tool]:
@@ -49,7 +49,7 @@ def list_tools(server: MCPServer, step: Step) -> list[types.Tool]:
     except RequestFailed as failure:
         if failure.status in (401, 403):
             raise Park(cause=_bad_key(server, failure)) from None
-        _wait_out(failure, server, step)
+        _park_if_temporary(failure, server, step)
         raise StepError(_failed(server, failure), code="MCP_FAILED") from None
     _reached.add(server.permit)
     return tools
@@ -63,14 +63,18 @@ def call_tool(
     *,
     once: bool,
     is_repeatable: bool,
-    model_of: str | None,
+    model_caller: str | None,
 ) -> Any:
-    """`model_of` is the agent whose model calls. A function's result never has a notice in it."""
+    """Call a server's tool.
+
+    `model_caller` names the agent whose model made the call, if one did. Only a model is told, in
+    the result, that the session was reopened.
+    """
 
     def with_notice(use: RunSession, value: Any) -> Any:
-        if model_of is None or not use.is_reopened or model_of in use.told:
+        if model_caller is None or not use.is_reopened or model_caller in use.told:
             return value
-        use.told.add(model_of)
+        use.told.add(model_caller)
         return f"{REOPENED}\n{jsontext.as_text(value)}"
 
     def send(use: RunSession) -> Any:
@@ -93,8 +97,8 @@ def call_tool(
         if failure.status == 401 and failure.had_no_effect:
             raise TurnedAway(cause=_bad_key(server, failure)) from None
         may_send_again = is_repeatable or failure.status not in _PASSED_ON
-        if may_send_again and not once:  # a `once` call that is put aside would count as cut off
-            _wait_out(failure, server, step)
+        if may_send_again and not once:  # a `once` call that is parked would count as cut off
+            _park_if_temporary(failure, server, step)
         if failure.had_no_effect:
             raise ToolError(_failed(server, failure), code="MCP_FAILED") from None
         message = f"{_failed(server, failure)} The call may have taken effect."
@@ -115,10 +119,10 @@ def _in_session(
     return send(session_of(server, step))
 
 
-def _wait_out(failure: RequestFailed, server: MCPServer, step: Step) -> None:
-    """Put the step aside if the trouble will pass. A wrong address won't."""
+def _park_if_temporary(failure: RequestFailed, server: MCPServer, step: Step) -> None:
+    """Park the step if the failure is temporary, which a wrong address is not."""
     was_there = step.in_outage or server.permit in _reached
-    if failure.status in _PASSING_STATUSES or (failure.is_unreachable and was_there):
+    if failure.status in _TEMPORARY_STATUSES or (failure.is_unreachable and was_there):
         message = f"the MCP server {server} is unavailable ({failure})."
         raise ServerOutage(Unavailable(message, failure.retry_after)) from None
 

@@ -18,7 +18,7 @@ from orchestrator.core.definitions.mcp import MCPServer, SessionOpened, SessionR
 from orchestrator.core.step import Step
 
 MOST_IDLE_SESSIONS = 32
-"""In one process. Those of steps at work don't count, since its slots bound their number."""
+"""The limit for one process. Running steps' sessions don't count: its slots limit those."""
 _TRIM_SECONDS = 1.0
 _EXIT_SECONDS = 5.0
 _MOVED = "the run moved between processes, or its session was closed to make room for others"
@@ -44,7 +44,7 @@ class RunSession:
         return not any(step.time_left() for step in self.steps)
 
     def note_use(self, step: Step) -> None:
-        """Before each call. Listing tools leaves nothing in a session, so it is no use of one."""
+        """Log a change of session before a call. Listing tools leaves no state, so is no use."""
         with self._noting:
             if self.is_noted or not self.session.has_state:
                 return
@@ -72,7 +72,7 @@ class _Sessions:
             os.register_at_fork(after_in_child=self._forget)
 
     def of(self, server: MCPServer, step: Step) -> RunSession:
-        """The run's session, which stays open for as long as the step is at work."""
+        """The run's session, which stays open for as long as the step is running."""
         key = step.nonce, _key(server)
         known = self._of_runs.get(key)
         has_moved = False
@@ -131,7 +131,7 @@ class _Sessions:
             self._trim()
 
     def _close_all(self) -> None:
-        """A server over HTTP can't see that this process has gone, and a command may ignore it."""
+        """Close all at exit. An HTTP server can't see that we have gone, and a command may not."""
         sessions = tuple(self._unclosed)
         for session in sessions:
             session.close()

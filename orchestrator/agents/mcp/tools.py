@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class _ServersTool(Tool):
-    """Made anew for each caller. Only a model's calls are bound here."""
+    """A server's tool. Each caller gets a new one, and only a model's calls go through `bind`."""
 
     on_models_call: Callable[[str], None] = field(kw_only=True)
 
@@ -61,17 +61,17 @@ def tools_of_server(server: MCPServer, step: Step) -> list[Tool]:
 def _tool(server: MCPServer, listed: "types.Tool", step: Step) -> Tool:
     from orchestrator.agents.mcp.requests import call_tool
 
-    model_of: str | None = None
+    model_caller: str | None = None
 
     def is_among(which: bool | tuple[str, ...]) -> bool:
         return which if isinstance(which, bool) else listed.name in which
 
     def call(**arguments: Any) -> Any:
-        return send(arguments, model_of=model_of)
+        return send(arguments, model_caller=model_caller)
 
     def on_models_call(agent: str) -> None:
-        nonlocal model_of
-        model_of = agent
+        nonlocal model_caller
+        model_caller = agent
 
     name, once = as_tool_name(listed.name), is_among(server.once) or _is_unsafe_to_repeat(listed)
     is_repeatable = _is_safe_to_repeat(listed)
@@ -88,7 +88,7 @@ def _is_safe_to_repeat(listed: "types.Tool") -> bool:
 
 
 def _is_unsafe_to_repeat(listed: "types.Tool") -> bool:
-    """A tool with no hints is neither this nor known to be safe."""
+    """Whether the server marks the tool as destructive. One with no hints is not marked."""
     hints = listed.annotations
     if hints is None or _is_safe_to_repeat(listed):
         return False

@@ -1,4 +1,4 @@
-"""What users subclass. The fields of both are checkpointed after each step."""
+"""The two classes that users subclass for an arena. Their fields are checkpointed each step."""
 
 import random
 from abc import abstractmethod
@@ -16,7 +16,7 @@ class Environment(BaseModel):
     """The world in which agents act."""
 
     description: str = ""
-    """Every agent is shown it."""
+    """A text that every agent is shown."""
 
     _messages: list[Message] = PrivateAttr(default_factory=list)
 
@@ -41,14 +41,14 @@ class Environment(BaseModel):
 
 
 class ConversationEnvironment(Environment):
-    """Shows everything to all."""
+    """An environment that shows every message to every agent."""
 
     def observe(self, name: str) -> Any:
         return as_script(self.messages)
 
 
 class Orchestrator(BaseModel):
-    """Override `step`. As it stands, agents act in turn."""
+    """Decides who acts in each step. Unless `step` is overridden, the agents act in turn."""
 
     current_index: int = 0
 
@@ -64,11 +64,11 @@ class Orchestrator(BaseModel):
 
     @property
     def rng(self) -> random.Random:
-        """Seeded by the run and the step, so a step that runs again draws the same."""
+        """A generator seeded by the run and the step, so a step that runs again draws the same."""
         return self._rng
 
     def act(self, agent: Agent | str, observation: Any) -> Any:
-        """The agent's answer, as text. Journalled. In an `async` step, await it."""
+        """Get the agent's answer as text, through the journal. In an `async` step, await it."""
         if self._act is None:
             raise UsageError("an orchestrator can have agents act only while its Arena runs.")
         return self._act(agent, observation)

@@ -52,7 +52,7 @@ def perform(arena: Arena, job: PlayStep, step: Step) -> list[Fact]:
 
 
 def _key(part: Instance) -> str:
-    """An object that an amendment replaces starts afresh."""
+    """The key that an object is saved under. One that an amendment replaces starts afresh."""
     return f"{part.base.__name__.lower()} {jsontext.digest(stored.as_data(part, {}))[:8]}"
 
 

@@ -22,7 +22,7 @@ from orchestrator.teams.crew.steps.situation import Situation
 SEARCHED = 1000
 RECALLED = 3
 _CHARACTERS = 5000
-"""What an embedder is given of a text, and the least room that a memory has."""
+"""How much of a text an embedder is given, and the least room that a memory gets."""
 
 
 def remember(crew: Crew, job: work.Remember, step: Step) -> Fact | list[Fact]:
@@ -40,7 +40,7 @@ def remember(crew: Crew, job: work.Remember, step: Step) -> Fact | list[Fact]:
 
 
 def recall(situation: Situation, site: CallSite) -> tuple[str, ...]:
-    """Journalled, so that a step which runs again is given the prompt that it had."""
+    """The memories most like the task. They are journalled, so a rerun gets the same prompt."""
     crew, scope = situation.crew, situation.crew.memory_scope(situation.inputs)
     if scope is None:
         return ()
@@ -67,13 +67,13 @@ def _embedded(site: CallSite, crew: Crew, text: str) -> Memory:
     embedder = crew.embedder
     if embedder is None:
         return Memory(text=text)
-    gist = abridged(text, _CHARACTERS)
+    short = abridged(text, _CHARACTERS)
     if not isinstance(embedder, Model):
         name = embedder.name if isinstance(embedder, code.Reference) else code.name_of(embedder)
         return Memory(
-            text=text, embedder=name, vector=_numbers(call_function(site, embedder, gist))
+            text=text, embedder=name, vector=_numbers(call_function(site, embedder, short))
         )
-    name, vector = embed(site, embedder, gist)
+    name, vector = embed(site, embedder, short)
     return Memory(text=text, embedder=name, vector=vector)
 
 
@@ -89,7 +89,7 @@ def _numbers(vector: Any) -> list[float]:
 
 
 def _likeness(wanted: Memory, kept: Memory) -> float:
-    """By keyword, unless both have vectors from the same embedder."""
+    """How alike two memories are: by vector if one embedder made both, and else by keyword."""
     if (
         wanted.vector
         and kept.vector
