@@ -121,7 +121,7 @@ def _awaitable_if_async(step: Step, call: Callable[[], Any]) -> Any:
         try:
             return call()
         except Interruption as interruption:
-            step.hold_to(interruption)
+            step.end_with(interruption)
             raise
 
     if current_task() is None:

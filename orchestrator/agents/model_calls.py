@@ -142,7 +142,7 @@ class _Call(ABC):
             if error.was_sent:
                 charge = self._charge(model)
                 lost = replace(charge, tokens=max(charge.tokens, error.tokens))
-                self._place.lose(lost, self._agent)
+                self._place.count_lost_try(lost, self._agent)
             raise
 
     def _sleep(self, seconds: float) -> None:

@@ -52,7 +52,7 @@ class _NoRun:
     def ignore(self, *args: Any, **kwargs: Any) -> None:
         return None
 
-    note = pay = lose = listener = ignore
+    note = pay = count_lost_try = listener = ignore
 
     def named(self, name: str = "") -> Self:
         return self

@@ -27,7 +27,7 @@ def is_direct(function: Callable[..., Any]) -> bool:
 
 
 @contextlib.contextmanager
-def step_at_work() -> Iterator[None]:
+def inside_a_step() -> Iterator[None]:
     in_step.set(True)
     with _noted(_A_STEP):
         yield

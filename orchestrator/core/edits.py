@@ -32,18 +32,18 @@ class Edit(BaseModel, frozen=True):
         return self.op not in ("append", "default")
 
     @property
-    def footing(self) -> Path:
+    def checked_path(self) -> Path:
         """The path that must be unchanged. In a list it is the whole item, since items can move."""
         indexes = (at for at, part in enumerate(self.path) if isinstance(part, int))
         return self.path[: next(indexes, len(self.path)) + 1]
 
     def mark(self, state: dict[str, Any]) -> str:
         """A fingerprint of the part of the state that this edit depends on."""
-        found = value_at(state, self.footing)
+        found = value_at(state, self.checked_path)
         if not self.replaces and not any(isinstance(part, int) for part in self.path):
             return type(self.value if found is ABSENT and self.op == "default" else found).__name__
         if found is ABSENT:
-            return f"not in a {type(value_at(state, self.footing[:-1])).__name__}"
+            return f"not in a {type(value_at(state, self.checked_path[:-1])).__name__}"
         try:
             return jsontext.digest(found)
         except (TypeError, ValueError):
@@ -57,7 +57,7 @@ def subscript(path: Path) -> str:
     return "".join(f"[{part!r}]" for part in path)
 
 
-def way_to(path: Path) -> list[Path]:
+def prefixes_of(path: Path) -> list[Path]:
     """The path, and each one above it."""
     return [path[:length] for length in range(1, len(path) + 1)]
 
@@ -175,14 +175,14 @@ def _size(data: Any) -> int:
     return len(jsontext.encode(data))
 
 
-def become(old: Any, new: Any) -> Any:
+def update_in_place(old: Any, new: Any) -> Any:
     """Return `new`, but reuse the lists and dicts of `old`, since a caller may refer to them."""
     if isinstance(old, dict) and isinstance(new, dict):
-        merged = {key: become(old.get(key), value) for key, value in new.items()}
+        merged = {key: update_in_place(old.get(key), value) for key, value in new.items()}
         old.clear()
         old.update(merged)
         return old
     if isinstance(old, list) and isinstance(new, list):
-        old[:] = [*map(become, old, new), *new[len(old) :]]
+        old[:] = [*map(update_in_place, old, new), *new[len(old) :]]
         return old
     return new

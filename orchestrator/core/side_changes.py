@@ -27,15 +27,15 @@ class SideChanges:
         """
         self._arguments, self._watched, self._held = arguments, watched, held
         self._before: dict[str, str] = {}
-        self.in_the_state: Callable[[], list[Edit]] = list
-        self.are_made = False
+        self.state_edits: Callable[[], list[Edit]] = list
+        self.ran_here = False
         """Whether the call has really run in this process, so that there is nothing to replay."""
 
     def begin(self) -> None:
-        self.are_made, self._before = True, self._encoded()
+        self.ran_here, self._before = True, self._encoded()
         if (view := self._watched) is not None:
             changes = view.watch()
-            self.in_the_state = (lambda: self._unsure(changes(), view)) if self._held else changes
+            self.state_edits = (lambda: self._unsure(changes(), view)) if self._held else changes
 
     def _unsure(self, changes: list[Edit], view: StateView) -> list[Edit]:
         """The changes to the data that the function carries, marked so that they clash on replay.
@@ -49,12 +49,12 @@ class SideChanges:
         return [edit.model_copy(update={"was": "unsure"}) for edit in changes if edit.key in held]
 
     def in_arguments(self) -> dict[str, Any]:
-        now = self._encoded() if self.are_made else {}
+        now = self._encoded() if self.ran_here else {}
         return {k: jsontext.decode(text) for k, text in now.items() if text != self._before.get(k)}
 
     def replay(self, arguments: Mapping[str, Any]) -> None:
         for name, changed in arguments.items():
-            edits.become(self._arguments.get(name), changed)
+            edits.update_in_place(self._arguments.get(name), changed)
 
     def _encoded(self) -> dict[str, str]:
         return {

@@ -60,7 +60,7 @@ class ServerOutage(Outage):
     """An outage of an MCP server, and not of a model's provider."""
 
 
-class TurnedAway(Park):
+class CallRefused(Park):
     """The running call was refused and did nothing, so it is not in doubt, even with `once`."""
 
 
@@ -202,7 +202,7 @@ class Journal(Protocol):
     def would_repeat(self, name: str, once: Once) -> bool:
         """Whether another call in the same task or chat may have had this call's effect."""
 
-    def lose(self, charge: Charge, agent: str) -> None:
+    def count_lost_try(self, charge: Charge, agent: str) -> None:
         """Record in the ledger a try of this call that was sent and got no answer."""
 
     def accept_failure(self) -> None:
@@ -253,7 +253,7 @@ class Step(Protocol):
     def question(self, request_id: str) -> Question:
         """What one of the run's requests asked."""
 
-    def hold_to(self, interruption: Interruption) -> None:
+    def end_with(self, interruption: Interruption) -> None:
         """End the step with this interruption, even if a user's function swallows it."""
 
     def should_stop(self) -> bool: ...

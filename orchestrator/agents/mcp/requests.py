@@ -15,7 +15,7 @@ from orchestrator.core.definitions.mcp import MCPServer
 from orchestrator.core.errors import StepError, ToolError
 from orchestrator.core.events import Failure
 from orchestrator.core.exchange import Unavailable
-from orchestrator.core.step import Park, ServerOutage, Step, TurnedAway
+from orchestrator.core.step import CallRefused, Park, ServerOutage, Step
 
 T = TypeVar("T")
 
@@ -95,7 +95,7 @@ def call_tool(
         return _in_session(server, step, send, may_repeat=False)
     except RequestFailed as failure:
         if failure.status == 401 and failure.had_no_effect:
-            raise TurnedAway(cause=_bad_key(server, failure)) from None
+            raise CallRefused(cause=_bad_key(server, failure)) from None
         may_send_again = is_repeatable or failure.status not in _PASSED_ON
         if may_send_again and not once:  # a `once` call that is parked would count as cut off
             _park_if_temporary(failure, server, step)

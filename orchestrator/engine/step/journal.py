@@ -15,13 +15,13 @@ from orchestrator.core.state_view import StateView
 from orchestrator.core.step import (
     GIVEN,
     CallKind,
+    CallRefused,
     Charge,
     ClaimLost,
     Interruption,
     Once,
     Outcome,
     Park,
-    TurnedAway,
 )
 from orchestrator.core.text import excerpt
 from orchestrator.engine.run import budgets
@@ -110,7 +110,7 @@ class JournalPlace:
             entry.side.begin()
         try:
             outcome = make()
-        except TurnedAway as refusal:
+        except CallRefused as refusal:
             claim.write(lambda run: self._finish(run, entry, intent, None, Outcome(None)))
             raise Park(cause=refusal.cause) from None  # a call around this one has been cut off
         except Park:
@@ -206,7 +206,7 @@ class JournalPlace:
         repeats = self._claim.repeats
         return self._claim.read(lambda tx: repeats.any(tx, escaped(name), self.place, once))
 
-    def lose(self, charge: Charge, agent: str) -> None:
+    def count_lost_try(self, charge: Charge, agent: str) -> None:
         claim, place = self._claim, self.named(f"lost{next(self._numbers)}").place
         columns = CallIntent(
             "model", escaped(charge.model.name), "null", agent, None, charge

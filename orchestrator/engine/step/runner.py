@@ -121,7 +121,7 @@ def _supervise(claim: Claim) -> endings.Ending:
     return partial(endings.checkpoint, claim, facts, changes)
 
 
-@direct_calls.step_at_work()
+@direct_calls.inside_a_step()
 def _perform(claim: Claim, step: RunningStep) -> tuple[list[Fact], list[Edit]]:
     work, fault_point = claim.work, claim.host.services.fault_point
     fault_point("before", "step", work.task or work.agent)

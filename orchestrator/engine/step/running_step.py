@@ -89,7 +89,7 @@ class RunningStep:
         assert isinstance(opened, RequestOpened)
         return opened.question
 
-    def hold_to(self, interruption: Interruption) -> None:
+    def end_with(self, interruption: Interruption) -> None:
         self.held_to = self.held_to or interruption
 
     def should_stop(self) -> bool:

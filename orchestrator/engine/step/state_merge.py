@@ -96,7 +96,7 @@ class StepState:
         record = {
             "state": _dumped(self.changes_of(entry.state)),
             "read": sorted(key for key in entry.state.read if isinstance(key, str)),
-            "held": entry.side and _dumped(entry.side.in_the_state()),
+            "held": entry.side and _dumped(entry.side.state_edits()),
             "arguments": entry.side and entry.side.in_arguments(),
         }
         return {part: found for part, found in record.items() if found}
@@ -107,10 +107,10 @@ class StepState:
         self._read_by_calls.update(record.get("read", ()))
         if isinstance(view, StateView):  # if that is a call's, it has read these too
             view.read.update(record.get("read", ()))
-        is_made = entry.side is not None and entry.side.are_made
+        is_made = entry.side is not None and entry.side.ran_here
         if "held" in record:
             held = StateChanged(**record["held"])
-            self._changed_by_calls |= {edit.footing for edit in held.edits}
+            self._changed_by_calls |= {edit.checked_path for edit in held.edits}
             if not is_made:
                 self._take_in(call, held, view)
         if entry.side and not is_made:
@@ -134,13 +134,13 @@ class StepState:
             self._applied.notify_all()
             clashing = clashes(changes, view)
             settled = [*self._clashes.with_stored, *self._clashes.among_calls]
-            if new := [edit.footing for edit in _apart_from(clashing, settled)]:
+            if new := [edit.checked_path for edit in _apart_from(clashing, settled)]:
                 self._clashes.among_calls += new
                 raise StateConflict(new, self._who, clashes=self._clashes.encode())
             self._dropped += clashing
-            self._changed_by_calls |= {edit.footing for edit in changed.as_edits()}
+            self._changed_by_calls |= {edit.checked_path for edit in changed.as_edits()}
             for key, value in changed.values.items():
-                view[key] = edits.become(view.get(key), value)
+                view[key] = edits.update_in_place(view.get(key), value)
             for key in changed.removed:
                 view.pop(key, None)
             for edit in _without(changes, clashing):
@@ -157,14 +157,16 @@ class StepState:
         given_up = self._check_old_reads(met)
         kept = _apart_from(changes, met.with_stored)
         replaced = {edit.path for new in since for edit in new.as_edits() if edit.replaces}
-        undermined = [edit for edit in kept if not replaced.isdisjoint(edits.way_to(edit.path))]
+        undermined = [
+            edit for edit in kept if not replaced.isdisjoint(edits.prefixes_of(edit.path))
+        ]
         if clashing := [*undermined, *(clashes(kept, stored.data) if since else ())]:
             self._run_again(clashing, met, run, step)
             return False
         if problem := state.size_problem(stored.after(kept).size):
             raise StepError(problem, code="TOO_LARGE", retry=False)
         dropped = _without(changes, kept)
-        self.drop([*dropped, *_apart_from(given_up, (e.footing for e in dropped))], run, step)
+        self.drop([*dropped, *_apart_from(given_up, (e.checked_path for e in dropped))], run, step)
         if kept:
             run.append(StateChanged.of(kept), self._owner)
         return True
@@ -184,16 +186,16 @@ class StepState:
         """A call's result is not worked out again. So a change that comes out the same on fresh
         state may rest on what that call read. Returns those that have given way already."""
         unsettled = _apart_from(met.from_old_reads, met.with_stored)
-        if paths := [edit.footing for edit in unsettled if edit.mark(self.view) == edit.was]:
+        if paths := [edit.checked_path for edit in unsettled if edit.mark(self.view) == edit.was]:
             met.with_stored += paths
             raise StateConflict(paths, self._who, clashes=met.encode())
         return _without(met.from_old_reads, unsettled)
 
     def _run_again(self, clashing: list[Edit], met: Clashes, run: LockedRun, step: StepRow) -> None:
-        paths = list(dict.fromkeys(edit.footing for edit in clashing))
+        paths = list(dict.fromkeys(edit.checked_path for edit in clashing))
         if by_calls := _without(clashing, _apart_from(clashing, self._changed_by_calls)):
-            met.with_stored += [edit.footing for edit in by_calls]
-            raise StateConflict([e.footing for e in by_calls], self._who, clashes=met.encode())
+            met.with_stored += [edit.checked_path for edit in by_calls]
+            raise StateConflict([e.checked_path for e in by_calls], self._who, clashes=met.encode())
         met.rerun_for, met.first_state_at = paths, self._taken_at
         met.from_old_reads = [
             edit.model_copy(update={"was": edit.mark(self.view)})
@@ -228,9 +230,11 @@ def _is_inside_one(place: str, settled: Mapping[str, CallRow]) -> bool:
 def _apart_from(changes: list[Edit], paths: Iterable[Path]) -> list[Edit]:
     """The changes that are neither above nor below any of the paths."""
     ends = set(paths)
-    ways = {above for path in ends for above in edits.way_to(path)}
+    ways = {above for path in ends for above in edits.prefixes_of(path)}
     return [
-        e for e in changes if e.footing not in ways and ends.isdisjoint(edits.way_to(e.footing))
+        e
+        for e in changes
+        if e.checked_path not in ways and ends.isdisjoint(edits.prefixes_of(e.checked_path))
     ]
 
 

@@ -351,7 +351,7 @@ def test_the_stored_changes_make_exactly_the_new_state(old, new):
     for key in old.keys() - new.keys():
         del view[key]
     for key, value in new.items():
-        view[key] = edits.become(view.get(key), copy.deepcopy(value))
+        view[key] = edits.update_in_place(view.get(key), copy.deepcopy(value))
 
     changes, _ = view.changes()
     stored = StateChanged.model_validate_json(StateChanged.of(changes).encode())
