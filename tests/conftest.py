@@ -15,13 +15,18 @@ from tests.support.servers import Postgres, Redis
 settings.register_profile("steady", deadline=None, derandomize=True, database=None)
 settings.load_profile("steady")
 
-pytest_plugins = ["tests.support.deployments"]
+pytest_plugins = ["tests.support.deployments", "tests.support.shortcuts"]
 
-_PROXIES = {name: value for name, value in os.environ.items() if name.lower().endswith("_proxy")}
+_NETWORK = {
+    name: value
+    for name, value in os.environ.items()
+    if name.lower().endswith("_proxy") or name.startswith("SSL_CERT_")
+}
 _SETTINGS = ("ORCHESTRATOR_", "OPENAI_", "ANTHROPIC_", "CELERY_", "OTEL_")
 
 
-def pytest_configure():
+def pytest_configure(config):
+    config.addinivalue_line("markers", "no_shortcuts: see tests/support/shortcuts.py")
     # A shell's background job ignores SIGINT, and so would every process that a test interrupts.
     if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
         signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -46,8 +51,10 @@ def pytest_ignore_collect(collection_path, config):
 def isolated(monkeypatch, tmp_path):
     """No test sees the developer's settings, and none can reach a real provider."""
     for name in list(os.environ):
-        if name.startswith(_SETTINGS) or name in _PROXIES:
+        if name.startswith(_SETTINGS) or name in _NETWORK:
             monkeypatch.delenv(name)
+    # Trust no authority. Each client of a provider's SDK would read all their certificates.
+    monkeypatch.setenv("SSL_CERT_DIR", str(tmp_path))
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
     monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.chdir(tmp_path)
@@ -61,9 +68,10 @@ def isolated(monkeypatch, tmp_path):
 
 
 @pytest.fixture
-def package_index():
+def package_index(monkeypatch):
     """What pip may need to install dependencies: the only use that tests have for a network."""
-    return _PROXIES
+    monkeypatch.delenv("SSL_CERT_DIR")
+    return _NETWORK
 
 
 @pytest.fixture(scope="session")

@@ -1,6 +1,5 @@
 """The code in the README and the docs runs, and their links lead somewhere."""
 
-import os
 import re
 import runpy
 import subprocess
@@ -12,7 +11,7 @@ import pytest
 from orchestrator import Client, load_team
 from tests.cli.parsing import parse
 from tests.support.pages import PAGES, anchors, blocks_in, section
-from tests.support.processes import ROOT
+from tests.support.processes import ROOT, put_orchestrator_on_path
 from tests.support.waiting import until
 
 # These pages' Python needs a worker, and each block has a test of its own below.
@@ -91,7 +90,7 @@ def test_yaml_blocks_are_valid_teams(text):
 
 @pytest.mark.parametrize("script", blocks("sh", lambda code: not TOO_HEAVY.search(code)))
 def test_shell_blocks_run(script, brief, shell, monkeypatch):
-    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}:{os.environ['PATH']}")
+    put_orchestrator_on_path(monkeypatch)
     monkeypatch.setenv("ORCHESTRATOR_API_TOKEN", "a-token")
     if "curl" in script:
         server = shell.start("serve", "--port", 0)

@@ -63,7 +63,7 @@ def test_files_past_a_limit_are_refused_under_a_cap(shell):
     for name, (text, _) in files.items():
         Path(name).write_text(text)
 
-    said = shell.spawn(sys.executable, "-c", CAPPED, *files).finish().stdout.splitlines()
+    said = shell.spawn(sys.executable, "-c", CAPPED, *files, cold=True).finish().stdout.splitlines()
 
     assert [
         line for line, (_, part) in zip(said, files.values(), strict=True) if part not in line

@@ -1,6 +1,5 @@
 """Help, and completion in a real shell."""
 
-import os
 import re
 import sys
 from pathlib import Path
@@ -13,6 +12,7 @@ from orchestrator import Agent, Crew, Task
 from orchestrator.cli.app import app
 from orchestrator.core.queues import DEFAULT_QUEUE
 from tests.cli.parsing import COMMANDS, parse
+from tests.support.processes import put_orchestrator_on_path
 
 LIST_IMPORTS = """
 import atexit, sys
@@ -50,7 +50,7 @@ def test_a_worker_serves_the_default_queue():
 
 def test_help_imports_no_library_but_typer(shell):
     def imported(*program):
-        return set(shell.spawn(sys.executable, "-c", *program).finish().stderr.split())
+        return set(shell.spawn(sys.executable, "-c", *program, cold=True).finish().stderr.split())
 
     loaded = imported(LIST_IMPORTS, "--help")
     loaded -= imported("import sys, typer; print(*sys.modules, file=sys.stderr)")
@@ -72,7 +72,7 @@ def test_every_lazy_name_is_there():
 @pytest.fixture
 def tab(shell, monkeypatch):
     """What bash offers at the end of a line, through the script that we print for it."""
-    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}:{os.environ['PATH']}")
+    put_orchestrator_on_path(monkeypatch)
     script = """
         source <(orchestrator --show-completion; :)
         COMP_WORDS=(orchestrator "$@"); COMP_CWORD=$#

@@ -3,12 +3,11 @@
 import os
 import pty
 import select
-import subprocess
 from pathlib import Path
 
 import pytest
 
-from tests.support.processes import ORCHESTRATOR, ROOT
+from tests.support.processes import ORCHESTRATOR, ROOT, popen
 from tests.support.provider import Say, call
 from tests.support.waiting import until
 
@@ -20,7 +19,7 @@ class Terminal:
         self._ours, theirs = pty.openpty()
         streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
         env = os.environ | {"TERM": "xterm", "COLUMNS": "200"}
-        self.process = subprocess.Popen([*ORCHESTRATOR, *map(str, arguments)], env=env, **streams)
+        self.process = popen([*ORCHESTRATOR, *arguments], env=env, **streams)
         self._theirs, self._unread = theirs, ""
 
     def sees(self, text):

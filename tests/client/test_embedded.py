@@ -40,7 +40,7 @@ def killed_in_turn_2(process, trace):
 def start_script(shell, trace, policy="speak", guard='if __name__ == "__main__":'):
     Path("job").mkdir(exist_ok=True)
     Path("job/nightly.py").write_text(SCRIPT.format(policy=policy, guard=guard))
-    return shell.spawn(sys.executable, "job/nightly.py", trace.folder)
+    return shell.spawn(sys.executable, "job/nightly.py", trace.folder, cold=True)
 
 
 def test_the_same_command_goes_on_after_sigkill_without_waiting(database_url, shell, trace):

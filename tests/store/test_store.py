@@ -15,6 +15,8 @@ from tests.support.processes import ROOT
 from tests.support.servers import free_port
 from tests.support.teams import crew_of
 
+pytestmark = pytest.mark.no_shortcuts
+
 
 @pytest.fixture
 def database(database_url):

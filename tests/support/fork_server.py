@@ -1,4 +1,4 @@
-"""`python -m orchestrator`, forked from a process that has done the slow imports already.
+"""Python commands, forked from a process that has done the slow imports already.
 
 Importing takes two or three seconds, and the tests start hundreds of commands. A forked one is a
 process of its own, with its own folder, variables, streams, signals and exit. What a cold start
@@ -14,12 +14,15 @@ import json
 import os
 import runpy
 import select
+import shlex
 import signal
 import socket
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
+
+from tests.support import forked_command
 
 ROOT = Path(__file__).parents[2]
 # Not the command line itself, which looks at its streams and variables as it is imported.
@@ -29,11 +32,14 @@ PRELOADED = (
     "orchestrator.models.calls",
     "orchestrator_workers.installation",
     "alembic.command",
+    "alembic.config",
+    "anyio._backends._asyncio",
     "celery.apps.worker",
     "fastapi",
     "genai_prices.data",
     "kombu.transport.redis",
     "openai.resources.chat",
+    "openai.resources.responses",
     "psycopg",
     "pydantic_ai.models.openai",
     "pydantic_ai.providers.openai",
@@ -57,15 +63,11 @@ def can_fork(env):
 class Forked:
     """A command, with as much of `subprocess.Popen` as the tests use."""
 
-    def __init__(self, arguments, *, stdout, stderr, env):
+    def __init__(self, arguments, *, stdin, stdout, stderr, env):
+        """`arguments` are Python's: `-m MODULE`, `-c CODE` or a script, and then its own."""
         self._arguments, self._code = arguments, None
-        self._line, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
-        with theirs:
-            socket.send_fds(_server(), [b"."], [theirs.fileno(), stdout.fileno(), stderr.fileno()])
-        with tempfile.TemporaryFile("w+") as request:  # it may be too long for one packet
-            json.dump([arguments, str(Path.cwd()), env], request)
-            request.seek(0)
-            socket.send_fds(self._line, [b"."], [request.fileno()])
+        streams = [each if type(each) is int else each.fileno() for each in (stdin, stdout, stderr)]
+        self._line = forked_command.start(str(_folder() / "socket"), arguments, streams, env)
         self.pid = int(self._line.recv(32))
 
     def poll(self):
@@ -94,62 +96,117 @@ class Forked:
         self._line.close()
 
 
+def programs():
+    """Return a folder for the PATH, whose `orchestrator` is forked if this test's commands are."""
+    return _folder() if can_fork(os.environ) else Path(sys.executable).parent
+
+
 @functools.cache
-def _server():
-    """The line to the server, which ends when that is closed."""
-    ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
-    with theirs:
+def _folder():
+    """Start the server, and return the private folder with its socket and its `orchestrator`."""
+    folder = tempfile.TemporaryDirectory(prefix="orchestrator-forks-")
+    address, program = f"{folder.name}/socket", Path(folder.name, "orchestrator")
+    command = shlex.join([sys.executable, "-ISB", forked_command.__file__, address])
+    program.write_text(f'#!/bin/sh\nexec {command} "$@"\n')
+    program.chmod(0o700)
+    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as listener:
+        listener.bind(address)
+        listener.listen()
         server = subprocess.Popen(
-            [sys.executable, "-P", __file__],
-            stdin=theirs,
-            stdout=subprocess.DEVNULL,
+            [sys.executable, "-P", __file__, str(listener.fileno())],
+            stdin=subprocess.PIPE,  # it ends when this is closed
+            stdout=subprocess.PIPE,  # so that `sys.stdout` never tries to seek
+            pass_fds=[listener.fileno()],
             env=_SERVERS_ENV,
             cwd="/",
         )
-    atexit.register(lambda: (ours.close(), server.wait()))
-    return ours
+    atexit.register(lambda: (server.stdin.close(), server.wait(), folder.cleanup()))
+    return Path(folder.name)
 
 
-def _serve():
-    """Returns only in a command's own process, with its streams in place, and gives its request."""
+def _preload():
     gc.disable()
     for module in PRELOADED:
         importlib.import_module(module)
     gc.freeze()
+    gc.set_threshold(50_000)
     gc.enable()
+
+
+def _accept(listener):
+    """Return only in a new process, with the line to whoever asked for it."""
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # so that no child needs waiting for
-    with socket.socket(fileno=os.dup(0)) as requests:
-        while files := socket.recv_fds(requests, 1, 3)[1]:
+    with listener:
+        while sys.stdin not in select.select([sys.stdin, listener], [], [])[0]:
+            line, _ = listener.accept()
             if os.fork() == 0:
-                break
-            for file in files:
-                os.close(file)
-        else:
-            os._exit(0)
-    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-    line, *outputs = files
-    for number, file in enumerate([os.open(os.devnull, os.O_RDONLY), *outputs]):
-        os.dup2(file, number)
-        os.close(file)
-    with socket.socket(fileno=line) as line:
-        with os.fdopen(socket.recv_fds(line, 1, 1)[1][0]) as file:
-            request = json.load(file)
+                signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+                return line
+            line.close()
+    os._exit(0)
+
+
+def _become_command(line):
+    """Return only in the command's own process, with its streams in place, and give its request."""
+    with line:
+        request, *streams = socket.recv_fds(line, 1, 4)[1]
         if pid := os.fork():  # this process stays, to report how the command ends
+            for file in streams:
+                os.close(file)
             with contextlib.suppress(OSError):
                 line.send(b"%d" % pid)
                 line.send(b"%d" % os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
             os._exit(0)
-    return request
+    for number, file in enumerate(streams):
+        os.dup2(file, number)
+        os.close(file)
+    sys.stdout.reconfigure(line_buffering=sys.stdout.isatty())
+    sys.stderr = sys.__stderr__ = os.fdopen(2, "w", 1, errors="backslashreplace", closefd=False)
+    with os.fdopen(request) as file:
+        return json.load(file)
 
 
 def _run(arguments, folder, env):
     os.chdir(folder)
     os.environ.clear()
     os.environ.update(env)
-    sys.argv[1:], tempfile.tempdir = arguments, None
-    sys.path.insert(0, folder)
-    runpy.run_module("orchestrator", run_name="__main__", alter_sys=True)
+    tempfile.tempdir = None
+    match arguments:
+        case ["-m", module, *rest]:
+            sys.argv[1:] = rest
+            sys.path.insert(0, folder)
+            runpy.run_module(module, run_name="__main__", alter_sys=True)
+        case ["-c", code, *rest]:
+            sys.argv[:] = ["-c", *rest]
+            sys.path.insert(0, "")
+            exec(code, {"__name__": "__main__"})
+        case [script, *_]:
+            sys.argv[:] = arguments
+            sys.path.insert(0, str(Path(script).resolve().parent))
+            runpy.run_path(str(Path(script).absolute()), run_name="__main__")
+
+
+def _exit_at_once(codes):
+    """Skip taking the modules apart, which would copy all the memory that the server shares."""
+    if codes and isinstance(codes[0], int):
+        with contextlib.suppress(OSError, ValueError):
+            sys.stdout.flush()
+            sys.stderr.flush()
+            os._exit(codes[0])
+
+
+def _main():
+    codes = []
+    atexit.register(_exit_at_once, codes)  # the first to be registered is the last to run
+    _preload()
+    request = _become_command(_accept(socket.socket(fileno=int(sys.argv[1]))))
+    try:
+        _run(*request)
+    except SystemExit as ending:
+        codes.append(ending.code or 0)
+        raise
+    codes.append(0)
 
 
 if __name__ == "__main__":
-    _run(*_serve())
+    _main()

@@ -15,19 +15,30 @@ CODE = "tests.support"
 ORCHESTRATOR = (sys.executable, "-m", "orchestrator")
 
 
-def _start(command, **options):
-    if tuple(command[:3]) == ORCHESTRATOR and fork_server.can_fork(options["env"]):
-        return fork_server.Forked(command[3:], **options)
-    return subprocess.Popen(command, stdin=subprocess.DEVNULL, **options)
+def popen(command, *, cold=False, **options):
+    """Start a command. A Python one is forked with its imports done, unless it must be `cold`."""
+    command = list(map(str, command))
+    if not cold and command[0] == sys.executable and fork_server.can_fork(options["env"]):
+        return fork_server.Forked(command[1:], **options)
+    return subprocess.Popen(command, **options)
+
+
+def put_orchestrator_on_path(monkeypatch):
+    """For shell scripts. They find this environment's other programs too."""
+    folders = (fork_server.programs(), Path(sys.executable).parent, os.environ["PATH"])
+    monkeypatch.setenv("PATH", os.pathsep.join(map(str, folders)))
 
 
 class Process:
-    def __init__(self, command, logs, env=None):
+    def __init__(self, command, logs, env, cold):
         self._files = [logs.with_suffix(".out"), logs.with_suffix(".err")]
-        with self._files[0].open("wb") as out, self._files[1].open("wb") as err:
-            self._popen = _start(
-                list(map(str, command)), stdout=out, stderr=err, env={**os.environ, **(env or {})}
-            )
+        with (
+            Path(os.devnull).open("rb") as nothing,
+            self._files[0].open("wb") as out,
+            self._files[1].open("wb") as err,
+        ):
+            env = os.environ | (env or {})
+            self._popen = popen(command, cold=cold, stdin=nothing, stdout=out, stderr=err, env=env)
         self.pid = self._popen.pid
         self.signal = self._popen.send_signal
 
@@ -74,8 +85,8 @@ class Shell:
         self._logs = (folder / f"process-{number}" for number in itertools.count())
         self._started = []
 
-    def spawn(self, *command, env=None):
-        self._started.append(Process(command, next(self._logs), env))
+    def spawn(self, *command, env=None, cold=False):
+        self._started.append(Process(command, next(self._logs), env, cold))
         return self._started[-1]
 
     def start(self, *arguments, env=None):
