@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from orchestrator.core import handed_down
+from orchestrator.core import handed_down, import_hook
 
 if TYPE_CHECKING:
     from orchestrator.client.client import Client
@@ -125,7 +125,7 @@ def _ask_outside_a_run(*arguments: Any) -> Any:
 
 
 handed_down.ask_outside_a_run = _ask_outside_a_run
-handed_down.import_object = _import_object
+import_hook.import_object = _import_object
 handed_down.new_client = _new_client
 handed_down.team_classes = _team_classes
 

@@ -11,7 +11,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from orchestrator.code.resolver import Function, Resolver, StoredRun
+from orchestrator.code.resolver import Resolver, StoredRun
+from orchestrator.core.code import Function
 from orchestrator.core.errors import OrchestratorError, StorageError
 from orchestrator.core.result import LIVE
 from orchestrator.core.step import ClaimLost, Park

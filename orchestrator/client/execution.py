@@ -7,7 +7,8 @@ import warnings
 from orchestrator.client.backend import Backend
 from orchestrator.code.origin import Origin
 from orchestrator.code.program import ProgramCode
-from orchestrator.code.resolver import Function, Functions
+from orchestrator.code.resolver import Functions
+from orchestrator.core.code import Function
 from orchestrator.core.errors import CodeError, OrchestratorError
 from orchestrator.engine.run import stored_team
 from orchestrator.queries.activity import is_unserved

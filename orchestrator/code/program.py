@@ -5,8 +5,9 @@ from pathlib import Path
 
 from orchestrator.code import imports
 from orchestrator.code.origin import Origin
-from orchestrator.code.resolver import Function, Functions
+from orchestrator.code.resolver import Functions
 from orchestrator.core import code
+from orchestrator.core.code import Function
 from orchestrator.core.definitions.mcp import PERMIT_PREFIX
 from orchestrator.core.errors import CodeError
 

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable, Mapping
 
-from orchestrator.code.resolver import Function, Functions
+from orchestrator.code.resolver import Functions
 from orchestrator.core import code
+from orchestrator.core.code import Function
 from orchestrator.core.definitions.definition import walk
 from orchestrator.core.definitions.mcp import MCPServer
 from orchestrator.core.definitions.team import Team

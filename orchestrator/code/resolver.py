@@ -7,14 +7,13 @@ broker, uses that run's `ProgramCode`.
 
 import threading
 from collections.abc import Callable, Mapping
-from typing import Any, Protocol
+from typing import Protocol
 
 from cachetools import LRUCache
 
-from orchestrator.core.code import Reference
+from orchestrator.core.code import Function, Reference
 from orchestrator.core.errors import CodeError
 
-Function = Callable[..., Any]
 Functions = Mapping[str, Function]
 """Functions by their stored names."""
 

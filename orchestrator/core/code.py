@@ -10,7 +10,7 @@ from typing import Annotated, Any
 
 from pydantic import PlainValidator
 
-from orchestrator.core import handed_down
+from orchestrator.core import import_hook
 from orchestrator.core.definitions.definition import trusted
 from orchestrator.core.errors import CodeError
 from orchestrator.core.file_forms import written_as
@@ -105,7 +105,7 @@ def place_of(file: Path) -> tuple[Path, str]:
 
 
 def import_function(reference: str) -> Callable[..., Any]:
-    found = handed_down.import_object(reference)
+    found = import_hook.import_object(reference)
     if not callable(found):
         raise CodeError(f"{reference} is a {type(found).__name__}. Name a function instead.")
     return found  # type: ignore[no-any-return]

@@ -22,9 +22,6 @@ class TeamRunner(Protocol):
     def stream(self, team: Any, task: str | None = None) -> Iterator[Event]: ...
 
 
-import_object: Callable[[str], Any]
-"""Imports what a definition names as `module:name`, with `code.imports`. Raises CodeError."""
-
 new_client: Callable[[], TeamRunner]
 """Makes a client with the default settings."""
 

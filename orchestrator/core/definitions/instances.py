@@ -5,7 +5,7 @@ from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import BaseModel, Field, ValidationError
 
-from orchestrator.core import handed_down, values
+from orchestrator.core import import_hook, values
 from orchestrator.core.code import Function, live
 from orchestrator.core.definitions.definition import AS_DATA, Definition
 from orchestrator.core.errors import CodeError, Problem, StepError, describe
@@ -31,7 +31,7 @@ class Instance(Definition):
         if isinstance(value, Mapping):
             return cls(**value)
         try:
-            value = handed_down.import_object(value) if isinstance(value, str) else value
+            value = import_hook.import_object(value) if isinstance(value, str) else value
         except CodeError as error:
             raise ValueError(str(error)) from error
         kind = value if isinstance(value, type) else type(value)

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import PlainValidator
 
-from orchestrator.core import handed_down
+from orchestrator.core import import_hook
 from orchestrator.core.code import Function
 from orchestrator.core.definitions.definition import from_tagged
 from orchestrator.core.errors import CodeError
@@ -32,7 +32,7 @@ METHODS: dict[str, type[Method]] = {
 def as_method(value: Any) -> Method:
     if isinstance(value, str) and ":" in value:
         try:
-            value = handed_down.import_object(value)
+            value = import_hook.import_object(value)
         except CodeError as error:
             raise ValueError(str(error)) from error
     if isinstance(value, type) and issubclass(value, Method):
