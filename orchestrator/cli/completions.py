@@ -39,7 +39,7 @@ def priorities() -> list[str]:
 
 
 def _stored(look: Callable[["OperatorClient"], Iterable[str]]) -> list[str]:
-    """Pressing Tab makes no database file, and prints no error into the line."""
+    """Return words from the database. Pressing Tab makes no database file, and prints no error."""
     from orchestrator.client.operator import OperatorClient
 
     try:

@@ -1,4 +1,4 @@
-"""Waiting for a run from the command line, and turning how it ended into an exit code."""
+"""The command line's wait for a run, and the exit code for how it ended."""
 
 import signal
 from typing import NoReturn
@@ -32,12 +32,12 @@ def follow(run: Run, *, as_json: bool, timeout: float | None = None) -> NoReturn
         terminal.note(f"run {run.id}")
         if not embedded and client().backend.read(run.id, is_unserved):
             terminal.note("warning: no worker is running. Start one with `orchestrator worker`.")
-        is_patient = timeout is None and not as_json and questions.can_ask()
+        may_ask = timeout is None and not as_json and questions.can_ask()
         while True:
             with terminal.results_only(), showing_progress(run):
                 result = run.wait(timeout)
             if not (
-                is_patient and result.status == "waiting" and questions.ask(run, result.requests[0])
+                may_ask and result.status == "waiting" and questions.ask(run, result.requests[0])
             ):
                 break
     except KeyboardInterrupt:

@@ -7,13 +7,13 @@ from typer.core import TyperGroup
 
 
 def examples(*commands: str) -> str:
-    """The end of a command's help. The backspace keeps its lines from being wrapped."""
+    """Return the end of a command's help. The backspace keeps its lines from being wrapped."""
     title = "Example:" if len(commands) == 1 else "Examples:"
     return "\n".join(["\b", title, *(f"  orchestrator {command}" for command in commands)])
 
 
 class Sections(TyperGroup):
-    """Commands under headings. Typer does this only through rich, which is slow to import."""
+    """This lists commands under headings. Typer does so only with rich, which is slow to import."""
 
     def format_commands(self, ctx: Any, formatter: Any) -> None:
         width = max(map(len, self.commands))

@@ -1,4 +1,4 @@
-"""A worker's log lines. Those of a step, the user's own included, say which it is."""
+"""A worker's log format. A line that is logged inside a step, even by a user, names the step."""
 
 import json
 import logging

@@ -1,4 +1,4 @@
-"""What several commands share. All but typer is imported late, so that `--help` is quick."""
+"""The options that several commands share. Costly imports are late, so that `--help` is quick."""
 
 from typing import TYPE_CHECKING, Annotated, Any
 

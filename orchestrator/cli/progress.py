@@ -1,4 +1,4 @@
-"""Showing a run as it goes: a live line on a terminal, plain lines in a pipe."""
+"""The display of a run's progress: a live line on a terminal, and plain lines in a pipe."""
 
 import contextlib
 import sys
@@ -24,7 +24,7 @@ _REFRESH_SECONDS = 0.15
 _STREAMED_CHARACTERS = 400
 _PIPE_WIDTH = 200
 _LINE_PREFIX_WIDTH = 28
-# These only restate a neighbouring event, or what the last line says.
+# These events only restate a neighbouring event, or what the last line says.
 _UNSHOWN = {
     *("run:started", "run:completed", "run:failed", "run:paused"),
     *("callback:delivered", "timer:fired"),
@@ -71,7 +71,7 @@ class _Progress:
         self.display: contextlib.AbstractContextManager[object] = contextlib.nullcontext()
         self.listening: contextlib.AbstractContextManager[object] = contextlib.nullcontext()
         if self._animated:
-            self.listening = listening(self._backend, run, self._hear)
+            self.listening = listening(self._backend, run, self._on_text)
             self.display = Live(
                 self._spinner,
                 console=self._console,
@@ -89,7 +89,7 @@ class _Progress:
             if self._animated:
                 self._update_spinner(changed=bool(events))
 
-    def _hear(self, position: int, part: TextStreamed) -> None:
+    def _on_text(self, position: int, part: TextStreamed) -> None:
         so_far = "" if isinstance(part, TextReset) else self._streamed.get(part.step, "")
         self._streamed[part.step] = (so_far + part.delta)[-_STREAMED_CHARACTERS:]
 

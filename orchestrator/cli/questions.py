@@ -1,4 +1,4 @@
-"""Asking the person at the terminal."""
+"""The prompts that put a run's requests to the person at the terminal."""
 
 import sys
 from collections.abc import Callable
@@ -14,7 +14,7 @@ def can_ask() -> bool:
 
 
 def read_line(prompt: str) -> str | None:
-    """None at the end of the input. The prompt goes with the progress, not with the results."""
+    """Return a line, or None at the end of the input. The prompt goes to standard error."""
     print(prompt, end="", file=sys.stderr, flush=True)
     line = sys.stdin.readline()
     return line.strip() if line else None
@@ -23,7 +23,7 @@ def read_line(prompt: str) -> str | None:
 def ask(
     run: Run, request: Request, *, show: bool = True, read: Callable[[str], str | None] = read_line
 ) -> bool:
-    """Put a request to the person. False if they leave it for later."""
+    """Put a request to the person, and return False if they leave it for later."""
     if show:
         terminal.note("\n  " + request.prompt.replace("\n", "\n  "))
     while (typed := read(_prompt(request))) is not None:
@@ -49,7 +49,7 @@ def _prompt(request: Request) -> str:
 
 
 def _reply(run: Run, request: Request, typed: str) -> bool:
-    """False if what was typed is no reply."""
+    """Send the typed reply, or return False if the text is not a reply."""
     word, _, rest = typed.partition(" ")
     match request.kind, word.lower().rstrip(",.:"):
         case _ if not typed:

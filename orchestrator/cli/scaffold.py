@@ -1,4 +1,4 @@
-"""Writing the project that `init` starts a user with. Its files are in `starter/`."""
+"""The project that `init` writes for a new user. Its files are in `starter/`."""
 
 import contextlib
 import json
@@ -20,7 +20,7 @@ _FILES = {
 
 
 def write_project(folder: Path) -> None:
-    """All of it, or nothing."""
+    """Write every file of the project, or none of them."""
     if taken := [name for name in _FILES if os.path.lexists(folder / name)]:
         raise UsageError(
             f"{folder.resolve()} already has {', '.join(taken)}, so nothing was written. "

@@ -1,4 +1,4 @@
-"""Writing to the terminal. Users' and models' text stays text: no markup, no escape sequences."""
+"""Output to the terminal. Users' and models' text stays text: no markup, no escape sequences."""
 
 import contextlib
 import json
@@ -18,7 +18,7 @@ def one_line(text: str, width: int) -> str:
 
 
 def put(text: str) -> None:
-    """A result, on standard output."""
+    """Print a result on standard output."""
     print(safe(text), flush=True)
 
 
@@ -30,7 +30,7 @@ def put_json(data: Any, *, indent: int | None = 2) -> None:
 
 
 def note(text: str) -> None:
-    """Progress or a warning, on standard error."""
+    """Print progress or a warning on standard error."""
     print(safe(text), file=sys.stderr, flush=True)
 
 
@@ -50,7 +50,7 @@ def results_only() -> Iterator[None]:
 
 
 class LogHandler(logging.Handler):
-    """Looks standard error up for each line, so that it lands above a live display."""
+    """This looks standard error up for each line, so that the line lands above a live display."""
 
     def emit(self, record: logging.LogRecord) -> None:
         note(self.format(record))

@@ -1,5 +1,8 @@
-"""Saying where a user's function raised. A run stores only the error's text, and a tool's goes
-to the model, so without this a bug in either would have no line."""
+"""The note that says on which line a user's function raised.
+
+A run stores only the error's text, and a tool's error goes to the model, so without this note a bug
+would have no line.
+"""
 
 import logging
 import sysconfig
@@ -11,7 +14,7 @@ from orchestrator.core.errors import OrchestratorError, describe
 from orchestrator.core.log_records import MaskedError
 
 _LONGEST_ERROR = 300
-_NOT_THEIRS = (
+_LIBRARY_FOLDERS = (
     Path(__file__).parents[1],
     *(Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib", "platlib")),
 )
@@ -25,7 +28,7 @@ class _Locator(logging.Handler):
             return
         for frame in reversed(traceback.extract_tb(error.__traceback__)):
             file = Path(frame.filename)
-            if file.is_file() and not any(map(file.is_relative_to, _NOT_THEIRS)):
+            if file.is_file() and not any(map(file.is_relative_to, _LIBRARY_FOLDERS)):
                 what = terminal.one_line(describe(error), _LONGEST_ERROR)
                 terminal.note(f"{file}:{frame.lineno}: {frame.name} raised {what}")
                 return
@@ -35,7 +38,7 @@ _LOCATOR = _Locator()
 
 
 def locate_errors() -> None:
-    """From now on, for the steps that this process executes."""
+    """Print the note from now on, for the steps that this process executes."""
     logger = logging.getLogger("orchestrator.engine")
     logger.setLevel(logging.DEBUG)
     logger.addHandler(_LOCATOR)

@@ -1,4 +1,4 @@
-"""Runs, events and teams in words."""
+"""The text in which commands show runs, events and requests."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 def command(verb: str, run_id: str, *more: str) -> str:
-    """A command that can be pasted, whatever the id holds."""
+    """Return a command that can be pasted, whatever the id holds."""
     dashes = ["--"] if run_id.startswith("-") else []
     return shlex.join(["orchestrator", verb, *dashes, run_id, *more])
 
@@ -127,7 +127,7 @@ def run_table(runs: Sequence[RunSummary]) -> str:
 
 
 def table(rows: Iterable[Sequence[str]]) -> str:
-    """Aligned columns that are never cut or wrapped, so that ids can be copied and grepped."""
+    """Align columns, never cutting or wrapping them, so that ids can be copied and grepped."""
     from rich.cells import cell_len
 
     rows = list(rows)
@@ -147,5 +147,5 @@ def timestamp(moment: datetime) -> str:
 
 
 def _indented(text: str) -> str:
-    """So that no line of a message can pass for a line of ours."""
+    """Indent a message, so that none of its lines can pass for a line of ours."""
     return "  " + text.rstrip().replace("\n", "\n  ")

@@ -1,1 +1,1 @@
-"""Submitting, following and steering runs; loading teams; running with no broker."""
+"""`Client` and `Run`, and the embedded worker that executes runs when there is no broker."""

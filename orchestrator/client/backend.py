@@ -1,4 +1,4 @@
-"""What all clients of one database and broker share in a process."""
+"""The connections and the embedded worker that a process's clients of one database share."""
 
 import os
 import threading
@@ -23,7 +23,7 @@ T = TypeVar("T")
 
 
 class Backend:
-    """Connects on first use, so that bad input is refused before any file is made."""
+    """A backend connects on first use, so that bad input is refused before any file is made."""
 
     expects_workers = True
 
@@ -48,7 +48,7 @@ class Backend:
         return self._engine_once(lambda: schema.prepare(self.database))
 
     def join(self, connection: object) -> Transaction:
-        """A caller's transaction. After this, `engine` is ready and opens none of its own."""
+        """Wrap a caller's connection. After this, `engine` opens no transaction to prepare."""
         if not self.database.file:
             self._engine_once(lambda: schema.prepare(self.database))
         tx = self.database.join(connection)
@@ -71,7 +71,7 @@ class Backend:
             return self._engine
 
     def _notice_fork(self) -> None:
-        """A forked child has none of its parent's threads or sockets, and none of its runs."""
+        """Start afresh in a forked child, which has none of its parent's threads or sockets."""
         if self._pid != os.getpid():
             self._engine = self._embedded = self._bell = None
             self._lock = threading.RLock()
@@ -86,7 +86,7 @@ class Backend:
         return self.query(lambda tx: look(tx, self._find(tx, run_id)))
 
     def row(self, run_id: str) -> RunRow:
-        """In one round trip."""
+        """Read a run's row in one round trip. Raises RunNotFound."""
         return self.engine.database.quick_read(lambda tx: self._find(tx, run_id))
 
     def _find(self, tx: Transaction, run_id: str) -> RunRow:
@@ -95,14 +95,15 @@ class Backend:
         return row
 
     def listening(self, run_id: str) -> AbstractContextManager[threading.Event]:
-        """An event that is set when the run halts, if there is a broker to tell of it."""
-        bell = self.engine and self._bell  # it is made with the engine
+        """Yield an event that is set when the run halts. With no broker, it is never set."""
+        bell = self.engine and self._bell  # the bell is made with the engine
         return bell.listening(run_id) if bell else nullcontext(threading.Event())
 
-    def attend(self, run_id: str, owner: object, resolve: Resolve) -> threading.Event:
+    def execute(self, run_id: str, owner: object, resolve: Resolve) -> threading.Event:
+        """Execute a run in this process, and return an event that is set when it halts."""
         self._notice_fork()
         worker = self._embedded
-        while not (halted := worker and worker.attend(run_id, owner, resolve)):
+        while not (halted := worker and worker.execute(run_id, owner, resolve)):
             with self._lock:
                 if self._embedded is worker:
                     self._embedded = EmbeddedWorker(self.engine, self.settings.lease, self.services)
@@ -110,6 +111,7 @@ class Backend:
         return halted
 
     def leave(self, owner: object, run_id: str | None = None) -> None:
+        """Stop executing one run, or all of them, on behalf of the client `owner`."""
         self._notice_fork()
         if self._embedded is not None:
             self._embedded.leave(owner, run_id)
@@ -141,6 +143,6 @@ _backends = weakref.WeakValueDictionary()
 
 
 def backend_for(settings: Settings) -> Backend:
-    """Shared, so that a hundred threads that each call `team.run()` use one pool."""
+    """Return the shared backend, so that a hundred threads that call `team.run()` use one pool."""
     fresh = Backend(settings)
     return _backends.setdefault((os.getpid(), str(fresh.database), settings), fresh)

@@ -1,10 +1,9 @@
-"""The way in: submit runs, and find them again."""
+"""`Client`, which submits runs and finds them again."""
 
 import builtins
 import logging
 from collections.abc import Iterator
 from functools import partial
-from types import TracebackType
 from typing import Any, Self, Unpack
 
 from orchestrator.client import event_stream, ids, start
@@ -30,9 +29,10 @@ _IDS_IN_A_WARNING = 20
 
 
 class Client:
-    """Arguments default to `ORCHESTRATOR_DATABASE_URL` and `ORCHESTRATOR_BROKER_URL`.
+    """A client submits runs to a database, and finds the runs that are stored there.
 
-    Wherever it takes a team, it also takes the name of one that a worker has loaded.
+    Its arguments default to `ORCHESTRATOR_DATABASE_URL` and `ORCHESTRATOR_BROKER_URL`. Wherever it
+    takes a team, it also takes the name of one that a worker has loaded.
     """
 
     def __init__(self, *, database_url: str | None = None, broker_url: str | None = None) -> None:
@@ -54,7 +54,7 @@ class Client:
     def stream(
         self, team: Team | str, task: str | None = None, **options: Unpack[RunOptions]
     ) -> Iterator[Event]:
-        """`run`, yielding the run's events from its first, as they happen."""
+        """Like `run`, but yield the run's events, from its first, as they happen."""
         refuse_inside_step("stream()")
         return self._streamed(self._start(team, task, options, StartOptions(to_wait=True)))
 
@@ -73,7 +73,7 @@ class Client:
         return self._start(team, task, options, StartOptions(connection=connection))
 
     def get(self, run_id: str, *, by_prefix: bool = False) -> Run:
-        """Raises RunNotFound if there is none.
+        """Return the run with this id, or raise RunNotFound.
 
         `by_prefix` also takes the first six or more characters of an id that was generated.
         """
@@ -90,7 +90,7 @@ class Client:
     def list(
         self, *, limit: int | None = None, after: str | None = None, **filters: Unpack[Filters]
     ) -> builtins.list[Run]:
-        """Every run that matches, newest first.
+        """Return every run that matches, newest first.
 
         For pages, give a `limit`, and then the id of the last run so far as `after`.
         """
@@ -100,16 +100,16 @@ class Client:
     def summaries(
         self, *, limit: int | None = None, after: str | None = None, **filters: Unpack[Filters]
     ) -> builtins.list[RunSummary]:
-        """The same runs as `list`, with each run's status and usage, in one read."""
+        """Return the same runs as `list`, with each run's status and usage, in one read."""
         page = page_of(self._backend, limit, after, filters)
         return self._backend.query(lambda tx: overview.summaries(tx, page(tx)))
 
     def requests(self, *, limit: int | None = None) -> builtins.list[OpenRequest]:
-        """All that awaits a person, in any run, oldest first."""
+        """Return the open requests of all runs, oldest first."""
         return self._backend.query(partial(overview.requests, limit=checked_limit(limit)))
 
     def teams(self) -> dict[str, Team]:
-        """Those that workers have registered. Their functions are names."""
+        """Return the teams that workers have registered. Their functions are only names."""
         engine = self._backend.engine
         return self._backend.query(
             lambda tx: {
@@ -118,7 +118,7 @@ class Client:
         )
 
     def workers(self) -> builtins.list[WorkerInfo]:
-        """The live ones."""
+        """Return the live workers."""
         return self._backend.query(overview.workers)
 
     def queues(self) -> builtins.list[QueueInfo]:
@@ -151,12 +151,7 @@ class Client:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
+    def __exit__(self, *exc_info: object) -> None:
         self.close()
 
     def _start(

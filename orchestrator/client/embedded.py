@@ -1,4 +1,4 @@
-"""Executing runs in the calling process: the same engine, on threads, for those runs alone."""
+"""The embedded worker, which executes a program's own runs on threads when there is no broker."""
 
 import atexit
 import contextlib
@@ -30,29 +30,29 @@ from orchestrator.store.tables import RunRow
 logger = logging.getLogger(__name__)
 
 THREADS = 256
-_LOOK_EVERY_SECONDS = 0.2
+_POLL_SECONDS = 0.2
 
 Resolve = Callable[[str], Function]
 
 
 @dataclass
-class _Attended:
+class _ActiveRun:
     resolve: Resolve
     owners: set[object] = field(default_factory=set)
     halted: threading.Event = field(default_factory=threading.Event)
 
 
 class EmbeddedWorker:
-    """Lives while it has runs to attend, whether or not anyone still waits for them."""
+    """This worker lives while it has runs to execute, whether or not anyone waits for them."""
 
     def __init__(self, engine: Engine, lease: float, services: Services) -> None:
         self._pid = os.getpid()
-        self._runs: dict[str, _Attended] = {}
+        self._runs: dict[str, _ActiveRun] = {}
         self._lock = threading.Lock()
         self._closed = False
         self._halting: queue.SimpleQueue[str] = queue.SimpleQueue()
         self._pool = ThreadDispatcher(THREADS)
-        self._engine = replace(engine, dispatcher=self._pool, on_commit=self._notice)
+        self._engine = replace(engine, dispatcher=self._pool, on_commit=self._on_commit)
         self._worker = Worker(
             self._engine,
             lease=lease,
@@ -64,48 +64,51 @@ class EmbeddedWorker:
         self._presence = Presence(engine.database, self._worker.id)
         self._watcher = threading.Thread(target=self._watch, name="orchestrator-watch", daemon=True)
 
-    def attend(self, run_id: str, owner: object, resolve: Resolve) -> threading.Event | None:
-        """Execute a run until it halts, and then set the event. None if this worker has closed."""
+    def execute(self, run_id: str, owner: object, resolve: Resolve) -> threading.Event | None:
+        """Start executing a run, and return an event that is set when it halts.
+
+        It returns None if this worker has closed, so the caller must make another.
+        """
         if self._pid != os.getpid():
             return None
         with self._lock:
             if self._closed:
                 return None
-            attended = self._runs.setdefault(run_id, _Attended(resolve))
-            attended.owners.add(owner)
+            active = self._runs.setdefault(run_id, _ActiveRun(resolve))
+            active.owners.add(owner)
             if self._watcher.ident is None:
                 atexit.register(self.close)
                 self._pool.open(self._worker.handle)
-                self._worker.start(sweep_every=_LOOK_EVERY_SECONDS)
+                self._worker.start(sweep_every=_POLL_SECONDS)
                 self._watcher.start()
-        if not self._engine.change(run_id, self._sign_in):
+        if not self._engine.change(run_id, self._reserve):
             self._worker.sweep_soon()
-        return attended.halted
+        return active.halted
 
     def leave(self, owner: object, run_id: str | None = None) -> None:
-        """Stop executing a run, or all, for one client. Another's interest keeps a run going."""
-        for attended_id, attended in tuple(self._runs.items()):
-            if run_id in (None, attended_id) and owner in attended.owners:
-                attended.owners.discard(owner)
-                if not attended.owners:
-                    self._let_go(attended_id, self._runs.pop(attended_id, None))
+        """Stop executing one run, or all, for a client. Those that others wait for go on."""
+        for active_id, active in tuple(self._runs.items()):
+            if run_id in (None, active_id) and owner in active.owners:
+                active.owners.discard(owner)
+                if not active.owners:
+                    self._release(active_id, self._runs.pop(active_id, None))
 
-    def _let_go(self, run_id: str, attended: _Attended | None) -> None:
+    def _release(self, run_id: str, active: _ActiveRun | None) -> None:
         """Hand a run's steps back, so that it can go on at once elsewhere."""
-        if attended is not None:
+        if active is not None:
             self._worker.release(run_id)
             with contextlib.suppress(OrchestratorError):  # then it lapses with the lease
-                self._engine.change(run_id, self._sign_out, patience=0)
-            attended.halted.set()
+                self._engine.change(run_id, self._unreserve, patience=0)
+            active.halted.set()
 
     def close(self) -> None:
         if self._pid == os.getpid():
             self._closed = True
             self._pool.close()
             for run_id in tuple(self._runs):
-                self._let_go(run_id, self._runs.pop(run_id, None))
+                self._release(run_id, self._runs.pop(run_id, None))
             self._worker.stop()
-            if self._pool.join(HAND_BACK_SECONDS):  # else the file must stay, to show our death
+            if self._pool.join(HAND_BACK_SECONDS):  # else the file stays, to show that we died
                 self._presence.close()
             atexit.unregister(self.close)
 
@@ -119,16 +122,19 @@ class EmbeddedWorker:
         self.close()
 
     def _close_soon(self) -> None:
-        """The watcher does it. Those who wait then look again, and so meet the cause."""
+        """Have the watcher close this worker. Callers that wait then retry, and see the cause."""
         with self._lock:
             self._closed = True
 
-    def _notice(self, run: LockedRun) -> None:
+    def _on_commit(self, run: LockedRun) -> None:
         if not run.live and not run.row.deliveries:
             self._halting.put(run.row.id)
 
-    def _sign_in(self, run: LockedRun) -> bool:
-        """Returns whether that has also begun the run, so that no work waits for a sweep."""
+    def _reserve(self, run: LockedRun) -> bool:
+        """Reserve the run for this process, so that other workers leave its steps alone.
+
+        It returns whether it also started the run, in which case no work waits for a sweep.
+        """
         if run.live or run.row.deliveries:
             run.row.attended_by = self._worker.id
             run.row.attended_until = run.tx.now + self._worker.lease
@@ -136,23 +142,23 @@ class EmbeddedWorker:
             coordinator.advance(self._engine, run)
         return is_new
 
-    def _sign_out(self, run: LockedRun) -> None:
+    def _unreserve(self, run: LockedRun) -> None:
         if run.row.attended_by in (None, self._worker.id):
             run.row.attended_by, run.row.attended_until = None, 0
 
     def _resolve(self, run: StoredRun, name: str) -> Function:
-        if (attended := self._runs.get(run.id)) is None:
+        if (active := self._runs.get(run.id)) is None:
             raise Park(delay=0)
-        return attended.resolve(name)
+        return active.resolve(name)
 
     def _watch(self) -> None:
-        next_look = 0.0
+        next_poll = 0.0
         while not self._closed:
             try:
-                if time.monotonic() < next_look:
-                    self._leave_if_halted(self._take_halting(next_look - time.monotonic()))
+                if time.monotonic() < next_poll:
+                    self._leave_if_halted(self._take_halting(next_poll - time.monotonic()))
                 else:  # for what other processes have done
-                    next_look = time.monotonic() + _LOOK_EVERY_SECONDS
+                    next_poll = time.monotonic() + _POLL_SECONDS
                     if revoke_leases_of_the_dead(self._engine.database, self._worker.id):
                         self._worker.sweep_soon()
                     self._leave_if_halted(set(self._runs))
@@ -175,11 +181,11 @@ class EmbeddedWorker:
             lambda tx: deliveries.are_imminent(tx, row)
         )
 
-    def _leave_if_halted(self, attended: set[str]) -> None:
-        if not attended:
+    def _leave_if_halted(self, run_ids: set[str]) -> None:
+        if not run_ids:
             return
-        rows = self._engine.database.quick_read(lambda tx: runs.find_all(tx, attended))
-        for run_id in attended:
+        rows = self._engine.database.quick_read(lambda tx: runs.find_all(tx, run_ids))
+        for run_id in run_ids:
             row = rows.get(run_id)
             if row is None or row.status in ("completed", "cancelled"):
                 for claim in self._worker.claims(run_id):
@@ -190,6 +196,6 @@ class EmbeddedWorker:
                 forget = partial(self._runs.pop, run_id, None)
                 left = self._worker.once_free(run_id, 0.05, forget)
                 if left and row and row.status == "completed" and row.attended_by is None:
-                    left.halted.set()  # its last commit has signed it out
+                    left.halted.set()  # its last commit has ended the reservation
                 else:
-                    self._let_go(run_id, left)
+                    self._release(run_id, left)

@@ -1,4 +1,4 @@
-"""Following a run while waiting for it."""
+"""The stream of a run's events and streamed text, for `Client.stream` and the command line."""
 
 import contextlib
 from collections import deque
@@ -12,7 +12,7 @@ from orchestrator.core.events import Event, TextStreamed
 from orchestrator.core.result import Result
 from orchestrator.engine.step.services import Listener
 
-_LOOK_EVERY_SECONDS = 0.03
+_POLL_SECONDS = 0.03
 
 
 @contextlib.contextmanager
@@ -30,7 +30,7 @@ def listening(backend: Backend, run: Run, listener: Listener) -> Iterator[None]:
 
 
 def stream(backend: Backend, owner: object, run: Run) -> Generator[Event, None, Result]:
-    """Yields events until the run halts. With no broker, it executes meanwhile on other threads."""
+    """Yield events until the run halts. With no broker, it executes meanwhile on other threads."""
     parts: deque[tuple[int, TextStreamed]] = deque()
     seen = 0
 
@@ -56,6 +56,6 @@ def stream(backend: Backend, owner: object, run: Run) -> Generator[Event, None, 
 
 def _result_if_halted(run: Run) -> Result | None:
     try:
-        return run.wait(_LOOK_EVERY_SECONDS)
+        return run.wait(_POLL_SECONDS)
     except WaitTimeout:
         return None

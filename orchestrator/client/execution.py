@@ -1,4 +1,4 @@
-"""Executing one run in this process, for a `Run` that waits with no broker."""
+"""The execution of one run in this process, for a `Run` that waits with no broker."""
 
 import contextlib
 import threading
@@ -26,7 +26,10 @@ class Execution:
         self._halted: threading.Event | None = None
 
     def until_halted(self, row: RunRow, seconds: float) -> bool:
-        """False if time ran out, or if the run is left to a process that has its code."""
+        """Execute the run here, and return whether it halted within `seconds`.
+
+        It returns False at once if the run is left to a worker, or to a process that has its code.
+        """
         if self._halted is not None and not self._halted.is_set():
             return self._wait(seconds)
         if Origin.decode(row.origin).registered and self._backend.read(self._run_id, _has_workers):
@@ -43,7 +46,7 @@ class Execution:
     def _wait(self, seconds: float) -> bool:
         try:
             if self._halted is None or self._halted.is_set():
-                self._halted = self._backend.attend(self._run_id, self._owner, self._resolve)
+                self._halted = self._backend.execute(self._run_id, self._owner, self._resolve)
             return self._halted.wait(min(max(seconds, 0), threading.TIMEOUT_MAX))
         except KeyboardInterrupt as interrupt:
             self._backend.leave(self._owner, self._run_id)
@@ -51,7 +54,7 @@ class Execution:
             raise
 
     def gather_code(self, row: RunRow, *also: str) -> None:
-        """Raises CodeError unless this process can have every function that the run names."""
+        """Find every function that the run names, or raise CodeError."""
         engine = self._backend.engine
         team = engine.cache.known_team(row.definition) or engine.database.read(
             lambda tx: engine.team(tx, row.definition)

@@ -1,4 +1,4 @@
-"""Checking which runs a caller means."""
+"""The filters and page limits with which a caller lists runs."""
 
 from collections.abc import Callable, Collection, Mapping
 from typing import TypedDict, cast
@@ -21,11 +21,11 @@ class Filters(TypedDict, total=False):
     status: str | Collection[str] | None
     team: str | None
     labels: Mapping[str, str] | None
-    """It must have all of them."""
+    """A run must have all of these labels."""
     error_code: str | None
     older_than: Span | None
     newer_than: Span | None
-    """Since it was submitted."""
+    """Both ages are counted from when the run was submitted."""
 
 
 def page_of(

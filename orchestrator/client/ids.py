@@ -1,4 +1,4 @@
-"""The ids of runs that were given none, and finding such a run by the start of its id."""
+"""Generated run ids, and the search for one by its prefix."""
 
 import re
 import secrets
@@ -15,14 +15,17 @@ _PREFIX = re.compile(rf"(?=.*[a-f])(?=.*[0-9])[0-9a-f]{{{SHORTEST_PREFIX},}}")
 
 
 def generated_id() -> str:
-    """Sixteen hex digits. Letters and numerals take turns at first, so that no id which people
-    choose, such as 104200, facade or c12345, is the start of one."""
+    """Return sixteen random hex digits.
+
+    Letters and numerals alternate at first, so that no id which people choose, such as 104200,
+    facade or c12345, is the prefix of one.
+    """
     start = (secrets.choice(kind) for kind in ("abcdef", string.digits) * 2)
     return "".join(start) + secrets.token_hex(6)
 
 
 def completed_id(tx: Transaction, prefix: str) -> str | None:
-    """The one generated id that begins so. An id that someone chose never matches."""
+    """Return the one generated id with this prefix. An id that someone chose never matches."""
     if not _PREFIX.fullmatch(prefix):
         return None
     found = searches.generated_ids_that_begin(tx, prefix, _IDS_TO_SHOW)

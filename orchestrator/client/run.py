@@ -51,11 +51,11 @@ from orchestrator.teams.scopes import Scopes
 logger = logging.getLogger(__name__)
 
 _LONGEST_POLL_SECONDS = 0.25
-_POLL_BESIDE_THE_BELL_SECONDS = 1.0
+_LONGEST_POLL_WITH_BROKER_SECONDS = 1.0
 
 
 class Run:
-    """It holds no state: every method reads or writes the database, so any process can have one."""
+    """A handle on a stored run. Every method uses the database, so any process can have one."""
 
     def __init__(
         self, backend: Backend, client: object, run_id: str, functions: Functions | None = None
@@ -84,7 +84,7 @@ class Run:
         )
 
     def result(self) -> Result:
-        """A snapshot. It never blocks."""
+        """Return the result so far, without waiting."""
         return self._backend.read(self.id, partial(result_of, self._backend.engine))
 
     def wait(self, timeout: float | timedelta | None = None) -> Result:
@@ -93,10 +93,12 @@ class Run:
         Raises WaitTimeout after `timeout`, and the run goes on.
         """
         refuse_inside_step("wait()")
-        deadline = time.monotonic() + _patience(timeout)
+        deadline = time.monotonic() + _seconds(timeout)
         embedded = self._backend.settings.broker_url is None
-        with self._backend.listening(self.id) as rung:
-            for nap in _naps(_LONGEST_POLL_SECONDS if embedded else _POLL_BESIDE_THE_BELL_SECONDS):
+        with self._backend.listening(self.id) as halted:
+            for interval in _poll_intervals(
+                _LONGEST_POLL_SECONDS if embedded else _LONGEST_POLL_WITH_BROKER_SECONDS
+            ):
                 try:
                     if result := self._result_once_halted(deadline):
                         return result
@@ -106,16 +108,16 @@ class Run:
                     logger.warning("%s Still waiting.", error)
                 if (left := deadline - time.monotonic()) <= 0:
                     break
-                rung.wait(min(nap, left))
-                rung.clear()
+                halted.wait(min(interval, left))
+                halted.clear()
         raise self._timed_out(timeout)
 
     def _result_once_halted(self, deadline: float) -> Result | None:
-        """None if the run goes on elsewhere, or here past the deadline."""
+        """Return the result, or None if the run goes on elsewhere or outlasts the deadline."""
         backend = self._backend
         while True:
             row = backend.row(self.id)
-            if row.status == "waiting" and backend.read(self.id, _has_news):
+            if row.status == "waiting" and backend.read(self.id, _is_due):
                 coordinator.coordinate(backend.engine, self.id)
             elif not self._execute_until_halted(row, deadline):
                 break
@@ -126,7 +128,7 @@ class Run:
         return result
 
     def _execute_until_halted(self, row: RunRow, deadline: float) -> bool:
-        """False if there is nothing to execute here, or time runs out."""
+        """Return False if there is nothing to execute here, or if time runs out."""
         backend = self._backend
         if backend.settings.broker_url is not None:
             return False
@@ -137,8 +139,8 @@ class Run:
         return False
 
     async def wait_async(self, timeout: float | timedelta | None = None) -> Result:
-        """`wait`, leaving the event loop free. Cancelling it leaves the run going."""
-        deadline = time.monotonic() + _patience(timeout)
+        """Like `wait`, but leave the event loop free. Cancelling it leaves the run going."""
+        deadline = time.monotonic() + _seconds(timeout)
         while True:
             try:
                 return await asyncio.to_thread(self.wait, 0)
@@ -149,7 +151,7 @@ class Run:
 
     def _timed_out(self, timeout: float | timedelta | None) -> WaitTimeout:
         return WaitTimeout(
-            f"run {self.id!r} has not ended after {_patience(timeout):g} s. It is not cancelled: "
+            f"run {self.id!r} has not ended after {_seconds(timeout):g} s. It is not cancelled: "
             "wait again to go on.",
             run_id=self.id,
         )
@@ -157,7 +159,7 @@ class Run:
     def events(
         self, *, after: int = 0, types: Collection[str] | str | None = None, follow: bool = False
     ) -> Iterator[Event]:
-        """The events with an id over `after`, in order. `follow` goes on until the run halts."""
+        """Yield the events after the id `after`, in order. `follow` goes on until the run halts."""
         wanted = [types] if isinstance(types, str) else types
         for name in set(wanted or ()) - set(event_types()):
             raise UsageError(unknown("event type", name, event_types()))
@@ -165,18 +167,18 @@ class Run:
         def read(tx: Transaction, row: RunRow) -> tuple[list[Event], bool]:
             return runs.log(tx, row.id, after=after, upto=row.last_event), row.status in LIVE
 
-        naps = _naps()
+        intervals = _poll_intervals()
         while True:
             events, live = self._backend.read(self.id, read)
             yield from (event for event in events if wanted is None or event.type in wanted)
             if not (follow and live):
                 return
             if events:
-                after, naps = events[-1].id, _naps()
-            time.sleep(next(naps))
+                after, intervals = events[-1].id, _poll_intervals()
+            time.sleep(next(intervals))
 
     def ledger(self) -> list[LedgerEntry]:
-        """Each model call, oldest first."""
+        """Return an entry for each model call, oldest first."""
         return self._backend.read(self.id, lambda tx, row: ledger_of(tx, row.id))
 
     def steps(self) -> list[StepInfo]:
@@ -295,7 +297,7 @@ class Run:
             logger.warning(said, self.id, "; ".join(doubtful))
 
     def _admitted(self, team: Team) -> tuple[Team, StoredTeam, str]:
-        """A new revision, as it will run and be stored, and where its code is."""
+        """Check a new revision, and return it as it will run, as stored, and its origin."""
         admission.refuse_non_team(team)
         row, start = self._backend.read(
             self.id, lambda tx, row: (row, start_of(runs.log(tx, row.id, upto=1)))
@@ -336,7 +338,7 @@ class Run:
         self._steer(partial(live_changes.update_state, values=checked))
 
     def stop(self, reason: str = "Stopped by an operator", *, to: str | None = None) -> None:
-        """Complete the conversation, or a running nested one, once the turn at work has ended."""
+        """Complete the conversation, or a running nested one, once the current turn has ended."""
         self._steer(
             partial(
                 live_changes.stop, reason=admission.checked_data("the reason", str(reason)), to=to
@@ -356,8 +358,8 @@ class Run:
         )
 
 
-def _has_news(tx: Transaction, run: RunRow) -> bool:
-    """Such as a deadline that has passed."""
+def _is_due(tx: Transaction, run: RunRow) -> bool:
+    """Return whether a waiting run needs its coordinator, as when a deadline has passed."""
     return run.status == "waiting" and bool(run.woken_at or (run.due_at or math.inf) <= tx.now)
 
 
@@ -377,12 +379,12 @@ def refuse_inside_step(what: str) -> None:
         )
 
 
-def _patience(timeout: float | timedelta | None) -> float:
+def _seconds(timeout: float | timedelta | None) -> float:
     return math.inf if timeout is None else span("timeout", timeout)
 
 
-def _naps(longest: float = _LONGEST_POLL_SECONDS) -> Iterator[float]:
-    nap = 0.01
+def _poll_intervals(longest: float = _LONGEST_POLL_SECONDS) -> Iterator[float]:
+    interval = 0.01
     while True:
-        yield nap
-        nap = min(nap * 1.5, longest)
+        yield interval
+        interval = min(interval * 1.5, longest)

@@ -1,4 +1,4 @@
-"""From a caller's arguments to a stored run."""
+"""The start of a run: a caller's arguments are checked, and the run is stored."""
 
 import contextlib
 import warnings
@@ -31,9 +31,9 @@ class StartOptions:
     to_wait: bool = False
     connection: Any = None
     source: str | None = None
-    """What loads the team again."""
+    """The file or `module:name` from which the team can be loaded again."""
     model: str | None = None
-    """Replaces those of a team that is given by name."""
+    """This replaces the models of a team that is given by name."""
     history: Sequence[Message] = ()
     id_is_generated: bool = False
     """The given `run_id` was generated beforehand, as the console's form does."""
@@ -42,12 +42,12 @@ class StartOptions:
 def start(
     backend: Backend, team: Team | str, task: str | None, options: RunOptions, how: StartOptions
 ) -> tuple[str, dict[str, Callable[..., Any]]]:
-    """Returns the run's id, and the live functions that it uses."""
+    """Store the run, and return its id and the live functions that it uses."""
     settings, embedded = backend.settings, backend.settings.broker_url is None
-    theirs = None if how.connection is None else backend.join(how.connection)
+    outer_tx = None if how.connection is None else backend.join(how.connection)
     origin = None
     if isinstance(team, str):
-        team, origin = _registered(backend, theirs, team)
+        team, origin = _registered(backend, outer_tx, team)
         team = team.with_model(how.model) if how.model else team
     team, started = admission.checked_request(team, task, options)
     given_id = options.get("run_id")
@@ -71,10 +71,10 @@ def start(
         id_is_generated=given_id is None or how.id_is_generated,
     )
 
-    if theirs is None:
+    if outer_tx is None:
         submitted = submissions.submit(backend.engine, submission)
     else:
-        submitted = submissions.submit_within(backend.engine, theirs, submission)
+        submitted = submissions.submit_within(backend.engine, outer_tx, submission)
     if not submitted.has_that_definition:
         message = (
             f"run {run_id!r} was started from a different definition of {team.name!r}, and "
@@ -89,7 +89,7 @@ def start(
     elif (
         embedded
         and backend.expects_workers
-        and theirs is None
+        and outer_tx is None
         and backend.read(run_id, is_unserved)
     ):
         message = (
@@ -106,7 +106,7 @@ def _origin_of(source: str | None) -> Origin:
     return Origin(source=source).with_modules([source.rpartition(":")[0]])
 
 
-def _registered(backend: Backend, theirs: Transaction | None, name: str) -> tuple[Team, Origin]:
+def _registered(backend: Backend, outer_tx: Transaction | None, name: str) -> tuple[Team, Origin]:
     def find(engine: Engine, tx: Transaction) -> tuple[Team, Origin]:
         for row in searches.registered_teams(tx, name):
             origin = replace(Origin.decode(row.origin), registered=True)
@@ -114,8 +114,8 @@ def _registered(backend: Backend, theirs: Transaction | None, name: str) -> tupl
         raise _not_registered(name, [row.name for row in searches.registered_teams(tx)])
 
     checked_id("the team's name", name)
-    if theirs is not None:
-        return find(backend.engine, theirs)
+    if outer_tx is not None:
+        return find(backend.engine, outer_tx)
     if not backend.has_database:
         raise _not_registered(name, [])
     return backend.query(lambda tx: find(backend.engine, tx))
@@ -127,9 +127,10 @@ def _not_registered(name: str, known: list[str]) -> UsageError:
 
 
 def _model_of(backend: Backend, run_id: str) -> Model | str | None:
-    """The default model that was fixed into a run, if there is such a run.
+    """Return the default model that was fixed into a run, if there is such a run.
 
-    None if only one of that and today's default is `echo`, or a dry run would pass for a real one.
+    It returns None if only one of that model and today's default is `echo`, since a dry run would
+    otherwise pass for a real one.
     """
     fixed, today = None, default_model()
     with contextlib.suppress(RunNotFound):

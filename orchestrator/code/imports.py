@@ -18,7 +18,7 @@ importing: ContextVar[str | None] = ContextVar("importing", default=None)
 """The user's module that we are importing for its functions, which must not start a run."""
 _own_folders: ContextVar[tuple[Path, ...]] = ContextVar("own_folders", default=())
 _added_folders: set[str] = set()
-"""Those that are on `sys.path` only for the sake of a team in them."""
+"""These folders are on `sys.path` only because a team was loaded from them."""
 
 
 def loaded_module(name: str) -> ModuleType | None:
@@ -43,7 +43,7 @@ def looking_in(*folders: Path) -> Iterator[None]:
 
 
 def _refuse_namesake(name: str) -> None:
-    """A module comes from the team's own folders, or else from where it would without others'."""
+    """Refuse a module that another team's folder would supply in place of the right one."""
     if not (own := _own_folders.get()):
         return
     lent = _added_folders - {str(folder) for folder in own}
@@ -60,7 +60,7 @@ def _refuse_namesake(name: str) -> None:
 
 
 def import_root(name: str) -> Path | None:
-    """The folder that a loaded module was imported from, unless it is installed."""
+    """Return the folder that a loaded module was imported from, or None if it is installed."""
     file = getattr(loaded_module(name), "__file__", None)
     return _root_of(name, file) if file else None
 
@@ -115,7 +115,7 @@ def import_object(reference: str) -> Any:
 
 
 def _line(error: BaseException) -> str:
-    """Where the user's module failed, since the command line shows no traceback."""
+    """Return the line at which the user's module failed, since commands show no traceback."""
     line, trace = "", error.__traceback__
     while trace is not None:
         if trace.tb_frame.f_code.co_name == "<module>":

@@ -1,7 +1,7 @@
-"""Keeping two projects in one process from getting each other's modules.
+"""The check that keeps two projects in one process from getting each other's modules.
 
-Python has one module of each name. So if two folders each have a `tools.py`, whichever is imported
-first also answers the other's `import tools`, and nothing says so.
+Python has one module of each name. If two folders each have a `tools.py`, we call the two
+namesakes. Whichever is imported first also answers the other's `import tools`, silently.
 """
 
 import ast
@@ -15,14 +15,14 @@ from orchestrator.core.errors import CodeError
 
 
 def source_in(folders: Iterable[str | Path], name: str) -> Path | None:
-    """The file of a module or package, in the first of these folders that has one."""
+    """Return the file of a module or package, from the first of these folders that has one."""
     places = (Path(folder, *name.split(".")) for folder in folders)
     files = (file for place in places for file in (place / "__init__.py", Path(f"{place}.py")))
     return next((file.resolve() for file in files if file.is_file()), None)
 
 
 def imported_as(name: str) -> Path | None:
-    """The file that `import name` gives now, or the folder of a package that has none."""
+    """Return the file that `import name` gives now, or the folder of a package that has none."""
     if (module := sys.modules.get(name)) is None:
         return source_in(sys.path, name)
     found = getattr(module, "__file__", None) or next(iter(getattr(module, "__path__", ())), None)
@@ -30,7 +30,7 @@ def imported_as(name: str) -> Path | None:
 
 
 def differ(one: Path, other: Path) -> bool:
-    """Of two files for one name. By folder, since a module may be compiled beside its source."""
+    """Compare two files for one name by folder, as a module may be compiled beside its source."""
     return one.parent != other.parent
 
 
@@ -61,7 +61,7 @@ def check_imports(names: Iterable[str], root: Path) -> None:
 
 
 def _may_clash(root: Path) -> bool:
-    """It spares a project that has no namesake the reading of its source."""
+    """Return whether a namesake is possible. If not, the project's source need not be read."""
     others = {Path(folder).resolve() for folder in sys.path} - {root}
     own = _names_in(root)
     return any(own & _names_in(folder) for folder in others if not is_installed(folder))
@@ -87,7 +87,7 @@ def _imports(file: Path, module: str, changed_at: int) -> list[str]:
 
 
 def _imported_names(file: Path, module: str) -> Iterator[str]:
-    """Each name that might be a module, from every import statement in a file."""
+    """Yield each name that might be a module, from every import statement in a file."""
     try:
         tree = ast.parse(file.read_bytes())
     except (OSError, SyntaxError):  # importing it will say so

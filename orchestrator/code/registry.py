@@ -1,4 +1,4 @@
-"""Which functions a process will run. A name in the database is not enough."""
+"""The source of functions for a worker, which runs only the code that it was started with."""
 
 from collections.abc import Iterable, Mapping
 
@@ -12,9 +12,11 @@ from orchestrator.core.errors import CodeError
 
 
 class Registry:
-    """What is defined inside its packages serves any run. What a team uses serves that team's.
+    """The functions that a worker may run. A name in the database is not enough.
 
-    Another project may well have a `tools:answer` of its own, and only the team tells them apart.
+    A function that is defined inside the worker's packages serves any run. One that a loaded team
+    merely uses serves only that team's runs, since another project may have a `tools:answer` of its
+    own.
     """
 
     def __init__(
@@ -26,7 +28,10 @@ class Registry:
         self._shared = dict(shared)
 
     def resolve(self, name: str, team: str) -> Function:
-        """The function for a run that was submitted under the name `team`."""
+        """Return the function for a run of the team with that name, or raise CodeError.
+
+        The resumer reads the missing name from the error, so each message opens with "NAME is".
+        """
         if name in (own := self._of_teams.get(team, {})):
             return own[name]
         if name not in self._shared:
@@ -56,7 +61,7 @@ class Registry:
 
 
 def code_of(team: Team) -> dict[str, str]:
-    """The names that a stored team may ask a registry for, and how a message shows each."""
+    """Return the names that a stored team may ask a registry for, and how a message shows each."""
     servers = (part for _, part in walk(team) if isinstance(part, MCPServer))
     functions = {part.name: part.name for _, part in walk(team) if isinstance(part, code.Reference)}
     return functions | {server.permit: f"the MCP server {server}" for server in servers}

@@ -1,4 +1,4 @@
-"""Who is asking: tokens, and the signed cookie that a sign-in makes of one."""
+"""The console's tokens, and the signed cookie that signing in with one gives."""
 
 import hashlib
 import hmac
@@ -20,14 +20,14 @@ class Visitor:
     can_write: bool
     name: str = "api"
     csrf: str | None = None
-    """What its forms must send back. None with a bearer token, which no browser adds by itself."""
+    """The token that forms must send back. It is None for a bearer, which needs none."""
 
 
 @dataclass(frozen=True)
 class Tokens:
     full: str = field(repr=False)
     read: str | None = field(default=None, repr=False)
-    is_made_up: bool = False
+    is_generated: bool = False
 
     @classmethod
     def load(cls) -> Self:
@@ -38,14 +38,14 @@ class Tokens:
         if not all(token.isascii() and token.isprintable() for token in (full, read) if token):
             message = "an API token goes in a header. Use only printable ASCII in it."
             raise UsageError(message, code="INVALID_SETTING")
-        return cls(full or secrets.token_urlsafe(24), read, is_made_up=full is None)
+        return cls(full or secrets.token_urlsafe(24), read, is_generated=full is None)
 
     def bearer(self, given: str) -> Visitor | None:
         is_full, is_read = same(given, self.full), bool(self.read and same(given, self.read))
         return Visitor(can_write=is_full) if is_full or is_read else None
 
     def sign_in(self, given: str, name: str) -> str | None:
-        """A cookie, signed with the token, so that changing a token ends its sessions."""
+        """Return a cookie that is signed with the token, so that a new token ends its sessions."""
         if self.bearer(given) is None:
             return None
         return _signer(given).dumps([name, secrets.token_urlsafe(16)])
@@ -61,7 +61,7 @@ class Tokens:
 
 
 def same(given: str, secret: str) -> bool:
-    """In constant time. Digests are compared, so the secret's length doesn't show either."""
+    """Compare in constant time. It compares digests, so the secret's length doesn't show either."""
     one, other = (hashlib.sha256(text.encode(errors="replace")) for text in (given, secret))
     return hmac.compare_digest(one.digest(), other.digest())
 

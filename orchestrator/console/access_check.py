@@ -1,4 +1,4 @@
-"""What every request passes first. A route is closed unless it is named here."""
+"""The check that every request passes first. A route needs a token unless it is named here."""
 
 from urllib.parse import urlencode
 

@@ -9,7 +9,7 @@ from fastapi import Depends, HTTPException, Path, Request
 from orchestrator.client.operator import OperatorClient
 from orchestrator.client.run import Run
 from orchestrator.core.errors import UsageError
-from orchestrator.queries.inbox import Asked
+from orchestrator.queries.inbox import RequestView
 from orchestrator.store import runs
 
 # Browsers resolve these as folders however they are escaped, so a tab, which no id has, follows.
@@ -20,12 +20,12 @@ def run_path(run_id: str) -> str:
     return f"/runs/{quote(_DOTS.get(run_id, run_id), safe='')}"
 
 
-def request_path(asked: Asked) -> str:
+def request_path(asked: RequestView) -> str:
     return f"{run_path(asked.run_id)}/requests/{asked.request.id}"
 
 
 def run_of(request: Request) -> str | None:
-    """The path of the run that an address belongs to."""
+    """Return the path of the run that an address belongs to."""
     found = re.match(r"/runs/[^/?]+", of(request))
     return found[0] if found else None
 
@@ -46,19 +46,19 @@ def is_in_place(request: Request) -> bool:
 
 
 def routable(raw_path: bytes) -> str:
-    """The decoded path, but with `/` and `%` inside a segment still escaped."""
+    """Return the decoded path, but with `/` and `%` inside a segment still escaped."""
     segments = (unquote(part) for part in raw_path.decode(errors="replace").split("/"))
     return "/".join(part.replace("%", "%25").replace("/", "%2F") for part in segments)
 
 
 def of(request: Request) -> str:
-    """The path and query, as they were sent."""
+    """Return the path and query, as they were sent."""
     parts = (request.scope["raw_path"], request.scope["query_string"])
     return b"?".join(filter(None, parts)).decode(errors="replace")
 
 
 def local(address: str) -> str:
-    """Where to go after a form, which must not be another site."""
+    """Return where to go after a form, which must not be another site."""
     return address if re.fullmatch(r"/(?![/\\])[!-~]*", address) else "/"
 
 
@@ -94,7 +94,7 @@ TheRun = Annotated[Run, Depends(_run)]
 
 
 def _shown_run(client: TheClient, run: TheRun, born: str | None = None) -> Run:
-    """A page's forms and links say when its run was made, since an id can be used again."""
+    """Refuse a run that is not the one which the page showed, since an id can be used again."""
     if born is not None and born != runs.moment(client.backend.row(run.id).created_at).isoformat():
         message = "This page's run has been deleted, and another has its id. Nothing was done."
         raise HTTPException(404, message)

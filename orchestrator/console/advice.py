@@ -61,6 +61,6 @@ _OTHERWISE = (
 
 
 def cure(error: Failure, causes: list[Failure]) -> str:
-    """A crew fails with a code of its own, so its tasks' `causes` say more."""
+    """Return the advice for an error. A crew's own code says less than its tasks' `causes`."""
     codes = [failure.code for failure in (error, *causes)]
     return next((text for c in codes for known, text in _CURES.items() if c in known), _OTHERWISE)

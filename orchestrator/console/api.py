@@ -24,7 +24,7 @@ _PROBLEM = {
 _PROBLEMS: dict[int | str, dict[str, Any]] = {"4XX": _PROBLEM, 503: _PROBLEM}
 
 public = APIRouter(prefix="/api", responses=_PROBLEMS)
-# The gate has checked the token by now. This dependency puts it in the OpenAPI document.
+# AccessCheck has checked the token by now. This dependency puts it in the OpenAPI document.
 router = APIRouter(
     prefix="/api", responses=_PROBLEMS, dependencies=[Depends(HTTPBearer(auto_error=False))]
 )
@@ -33,7 +33,7 @@ Limit = Annotated[int, Query(ge=1, le=1000)]
 
 
 def _json(value: BaseModel | list[Any], status: int = 200) -> Response:
-    """Not written by pydantic, whose JSON can't hold a lone surrogate."""
+    """Encode the response ourselves, since pydantic's JSON can't hold a lone surrogate."""
     data = [item.model_dump() for item in value] if isinstance(value, list) else value.model_dump()
     return Response(jsontext.portable(data), status, media_type="application/json")
 

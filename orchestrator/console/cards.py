@@ -9,7 +9,7 @@ from orchestrator.console.bodies import Replying
 from orchestrator.core import jsontext
 from orchestrator.core.errors import UsageError
 from orchestrator.core.requests import Decision
-from orchestrator.queries.inbox import Asked, Purpose
+from orchestrator.queries.inbox import Purpose, RequestView
 from orchestrator.teams.crew.options import Verdict
 from orchestrator.teams.crew.verdicts import read_persons_answer
 
@@ -19,7 +19,7 @@ class Button:
     decision: Decision
     label: str
     effect: str
-    """It completes a sentence that begins with the label."""
+    """The effect completes a sentence that begins with the label."""
     outcome: str
 
 
@@ -74,7 +74,7 @@ _IN_THE_LAST_ROUND = {
 }
 
 
-def of(asked: Asked) -> Card:
+def of(asked: RequestView) -> Card:
     card = _CARDS[asked.purpose]
     if asked.when_exhausted is None:
         return card
@@ -83,8 +83,8 @@ def of(asked: Asked) -> Card:
     return Card(card.title, card.box, (card.buttons[0], last, card.buttons[2]))
 
 
-def outcome(asked: Asked) -> str:
-    """What the reply did, as the start of a sentence."""
+def outcome(asked: RequestView) -> str:
+    """Return what the reply did, as the start of a sentence."""
     assert asked.answer is not None
     decision = asked.answer.decision
     if decision == "answer" and asked.purpose != "question":
@@ -92,7 +92,7 @@ def outcome(asked: Asked) -> str:
     return next(b.outcome for b in _CARDS[asked.purpose].buttons if b.decision == decision)
 
 
-def reply(asked: Asked, decision: str, text: str, by: str) -> Replying:
+def reply(asked: RequestView, decision: str, text: str, by: str) -> Replying:
     if decision not in asked.request.decisions:
         raise UsageError("this request takes no such reply. Press one of its buttons.")
     given: dict[str, Any] = {"decision": decision, "by": by}
@@ -108,8 +108,8 @@ def reply(asked: Asked, decision: str, text: str, by: str) -> Replying:
     return Replying(**given, value=text) if decision == "reject" else Replying(**given, note=text)
 
 
-def _as_result(asked: Asked, text: str) -> Any:
-    """JSON that is too deep to store must not pass for plain text."""
+def _as_result(asked: RequestView, text: str) -> Any:
+    """Read a call's result. JSON that is too deep to store must not pass for plain text."""
     try:
         if asked.request.result_schema != {"type": "string"}:
             with contextlib.suppress(json.JSONDecodeError):
@@ -123,6 +123,6 @@ def _as_result(asked: Asked, text: str) -> Any:
 
 
 def _as_feedback(text: str) -> str:
-    """The button decides, though words such as "ok" would be read as a verdict of their own."""
+    """Mark the text as feedback, since words such as "ok" would be read as a verdict."""
     is_plain = read_persons_answer(text) == Verdict("needs_revision", text)
     return text if is_plain else f"needs_revision: {text}"

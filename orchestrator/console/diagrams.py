@@ -8,7 +8,7 @@ from graphlib import TopologicalSorter
 
 from rich.cells import cell_len, chop_cells
 
-from orchestrator.queries.run_page import Hold
+from orchestrator.queries.run_page import ClaimSpan
 
 _BOX_WIDTH, _GAP_ACROSS, _GAP_DOWN = 200, 44, 22
 _NAME_CELLS, _LINE_HEIGHT = 22, 17  # names are set in a font of fixed width
@@ -21,7 +21,7 @@ class Graph:
     names: dict[str, list[str]]
     """Each task's whole name, in lines that fit its box."""
     arrows: list[str]
-    """As SVG paths."""
+    """Each arrow is an SVG path."""
     width: int
     height: int
     box: tuple[int, int]
@@ -29,7 +29,7 @@ class Graph:
 
 
 def graph(dependencies: Mapping[str, Sequence[str]]) -> Graph:
-    """Each task stands one column to the right of the last that it needs."""
+    """Place each task one column to the right of the last task that it needs."""
     needs = {task: [d for d in given if d in dependencies] for task, given in dependencies.items()}
     names = {task: _lines(task) for task in needs}
     tall = 53 + _LINE_HEIGHT * max(map(len, names.values()), default=1)
@@ -71,29 +71,29 @@ def _arrow(source: tuple[int, int], target: tuple[int, int], tall: int) -> str:
 
 @dataclass(frozen=True)
 class Bar:
-    hold: Hold
+    span: ClaimSpan
     left: float
     width: float
-    """These two are percentages."""
+    """`left` and `width` are percentages."""
 
 
 @dataclass(frozen=True)
 class Timeline:
     lanes: dict[str, list[list[Bar]]]
-    """By worker, with as many rows as it had steps at once."""
+    """Each worker has a lane, with as many rows as it had steps at once."""
     seconds: float
 
 
-def timeline(holds: Sequence[Hold]) -> Timeline:
-    """`holds` are in the order of their starts."""
+def timeline(spans: Sequence[ClaimSpan]) -> Timeline:
+    """Lay out the claims, which must be in the order of their starts."""
     lanes: dict[str, list[list[Bar]]] = defaultdict(list)
-    seconds = max(((hold.end - holds[0].start).total_seconds() for hold in holds), default=0)
+    seconds = max(((span.end - spans[0].start).total_seconds() for span in spans), default=0)
     scale = (100 - _NARROWEST_BAR) / max(seconds, 0.001)
-    for hold in holds:
-        left = (hold.start - holds[0].start).total_seconds() * scale
-        width = max((hold.end - hold.start).total_seconds() * scale, _NARROWEST_BAR)
-        rows, bar = lanes[hold.worker], Bar(hold, round(left, 2), round(width, 2))
-        if free := next((row for row in rows if row[-1].hold.end <= hold.start), None):
+    for span in spans:
+        left = (span.start - spans[0].start).total_seconds() * scale
+        width = max((span.end - span.start).total_seconds() * scale, _NARROWEST_BAR)
+        rows, bar = lanes[span.worker], Bar(span, round(left, 2), round(width, 2))
+        if free := next((row for row in rows if row[-1].span.end <= span.start), None):
             free.append(bar)
         else:
             rows.append([bar])

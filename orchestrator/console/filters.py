@@ -19,7 +19,7 @@ _BEFORE_A_KEY = re.compile(r",(?=[^,=]+=)|\s(?=[^\s,=]+=)")
 
 
 def typed(query: QueryParams) -> dict[str, str]:
-    """The text of each box that isn't blank."""
+    """Return the text of each box that isn't blank."""
     given = {name: filter(None, map(str.strip, query.getlist(name))) for name in _NAMES}
     return {name: text for name, texts in given.items() if (text := ", ".join(texts))}
 
@@ -48,13 +48,13 @@ def read(given: dict[str, str]) -> Filters:
 
 
 def label(key: str, value: str) -> str:
-    """What to type to find just this label."""
+    """Return what to type to find just this label."""
     pair = f"{key}={value}"
     return pair if list(_pairs(pair)) == [pair] else f'"{pair}"'
 
 
 def _pairs(text: str) -> Iterator[str]:
-    """Commas or spaces part the labels. One in double quotes is taken as it stands."""
+    """Split labels at commas or spaces. One in double quotes is taken as it stands."""
     for at, part in enumerate(_QUOTED.split(text)):
         if at % 2:
             yield part

@@ -58,7 +58,7 @@ router = APIRouter(include_in_schema=False)
 
 
 def _go(request: Request, address: str) -> Response:
-    """A page's own script is told the address, and decides whether to leave."""
+    """Redirect. A page's own script is only told the address, and decides whether to leave."""
     if is_in_place(request):
         return Response(status_code=204, headers={"Location": local(address)})
     return RedirectResponse(local(address), 303)
@@ -201,7 +201,7 @@ def send_message(request: Request, form: Form, run: ShownRun) -> Response:
 def reply(
     request: Request, client: TheClient, form: Form, run: TheRun, request_id: str
 ) -> Response:
-    """It answers with the request's card, which says what has become of it."""
+    """Reply to a request, and show its card, which says what has become of it."""
     find = partial(inbox.find, client.backend.engine, request_id=request_id)
     asked = client.backend.read(run.id, find)
     if form.get("key", asked.key) != asked.key:

@@ -38,17 +38,17 @@ _LINK = Markup('<a href="{0}" rel="nofollow noopener noreferrer">{0}</a>')
 
 
 def exact(text: str) -> Markup:
-    """Each character that can't be seen is a marked escape, from which Copy gets it back.
+    """Show each invisible character as a marked escape, from which Copy gets it back.
 
     A letter of another alphabet inside a Latin word is marked too, since it may pass for Latin.
     """
     html = str(escape(text))
     if _LIKE_LATIN.search(html):
-        html = _WORD.sub(_with_aliens_marked, html)
+        html = _WORD.sub(_with_lookalikes_marked, html)
     return Markup(_UNUSUAL.sub(_marked, html))
 
 
-def _with_aliens_marked(word: re.Match[str]) -> str:
+def _with_lookalikes_marked(word: re.Match[str]) -> str:
     def marked(letter: re.Match[str]) -> str:
         name = unicodedata.name(letter[0], "").capitalize()
         return f'<span class="alien" title="{name}" data-code="{ord(letter[0])}">{letter[0]}</span>'
@@ -65,7 +65,7 @@ def _marked(found: re.Match[str]) -> str:
 
 
 def as_data(value: object) -> str:
-    """As JSON, in which the text "5" and the number 5 differ."""
+    """Return the value as JSON, in which the text "5" and the number 5 differ."""
     return json.dumps(value, indent=2, ensure_ascii=False)
 
 
@@ -129,7 +129,7 @@ def _fence(lines: list[str]) -> Markup | None:
 
 
 def _table(lines: list[str]) -> Markup | None:
-    """None unless each row has just the header's cells, with no doubt about where they end."""
+    """Return a table, or None unless each row plainly has just the header's cells."""
     rows = [line.strip().removeprefix("|").removesuffix("|").split("|") for line in lines]
     if any(len(row) != len(rows[0]) for row in rows) or any("\\|" in line for line in lines):
         return None

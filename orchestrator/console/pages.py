@@ -1,4 +1,4 @@
-"""The pages that only look."""
+"""The pages that only read."""
 
 from functools import partial
 from typing import Annotated
@@ -89,7 +89,7 @@ def run(
         born=f"?{urlencode({'born': created})}",
         cure=seen.summary.error and advice.cure(seen.summary.error, causes),
         graph=diagrams.graph({task.name: task.dependencies for task in declared}),
-        timeline=diagrams.timeline(seen.holds),
+        timeline=diagrams.timeline(seen.spans),
     )
 
 
@@ -112,7 +112,7 @@ def whole_text(client: TheClient, run: ShownRun, event_id: int, part: str) -> Re
     return _plain(text)
 
 
-def _inspect(client: TheClient, run: TheRun, window: excerpts.Window) -> run_page.Inspection:
+def _inspect(client: TheClient, run: TheRun, window: excerpts.Window) -> run_page.RunView:
     return client.backend.read(
         run.id, partial(run_page.inspect, client.backend.engine, window=window)
     )

@@ -44,7 +44,7 @@ def of_fields(problems: Iterable[Mapping[str, Any]]) -> str:
 
 
 def sentence(text: str) -> str:
-    """With a capital, unless it opens with a name, in which case matters."""
+    """Capitalise a text, unless it opens with a name, whose case matters."""
     return text[:1].upper() + text[1:] if text.partition(" ")[0].isalpha() else text
 
 

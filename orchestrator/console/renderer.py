@@ -20,7 +20,7 @@ def page(request: Request, template: str, status: int = 200, /, **values: Any) -
 
 
 def compile_templates() -> None:
-    """Or the first visitor of each page would wait for it."""
+    """Compile every template now, so that no page's first visitor waits for it."""
     for name in _TEMPLATES.list_templates():
         _TEMPLATES.get_template(name)
 
@@ -51,7 +51,7 @@ def _cost(usd: float | None) -> str:
 
 
 def _shown(value: Any) -> Any:
-    """Applied to all that a template prints: stored text may hold NUL and lone surrogates."""
+    """Clean all that a template prints, since stored text may hold NUL and lone surrogates."""
     return value if isinstance(value, Markup) else safe("" if value is None else str(value))
 
 

@@ -1,4 +1,4 @@
-"""Putting the application together, and serving it."""
+"""The console's application, and the server that runs it."""
 
 import ipaddress
 import logging
@@ -49,7 +49,7 @@ def serve(client: OperatorClient, host: str, port: int, say: Callable[[str], Non
         if not ipaddress.ip_address(address).is_loopback:
             logger.warning("this is plain HTTP. Beyond loopback, put a proxy with TLS in front.")
         app = application(client, tokens)
-        if tokens.is_made_up:
+        if tokens.is_generated:
             say(f"Token: {tokens.full}")
         say(f"Console: http://{f'[{host}]' if ':' in host else host}:{port}")
         config = uvicorn.Config(

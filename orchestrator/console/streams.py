@@ -14,7 +14,7 @@ from orchestrator.core.events import Event
 from orchestrator.queries import run_lists
 from orchestrator.store import windows
 
-_LOOK_EVERY_SECONDS = 0.1
+_POLL_SECONDS = 0.1
 
 
 def last_events(backend: Backend, run_ids: Collection[str]) -> dict[str, int]:
@@ -53,7 +53,7 @@ class Watcher:
                 for woken, (run_id, seen) in waiting.items():
                     if run_id not in last or last[run_id] > seen:
                         woken.set()
-            await asyncio.sleep(_LOOK_EVERY_SECONDS)
+            await asyncio.sleep(_POLL_SECONDS)
 
 
 async def events(

@@ -3,7 +3,7 @@
 from orchestrator.console.markup import pretty
 from orchestrator.core.events import RunStarted, ToolCalled
 from orchestrator.core.transcript import MessageReceived
-from orchestrator.queries.excerpts import Entry
+from orchestrator.queries.excerpts import TranscriptEntry
 from orchestrator.teams.chat.events import ChatSummarised
 from orchestrator.teams.crew.events import TaskDrafted, VoteCast
 
@@ -11,7 +11,7 @@ LONGEST_SHOWN = 20_000
 LONGEST_OUTPUT = 1_000_000
 
 
-def of(entry: Entry) -> dict[str, str]:
+def of(entry: TranscriptEntry) -> dict[str, str]:
     match fact := entry.event.data:
         case RunStarted():
             opening = {str(number): said.content for number, said in enumerate(fact.opening)}

@@ -21,7 +21,7 @@ LOCAL_PREFIX = "<local>:"
 
 @dataclass(frozen=True)
 class Reference:
-    """A function by name. One read from storage has no target: loading a run imports nothing."""
+    """A function's name. A stored one has no target, so that loading a run imports nothing."""
 
     name: str
     target: Callable[..., Any] | None = field(default=None, compare=False)
@@ -58,12 +58,12 @@ Function = Annotated[Callable[..., Any], PlainValidator(as_function)]
 
 
 def live(function: Callable[..., Any]) -> Callable[..., Any] | None:
-    """The real function, or None if only its name is known."""
+    """Return the real function, or None if only its name is known."""
     return function.target if isinstance(function, Reference) else function
 
 
 def reference_to(function: Callable[..., Any]) -> str | None:
-    """The name by which another process finds `function`; None for a lambda, closure or such."""
+    """Return the name by which another process finds `function`, or None, as for a lambda."""
     if isinstance(function, Reference):
         return function.name
     module = sys.modules.get(getattr(function, "__module__", None) or "")
@@ -86,7 +86,7 @@ def name_of(function: Callable[..., Any]) -> str:
 
 
 def importable_name(module: ModuleType) -> str | None:
-    """A script goes by the name that importing it would give, never by `__main__`."""
+    """Return a module's name. A script has the name that importing it gives, not `__main__`."""
     if module.__name__ not in ("__main__", "__mp_main__"):
         return module.__name__
     if module.__spec__ is not None and module.__spec__.name != "__main__":
@@ -96,7 +96,7 @@ def importable_name(module: ModuleType) -> str | None:
 
 
 def place_of(file: Path) -> tuple[Path, str]:
-    """The folder that must be on `sys.path` to import a source file, and its module name."""
+    """Return the folder that must be on `sys.path` to import a file, and the module's name."""
     file = file.resolve()
     root, parts = file.parent, [] if file.stem == "__init__" else [file.stem]
     while (root / "__init__.py").is_file():

@@ -1,1 +1,1 @@
-"""Read-only views of stored runs."""
+"""Read-only views of stored runs. Each one that reads takes the caller's transaction."""

@@ -38,7 +38,7 @@ def activity_of(tx: Transaction, run: RunRow) -> Activity:
 
 
 def is_unserved(tx: Transaction, run: RunRow) -> bool:
-    """Whether the run has work to do, and no process is there to do it."""
+    """Return whether the run has work to do, and no process is there to do it."""
     if run.status not in LIVE or run.attended_until > tx.now:
         return False
     return run.local or not upkeep.serving(tx, run.queue)

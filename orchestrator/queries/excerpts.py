@@ -25,7 +25,7 @@ from orchestrator.teams.scopes import ROOT
 
 ENTRIES = 50
 MOST_WATCHED = 100
-# The rest is bookkeeping, which `logs` and the stream of events have.
+# A transcript shows these types. The others are bookkeeping, which only `logs` and the API show.
 _SHOWN = (
     *("run:started", "run:paused", "run:resumed", "run:amended", "run:failed", "run:cancelled"),
     *("message:received", "tool:called", "call:repeated", "request:answered", "stop:requested"),
@@ -38,12 +38,12 @@ _SHOWN = (
 
 @dataclass(frozen=True)
 class Window:
-    """Which part of a transcript is wanted. With no bounds, that is its end."""
+    """The part of a transcript that is wanted. With no bounds, that is its end."""
 
     since: int | None = None
-    """It begins after this event."""
+    """The window begins after this event."""
     upto: int | None = None
-    """It ends with this event."""
+    """The window ends with this event."""
     has: int | None = None
     """The reader has the entries up to this event, and wants only what is new."""
     watched: Sequence[int] = ()
@@ -51,35 +51,35 @@ class Window:
 
 
 @dataclass(frozen=True)
-class Entry:
+class TranscriptEntry:
     event: Event
     arguments: Any = None
     result: Any = None
-    """These two are a tool call's."""
+    """`arguments` and `result` are set only for a tool call."""
     verdict: str | None = None
     """For a draft of a completed task, this is `won`, `accepted`, `same` or `unused`."""
     voted_for: str | None = None
     """For a vote, this is the author of the draft that got it."""
     fork_at: int | None = None
-    """A fork from that event has the transcript just up to here. None if no event gives that."""
+    """The event from which a fork has the transcript up to here, or None if there is none."""
 
 
 @dataclass(frozen=True)
-class Fold:
-    """What a team did, with a fold inside for each team that is nested in it."""
+class Section:
+    """What one team did, with a section inside for each team that is nested in it."""
 
     scope: int
     name: str = ""
     kind: str = ""
-    items: "list[Entry | Fold]" = field(default_factory=list)
+    items: "list[TranscriptEntry | Section]" = field(default_factory=list)
 
 
 @dataclass(frozen=True)
 class Excerpt:
-    fold: Fold
+    section: Section
     since: int
     upto: int
-    """It covers the events after `since`, and up to `upto`."""
+    """The excerpt covers the events after `since`, and up to `upto`."""
     has_later: bool
     watched: list[int]
     """The entries that later events may change or move."""
@@ -90,16 +90,19 @@ def excerpt(tx: Transaction, row: RunRow, window: Window) -> Excerpt:
     if window.watched:
         events = _in_order([*windows.numbered(tx, row.id, window.watched), *events])
     entries = _entries(tx, row, events)
-    fold = _folded(tx, row, entries)
-    return Excerpt(fold, since, upto, upto < row.last_event, _watched(entries)[-MOST_WATCHED:])
+    section = _in_sections(tx, row, entries)
+    return Excerpt(section, since, upto, upto < row.last_event, _watched(entries)[-MOST_WATCHED:])
 
 
-def entry(tx: Transaction, row: RunRow, event_id: int) -> Entry | None:
+def entry(tx: Transaction, row: RunRow, event_id: int) -> TranscriptEntry | None:
     return next(iter(_entries(tx, row, windows.numbered(tx, row.id, [event_id]))), None)
 
 
 def _stretch(tx: Transaction, row: RunRow, window: Window) -> tuple[int, int, list[Event]]:
-    """Twice as much is read as is shown, to find a bound that parts no turn from its messages."""
+    """Return the window's bounds and its events.
+
+    It reads twice as much as is shown, to find a bound that parts no turn from its messages.
+    """
     most, after = 2 * ENTRIES, window.since if window.has is None else window.has
     if after is not None:
         events = _in_order(windows.first_of_types(tx, row.id, _SHOWN, after=after, limit=most))
@@ -118,7 +121,7 @@ def _stretch(tx: Transaction, row: RunRow, window: Window) -> tuple[int, int, li
 
 
 def _in_order(events: list[Event]) -> list[Event]:
-    """As in the result's messages, where one that was sent during a turn follows that turn."""
+    """Order events as a result does: a message that was sent during a turn follows that turn."""
     said = defaultdict(list)
     for event in events:
         if isinstance(event.data, MessageReceived):
@@ -133,13 +136,13 @@ def _in_order(events: list[Event]) -> list[Event]:
 
 
 def _bounds(events: list[Event]) -> list[int]:
-    """Each count of leading entries that were all stored before all of the others."""
+    """Return each count of leading entries that were all stored before all of the others."""
     ids = [event.id for event in events]
     stored = sorted(ids)
     return [at + 1 for at, latest in enumerate(accumulate(ids, max)) if latest == stored[at]]
 
 
-def _entries(tx: Transaction, row: RunRow, events: list[Event]) -> list[Entry]:
+def _entries(tx: Transaction, row: RunRow, events: list[Event]) -> list[TranscriptEntry]:
     calling = {event.data.step for event in events if isinstance(event.data, ToolCalled)}
     starts = sorted(windows.tool_calls(tx, row.id, calling), key=lambda call: bool(call.outcome))
     calls = {(call.step, call.place): call for call in starts}
@@ -147,16 +150,18 @@ def _entries(tx: Transaction, row: RunRow, events: list[Event]) -> list[Entry]:
     chosen = {event.data.draft for event in events if isinstance(event.data, VoteCast)}
     ballot = windows.numbered(tx, row.id, chosen)
 
-    def entry(event: Event) -> Entry:
+    def entry(event: Event) -> TranscriptEntry:
         fact = event.data
         if isinstance(fact, VoteCast):
-            return Entry(event, voted_for=draft_at(ballot, fact.draft).agent)
+            return TranscriptEntry(event, voted_for=draft_at(ballot, fact.draft).agent)
         if not isinstance(fact, ToolCalled) or not (call := calls.get((fact.step, fact.place))):
-            return Entry(event, verdict=verdicts.get(event.id), fork_at=fork_points.get(event.id))
+            return TranscriptEntry(
+                event, verdict=verdicts.get(event.id), fork_at=fork_points.get(event.id)
+            )
         # A retry forgets the failure, and stores its own outcome in the same place.
         record = jsontext.decode(call.outcome or "{}")
         result = record.get("error", {}).get("message") if fact.failed else record.get("value")
-        return Entry(event, jsontext.decode(call.request), result)
+        return TranscriptEntry(event, jsontext.decode(call.request), result)
 
     return [entry(event) for event in events]
 
@@ -195,11 +200,11 @@ def _verdicts(tx: Transaction, row: RunRow, events: list[Event]) -> dict[int, st
     return {number: verdict(number) for number in best}
 
 
-def _watched(entries: list[Entry]) -> list[int]:
-    """Drafts that await a verdict, and sent messages that a turn may yet go before.
+def _watched(entries: list[TranscriptEntry]) -> list[int]:
+    """Return the drafts that await a verdict, and the sent messages that a turn may yet precede.
 
-    A message that a turn has gone before is settled. Read again without that turn, it would get
-    a fork point that leaves the turn out.
+    A message that a turn has preceded is settled. If it were read again without that turn, it would
+    get a fork point that leaves the turn out.
     """
     undecided, sent = [], defaultdict[int, list[int]](list)
     for each in sorted(entries, key=lambda entry: entry.event.id):
@@ -213,20 +218,20 @@ def _watched(entries: list[Entry]) -> list[int]:
     return sorted([*undecided, *(number for numbers in sent.values() for number in numbers)])
 
 
-def _folded(tx: Transaction, row: RunRow, entries: list[Entry]) -> Fold:
-    folds, openings = {ROOT: Fold(ROOT)}, {}
+def _in_sections(tx: Transaction, row: RunRow, entries: list[TranscriptEntry]) -> Section:
+    sections, openings = {ROOT: Section(ROOT)}, {}
     if any(entry.event.scope for entry in entries):
         for event in windows.of_types(tx, row.id, [NestedStarted.type], upto=row.last_event):
             assert isinstance(event.data, NestedStarted)
             openings[event.data.child] = (event.scope, event.data)
 
-    def fold(scope: int) -> Fold:
-        if scope not in folds:
+    def section(scope: int) -> Section:
+        if scope not in sections:
             parent, started = openings[scope]
-            folds[scope] = Fold(scope, started.name, started.kind)
-            fold(parent).items.append(folds[scope])
-        return folds[scope]
+            sections[scope] = Section(scope, started.name, started.kind)
+            section(parent).items.append(sections[scope])
+        return sections[scope]
 
     for each in entries:
-        fold(each.event.scope).items.append(each)
-    return folds[ROOT]
+        section(each.event.scope).items.append(each)
+    return sections[ROOT]

@@ -10,7 +10,7 @@ from orchestrator.core.text import safe
 
 
 def run_as_markdown(result: Result) -> str:
-    """Its transcript, its tasks' outputs, those of nested teams, and how it ended."""
+    """Return a run's transcript, its tasks' outputs, those of nested teams, and how it ended."""
     said = [*result.messages]
     for name, task in result.tasks.items():
         text = str(task.error or task.status) if task.output is None else as_text(task.output)
@@ -33,7 +33,7 @@ def _escaped(name: str) -> str:
 
 
 def _quoted(message: Message) -> str:
-    """Its own Markdown is kept, but it can't pose as a speaker, embed HTML or load an image."""
+    """Quote a message. Its Markdown is kept, but can't pose as a speaker or add HTML or images."""
     text = message.words.rstrip()
     if message.content_type != "text" or "<" in text or "![" in text:
         fence = "`" * max(3, *(len(run) + 1 for run in re.findall("`*", text)))

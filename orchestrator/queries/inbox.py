@@ -23,21 +23,21 @@ Purpose = Literal["approval", "in_doubt", "question", "review", "confirmation"]
 
 
 @dataclass(frozen=True)
-class Asked:
+class RequestView:
     """One request, open or closed."""
 
     run_id: str
     team: str
     run_status: str
     request: Request
-    """Its prompt is only the question."""
+    """The request's prompt is only the question, without the subject."""
     purpose: Purpose
     subject: str | None
     """The draft or the message that the question is about."""
     follows_subject: bool
-    """The subject is a message of the run's own chat, so its transcript has just shown it."""
+    """Whether the subject is a message of the run's own chat, which its transcript shows."""
     key: str
-    """It differs for another request under the same ids, as when a run's id is used again."""
+    """The key differs for another request under the same ids, as when a run's id is reused."""
     is_open: bool
     is_overdue: bool
     default: str | None
@@ -47,27 +47,27 @@ class Asked:
     answered_at: datetime | None
 
 
-def oldest(engine: Engine, tx: Transaction, limit: int) -> list[Asked]:
+def oldest(engine: Engine, tx: Transaction, limit: int) -> list[RequestView]:
     """Return the open requests of all runs, oldest first."""
     rows = windows.oldest_requests(tx, limit)
     found = {run_id: runs.find(tx, run_id) for run_id in {row.run_id for row in rows}}
     return [_asked(engine, tx, run, row) for row in rows if (run := found[row.run_id])]
 
 
-def of_run(engine: Engine, tx: Transaction, run: RunRow) -> list[Asked]:
-    """The open requests of one run."""
+def of_run(engine: Engine, tx: Transaction, run: RunRow) -> list[RequestView]:
+    """Return the open requests of one run."""
     rows = requests.of_run(tx, run.id, "open") if run.open_requests else []
     return [_asked(engine, tx, run, row) for row in rows]
 
 
-def find(engine: Engine, tx: Transaction, run: RunRow, request_id: str) -> Asked:
+def find(engine: Engine, tx: Transaction, run: RunRow, request_id: str) -> RequestView:
     found = windows.requests_named(tx, run.id, request_id) if request_id.isalnum() else []
     if not found:
         raise UsageError(f"run {run.id!r} has no such request.", code="REQUEST_NOT_FOUND")
     return _asked(engine, tx, run, found[0])
 
 
-def _asked(engine: Engine, tx: Transaction, run: RunRow, row: RequestRow) -> Asked:
+def _asked(engine: Engine, tx: Transaction, run: RunRow, row: RequestRow) -> RequestView:
     opening = runs.event(tx, run.id, row.opened)
     opened = opening.data
     assert isinstance(opened, RequestOpened)
@@ -85,7 +85,7 @@ def _asked(engine: Engine, tx: Transaction, run: RunRow, row: RequestRow) -> Ask
     purpose = _purpose(opened.question, about, kind)
     is_open = row.status == "open"
     is_judged = is_open and purpose == "review"
-    return Asked(
+    return RequestView(
         run_id=run.id,
         team=run.team,
         run_status=run.status,

@@ -1,4 +1,4 @@
-"""Looking across runs: lists, requests, workers and queues."""
+"""Views across runs: summaries, open requests, workers and queues."""
 
 from typing import cast
 
@@ -83,7 +83,7 @@ def workers(tx: Transaction) -> list[WorkerInfo]:
 
 
 def queues(tx: Transaction) -> list[QueueInfo]:
-    """Those that have work or workers. A run whose next step is yet to be made counts as ready."""
+    """Return the queues that have work or workers. A run that awaits its coordinator is ready."""
     ready = (searches.steps_by(tx, "ready", "queue"), searches.runs_to_coordinate(tx))
     running = searches.steps_by(tx, "running", "queue")
     served = [queue for worker in searches.live_workers(tx) for queue in worker.queues.split(",")]

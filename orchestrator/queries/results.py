@@ -1,4 +1,4 @@
-"""Building a `Result` from what is stored."""
+"""A run's `Result`, built from what is stored."""
 
 from collections import defaultdict
 from typing import cast

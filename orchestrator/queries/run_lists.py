@@ -25,7 +25,7 @@ class Progress:
 
 
 @dataclass(frozen=True)
-class Listed:
+class ListedRun:
     summary: RunSummary
     progress: Progress
     unserved: bool
@@ -40,10 +40,10 @@ class StoppedWorker:
     """For one that died, this is when its lease ran out."""
 
 
-def listing(engine: Engine, tx: Transaction, rows: list[RunRow]) -> list[Listed]:
+def listing(engine: Engine, tx: Transaction, rows: list[RunRow]) -> list[ListedRun]:
     made = progress(engine, tx, rows)
     return [
-        Listed(summary, made[row.id], is_unserved(tx, row))
+        ListedRun(summary, made[row.id], is_unserved(tx, row))
         for row, summary in zip(rows, overview.summaries(tx, rows), strict=True)
     ]
 

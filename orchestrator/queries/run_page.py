@@ -37,8 +37,8 @@ _SETBACKS = {StepRetrying.type: "retried", StepLost.type: "lost", StepFailed.typ
 
 
 @dataclass(frozen=True)
-class Hold:
-    """A stretch of time for which one worker had one step."""
+class ClaimSpan:
+    """The stretch of time for which one worker had claimed one step."""
 
     step: int
     who: str
@@ -49,7 +49,7 @@ class Hold:
 
 
 @dataclass(frozen=True)
-class Inspection:
+class RunView:
     summary: RunSummary
     team: Team
     progress: run_lists.Progress
@@ -62,18 +62,18 @@ class Inspection:
     spent: dict[str, float]
     output: Any
     late_reports: list[Event]
-    """Of `once` calls that took effect after a person or a deadline had settled them."""
-    requests: list[inbox.Asked]
+    """Reports of `once` calls that took effect after a person or a deadline had settled them."""
+    requests: list[inbox.RequestView]
     transcript: excerpts.Excerpt
-    holds: list[Hold]
+    spans: list[ClaimSpan]
     tasks: dict[str, TaskResult]
     usage_by_agent: dict[str, Usage]
 
 
-def inspect(engine: Engine, tx: Transaction, row: RunRow, window: excerpts.Window) -> Inspection:
+def inspect(engine: Engine, tx: Transaction, row: RunRow, window: excerpts.Window) -> RunView:
     team, shown = engine.team(tx, row.definition), excerpts.excerpt(tx, row, window)
     report, abandoned = _report(tx, row, team), _abandoned(engine, tx, row)
-    return Inspection(
+    return RunView(
         summary=overview.summaries(tx, [row])[0],
         team=team,
         progress=run_lists.progress(engine, tx, [row])[row.id],
@@ -87,7 +87,7 @@ def inspect(engine: Engine, tx: Transaction, row: RunRow, window: excerpts.Windo
         late_reports=windows.of_types(tx, row.id, [CallReportedLate.type], upto=row.last_event),
         requests=inbox.of_run(engine, tx, row),
         transcript=shown,
-        holds=_holds(tx, row, shown, abandoned),
+        spans=_spans(tx, row, shown, abandoned),
         tasks=report.get("tasks", {}),
         usage_by_agent=calls.usage_by_agent(tx, row.id),
     )
@@ -120,11 +120,11 @@ def _abandoned(engine: Engine, tx: Transaction, row: RunRow) -> dict[int, str]:
     }
 
 
-def _holds(
+def _spans(
     tx: Transaction, row: RunRow, shown: excerpts.Excerpt, abandoned: dict[int, str]
-) -> list[Hold]:
-    """A step keeps only its last claim. Those that went wrong are in the log."""
-    holds: dict[tuple[int, datetime], Hold] = {}
+) -> list[ClaimSpan]:
+    """Return the claims in the window. A step's row has its last, and the log has failed ones."""
+    spans: dict[tuple[int, datetime], ClaimSpan] = {}
     for step in windows.steps_during(tx, row.id, shown.since + 1, shown.upto, _STEPS):
         if step.claimed_at and step.worker:
             who, start = work_of(step).who, runs.moment(step.claimed_at)
@@ -132,20 +132,22 @@ def _holds(
             if step.number in abandoned:
                 outcome, until = "lost", max(min(step.lease_until or 0, tx.now), step.claimed_at)
             end = runs.moment(until)
-            holds[step.number, start] = Hold(step.number, who, step.worker, start, end, outcome)
+            spans[step.number, start] = ClaimSpan(
+                step.number, who, step.worker, start, end, outcome
+            )
     bounds = {"after": shown.since, "upto": shown.upto, "last": _STEPS}
     for event in windows.of_types(tx, row.id, _SETBACKS, **bounds):
         fact = event.data
         if isinstance(fact, ClaimEnded) and (began := fact.claimed_at):
             outcome = _SETBACKS[event.type]
-            holds[fact.step, began] = Hold(
+            spans[fact.step, began] = ClaimSpan(
                 fact.step, fact.who, fact.worker, began, event.time, outcome
             )
-    return sorted(holds.values(), key=lambda hold: (hold.start, hold.step))
+    return sorted(spans.values(), key=lambda span: (span.start, span.step))
 
 
 def _report(tx: Transaction, row: RunRow, team: Team) -> dict[str, Any]:
-    """The team's own report, from as little of the log as gives its output and its tasks."""
+    """Return the team's report, from as little of the log as gives its output and its tasks."""
     report = KINDS[team.kind].report
     if not team.has_transcript:  # a chat nested in it may be of any length, and isn't needed
         records = [

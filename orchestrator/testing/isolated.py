@@ -6,7 +6,6 @@ import time
 from concurrent.futures import Future
 from dataclasses import dataclass
 from datetime import timedelta
-from types import TracebackType
 from typing import Any, Literal
 
 from orchestrator import models
@@ -36,7 +35,7 @@ class Crashed(OrchestratorError):
 
 
 class IsolatedClient(Client):
-    """On a database of its own, whatever the environment says. Use it in a `with` block.
+    """A client with a database of its own, whatever the environment says. Use it in a `with` block.
 
     Leaving the block fails if a scripted reply is unused or a crash has not happened.
     """
@@ -78,14 +77,9 @@ class IsolatedClient(Client):
         super().close()
         self._folder.cleanup()
 
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
+    def __exit__(self, *exc_info: object) -> None:
         self.close()
-        if error is None:
+        if exc_info[1] is None:
             for model in self._scripted.values():
                 script_of(model).verify()
             if planned := self._backend.planned:
@@ -120,12 +114,12 @@ class _IsolatedBackend(Backend):
         self._dying: tuple[_Crash, Future[None]] | None = None
         self._planning = threading.Lock()
 
-    def attend(self, run_id: str, owner: object, resolve: Resolve) -> threading.Event:
+    def execute(self, run_id: str, owner: object, resolve: Resolve) -> threading.Event:
         if self._dying is not None:
             (crash, death), self._dying = self._dying, None
             death.result()
             raise Crashed(f"crashed {crash}, as asked.", run_id=run_id)
-        return super().attend(run_id, owner, resolve)
+        return super().execute(run_id, owner, resolve)
 
     def _maybe_crash(self, when: str, kind: str, name: str) -> None:
         with self._planning:

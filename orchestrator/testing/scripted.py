@@ -4,7 +4,6 @@ import itertools
 import threading
 from collections import deque
 from dataclasses import dataclass, field
-from types import TracebackType
 from typing import Any, Self
 
 from orchestrator.core import jsontext
@@ -24,14 +23,14 @@ class ProviderError:
 
 
 def call(tool: str, /, **arguments: Any) -> ToolCall:
-    """A reply that calls a tool. A list of them, with or without text, is one reply."""
+    """Return a reply that calls a tool. A list of them, with or without text, is one reply."""
     return ToolCall(id="", name=tool, arguments=jsontext.as_text(arguments))
 
 
 def error(
     status: int, message: str = "scripted", *, retry_after: float | None = None
 ) -> ProviderError:
-    """An HTTP error. 402 is a spent quota, and 413 a prompt that is too long."""
+    """Return an HTTP error as a reply. 402 is a spent quota, and 413 a prompt that is too long."""
     return ProviderError(status, message, retry_after)
 
 
@@ -82,9 +81,9 @@ class Script:
 
 
 class ScriptedModel(Model):
-    """Gives its replies in order: text, data, `call`, `error`, or a function of the request.
+    """A model that gives its replies in order: text, data, `call`, `error`, or a function.
 
-    `settings` are those of a `Model`. A token is four characters.
+    A function is given the request. `settings` are those of a `Model`. A token is four characters.
     """
 
     def __init__(self, *replies: Any, **settings: Any) -> None:
@@ -107,13 +106,8 @@ class ScriptedModel(Model):
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
-        if error is None:
+    def __exit__(self, *exc_info: object) -> None:
+        if exc_info[1] is None:
             self.verify()
 
 

@@ -240,7 +240,9 @@ def test_kills_in_a_delegation_chain_and_a_second_review_change_nothing(cluster,
 def test_a_waiter_is_woken_through_the_broker(
     cluster, shell, trace, redis, background, monkeypatch
 ):
-    monkeypatch.setattr("orchestrator.client.run._naps", lambda longest: itertools.repeat(3600))
+    monkeypatch.setattr(
+        "orchestrator.client.run._poll_intervals", lambda longest: itertools.repeat(3600)
+    )
     shell.workers(1, CODE)
     trace.hold("c")
     waiting = background(cluster.submit(traced_crew, inputs=trace.inputs).wait)

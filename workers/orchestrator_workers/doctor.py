@@ -1,4 +1,4 @@
-"""Checking a deployment, without changing it."""
+"""The checks of `orchestrator doctor`, which change nothing."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass

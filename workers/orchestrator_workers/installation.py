@@ -1,4 +1,4 @@
-"""Adding our tasks, queues and sweep to a Celery app: the user's, or our own."""
+"""The installation of our tasks, queues and sweep in a Celery app: the user's, or our own."""
 
 import atexit
 import os
@@ -30,8 +30,8 @@ from orchestrator.engine.transport.broker import (
     celery_queue,
 )
 from orchestrator.store import schema
-from orchestrator_workers.held_submits import HeldSubmits
 from orchestrator_workers.node import Node
+from orchestrator_workers.pending_submits import PendingSubmits
 from orchestrator_workers.served_code import Code, load_code
 
 SUBMIT_TASK = "orchestrator.submit"
@@ -58,7 +58,7 @@ def install(
 
 
 def own_app() -> Celery:
-    """Set up by the environment alone. `ORCHESTRATOR_CODE` names the code, with commas."""
+    """Make our own app from the environment. `ORCHESTRATOR_CODE` lists the code, with commas."""
     if (url := Settings.load().broker_url) is None:
         raise SystemExit("error: set ORCHESTRATOR_BROKER_URL, or use `orchestrator worker`.")
     app = broker.celery_app(url)
@@ -76,7 +76,7 @@ class _AppClient(Client):
 
 
 class _OnOurQueue(Task):  # type: ignore[type-arg]
-    """Celery has deprecated a task's `queue`, and the routes are the user's."""
+    """A task that goes to our queue. Celery has deprecated `queue`, and routes are the user's."""
 
     def apply_async(self, *args: Any, **options: Any) -> Any:
         options["queue"] = options.get("queue") or QUEUE
@@ -98,7 +98,7 @@ class Installation:
                 "this Celery app has been installed into already. Give all its code at once."
             )
         self.settings = Settings.load(database_url, *_broker_of(app))
-        self._held_submits: dict[int, HeldSubmits] = {}
+        self._pending_submits: dict[int, PendingSubmits] = {}
         self.node: Node | None = None
         self._app, self._code, self._monitor = app, code, monitor or variable("MONITOR")
         self._queues = queues_in(queues)
@@ -113,9 +113,9 @@ class Installation:
             signal.connect(receiver, weak=False)
 
     def _add_tasks(self) -> None:
-        # Neither shared nor lazy, or they would leak into every other Celery app in the process.
-        # A user's app acknowledges them at once, or its broker would deliver a long step again.
-        # Ours never does that, and acknowledges late so as to fetch no more than it has slots for.
+        # A shared or lazy task would leak into every other Celery app in the process.
+        # A user's app acknowledges ours at once, or its broker would deliver a long step again.
+        # Our own app never redelivers. It acknowledges late, to fetch only what it has slots for.
         ours: dict[str, Any] = {
             "shared": False,
             "lazy": False,
@@ -154,17 +154,17 @@ class Installation:
             if not isinstance(self._app, OwnApp):
                 own_task.time_limit = own_task.soft_time_limit = _NO_TIME_LIMIT
 
-    def _submits(self) -> HeldSubmits:
-        """Those of this process, which may be a pool's child."""
-        if (pid := os.getpid()) not in self._held_submits:
+    def _submits(self) -> PendingSubmits:
+        """Return the pending submits of this process, which may be a pool's child."""
+        if (pid := os.getpid()) not in self._pending_submits:
             teams = self.node.team_names if self.node else ()
-            self._held_submits[pid] = HeldSubmits(
+            self._pending_submits[pid] = PendingSubmits(
                 self._submitter, self._dispatcher(), self._queues, teams
             )
-        return self._held_submits[pid]
+        return self._pending_submits[pid]
 
     def _submitter(self) -> Client:
-        """A worker has seen the tables. If they are gone, new ones would be in a restore's way."""
+        """Return a client. In a worker it never creates tables, as they would block a restore."""
         client = _AppClient(self.settings)
         if self.node is not None:
             backend_for(self.settings).database.schema = schema.HEAD
@@ -175,7 +175,7 @@ class Installation:
             self.node.handle(wakeup)
 
     def _set_up(self, instance: Any, **_: Any) -> None:
-        """Once the command line has chosen its queues, and before any child is forked."""
+        """Start the node, once Celery has chosen its queues and before it forks any child."""
         if instance.app is not self._app:
             return
         known = self._app.amqp.queues
@@ -214,7 +214,7 @@ class Installation:
         ).start()
 
     def _dispatcher(self) -> CeleryDispatcher:
-        """On an app of our own, whose timeouts keep a frozen broker from blocking a step."""
+        """Send through our own app, whose timeouts keep a frozen broker from blocking a step."""
         own = broker.celery_app(self.settings.broker_url or "", self.settings.host_options)
         return CeleryDispatcher(own, self._queues)
 
@@ -223,7 +223,7 @@ class Installation:
         self._app.send_task(name, [argument], retry=False, ignore_result=True, **route)
 
     def _received(self, request: Any, **_: Any) -> None:
-        """In the parent, where the sweep is, whichever process then does the work."""
+        """Note a message's arrival. This runs in the parent process, where the sweep is."""
         if self.node and request.name in (COORDINATE_TASK, STEP_TASK) and len(request.args) >= 4:
             dispatcher = self.node.worker.engine.dispatcher
             assert isinstance(dispatcher, CeleryDispatcher)

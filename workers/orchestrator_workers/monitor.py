@@ -34,7 +34,7 @@ _STALLED_SECONDS = 60  # longer than any one try at a database that is down
 
 
 class Counters:
-    """In shared memory, so that a prefork pool's children add to what their parent serves."""
+    """The counts are in shared memory, so that a prefork pool's children add to their parent's."""
 
     def __init__(self) -> None:
         self.values = multiprocessing.RawArray("d", len(_COUNTERS))
@@ -53,7 +53,7 @@ class Counters:
 def serve_monitor(
     address: str, worker: Worker, counters: Counters, is_ready: Callable[[], bool]
 ) -> None:
-    """`address` is a port, on loopback, or `host:port`."""
+    """Serve metrics and probes on a thread. `address` is a port, on loopback, or `host:port`."""
     from prometheus_client import generate_latest
 
     heartbeat, collector = worker.heartbeat, _Collector(worker, counters)

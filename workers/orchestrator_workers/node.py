@@ -27,7 +27,7 @@ logger = logging.getLogger(__name__)
 
 EXIT_ABANDONED, EXIT_NEWER_SCHEMA = 70, 78
 _STOPPING, _EXIT_CODE = 0, 1
-_LOOK_EVERY_SECONDS = 0.1
+_POLL_SECONDS = 0.1
 
 
 class Node:
@@ -41,12 +41,8 @@ class Node:
         services: Services,
     ) -> None:
         """`dispatcher` is called once in each process."""
-        self.settings, self._code, self._dispatcher, self._services = (
-            settings,
-            code,
-            dispatcher,
-            services,
-        )
+        self.settings, self._code = settings, code
+        self._dispatcher, self._services = dispatcher, services
         self._identity = WorkerIdentity(
             queues,
             slots,
@@ -94,7 +90,7 @@ class Node:
             places,
             ", ".join(self.team_names) or "none",
         )
-        # Only now, since it may import modules, which a pool must not be forked in the middle of.
+        # The resumer starts only now: it may import modules, and a pool must not fork meanwhile.
         resumer = Resumer(self.worker, self._code.registry)
         self.worker.repeat("search for paused runs", resumer.look, self.worker.lease)
 
@@ -109,7 +105,7 @@ class Node:
             telemetry.flush()
 
     def begin_stopping(self) -> None:
-        """Celery waits for running tasks without limit, so the grace period has its own thread."""
+        """Stop on a thread that times the grace period, since Celery would wait without limit."""
         if os.getpid() == self._pid and self._stopping.ident is None:
             self.worker.draining, self._flags[_STOPPING] = True, 1
             self._stopping.start()
@@ -137,7 +133,7 @@ class Node:
 
     def _stop_with_parent(self, worker: Worker) -> None:
         while not self._flags[_STOPPING] and os.getppid() == self._pid:
-            worker.stopped.wait(_LOOK_EVERY_SECONDS)
+            worker.stopped.wait(_POLL_SECONDS)
         worker.stop(grace=max(self.settings.grace - HAND_BACK_SECONDS, 0))
 
     def _leave(self, exit_code: int) -> None:

@@ -1,4 +1,4 @@
-"""Running a worker of our own."""
+"""The process of `orchestrator worker`, with a broker or without one."""
 
 import os
 import signal

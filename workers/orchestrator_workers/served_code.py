@@ -1,4 +1,4 @@
-"""Loading the code that a worker is started with."""
+"""The code that a worker is started with: its teams, and its registry of functions."""
 
 import logging
 from collections.abc import Iterable
@@ -35,7 +35,7 @@ class ServedCode:
         return any(agent.policy is None for team in self.teams for agent in team.members)
 
     def register(self, tx: Transaction) -> None:
-        """So that jobs can submit them by name. The worker that started last has the say."""
+        """Store the teams, so that jobs can submit them by name. The last worker to start wins."""
         for team in sorted(self.teams, key=lambda team: team.name):  # one lock order for all
             uses_default = team.could_use_default_model()
             stored = stored_team.freeze(
@@ -87,7 +87,7 @@ def load_code(sources: Iterable[Code]) -> ServedCode:
 
 
 def _refuse_namesakes(modules: Iterable[str]) -> None:
-    """Once all is loaded, since a later folder can hide what an earlier one imports only late."""
+    """Check once all is loaded, as a later folder can hide what an earlier one imports late."""
     by_root: dict[Path, list[str]] = {}
     for module in modules:
         if root := imports.import_root(module):

@@ -54,28 +54,28 @@ def chat(
     with loaded.locating():
         ready = loaded.team.with_default_model(default_model())
         refuse(list(ready.start_problems(RunStarted(task="", inputs=values))))
-    talk = _Talk(loaded.team.name, save)
+    session = _Session(loaded.team.name, save)
     options: Any = {"inputs": values, "budget": budget_from(budget)}
     result = None
-    while (line := talk.read("> ")) is not None:
-        talk.run = client().start(
+    while (line := session.read("> ")) is not None:
+        session.run = client().start(
             loaded.team,
             line,
             options,
-            StartOptions(to_wait=True, source=loaded.source, history=talk.said),
+            StartOptions(to_wait=True, source=loaded.source, history=session.said),
         )
-        result = _follow(talk.run, talk.read)
-        talk.said, talk.run = [*talk.said, *result.messages], None
+        result = _follow(session.run, session.read)
+        session.said, session.run = [*session.said, *result.messages], None
         options |= {
             "state": result.state,
             "agent": result.agent if kind.keeps_speaker else None,
         }
         if save:
-            talk.save(save)
+            session.save(save)
     raise typer.Exit(EXIT_CODES[result.status] if result else 0)
 
 
-class _Talk:
+class _Session:
     def __init__(self, title: str, file: Path | None) -> None:
         self.said: list[Message] = []
         self.run: Run | None = None
@@ -84,7 +84,7 @@ class _Talk:
             _save(file, title, [], only_check=True)
 
     def read(self, prompt: str) -> str | None:
-        """The next line that isn't a command. None once the person has left."""
+        """Return the next line that isn't a command, or None once the person has left."""
         from orchestrator.cli.questions import read_line
 
         while not self._has_left:

@@ -152,7 +152,7 @@ def _chosen(
     dry_run: bool,
     as_json: bool = False,
 ) -> list["Run"]:
-    """The run with that id, or all that match and have a fitting status."""
+    """Return the run with that id, or all runs that match and have a `fitting` status."""
     if (run_id is None) != any(filters.values()):
         raise UsageError("give either a run's id, or filters such as --status, --team and --label.")
     found = [find(run_id)] if run_id is not None else _matching(filters, fitting)
@@ -170,7 +170,7 @@ def _chosen(
 
 
 def _matching(filters: "Filters", fitting: tuple[str, ...]) -> list["Run"]:
-    """Oldest first. It is one read, so a run whose status changes meanwhile isn't missed."""
+    """Return the runs, oldest first. It is one read, so a run whose status changes isn't missed."""
     from orchestrator.client.filters import filter_of
     from orchestrator.client.run import Run
     from orchestrator.core.result import STATUSES
@@ -196,7 +196,7 @@ def _apply(
     *,
     as_json: bool = False,
 ) -> list["Run"]:
-    """Of many, one that has meanwhile ended or gone is passed over."""
+    """Change each run. When there are many, one that has meanwhile ended or gone is skipped."""
     changed = []
     for run in runs:
         with contextlib.suppress(*(() if run_id else (ConflictError, RunNotFound))):

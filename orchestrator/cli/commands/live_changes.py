@@ -79,7 +79,7 @@ def amend(
 
 
 def _data(key: str, text: str) -> Any:
-    """JSON that can't be stored is refused, where text that is no JSON stays text."""
+    """Read a value as JSON, or else as text. JSON that can't be stored is refused."""
     from orchestrator.core.jsontext import MAX_DEPTH
 
     def not_json(word: str) -> NoReturn:  # Python's reader would take NaN and Infinity

@@ -86,7 +86,7 @@ def resolve(
 
 
 def _typed_result(run: "Run", request_id: str, text: str) -> Any:
-    """Also for a request that is closed, so that the same reply again is seen to be the same."""
+    """Read a result by its request's schema. Closed ones count, so a repeat compares equal."""
     from orchestrator.core.requests import RequestOpened
 
     for event in run.events(types=RequestOpened.type):

@@ -142,7 +142,7 @@ def _start(
     if is_a_name(source) and not tools:
         by_name = client()
         if task and pair and (team := by_name.teams().get(source)):
-            _mind_missing_quotes(team, task, pair)
+            _check_missing_quotes(team, task, pair)
         try:
             return by_name.start(source, task, options, StartOptions(to_wait, model=model))
         except UsageError as error:
@@ -152,7 +152,7 @@ def _start(
             raise UsageError(f"{error}\n{cure}", code=error.code) from None
     loaded = load(source, model, tools)
     if task and pair:
-        _mind_missing_quotes(loaded.team, task, pair)
+        _check_missing_quotes(loaded.team, task, pair)
     with loaded.locating():
         return client().start(
             loaded.team, task, options, StartOptions(to_wait, source=loaded.source)
@@ -160,7 +160,7 @@ def _start(
 
 
 def _pair_before(task: str | None, options: Any) -> str | None:
-    """The KEY=VALUE that a task of one word was typed right after, and so may be the end of."""
+    """Return the KEY=VALUE just before a task of one word, which may be the end of that value."""
     if task is None or task.split() != [task]:
         return None
     pairs = [
@@ -170,8 +170,8 @@ def _pair_before(task: str | None, options: Any) -> str | None:
     return next((pair for pair in pairs if any(word.endswith(pair) for word in before)), None)
 
 
-def _mind_missing_quotes(team: "Team", task: str, pair: str) -> None:
-    """A team that needs a task may well have been given this one, so that is only a warning."""
+def _check_missing_quotes(team: "Team", task: str, pair: str) -> None:
+    """Refuse a task that looks like part of a value, or only warn if the team needs a task."""
     from orchestrator.teams.kinds import KINDS
 
     key, _, value = pair.partition("=")
@@ -186,7 +186,7 @@ def _mind_missing_quotes(team: "Team", task: str, pair: str) -> None:
 
 
 def _other_places(name: str, database: str) -> str:
-    """A file may have been meant; or this is a job that lacks the workers' settings."""
+    """Return a hint: a file may have been meant, or this job may lack the workers' settings."""
     for file in (f"{name}.yaml", f"{name}.yml", f"{name}.json"):
         if os.path.isfile(file):  # noqa: PTH113 - it never raises
             return f"For the team file, give its path: {file}"

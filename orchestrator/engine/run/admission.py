@@ -1,4 +1,4 @@
-"""Checking what a caller hands in, before anything is stored."""
+"""The checks on what a caller hands in, which are made before anything is stored."""
 
 from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime, timedelta
@@ -47,9 +47,9 @@ class RunOptions(TypedDict, total=False):
     messages: Sequence[Message | Mapping[str, Any]] | None
     """For a conversation: these come before the task."""
     sender: Agent | str | None
-    """Whom the task is from. Default: `user`."""
+    """The name that the task is sent under. Default: `user`."""
     agent: Agent | str | None
-    """Who speaks first."""
+    """The agent that speaks first."""
 
 
 def checked_request(team: Team, task: str | None, options: RunOptions) -> tuple[Team, RunStarted]:
@@ -109,7 +109,10 @@ def refuse_non_team(team: object) -> None:
 def admit(
     team: Team, start: RunStarted, settings: Settings, fixed_model: Model | str | None
 ) -> tuple[Team, StoredTeam]:
-    """The team as it will run. `fixed_model` is the default that its run already has, if any."""
+    """Check a team, and return it as it will run and as it will be stored.
+
+    `fixed_model` is the default model that its run already has, if any.
+    """
     team = team.for_run(start)
     if team.could_use_default_model():
         team = team.with_default_model(fixed_model or default_model())
@@ -167,7 +170,7 @@ def checked_data(what: str, value: Any) -> Any:
 
 
 def checked_result(result: Any) -> Any:
-    """Its tool's return type restores it, so it needs only a JSON form."""
+    """Check the result of a call in doubt. JSON is enough, as the tool's type restores it."""
     try:
         values.fingerprint(result)
         is_data = values.data_problem(result) is None

@@ -1,4 +1,4 @@
-"""Checking how a caller wants a run handled."""
+"""The checks on a run's labels, queue, priority, start time and notification."""
 
 from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime, timedelta
@@ -24,7 +24,7 @@ Span = float | timedelta | str
 def placement_of(
     options: RunOptions, settings: Settings
 ) -> tuple[Placement, dict[str, Callable[..., Any]]]:
-    """Also the function that `notify` names, by its stored name."""
+    """Return the checked placement, and the function that `notify` names by its stored name."""
     priority = "medium" if options.get("priority") is None else options["priority"]
     if (priority := as_choice(priority, PRIORITIES)) not in PRIORITIES:
         raise UsageError(unknown("priority", str(priority), PRIORITIES))

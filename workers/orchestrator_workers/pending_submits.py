@@ -18,7 +18,7 @@ from orchestrator.engine.transport.broker import CeleryDispatcher
 logger = logging.getLogger(__name__)
 
 KEY = "orchestrator:submits"
-"""A sorted set, oldest first. Other queues add their names. No queue's name has a colon."""
+"""The key of a sorted set, oldest first. Other queues add `:NAME`, and no name has a colon."""
 _RETRY_EVERY_SECONDS = 1.0
 _WAIT_FOR_A_TEAM_SECONDS = 60.0
 _BATCH = 100
@@ -27,8 +27,11 @@ Request = dict[str, Any]
 """The arguments of `Client.submit`. They include a `run_id`, so repeating one makes one run."""
 
 
-class HeldSubmits:
-    """Celery forgets a message once a worker has it, so this worker's death would lose the run."""
+class PendingSubmits:
+    """Submits that are kept in Redis until their run is stored.
+
+    Celery forgets a message once a worker has it, so that worker's death would lose the run.
+    """
 
     def __init__(
         self,
@@ -49,7 +52,7 @@ class HeldSubmits:
     def submit(self, request: Request) -> None:
         """Store the run, or leave it for any worker to store once the database is back."""
         while True:
-            entry = self._hold(request)
+            entry = self._save(request)
             try:
                 self._store(request)
             except StorageError as error:
@@ -62,10 +65,10 @@ class HeldSubmits:
             except Exception as error:
                 if entry and _lacks_its_team(error) and request["team"] in self._teams:
                     return
-                self._release(entry)
+                self._remove(entry)
                 raise
             else:
-                self._release(entry)
+                self._remove(entry)
                 return
 
     def retry_until(self, stopped: threading.Event) -> None:
@@ -91,7 +94,7 @@ class HeldSubmits:
                     refused += 1
 
     def _retry(self, request: Request) -> bool:
-        """Whether the request is settled. Raises during an outage, which holds up them all."""
+        """Return whether the request is settled. An outage raises, since it delays them all."""
         try:
             self._store(request)
         except StorageError as error:
@@ -114,8 +117,8 @@ class HeldSubmits:
         arguments: Request = {**request, "budget": Budget(**budget) if budget else None}
         self._client().submit(**arguments)
 
-    def _hold(self, request: Request) -> str | None:
-        """The request's entry in Redis, or None if it couldn't be written."""
+    def _save(self, request: Request) -> str | None:
+        """Write the request to Redis, and return its entry, or None if that failed."""
         try:
             entry: str = json.dumps(request)
             with self._broker.redis() as redis:
@@ -125,7 +128,7 @@ class HeldSubmits:
             return None
         return entry
 
-    def _release(self, entry: str | None) -> None:
+    def _remove(self, entry: str | None) -> None:
         if entry:  # if this fails, the retry finds the run and removes it
             with contextlib.suppress(Exception), self._broker.redis() as redis:
                 redis.zrem(self._keys[0], entry)

@@ -14,8 +14,8 @@ from orchestrator import Client, StorageError, UsageError
 from orchestrator.engine.transport.broker import CeleryDispatcher, celery_app
 from orchestrator.store import schema
 from orchestrator.store.database import Database
-from orchestrator_workers import held_submits, install
-from orchestrator_workers.held_submits import KEY, HeldSubmits
+from orchestrator_workers import install, pending_submits
+from orchestrator_workers.pending_submits import KEY, PendingSubmits
 from orchestrator_workers.served_code import load_code
 from tests.support import functions
 from tests.support.teams import crew_of
@@ -83,20 +83,20 @@ class Flaky:
 
 @pytest.fixture
 def flaky(redis, monkeypatch):
-    monkeypatch.setattr(held_submits, "_RETRY_EVERY_SECONDS", 0.01)
+    monkeypatch.setattr(pending_submits, "_RETRY_EVERY_SECONDS", 0.01)
     with Client(database_url="sqlite:///runs.db", broker_url=redis.url) as client:
         yield Flaky(client)
 
 
 @pytest.fixture
 def submits(flaky, redis):
-    return HeldSubmits(lambda: flaky, CeleryDispatcher(celery_app(redis.url)))
+    return PendingSubmits(lambda: flaky, CeleryDispatcher(celery_app(redis.url)))
 
 
 def test_held_requests_keep_their_options_and_a_bad_one_holds_up_no_other(
     submits, flaky, redis, background, caplog, monkeypatch
 ):
-    monkeypatch.setattr(held_submits, "_WAIT_FOR_A_TEAM_SECONDS", 0)
+    monkeypatch.setattr(pending_submits, "_WAIT_FOR_A_TEAM_SECONDS", 0)
     later, stopped = datetime(2100, 1, 1, tzinfo=UTC), threading.Event()
     good = {"team": "crew", "run_id": "good", "start_at": later, "budget": {"tokens": 5}}
     flaky.outages = 50
@@ -129,7 +129,7 @@ def test_a_request_waits_for_its_team_to_be_registered_again(submits, flaky, red
 
 
 def test_so_does_a_new_one_for_a_team_that_the_worker_has(flaky, redis):
-    submits = HeldSubmits(lambda: flaky, CeleryDispatcher(celery_app(redis.url)), teams=["late"])
+    submits = PendingSubmits(lambda: flaky, CeleryDispatcher(celery_app(redis.url)), teams=["late"])
 
     submits.submit({"team": "late", "run_id": "kept"})
 
@@ -140,15 +140,15 @@ def test_a_request_never_reaches_the_database_of_other_queues(flaky, redis, back
     broker, stopped = CeleryDispatcher(celery_app(redis.url)), threading.Event()
     with Client(database_url="sqlite:///staging.db", broker_url=redis.url) as client:
         staging = Flaky(client)
-        ours = HeldSubmits(lambda: flaky, broker, ["gpu", "default"])
-        theirs = HeldSubmits(lambda: staging, broker, ["staging"])
+        ours = PendingSubmits(lambda: flaky, broker, ["gpu", "default"])
+        theirs = PendingSubmits(lambda: staging, broker, ["staging"])
         flaky.outages = staging.outages = 1
         ours.submit({"team": "crew", "run_id": "real"})
         theirs.submit({"team": "crew", "run_id": "trial"})
 
         background(theirs.retry_until, stopped)
         until(client.list, "its own to be stored")
-        background(HeldSubmits(lambda: flaky, broker, ["default"]).retry_until, stopped)
+        background(PendingSubmits(lambda: flaky, broker, ["default"]).retry_until, stopped)
         until(lambda: not redis.client.keys(f"{KEY}*"), "both to be settled")
         stopped.set()
 
@@ -177,7 +177,7 @@ def test_with_redis_away_too_the_task_keeps_trying(submits, flaky, redis):
 def test_a_run_id_of_none_is_still_the_messages(redis, monkeypatch):
     app, requests = Celery(broker=redis.url, set_as_current=False), []
     install(app, database_url="sqlite:///runs.db")
-    monkeypatch.setattr(HeldSubmits, "submit", lambda _, request: requests.append(request))
+    monkeypatch.setattr(PendingSubmits, "submit", lambda _, request: requests.append(request))
 
     done = app.tasks["orchestrator.submit"].apply(["brief"], {"run_id": None}, task_id="message")
 
