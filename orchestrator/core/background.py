@@ -56,7 +56,7 @@ class BackgroundLoop:
 
 
 class _Threads:
-    """Daemon threads, without limit. One is kept a moment for the next job."""
+    """A pool of daemon threads with no limit. An idle one waits a moment for the next job."""
 
     def __init__(self) -> None:
         self._idle: dict[SimpleQueue[_Job], None] = {}

@@ -11,7 +11,7 @@ class Work(Payload):
     """What one step is to do. Each kind of team defines its own."""
 
     follows_amendments: ClassVar[bool] = False
-    """Whether it copes with any definition, and so takes up one that comes before it starts."""
+    """Whether it copes with any definition, and so uses one that is amended before it starts."""
 
     agent: str
     task: str | None = None
@@ -27,9 +27,9 @@ class StartStep:
     max_retries: int
     timeout: float
     delivery: bool = False
-    """A callback. It runs in turn, whatever the run's status, and the flow never hears of it."""
+    """Whether it is a callback, which runs whatever the run's status, unseen by the flow."""
     queue: str | None = None
-    """Default: the run's."""
+    """The queue that it goes to. Default: the run's."""
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class Ask:
     about: int | None = None
     deadline: Deadline | None = None
     criteria: str = ""
-    """Shown after the prompt. The coordinator fills its placeholders, as a flow has no inputs."""
+    """Text shown after the prompt. The coordinator fills its placeholders: flows lack inputs."""
 
 
 @dataclass(frozen=True)
@@ -69,6 +69,8 @@ class Cancel:
 
 @dataclass(frozen=True)
 class Emit:
+    """Add a fact to the run's log."""
+
     fact: Fact
 
 
@@ -93,6 +95,8 @@ class Nest:
 
 @dataclass(frozen=True)
 class ResumeNested:
+    """Let a nested team that failed try again."""
+
     child: int
 
 

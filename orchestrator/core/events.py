@@ -92,11 +92,11 @@ class RunStarted(Fact):
     task: str | None = None
     sender: str = USER
     messages: tuple[Message, ...] = ()
-    """They come before the task."""
+    """The messages that come before the task."""
     agent: str | None = None
     """Who speaks first."""
     history: tuple[Message, ...] = ()
-    """For a nested team: its parent's transcript, which it is shown and doesn't count."""
+    """A nested team's copy of its parent's transcript, which it is shown and doesn't count."""
     inputs: dict[str, Any] = Field(default_factory=dict)
     state: dict[str, Any] = Field(default_factory=dict)
     seed: str = ""
@@ -117,7 +117,7 @@ class RunStarted(Fact):
 class RunPaused(Fact):
     type = "run:paused"
     error: Failure | None = None
-    """None if an operator paused it."""
+    """The cause, or None if an operator paused the run."""
 
     def describe(self) -> str:
         return str(self.error or "by an operator")
@@ -129,10 +129,13 @@ class RunResumed(Fact):
 
 
 class Held(RunPaused):
-    """Told to flows, and never stored: a control is being taken in while no step is at work."""
+    """A pause that flows are told of and that is never stored in the log.
+
+    It keeps them from starting new work while a control is applied and no step is running.
+    """
 
     unbegun: bool = False
-    """Nor has any step that is waiting done anything yet."""
+    """Whether none of the steps that are waiting has ever been started."""
 
 
 class RunAmended(Fact):
@@ -244,6 +247,8 @@ class CallbackDelivered(Fact):
 
 
 class StepLost(ClaimEnded):
+    """The worker that had the step is gone, so another will take it over."""
+
     type = "step:lost"
 
     def describe(self) -> str:
@@ -297,7 +302,7 @@ class ContextTrimmed(StepFact):
     type = "context:trimmed"
     model: str
     dropped: int
-    """Turns left out."""
+    """How many old turns were left out."""
     shortened: int = 0
     """Tool results of which the model is shown only the beginning."""
 

@@ -1,4 +1,4 @@
-"""A run's events, and what follows from them, worked out once for each event and not each step."""
+"""A run's events, with a cache of what is derived from them, so each event is read only once."""
 
 import functools
 import itertools
@@ -14,7 +14,7 @@ T = TypeVar("T")
 
 @dataclass
 class _Shared:
-    """Everything here only grows, so a log of any length can read its own part."""
+    """The storage behind several logs. It only grows, so a log of any length can read its part."""
 
     events: list[Event]
     derived: dict[Hashable, Any] = field(default_factory=dict)
@@ -22,9 +22,10 @@ class _Shared:
 
 
 class Log(Sequence[Event]):
-    """An immutable run of events. The longer and shorter logs made from it share its memory.
+    """An immutable sequence of events. Longer and shorter logs made from it share its storage.
 
-    A function given to a method is the key to what it has worked out, so it can't be a lambda.
+    A function given to a method is the key under which its results are cached, so it can't be a
+    lambda.
     """
 
     def __init__(self, events: Iterable[Event] = ()) -> None:
@@ -49,7 +50,10 @@ class Log(Sequence[Event]):
         return self._sharing(self._shared, min(count, self._length))
 
     def followed_by(self, events: Sequence[Event]) -> "Log":
-        """Only for committed events: whoever else extends this log must be adding the same."""
+        """Return a longer log.
+
+        The events must be committed, since others may be adding them too.
+        """
         shared = self._shared
         with shared.lock:
             shared.events += events[len(shared.events) - self._length :]
@@ -61,12 +65,15 @@ class Log(Sequence[Event]):
         return found[:count]
 
     def narrowed(self, pick: Callable[[Event], Iterable[Event]]) -> "Log":
-        """`gather`, where what is found is a log itself."""
+        """Do as `gather` does with a `pick` that finds events, and return them as a log."""
         found, count = self._gathered(pick)
         return self._sharing(self._shared.derived.setdefault((pick, Log), _Shared(found)), count)
 
     def fold(self, advance: Callable[[T, Event], T], start: T) -> T:
-        """`advance` must return a new value where there is a change, and leave the old alone."""
+        """Reduce the events to a value.
+
+        `advance` must return a new value, and not change the old.
+        """
         seen, value = self._shared.derived.get(advance, (0, start))
         if seen > self._length:
             return functools.reduce(advance, self, start)

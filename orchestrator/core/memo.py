@@ -10,7 +10,7 @@ R = TypeVar("R")
 
 
 def once_per_object(derive: Callable[[V], R]) -> Callable[[V], R]:
-    """By identity, since teams can't be hashed. A job submits the same one thousands of times."""
+    """Cache a function of one object by its identity, since teams can't be hashed."""
     known: dict[int, R] = {}
 
     @functools.wraps(derive)

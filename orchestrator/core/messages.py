@@ -40,7 +40,7 @@ class Message(Definition):
     """Default: `user` if that is the source."""
     content_type: ContentType = "text"
     status: Literal["complete", "truncated", "defaulted"] = "complete"
-    """Cut off by a token limit; or a deadline's default, where a person didn't answer."""
+    """`truncated` was cut off by a token limit, and `defaulted` is a deadline's default."""
     handoff: str | None = None
     """Who it hands the conversation to."""
     tokens: Count = 0
@@ -50,7 +50,7 @@ class Message(Definition):
     )
     id: str = ""
     time: datetime | None = None
-    """These two are set when it is stored."""
+    """This and `id` are set when the message is stored."""
 
     @model_validator(mode="before")
     @classmethod

@@ -24,7 +24,7 @@ from orchestrator.core.text import as_choice
 
 ECHO, SCRIPTED = "echo", "scripted"
 OWN_PROVIDERS = ("openai", "openai-responses", "anthropic")
-"""Those whose clients we build. The provider library builds the others'."""
+"""The providers whose clients we build. The provider library builds the others' clients."""
 PROVIDERS = (
     *OWN_PROVIDERS,
     *("azure", "bedrock", "cerebras", "cohere", "deepseek", "fireworks", "google", "groq"),
@@ -149,7 +149,7 @@ def base_url_problem(url: str) -> str | None:
 
 
 ModelLike = Annotated[Model | str, PlainValidator(as_model)]
-"""Held as a `Model`."""
+"""A `Model` or its name, which is stored as a `Model`."""
 
 
 class Usage(BaseModel, frozen=True):

@@ -20,7 +20,7 @@ class RunSummary(BaseModel, frozen=True):
     priority: Priority
     error: Failure | None
     steps: int
-    """Made so far."""
+    """How many steps it has made so far."""
     usage: Usage
     created_at: datetime
     updated_at: datetime
@@ -69,7 +69,7 @@ class Notification(BaseModel, frozen=True):
 
     run_id: str
     event_id: int
-    """With the run's id, the same each time that it is delivered."""
+    """Together with `run_id`, this stays the same each time that it is delivered."""
     team: str
     status: Status
     error: Failure | None

@@ -7,7 +7,7 @@ from pydantic import AfterValidator
 
 Priority = Literal["low", "medium", "high", "critical"]
 PRIORITIES: tuple[Priority, ...] = get_args(Priority)[::-1]
-"""By rank, which is what storage holds: 0 goes first."""
+"""The priorities in order of rank, which is what storage holds. Rank 0 goes first."""
 DEFAULT_RANK = PRIORITIES.index("medium")
 DEFAULT_QUEUE = "default"
 

@@ -42,7 +42,7 @@ class Question(BaseModel, frozen=True):
     choices: tuple[str, ...] = ()
     """If there are any, the answer must be one of them."""
     needs_text: bool = False
-    """A bare yes or no won't do."""
+    """Whether the reply must be text, so that approving or rejecting won't do."""
     tool: str | None = None
     arguments: dict[str, Any] | None = None
     result_schema: dict[str, Any] | None = None
@@ -93,7 +93,7 @@ class Question(BaseModel, frozen=True):
         return None
 
     def reading(self, default: str) -> tuple[Decision, Any]:
-        """A deadline's default as a reply."""
+        """Return the decision and the value that a deadline's default stands for."""
         for decision in self.decisions:
             if decision == default.strip().lower() and decision in ("approve", "reject", "fail"):
                 return decision, None
@@ -132,7 +132,7 @@ class RequestAnswered(Fact):
     value: Any = None
     """The answer, the reason, or the call's result."""
     by: str | None = None
-    """None if its deadline passed."""
+    """Who replied, or None if the deadline passed."""
     note: str = ""
     """What the person wrote for the record. No agent is shown it."""
 

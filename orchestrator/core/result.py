@@ -1,4 +1,4 @@
-"""A snapshot of a run."""
+"""`Result`, the snapshot of a run that users get, with its parts and the error that carries it."""
 
 from datetime import datetime
 from typing import Any, Literal, TypeVar, get_args
@@ -41,7 +41,7 @@ class ReviewRecord(BaseModel):
 class VoteRecord(BaseModel):
     voter: str
     round: int
-    """1, or 2 for the run-off."""
+    """The round of voting, which is 1, or 2 for the run-off."""
     choice: int
     """An index into the task's `candidates`."""
     reason: str = ""
@@ -57,7 +57,7 @@ class TaskResult(BaseModel):
     assignment: str | None = None
     """Why it went to that member, if it named none."""
     attempts: int = 0
-    """1, and one more after each failed attempt at the work."""
+    """The number of attempts at the work: 1, and one more after each that failed."""
     iterations: int = 0
     """The model calls, or calls of a function, that its drafts took."""
     error: Failure | None = None
@@ -113,7 +113,7 @@ class TeamResult(BaseModel):
     members: dict[str, MemberResult] = Field(default_factory=dict)
     plan: str | None = None
     errors: dict[str, Failure] = Field(default_factory=dict)
-    """Of each task that failed, or was cancelled by another's failure."""
+    """The error of each task that failed, or was cancelled by another's failure."""
     checkpoint: dict[str, dict[str, Any]] = Field(default_factory=dict)
     """In an arena: the fields of the `orchestrator` and the `environment`."""
     nested: list["NestedResult"] = Field(default_factory=list)
@@ -126,7 +126,7 @@ class TeamResult(BaseModel):
 
 class NestedResult(TeamResult):
     name: str
-    """That of the nested chat, the participant or the task."""
+    """The name of the nested chat, the participant or the task."""
     scope: int
 
 

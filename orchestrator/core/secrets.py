@@ -73,7 +73,7 @@ def without_keys(address: str) -> str:
 
 
 def is_variable_name(text: str) -> bool:
-    """As opposed to a key itself, which can be an identifier too."""
+    """Whether this looks like a variable's name and not a key, which can be an identifier too."""
     is_key_like = re.search(r"[A-Za-z0-9]{20}", text) and not text.isupper()
     return text.isidentifier() and not is_key_like
 

@@ -15,17 +15,17 @@ UNSPACED = (
     r"\u3005\u3041-\u309f\u30a1-\u30fa\u30fc-\u30ff\uac00-\ud7a3"  # kana, and Korean
     r"\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U000323af"  # Han
 )
-"""For a character class: the scripts in which spaces don't show where each word ends."""
+"""The scripts that put no spaces between words, as ranges for a character class."""
 
 
 def safe(text: str) -> str:
-    """For a terminal: what could steer it is written as an escape."""
+    """Make text safe for a terminal, by escaping the characters that could control it."""
     text = text.replace("\r\n", "\n")
     return _UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
 def encodable(text: str) -> str:
-    """UTF-8 has no lone surrogates."""
+    """Replace lone surrogates, which UTF-8 can't encode."""
     return text.encode(errors="replace").decode()
 
 

@@ -14,13 +14,13 @@ class MessageReceived(Fact):
     type = "message:received"
     message: Message
     sent: bool = False
-    """It came from outside, through `send`, and is nobody's turn."""
+    """Whether it came from outside, through `send`, and so is nobody's turn."""
     seen: int = 0
     """The last event that its author was shown. Messages that were sent later come after it."""
     calls: tuple[Message, ...] = ()
     """The tool calls of its turn and their results, where the team shares them."""
     own_calls: tuple[Message, ...] = ()
-    """The same where it doesn't: only the author is reminded of them, and long ones are cut."""
+    """The calls where the team doesn't share them. Only their author sees them, cut short."""
     guest: dict[str, Any] | None = None
     """The stored agent that it hands off to, if the team doesn't list that one."""
 
@@ -37,7 +37,7 @@ class StopRequested(Fact):
     type = "stop:requested"
     reason: str
     at_once: bool = False
-    """No step was at work, so there is no turn to let finish."""
+    """Whether no step was running, so that there is no turn to let finish."""
 
     def describe(self) -> str:
         return self.reason

@@ -34,6 +34,8 @@ CANCELLED = Failure(code="CANCELLED", message="the team around it moved on.")
 
 @dataclass(frozen=True)
 class Scoped:
+    """A command for the engine, with the scope of the team that gave it."""
+
     scope: int
     command: EngineCommand
 
@@ -57,12 +59,13 @@ def decide(root: Team, scopes: Scopes, event: Event, now: float) -> list[Scoped]
 
 
 def release(root: Team, scopes: Scopes, at: Event, now: float) -> list[Scoped]:
-    """Let the flows go on after a hold, unless the run is paused."""
+    """Let the flows go on after a `Held`, unless the run is paused."""
     fact, scopes.held = RunPaused() if scopes.paused else RunResumed(), False
     return decide(root, scopes, at.model_copy(update={"type": fact.type, "data": fact}), now)
 
 
 def _feed(root: Team, scopes: Scopes, number: int, event: Event) -> Iterator[Scoped]:
+    """Give an event to one team's flow, carry out its nesting commands, and yield the rest."""
     if (scope := scopes.open.get(number)) is None:
         return
     _note(scope, event.data)

@@ -10,32 +10,37 @@ from orchestrator.core.errors import StorageError
 
 ROOT = 0
 VERSION = 1
-"""Of the stored state of every kind of flow. A migration that changes its shape raises this."""
+"""The version of all flows' stored state. A migration that changes its shape raises this."""
 
 
 class Scope(BaseModel):
+    """The stored state of one team that is at work in a run: the run's own, or a nested one."""
+
     parent: int = ROOT
     path: tuple[str, ...] = ()
     """The names that lead from the run's team to this one."""
     state: dict[str, Any] = Field(default_factory=dict)
+    """The state of its flow, as its `Kind.state` dumps it."""
     failed: bool = False
     requests: int = 0
     stopping: bool = False
-    """It has no way to stop in good order, so it is dropped before its next piece of work."""
+    """Whether it was told to stop and has no transcript, so is dropped before its next work."""
     worked: float = 0
-    """Seconds on its clock before `working_since`."""
+    """The seconds that it had worked before `working_since`."""
     working_since: float | None = None
     timer: float | None = None
 
 
 class Scopes(BaseModel):
+    """The stored state of a run's flows, with a scope for each team under its number."""
+
     open: dict[int, Scope] = Field(default_factory=lambda: {ROOT: Scope()})
     """The teams that have not completed."""
     last: int = ROOT
     seed: str = ""
     paused: bool = False
     held: bool = False
-    """By a control, until a process that executes the run coordinates it."""
+    """Whether the flows are paused for a control, until an executing process takes them up."""
 
     @classmethod
     def decode(cls, stored: str | None) -> "Scopes":
@@ -51,11 +56,11 @@ class Scopes(BaseModel):
         return jsontext.encode({"version": VERSION} | self.model_dump(exclude_defaults=True))
 
     def inside(self, number: int) -> list[int]:
-        """The teams at work directly inside one."""
+        """Return the numbers of the teams at work directly inside one."""
         return [n for n, scope in self.open.items() if scope.parent == number and n != ROOT]
 
     def under(self, number: int) -> Iterator[int]:
-        """All that is nested in a team, innermost first."""
+        """Yield the numbers of all teams nested in one, innermost first."""
         for child in self.inside(number):
             yield from self.under(child)
             yield child

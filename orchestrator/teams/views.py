@@ -19,7 +19,7 @@ _Openings = dict[int, tuple[Event, NestedStarted]]
 
 
 def way_down(log: Log, scope: int) -> list[NestedStarted]:
-    """How each team from the run's own to the one in `scope` was started."""
+    """Return the start of each nested team, from the outermost to the one in `scope`."""
     if scope == ROOT:
         return []
     event, started = _opening(log, scope)

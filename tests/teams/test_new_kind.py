@@ -6,6 +6,7 @@ import pytest
 from pydantic import BaseModel
 
 from orchestrator import Agent, Client, Crew, Task, UsageError, load_team
+from orchestrator.client.operator import OperatorClient
 from orchestrator.core import events
 from orchestrator.core.commands import Finish, StartStep, Work
 from orchestrator.core.definitions.team import Team
@@ -74,7 +75,7 @@ def test_it_runs_and_is_read_back(roll_call):
 
 
 def test_it_is_listed_with_its_progress(roll_call):
-    with Client() as client:
+    with OperatorClient() as client:
         engine, run_id = client.backend.engine, client.run(roll_call).run_id
 
         [listed] = client.backend.read(run_id, lambda tx, row: run_lists.listing(engine, tx, [row]))

@@ -75,7 +75,7 @@ class Agent(Definition):
     handoffs: Names = ()
     """Who it may hand a conversation to: participants, or "user"."""
     deadline: Deadline | None = None
-    """For a human's turn."""
+    """How long a human's turn waits for the person."""
     allow_delegation: bool = True
     memory: bool = True
     """In a crew, it sees its own earlier tasks of the run."""
@@ -108,7 +108,7 @@ class Agent(Definition):
         return self.name
 
     def warn_if_set(self, where: str, *unused: str) -> None:
-        """It is no error, since one agent may be on teams of several kinds."""
+        """Warn of fields that this kind of team ignores. One agent may be on several kinds."""
         for field in self._set_among(unused):
             message = f"the {field} of {self.name} has no effect in {where}. Remove it."
             warnings.warn(DefinitionWarning(message), stacklevel=3)

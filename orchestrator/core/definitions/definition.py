@@ -68,7 +68,7 @@ class Definition(BaseModel):
     templates: ClassVar[tuple[str, ...]] = ()
     """The text fields in which `{placeholders}` are filled."""
     tag: ClassVar[str | None] = None
-    """For one of several kinds of value: the key under which files and storage hold it."""
+    """The key under which files and storage hold it, where a field takes several classes."""
     error_code: ClassVar[str | None] = None
 
     def __init__(self, /, *args: Any, **fields: Any) -> None:
@@ -320,7 +320,7 @@ Name = Annotated[str, AfterValidator(checked_name)]
 Count = Annotated[int, Field(ge=0, le=10**9)]
 PositiveCount = Annotated[int, Field(gt=0, le=10**9)]
 Duration = Annotated[float | timedelta, PlainValidator(_positive_seconds)]
-"""Held as seconds."""
+"""Seconds or a timedelta, which is stored as seconds."""
 AS_DATA = BeforeValidator(_as_data)
 AS_LIST = BeforeValidator(_as_list)
 BY_NAME = BeforeValidator(_named_list)

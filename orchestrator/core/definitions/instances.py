@@ -17,7 +17,7 @@ class Instance(Definition):
 
     base: ClassVar[type[BaseModel]]
     default: ClassVar[type[BaseModel] | None] = None
-    """It is stored as no class at all, so that no stored run names a module of ours."""
+    """The class to use if none is given. It is not stored, so no run names a module of ours."""
 
     cls: Function | None = None
     fields: Annotated[dict[str, Any], AS_DATA] = Field(default_factory=dict)

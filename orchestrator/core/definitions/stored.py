@@ -21,7 +21,10 @@ GUEST = "guest"
 def as_data(
     value: Any, functions: Functions, path: FieldPath = (), taken: Collection[str] = ()
 ) -> Any:
-    """Adds each live function that it meets to `functions`, under a name that isn't `taken`."""
+    """Return a definition as JSON data, with a name in the place of each function.
+
+    Each live function that it meets is added to `functions`, under a name that isn't `taken`.
+    """
     if isinstance(value, MCPServer):
         functions[value.permit] = value.__str__
     if isinstance(value, Definition):
@@ -43,7 +46,7 @@ def as_data(
 
 
 def from_data(read: Callable[[Mapping[str, Any]], T], data: Mapping[str, Any]) -> T:
-    """Imports nothing: functions come back as references."""
+    """Read stored data with `read`. Nothing is imported: functions come back as references."""
     token = trusted.set(True)
     try:
         return read(data)

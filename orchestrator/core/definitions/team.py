@@ -1,4 +1,4 @@
-"""What every team has, and what a kind of team gives the engine."""
+"""The base class of all teams, and how a team is read from a file's or storage's mapping."""
 
 import difflib
 from collections.abc import Iterator, Mapping, Sequence
@@ -59,8 +59,9 @@ class Team(Definition):
     positional: ClassVar[tuple[str, ...]] = ("name", "description")
     templates: ClassVar[tuple[str, ...]] = ("description",)
     kind: ClassVar[str]
+    """The name of its `Kind`, as files and storage write it."""
     has_transcript: ClassVar[bool] = False
-    """It has a transcript, so it takes opening messages, `send` and `stop`."""
+    """Whether it holds a conversation, and so takes opening messages, `send` and `stop`."""
     size_limits: ClassVar[Mapping[str, int]] = {"agents": MAX_AGENTS}
     """The fields that list the team's parts, with the most that each may hold."""
 
@@ -68,7 +69,7 @@ class Team(Definition):
     description: str = Field(default="", kw_only=False)
     agents: Agents = ()
     model: ModelLike | None = None
-    """For agents that name none."""
+    """The model of agents that name none."""
     max_retries: Count = 3
     """How often a failed turn or task is tried again."""
     step_timeout: Duration = 3600.0
@@ -133,14 +134,14 @@ class Team(Definition):
         return next((agent.queue for agent in self.agents if agent.name == name), None)
 
     def rate_limits(self) -> list[RateLimit]:
-        """Those that bind the model calls of this team, and of any inside it."""
+        """Return the limits on the model calls of this team, and of any team inside it."""
         return []
 
     def with_default_model(self, model: Model | str | None) -> Self:
         return self.model_copy(update={"model": model}) if model and not self.model else self
 
     def with_model(self, model: Model | str) -> Self:
-        """A copy with this for every model. Their temperature, max tokens and timeout stay."""
+        """Return a copy with this for every model. Temperature, max tokens and timeout stay."""
 
         new = as_model(model)
         is_dry = new.name == ECHO
@@ -194,7 +195,7 @@ class Team(Definition):
         yield from self.input_problems(start.inputs)
 
     def input_problems(self, inputs: Mapping[str, Any]) -> Iterator[Problem]:
-        """Why it, or a team inside it, can't take the values of these inputs."""
+        """Say why this team, or one inside it, can't take the values of these inputs."""
         for path, team in self.nested_teams().values():
             for problem in team.input_problems(inputs):
                 yield replace(problem, path=(*path, *problem.path))

@@ -38,7 +38,7 @@ class Arena(Team):
     orchestrator: Annotated[Any, PlainValidator(StoredOrchestrator.of)] = Field(
         default_factory=StoredOrchestrator, kw_only=False
     )
-    """These two are objects or their classes. Each run starts from a copy."""
+    """This and `environment` are objects or their classes. Each run starts from a copy."""
     description: str = ""
     max_steps: PositiveCount = 100
 

@@ -18,7 +18,7 @@ class ArenaStepped(Fact):
     done: bool = False
     terminal: bool = False
     saved: dict[str, dict[str, Any]]
-    """The fields of the orchestrator and the environment, if they changed, by which it is."""
+    """The fields of the orchestrator and of the environment, each only if they changed."""
 
     def describe(self) -> str:
         return str(self.number)

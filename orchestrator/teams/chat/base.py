@@ -37,17 +37,19 @@ _COUNTS = ("max_messages", "max_rounds")
 
 
 class BaseChat(Team):
+    """The fields and the checks that `GroupChat` and `Swarm` share."""
+
     has_transcript = True
 
     agents: Annotated[
         Sequence[Annotated[Agent, BeforeValidator(as_participant)]], BY_NAME, FROZEN
     ] = ()
-    """Any of them may be a team."""
+    """The participants, any of which may be a whole team."""
     policy: Function | None = None
-    """For agents that have neither a model nor a policy."""
+    """The policy of agents that have neither a model nor a policy of their own."""
     termination: ConditionLike | None = None
     max_rounds: PositiveCount | None = None
-    """These three are backstops. With no count limit anywhere, there are 100 rounds."""
+    """This and the next two are backstops. With no count limit anywhere, there are 100 rounds."""
     max_messages: PositiveCount | None = None
     timeout: Duration | None = None
     max_history: PositiveCount | None = None
@@ -55,11 +57,11 @@ class BaseChat(Team):
     on_error: Literal["fail", "skip"] = "fail"
     summary: Summary = None
     deadline: Deadline | None = None
-    """For a handoff to the user, and for humans that have none of their own."""
+    """The deadline for a handoff to the user, and for humans that have none of their own."""
 
     @property
     def selector(self) -> Method | None:
-        """None where only a handoff changes the speaker, and a plain reply ends it all."""
+        """The method that chooses speakers, or None in a swarm, where only handoffs do."""
         return None
 
     @property
@@ -70,7 +72,7 @@ class BaseChat(Team):
         return True
 
     def find(self, name: str | None) -> Agent | None:
-        """A participant, with the policy that serves it."""
+        """Return the participant of that name, with the chat's policy if it needs that."""
         agent = next((agent for agent in self.agents if agent.name == name), None)
         return agent and self.served(agent)
 
@@ -90,7 +92,7 @@ class BaseChat(Team):
         return bool(self.max_rounds or self.max_messages or is_bounded)
 
     def backstops(self, uncounted_rounds: int = 0) -> list[Condition]:
-        """The default one allows `uncounted_rounds` more."""
+        """Return the chat's limits as conditions. The default one ignores `uncounted_rounds`."""
         rounds = self.max_rounds
         if not self.limits_a_count:
             # A count that is only one of several conditions, all needed, must still be reachable.
@@ -116,11 +118,11 @@ class BaseChat(Team):
         return {agent.name: (("agents", agent.name), agent.team) for agent in seated}
 
     def without_agent(self, name: str) -> Self:
-        """Whatever else names it is mended too."""
+        """Return a copy without that agent, and without the handoffs and rules that name it."""
         return self.replace(**self._changes_without(self.agent(name).name))
 
     def for_run(self, start: RunStarted) -> Self:
-        """An earlier run may have ended with an agent that the team doesn't list."""
+        """Add the first speaker if it is unlisted, as the one that ended an earlier run may be."""
         unlisted = possible_guests(self) if start.agent and not self.find(start.agent) else []
         guest = next((agent for agent in unlisted if agent.name == start.agent), None)
         return self.with_agent(guest) if guest else self
@@ -149,8 +151,8 @@ class BaseChat(Team):
             yield Problem(f"{first.name!r} is {first.status}. Start with another.", ("agent",))
 
     def _warn_of_unknown_names(self) -> None:
-        """No error, since a message can come from a guest or be sent under any name."""
-        valid = [*self._names(), USER, *(side.name for side in self.nested_chats)]
+        """Only warn, since a message can come from a guest or be sent under any name."""
+        valid = [*self._names(), USER, *(inner.name for inner in self.nested_chats)]
         for condition in self._conditions():
             named = [*getattr(condition, "sources", ()), getattr(condition, "target", None) or USER]
             for name in (name for name in named if name not in valid):

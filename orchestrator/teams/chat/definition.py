@@ -58,7 +58,9 @@ class GroupChat(BaseChat):
         return name in self.allowed_transitions.get(last or USER, (name,))
 
     def nested_teams(self) -> dict[str, tuple[FieldPath, Team]]:
-        chats = {side.name: (("nested", side.name), self._chat_for(side)) for side in self.nested}
+        chats = {
+            inner.name: (("nested", inner.name), self._chat_for(inner)) for inner in self.nested
+        }
         return {**super().nested_teams(), **chats}
 
     def could_use_default_model(self) -> bool:
@@ -70,18 +72,21 @@ class GroupChat(BaseChat):
         if isinstance(self.selection, LLMSelector) and not (self.selection.model or self.model):
             yield Problem(f"a model chooses. {NEEDS_A_MODEL}", ("selection",), "NO_MODEL")
 
-    def _chat_for(self, side: NestedChat) -> "GroupChat":
-        """It takes this chat's model, policy and handling of errors; not its limits or triggers."""
-        seats = [self.find(seat) if isinstance(seat, str) else seat for seat in side.agents]
+    def _chat_for(self, inner: NestedChat) -> "GroupChat":
+        """Build the chat that runs a nested one.
+
+        It takes this chat's model, policy and handling of errors, but not its limits or triggers.
+        """
+        seats = [self.find(seat) if isinstance(seat, str) else seat for seat in inner.agents]
         present = {USER, *(seat.name for seat in seats if seat)}
         agents = tuple(
             seat.model_copy(update={"handoffs": tuple(filter(present.__contains__, seat.handoffs))})
             if isinstance(given, str)
             else seat
-            for seat, given in zip(seats, side.agents, strict=True)
+            for seat, given in zip(seats, inner.agents, strict=True)
             if seat
         )
-        own = {field: getattr(side, field) for field in _OWN_TO_A_NESTED_CHAT}
+        own = {field: getattr(inner, field) for field in _OWN_TO_A_NESTED_CHAT}
         unset: dict[str, Any] = {"max_messages": None, "timeout": None, "allowed_transitions": {}}
         return self.model_copy(update={**own, **unset, "agents": agents})
 
@@ -92,8 +97,8 @@ class GroupChat(BaseChat):
             if last != name
         }
         changes = {"selection": self.selector.without(name), "allowed_transitions": transitions}
-        sides = [side for side in (each.without(name) for each in self.nested) if side]
-        return super()._changes_without(name) | changes | {"nested": sides}
+        inner_chats = [inner for inner in (each.without(name) for each in self.nested) if inner]
+        return super()._changes_without(name) | changes | {"nested": inner_chats}
 
     def _problems(self) -> Iterator[Problem]:
         yield from super()._problems()
@@ -105,11 +110,11 @@ class GroupChat(BaseChat):
         for last, others in self.allowed_transitions.items():
             yield from unknown_names(("allowed_transitions", last), [last], [*names, USER])
             yield from unknown_names(("allowed_transitions", last), others, names)
-        yield from repeated_names("nested", [*set(names), *(side.name for side in self.nested)])
-        for side in self.nested:
-            path = ("nested", side.name)
-            borrowed = [seat for seat in side.agents if isinstance(seat, str)]
+        yield from repeated_names("nested", [*set(names), *(inner.name for inner in self.nested)])
+        for inner in self.nested:
+            path = ("nested", inner.name)
+            borrowed = [seat for seat in inner.agents if isinstance(seat, str)]
             yield from unknown_names((*path, "agents"), borrowed, names)
-            yield from unknown_names((*path, "after"), side.after, [*names, USER])
-            for problem in GroupChat._problems(self._chat_for(side)):
+            yield from unknown_names((*path, "after"), inner.after, [*names, USER])
+            for problem in GroupChat._problems(self._chat_for(inner)):
                 yield replace(problem, path=(*path, *problem.path))

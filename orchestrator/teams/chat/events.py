@@ -39,8 +39,9 @@ class SpeakerProposed(Fact):
     fallback: bool = False
     tokens: int = 0
     selector: str | None = None
+    """A digest that identifies the user's `Selector`, if one chose."""
     fields: dict[str, Any] | None = None
-    """These two checkpoint a user's `Selector`: which one it is, and its state."""
+    """That selector's fields after the choice, from which the next choice starts."""
 
     def describe(self) -> str:
         return self.speaker
@@ -68,7 +69,7 @@ class StepOutdated(Fact):
 class ConditionsChecked(Fact):
     type = "termination:checked"
     reasons: dict[str, str]
-    """Of the functions that said to stop, by the key of their condition."""
+    """The reasons of the functions that said to stop, by the key of their condition."""
 
 
 class TerminationTriggered(Fact):
@@ -83,7 +84,7 @@ class TerminationTriggered(Fact):
 class NestedBriefed(Fact):
     type = "nested:briefed"
     name: str | None = None
-    """None if no trigger fired."""
+    """The nested chat or the team to start, or None if no trigger fired."""
     prompt: str = ""
     seen: int = 0
     """The last event that had happened when the prompt was written."""

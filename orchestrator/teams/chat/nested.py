@@ -1,4 +1,4 @@
-"""A side conversation that a chat holds when something in it triggers one."""
+"""A chat that runs inside another when a message or the state triggers it."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Annotated, Any
@@ -45,7 +45,7 @@ class NestedChat(Definition):
     name: Name = Field(kw_only=False)
     description: str = Field(default="", kw_only=False)
     agents: Annotated[Sequence[Annotated[Any, PlainValidator(_as_seat)]], BY_NAME, FROZEN]
-    """Its own agents or teams, and the parent's by name."""
+    """Its own agents or teams, and the names of those that it borrows from the parent."""
     prompt: str = ""
     """Its task. Default: the message that triggered it."""
     max_rounds: PositiveCount = 5
@@ -58,7 +58,7 @@ class NestedChat(Definition):
 
     # Any one of these triggers it.
     keywords: Annotated[Sequence[str], AS_LIST, FROZEN] = ()
-    """Whole words, in any case."""
+    """A message that holds one of these as a whole word, in any case, triggers it."""
     after: Names = ()
     when: Function | None = None
     """`(messages, state) -> bool`."""
@@ -72,7 +72,10 @@ class NestedChat(Definition):
         return message.source in self.after or any(said)
 
     def without(self, name: str) -> "NestedChat | None":
-        """For when the parent's agent leaves. None if no participant or trigger is left."""
+        """Return a copy without an agent of the parent, or None if nothing would then be left.
+
+        That is so when it would have no participant, or no trigger.
+        """
         if name not in (*self.agents, *self.after):
             return self
         agents, after = (
@@ -80,9 +83,9 @@ class NestedChat(Definition):
         )
         if not agents or not (after or self.keywords or self.when or self.state_key):
             return None
-        sides = [side for side in (each.without(name) for each in self.nested) if side]
+        inner_chats = [inner for inner in (each.without(name) for each in self.nested) if inner]
         selection = self.selection.without(name)
-        return self.replace(agents=agents, after=after, selection=selection, nested=sides)
+        return self.replace(agents=agents, after=after, selection=selection, nested=inner_chats)
 
     def _problems(self) -> Iterator[Problem]:
         if not (self.keywords or self.after or self.when or self.state_key):

@@ -20,7 +20,7 @@ def _as_team(value: Any) -> Team:
 
 
 class TeamAgent(Agent):
-    """A whole team in a participant's seat. Its output is that participant's message."""
+    """A whole team that takes part as one agent. Its output is that participant's message."""
 
     team: Annotated[Team, PlainValidator(_as_team)]
 

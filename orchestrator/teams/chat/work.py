@@ -22,7 +22,7 @@ class ChooseSpeaker(Work):
 class CheckConditions(Work):
     type = "chat:check"
     count: int
-    """How many messages there were."""
+    """How many of the transcript's messages the functions are shown."""
 
 
 class CheckTriggers(Work):

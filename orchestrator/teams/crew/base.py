@@ -79,7 +79,7 @@ class BaseCrew(Team):
     function_calling_model: ModelLike | None = None
     delegation: Delegation = Field(default_factory=Delegation)
     review: Review | None = None
-    """For tasks that have none of their own."""
+    """The review of tasks that have none of their own."""
     executor: Function | None = None
     """`(task, agent, ctx) -> output`, in place of the agent loop."""
     vote: Function | None = None
@@ -103,7 +103,7 @@ class BaseCrew(Team):
     embedder: Annotated[Any, PlainValidator(_as_embedder)] = None
     """An embedding model, or `(text) -> numbers`. Default: recall by keyword."""
     unmet: Annotated[Sequence[str], AS_LIST, FROZEN] = ()
-    """What an imported project needs and lacks here. While there is any, only a dry run starts."""
+    """What an imported project needs and lacks here. If there is any, only a dry run starts."""
 
     @property
     def members(self) -> list[Agent]:
@@ -139,7 +139,7 @@ class BaseCrew(Team):
         return found
 
     def able_members(self, task: Task) -> list[Agent]:
-        """Those who may be given a task that doesn't name them."""
+        """Return the members who may be given a task that doesn't name them."""
         manager = self.find_manager()
         managing = manager.name if manager and self.process == "hierarchical" else None
         return [
@@ -147,7 +147,10 @@ class BaseCrew(Team):
         ]
 
     def candidates(self, task: Task, among: Sequence[Agent] | None = None) -> list[Agent]:
-        """Those to choose from. The task's reviewer is the last resort: it would judge itself."""
+        """Return the members to choose from.
+
+        The reviewer is a last resort: it would judge itself.
+        """
         able = self.able_members(task) if among is None else list(among)
         review = self.review_of(task)
         reviewer = review and self.reviewer(review)
@@ -157,7 +160,7 @@ class BaseCrew(Team):
         return task.review or self.review or (Review() if self.process == "hierarchical" else None)
 
     def reviewer(self, review: Review) -> Agent | None:
-        """None for a person, and for a strategy that works alone."""
+        """Return the member who reviews, or None if a person or a strategy alone does."""
         if review.by is None:
             return self.find_manager() or self._with_role("reviewer")
         return next((member for member in self.members if member.name == review.by), None)

@@ -68,7 +68,7 @@ def best_match(
 
 
 def member_called(name: str, members: Sequence[Agent]) -> Agent | None:
-    """Despite case, quotes and spacing; or by a role that only one member has."""
+    """Find a member by name, despite case, quotes and spacing, or by a role that only it has."""
     wanted = folded_name(name)
     for matches in (
         [member for member in members if member.name == name],
@@ -82,6 +82,6 @@ def member_called(name: str, members: Sequence[Agent]) -> Agent | None:
 
 @functools.lru_cache(maxsize=20_000)
 def _stem(word: str) -> str:
-    """Rough, but it joins an agent noun to its verb, which standard stemmers don't."""
+    """Cut a word to a rough stem. Unlike standard stemmers, this joins "writer" to "write"."""
     word = re.sub(r"y(sts?|sis|tics|[sz](e[sd]?|ing))$", "y", word)
     return re.sub(r"(?<=...)(ations?|ments?|ures?|ings?|[eo]rs?|ed|es|e|s)$", "", word)

@@ -26,7 +26,7 @@ class CrewPlanned(Fact):
 class CrewCompleted(Fact):
     type = "crew:completed"
     last_task: str
-    """Whose output is the crew's."""
+    """The task whose output is the crew's."""
 
 
 class CrewFailed(Fact):
@@ -74,7 +74,7 @@ class TaskFact(Fact):
 class TaskStarted(TaskFact):
     type = "task:started"
     agent: str | None = None
-    """None while the manager chooses, and in consensus."""
+    """The member who has it, or None while the manager chooses and in consensus."""
 
     def detail(self) -> str:
         return f"by {self.agent}" if self.agent else ""
@@ -118,7 +118,7 @@ class TaskDrafted(TaskFact):
     agent: str
     output: Any
     raw: str | None = None
-    """As it was written, where that differs from `output`."""
+    """The output as it was written, where that differs from `output`."""
     iterations: int = 1
 
     @once_per_object  # every later task's prompt asks for it

@@ -8,8 +8,8 @@ from orchestrator.teams.crew.definition import Crew
 
 def _when_exhausted(crew: Crew, state: flow.CrewState, question: Question) -> str | None:
     assert question.task is not None
-    job, review = state.active.get(question.task), crew.review_of(crew.task(question.task))
-    is_last = job and review and job.reviews + 1 >= review.max_iterations
+    progress, review = state.active.get(question.task), crew.review_of(crew.task(question.task))
+    is_last = progress and review and progress.reviews + 1 >= review.max_iterations
     return review.on_exhausted if review and is_last else None
 
 

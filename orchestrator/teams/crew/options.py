@@ -40,9 +40,9 @@ class Delegation(Definition):
     error_code = INVALID_CONFIG
 
     max_depth: Count = 5
-    """Hand-overs of one task."""
+    """How many times one task may change hands."""
     timeout: Duration = 30.0
-    """For the strategy's choice, and not for the work."""
+    """The time limit of the strategy's choice. The work itself is not counted."""
     allow_self: bool = False
     require_reason: bool = True
     strategy: Function | None = None
@@ -66,10 +66,10 @@ class Review(Definition):
     """Rules that a draft must meet. A model's review then only passes it or sends it back."""
     max_iterations: PositiveCount = 3
     timeout: Duration = 60.0
-    """For one attempt at one review. A person has no limit."""
+    """The time limit of one attempt at one review. A person has no limit."""
     auto_approve: Annotated[float, Field(ge=0, le=1)] = 0.95
     require_approval: bool = True
-    """Off, a score of `auto_approve` or more passes, whatever the decision."""
+    """If this is off, a score of `auto_approve` or more passes, whatever the decision."""
     strategy: Function | None = None
     """`(result, task, reviewer) -> Verdict`, in place of the reviewer's model or policy."""
     on_exhausted: Literal["fail", "accept", "escalate"] = "fail"

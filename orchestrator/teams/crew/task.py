@@ -65,7 +65,7 @@ class Task(Definition):
     title: str = ""
     expected_output: str = ""
     agent: Annotated[str | Agent | Team, PlainValidator(_as_holder)] | None = None
-    """Held as a member's name, or a team. Default: the best match, or the manager's choice."""
+    """A member, stored by name, or a team. Default: the best match, or the manager's choice."""
     dependencies: Annotated[
         Sequence[Annotated[str, BeforeValidator(_as_task_name)]], AS_LIST, FROZEN
     ] = ()
@@ -81,7 +81,7 @@ class Task(Definition):
     async_execution: bool = False
     human_input: bool = False
     deadline: Deadline | None = None
-    """For `human_input`, and for a review by a person."""
+    """The deadline for `human_input`, and for a review by a person."""
     review: Review | None = None
     """Default: the crew's."""
     output_file: str | None = None
@@ -90,7 +90,7 @@ class Task(Definition):
     max_retries: Count | None = None
     """Default: the crew's."""
     timeout: Duration | None = None
-    """For one attempt. Default: the crew's `step_timeout`."""
+    """The time limit of one attempt. Default: the crew's `step_timeout`."""
 
     @property
     def team(self) -> Team | None:

@@ -24,7 +24,7 @@ _COURTESY = re.compile(
 
 
 def read_verdict(given: Any) -> Verdict:
-    """From a Verdict, its fields as data or JSON, or text that opens with the decision.
+    """Read a Verdict, its fields as data or JSON, or text that opens with the decision.
 
     Raises ValueError, with what to do, if it is unreadable.
     """

@@ -1,4 +1,16 @@
-"""A conversation's rules. It does one thing at a time, and `_go_on` says which comes next."""
+"""The flow of a chat or a swarm, which answers each event with commands for the engine.
+
+A chat waits for one thing at a time, which `state.doing` names. For each event, `decide` lets
+`_on_control` handle what comes from outside, and `_on_outcome` the end of what was awaited. Then
+`_advance` starts whatever is next. An ordinary round goes like this:
+
+    turns.select        picks the speaker, in a step if a model or the user's code must choose
+    turns._give_turn    starts the speaker's step, or asks a person
+    turns.on_spoken     takes the reply, and ends the round
+    messages.add        counts the message, tests the termination conditions, notes triggers
+
+`state.py` has the state, `turns.py` the speakers' turns, and `messages.py` the reasons to stop.
+"""
 
 from collections.abc import Iterator
 
@@ -23,15 +35,16 @@ __all__ = ["ChatState", "check_amendment", "current", "decide", "is_closing"]
 
 def decide(chat: BaseChat, state: ChatState, event: Event) -> tuple[ChatState, list[Command]]:
     flow = FlowContext(chat, state)
-    _steer(flow, event)
+    _on_control(flow, event)
     if doing := flow.state.doing:
-        _take_in(flow, doing, event)
-    while not (flow.state.finished or flow.state.paused) and _go_on(flow):
+        _on_outcome(flow, doing, event)
+    while not (flow.state.finished or flow.state.paused) and _advance(flow):
         pass
     return flow.state, flow.commands
 
 
-def _go_on(flow: FlowContext) -> bool:
+def _advance(flow: FlowContext) -> bool:
+    """Do the most urgent thing that is due. Return False if the chat must wait for an event."""
     state = flow.state
     if state.trouble:
         _finish(flow, state.trouble.error)
@@ -59,14 +72,14 @@ def _go_on(flow: FlowContext) -> bool:
     return True
 
 
-def _steer(flow: FlowContext, event: Event) -> None:
-    """What comes from outside the conversation."""
+def _on_control(flow: FlowContext, event: Event) -> None:
+    """Handle an event from outside: the start, a pause, a stop, a message, a timer or an edit."""
     state, doing = flow.state, flow.state.doing
     is_summing_up = state.summed_up or (doing is not None and doing.what == "summary")
     match event.data:
         case run.RunStarted() as start:
             flow.emit(events.ChatStarted())
-            messages.opening(flow, start, event.id)
+            messages.add_opening(flow, start, event.id)
             flow.commands += [commands.SetTimer(min(t))] if (t := flow.chat.timeouts()) else []
         case run.RunResumed(after_failure=True):
             _resume(flow)
@@ -77,73 +90,75 @@ def _steer(flow: FlowContext, event: Event) -> None:
             state.paused = False  # all that is left is to end
             state.stop = state.stop or Stop(code="STOPPED", reason=reason)
             if not is_summing_up and (at_once or state.trouble or (doing and doing.asks_a_person)):
-                flow.give_up()
+                flow.cancel()
             flow.commands.append(commands.TellNested(event.data))
         case _ if is_summing_up:
             pass
         case MessageReceived(sent=True, message=message):
-            _sent(flow, message, event.id)
+            _on_sent(flow, message, event.id)
         case run.TimerFired(seconds=seconds):
             state.seconds, was_stopping = seconds, state.stop is not None
-            messages.silence(flow)
+            messages.test_again(flow)
             if state.stop and (not was_stopping or seconds >= max(flow.chat.timeouts(), default=0)):
-                flow.give_up()
+                flow.cancel()
         case run.RunAmended():
-            _amended(flow)
+            _on_amended(flow)
 
 
-def _take_in(flow: FlowContext, doing: Doing, event: Event) -> None:
-    """What comes of the thing that it was waiting for."""
+def _on_outcome(flow: FlowContext, doing: Doing, event: Event) -> None:
+    """Handle an event that reports on the step, request or nested team being waited for."""
     state = flow.state
     match event.data:
         case MessageReceived(sent=False) as turn if doing.what == "turn":
-            turns.spoken(flow, turn, event.id)
+            turns.on_spoken(flow, turn, event.id)
         case MessageReceived(sent=False, message=summary, seen=seen):
             state.doing = None
-            messages.message(flow, summary, event.id, seen=seen, may_trigger=False)
+            messages.add(flow, summary, event.id, seen=seen, may_trigger=False)
         case events.SpeakerProposed() as found:
             state.tokens += found.tokens
-            turns.proposed(
+            turns.on_proposed(
                 flow, Choice(found.speaker, found.reason, found.confidence, found.fallback)
             )
         case RequestAnswered(step=None) as answer:
-            turns.answered(flow, doing, answer, event.id)
+            turns.on_answered(flow, doing, answer, event.id)
         case RequestOpened() | run.StepRetrying() if state.stop and doing.what != "summary":
-            flow.give_up()
+            flow.cancel()
         case RequestOpened() | RequestAnswered() | RequestWithdrawn():
             doing.asks_a_person = isinstance(event.data, RequestOpened)
         case events.ConditionsChecked(reasons=reasons):
             state.doing = None
-            messages.checked(flow, reasons)
+            messages.on_checked(flow, reasons)
         case events.NestedBriefed(name=name, prompt=prompt):
             _nest(flow, doing, name, prompt, event.id)
         case run.NestedEnded(name=name, child=child, error=None):
             flow.start(work.CollectFromNested(agent=name, child=child))
         case run.NestedEnded(name=name, child=child, error=error) if error:
-            _failed(flow, doing, name, Trouble(error=error, child=child))
+            _on_failed(flow, doing, name, Trouble(error=error, child=child))
         case run.StepFailed(agent=agent, step=step, error=error):
-            _failed(flow, doing, agent, Trouble(error=error, step=step))
+            _on_failed(flow, doing, agent, Trouble(error=error, step=step))
         case events.StepOutdated():
-            flow.give_up()
+            flow.cancel()
         case events.ChatSummarised():
             state.doing, state.summed_up = None, True
 
 
 def _nest(flow: FlowContext, doing: Doing, name: str | None, prompt: str, at: int) -> None:
-    side = next((side for side in flow.chat.nested_chats if side.name == name), None)
+    """Start the nested chat or the team that was just briefed, unless it is no longer wanted."""
+    inner = next((inner for inner in flow.chat.nested_chats if inner.name == name), None)
     if name is None or name not in flow.chat.nested_teams() or flow.state.stop:
-        flow.give_up()
+        flow.cancel()
         return
     doing.name = name
-    shares = (side.share_state, side.share_transcript) if side else (True, False)
+    shares = (inner.share_state, inner.share_transcript) if inner else (True, False)
     flow.commands.append(commands.Nest(name, prompt, at, *shares))
 
 
-def _failed(flow: FlowContext, doing: Doing, who: str, trouble: Trouble) -> None:
+def _on_failed(flow: FlowContext, doing: Doing, who: str, trouble: Trouble) -> None:
+    """Skip the work that failed if the chat allows that, or else make the chat fail."""
     state = flow.state
     if doing.what != "summary" and (state.stop or (flow.chat.on_error == "skip" and doing.name)):
         state.errored += [who] if doing.what == "turn" and not state.stop else []
-        flow.give_up("failed")
+        flow.cancel("failed")
         return
     what = f"the turn of {who}" if doing.what == "turn" else doing.name or f"the {who}"
     error = Failure(code=trouble.error.code, message=f"{what} failed: {trouble.error.message}")
@@ -151,6 +166,7 @@ def _failed(flow: FlowContext, doing: Doing, who: str, trouble: Trouble) -> None
 
 
 def _resume(flow: FlowContext) -> None:
+    """Retry the step or the nested team that made the chat fail."""
     state, trouble = flow.state, flow.state.trouble
     state.finished, state.trouble = False, None
     if trouble and trouble.child is not None:
@@ -159,46 +175,51 @@ def _resume(flow: FlowContext) -> None:
         flow.commands.append(commands.RetryStep(trouble.step, *flow.limits))
 
 
-def _sent(flow: FlowContext, message: Message, at: int) -> None:
+def _on_sent(flow: FlowContext, message: Message, at: int) -> None:
+    """Add a message that was sent in from outside, which is nobody's turn."""
     state = flow.state
     state.sent_at, state.floor.streak = at, 0
-    for heard in state.unchecked:
-        if heard.backstop and heard.backstop.code == "REPLIED":  # now there is more to reply to
-            heard.backstop, state.handoff = None, state.floor.last
-    messages.message(flow, message, at)
+    for tested in state.unchecked:
+        if tested.backstop and tested.backstop.code == "REPLIED":  # now there is more to reply to
+            tested.backstop, state.handoff = None, state.floor.last
+    messages.add(flow, message, at)
     if state.doing and state.doing.what != "check" and messages.is_full(flow):
-        flow.give_up()
+        flow.cancel()
     _reconsider(flow)
 
 
-def _amended(flow: FlowContext) -> None:
+def _on_amended(flow: FlowContext) -> None:
+    """Apply a new definition: test its limits, and stop waiting for anyone who has left."""
     state, doing = flow.state, flow.state.doing
     state.errored = []  # the new definition says who is in error
-    messages.silence(flow)
+    messages.test_again(flow)
     if doing and (doing.asks_a_person or state.trouble):
         speaker = flow.chat.find(doing.name)
         has_left = doing.name not in state.guests and not (speaker and speaker.available)
         if doing.what == "choice" or (doing.what == "turn" and has_left):
-            flow.give_up()
+            flow.cancel()
     _reconsider(flow)
 
 
 def _reconsider(flow: FlowContext) -> None:
-    """After a control: a step at work finishes as it began, and one not begun is decided anew."""
+    """Check, after a message or an amendment, whether the awaited work is still wanted.
+
+    A step that is running finishes as it began. One that has not started is decided again.
+    """
     state, doing = flow.state, flow.state.doing
     if doing is None or doing.what == "check":
         return
     is_nested = doing.what == "side" or doing.name in flow.chat.nested_teams()
     if messages.is_over(flow):
         if doing.asks_a_person or state.trouble or state.held:
-            flow.give_up()
+            flow.cancel()
         elif is_nested:
             stop = StopRequested(reason=f"{flow.chat.name} is ending")
             flow.commands.append(commands.TellNested(stop))
     elif not (doing.asks_a_person or is_nested or state.trouble):
         doing.is_stale = True
         if state.held and state.held.unbegun:
-            flow.give_up()
+            flow.cancel()
 
 
 def _finish(flow: FlowContext, error: Failure | None = None) -> None:
@@ -217,10 +238,13 @@ def check_amendment(old: BaseChat, new: BaseChat, state: ChatState) -> Iterator[
 
 
 def is_closing(chat: BaseChat, state: ChatState) -> bool:
+    """Whether the chat is sure to end before another turn, so a message would come too late."""
     return state.stop is not None or messages.is_over(FlowContext(chat, state))
 
 
 def current(chat: BaseChat, state: ChatState) -> BaseChat:
+    """Return the chat with the status `error` on each agent whose failed turn was skipped."""
+
     def marked(agent: Agent) -> Agent:
         return (
             agent.model_copy(update={"status": "error"}) if agent.name in state.errored else agent

@@ -1,4 +1,4 @@
-"""Where a conversation stands, and the table on which its flow makes one decision."""
+"""The stored state of a chat, and the context in which its flow handles one event."""
 
 from dataclasses import dataclass, field
 from typing import Literal
@@ -16,39 +16,56 @@ from orchestrator.teams.chat.termination.condition import ConditionState, Stop
 
 
 class Doing(BaseModel):
-    """The one thing that a conversation is waiting for."""
+    """The one thing that a chat is waiting for."""
 
     what: Literal["turn", "user", "choice", "check", "side", "summary"]
-    """`user`: a reply after a handoff. `side`: a nested chat, from its trigger to its summary."""
+    """The kind of thing that is awaited.
+
+    turn     a participant's reply
+    user     the user's reply, after a handoff to "user"
+    choice   the choice of the next speaker
+    check    the verdict of the user's termination functions
+    side     a nested chat, from the test of its triggers to its summary
+    summary  the chat's own summary, which comes last
+    """
     name: str | None = None
-    """The speaker, or the nested chat."""
+    """The name of the speaker, or of the nested chat."""
     asks_a_person: bool = False
     is_stale: bool = False
-    """A choice that something has overtaken."""
+    """Whether a message or an amendment came meanwhile, so that a choice must be made again."""
 
 
-class Heard(BaseModel):
-    """A message that waits for the user's own conditions to see it."""
+class TestedMessage(BaseModel):
+    """What the built-in conditions made of a message, kept until the user's functions see it."""
 
     count: int
+    """How many messages there were, this one included."""
     fired: dict[str, Stop] = Field(default_factory=dict)
+    """The built-in conditions that fired, by their keys."""
     backstop: Stop | None = None
+    """The reason to stop here if the chat's `termination` gives none."""
 
 
 class Cue(BaseModel):
     """A message that may trigger a nested chat."""
 
     at: int
+    """The id of the message's event."""
     names: list[str]
-    """Those that it does trigger, by a keyword or its speaker."""
+    """The nested chats that it is known to trigger, by a keyword or by its speaker."""
 
 
 class Guest(BaseModel):
+    """An agent that the team doesn't list, to which a tool has handed off."""
+
     at: int
+    """The id of the event that holds the agent's definition."""
     is_asked: bool = False
 
 
 class Trouble(BaseModel):
+    """The failure that ends the chat, with the step or the nested team that a resume retries."""
+
     error: Failure
     step: int | None = None
     child: int | None = None
@@ -57,37 +74,44 @@ class Trouble(BaseModel):
 class ChatState(BaseModel):
     seed: str = ""
     count: int = 0
+    """How many messages there are, not counting tool calls."""
     rounds: int = 0
     rounds_in_vain: int = 0
-    """Those up to its last failure for only handing off. A resume starts a new count."""
+    """The rounds played until it last failed with NO_ANSWER. A resume allows as many again."""
     tokens: int = 0
     seconds: float = 0
-    """As of the last timer."""
+    """How long the chat had worked when its last timer fired."""
     last_at: int = 0
+    """The id of the last message's event."""
     sent_at: int = 0
-    """The events of the last message, and of the last one that was sent in."""
+    """The id of the event of the last message that was sent in from outside."""
     handed_on: int = 0
     """How many of the latest turns, in a row, ended in a handoff to another agent."""
     floor: Floor = Field(default_factory=Floor)
     memory: ConditionState = Field(default_factory=dict)
+    """What the termination conditions keep from one message to the next."""
     errored: list[str] = Field(default_factory=list)
+    """The agents whose turn failed and was skipped. They are not selected again."""
     guests: dict[str, Guest] = Field(default_factory=dict)
 
     doing: Doing | None = None
     paused: bool = False
     held: Held | None = None
+    """Set while the pause is only the engine's, which is applying a control between steps."""
     finished: bool = False
-    # What is to be done next, in this order
+    # What is due, in the order in which `_advance` handles it
     trouble: Trouble | None = None
     summed_up: bool = False
     stop: Stop | None = None
-    unchecked: list[Heard] = Field(default_factory=list)
+    unchecked: list[TestedMessage] = Field(default_factory=list)
     cues: list[Cue] = Field(default_factory=list)
     handoff: str | None = None
 
 
 @dataclass
 class FlowContext:
+    """What the flow has while it handles one event: the chat, its state, and the commands."""
+
     chat: BaseChat
     state: ChatState
     commands: list[Command] = field(default_factory=list)
@@ -109,8 +133,8 @@ class FlowContext:
     def start(self, work: Work) -> None:
         self.commands.append(StartStep(work, *self.limits))
 
-    def give_up(self, outcome: Literal["failed", "withdrawn"] = "withdrawn") -> None:
-        """Drop whatever the conversation is waiting for."""
+    def cancel(self, outcome: Literal["failed", "withdrawn"] = "withdrawn") -> None:
+        """Cancel whatever the chat is waiting for. If that is a turn, end its round."""
         doing, self.state.doing, self.state.trouble = self.state.doing, None, None
         if doing is not None:
             self.commands.append(Cancel())

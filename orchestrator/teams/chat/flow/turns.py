@@ -1,4 +1,4 @@
-"""Giving the next turn, and taking in how it went."""
+"""Choosing who speaks next, starting that turn, and handling its reply."""
 
 from orchestrator.core.commands import Ask
 from orchestrator.core.definitions.agent import Agent
@@ -12,16 +12,17 @@ from orchestrator.teams.chat.flow import messages
 from orchestrator.teams.chat.flow.state import Doing, FlowContext, Guest, Trouble
 from orchestrator.teams.chat.participants import TeamAgent
 from orchestrator.teams.chat.selection.asked import ManualSelector
-from orchestrator.teams.chat.selection.selector import Choice, Scene, round_robin
+from orchestrator.teams.chat.selection.selector import Choice, SpeakerPool, round_robin
 from orchestrator.teams.chat.termination.condition import Stop
 
 _NO_SPEAKER = Stop(code="NO_SPEAKER", reason="Nobody is eligible to speak")
 
 
 def select(flow: FlowContext) -> None:
-    chat, state, scene = flow.chat, flow.state, _scene(flow)
+    """Give the next turn to a handoff's target, or else to whomever the selector chooses."""
+    chat, state, pool = flow.chat, flow.state, _pool(flow)
     wanted, last = state.handoff, state.floor.last
-    method = chat.selector and chat.selector.for_scene(scene)
+    method = chat.selector and chat.selector.for_pool(pool)
     if wanted == USER and not chat.find(USER):
         _ask(
             flow,
@@ -29,44 +30,50 @@ def select(flow: FlowContext) -> None:
             Question(prompt=f"{last} asks you:", agent=USER),
             chat.deadline,
         )
-    elif wanted and (wanted in scene.names or _is_welcome_guest(flow, wanted)):
-        _give(flow, Choice(wanted, f"handoff from {last}" if state.rounds else "named to start"))
-    elif method is None and scene.agents and not wanted:
-        _give(flow, Choice(scene.names[0], "the first agent"))
-    elif method is None or not method.eligible(scene):
+    elif wanted and (wanted in pool.names or _is_welcome_guest(flow, wanted)):
+        _give_turn(
+            flow, Choice(wanted, f"handoff from {last}" if state.rounds else "named to start")
+        )
+    elif method is None and pool.agents and not wanted:
+        _give_turn(flow, Choice(pool.names[0], "the first agent"))
+    elif method is None or not method.eligible(pool):
         state.stop = _NO_SPEAKER
     elif isinstance(method, ManualSelector):
-        prompt = f"Who speaks next: {', '.join(scene.names)}?"
-        question = Question(prompt=prompt, agent=method.admin, choices=tuple(scene.names))
+        prompt = f"Who speaks next: {', '.join(pool.names)}?"
+        question = Question(prompt=prompt, agent=method.admin, choices=tuple(pool.names))
         _ask(flow, Doing(what="choice"), question, method.deadline)
-    elif choice := method.choose(scene):
-        _give(flow, choice)
+    elif choice := method.choose(pool):
+        _give_turn(flow, choice)
     else:
         state.doing = Doing(what="choice")
         flow.start(
             work.ChooseSpeaker(
                 agent="selector",
-                candidates=tuple(scene.names),
+                candidates=tuple(pool.names),
                 floor=state.floor.model_copy(deep=True),
             )
         )
 
 
-def proposed(flow: FlowContext, choice: Choice) -> None:
-    """If it may no longer speak, or something else has come up, the choice is made anew."""
+def on_proposed(flow: FlowContext, choice: Choice) -> None:
+    """Give the turn to the speaker that a step or a person chose.
+
+    If that one may no longer speak, or something else has come up, the choice is made again.
+    """
     state = flow.state
     is_stale, state.doing = state.doing and state.doing.is_stale, None
-    if choice.speaker in _scene(flow).names and not (is_stale or state.stop or state.unchecked):
-        _give(flow, choice)
+    if choice.speaker in _pool(flow).names and not (is_stale or state.stop or state.unchecked):
+        _give_turn(flow, choice)
 
 
-def answered(flow: FlowContext, doing: Doing, answer: RequestAnswered, at: int) -> None:
+def on_answered(flow: FlowContext, doing: Doing, answer: RequestAnswered, at: int) -> None:
+    """Handle a person's answer, which is a choice of speaker or a message."""
     if doing.what == "choice":
-        scene, reason = _scene(flow), f"chosen by {answer.by or 'default'}"
-        if answer.by is None and scene.agents and answer.value not in scene.names:
-            proposed(flow, round_robin(scene, "nobody chose in time"))
+        pool, reason = _pool(flow), f"chosen by {answer.by or 'default'}"
+        if answer.by is None and pool.agents and answer.value not in pool.names:
+            on_proposed(flow, round_robin(pool, "nobody chose in time"))
         else:
-            proposed(flow, Choice(answer.value, reason))
+            on_proposed(flow, Choice(answer.value, reason))
         return
     said = MessageReceived(
         message=Message(
@@ -78,14 +85,15 @@ def answered(flow: FlowContext, doing: Doing, answer: RequestAnswered, at: int) 
     )
     flow.emit(said)
     if doing.what == "turn":
-        spoken(flow, said, at)
+        on_spoken(flow, said, at)
     else:
         flow.state.doing, flow.state.handoff = None, flow.state.floor.last
         flow.state.floor.streak = 0
-        messages.message(flow, said.message, at)
+        messages.add(flow, said.message, at)
 
 
-def spoken(flow: FlowContext, turn: MessageReceived, at: int) -> None:
+def on_spoken(flow: FlowContext, turn: MessageReceived, at: int) -> None:
+    """End the round with the speaker's message, and note any handoff in it."""
     state, said = flow.state, turn.message
     state.doing, state.handoff, state.rounds = None, said.handoff, state.rounds + 1
     if turn.guest and said.handoff:
@@ -109,13 +117,14 @@ def spoken(flow: FlowContext, turn: MessageReceived, at: int) -> None:
     state.handed_on = (
         state.handed_on + 1 if is_passed_on and said.handoff not in (None, USER) else 0
     )
-    messages.message(flow, said, at, seen=turn.seen, ending=ending)
+    messages.add(flow, said, at, seen=turn.seen, ending=ending)
 
 
 def has_only_handed_off(flow: FlowContext) -> bool:
-    """Whether it has met the default backstop with no answer.
+    """Whether the chat has reached the default limit on rounds without an answer.
 
-    A swarm has none while its agents pass it on, and a group chat if they never did anything else.
+    A swarm has no answer while its last turn is a handoff. A group chat has none if every turn was
+    only a handoff.
     """
     chat, state = flow.chat, flow.state
     is_out_of_rounds = state.stop is not None and state.stop.code == "MAX_ROUNDS"
@@ -134,7 +143,8 @@ def fail_for_no_answer(flow: FlowContext) -> None:
     state.trouble = Trouble(error=Failure(code="NO_ANSWER", message=message))
 
 
-def _scene(flow: FlowContext) -> Scene:
+def _pool(flow: FlowContext) -> SpeakerPool:
+    """Return the agents who may speak next, with what a selector needs to choose among them."""
     chat, state, floor = flow.chat, flow.state, flow.state.floor
 
     def is_eligible(agent: Agent) -> bool:
@@ -143,7 +153,7 @@ def _scene(flow: FlowContext) -> Scene:
         return chat.may_follow(floor.last, agent.name) and not has_said_enough
 
     eligible = [agent for agent in flow.selectable() if is_eligible(agent)]
-    return Scene(eligible, chat.agents, floor, state.count, state.seed, chat.model)
+    return SpeakerPool(eligible, chat.agents, floor, state.count, state.seed, chat.model)
 
 
 def _is_welcome_guest(flow: FlowContext, name: str) -> bool:
@@ -152,12 +162,13 @@ def _is_welcome_guest(flow: FlowContext, name: str) -> bool:
     return is_guest and flow.chat.may_follow(state.floor.last, name)
 
 
-def _give(flow: FlowContext, choice: Choice) -> None:
-    chat, state, scene = flow.chat, flow.state, _scene(flow)
+def _give_turn(flow: FlowContext, choice: Choice) -> None:
+    """Start a round. The speaker's turn is a nested team, a request to a person, or a step."""
+    chat, state, pool = flow.chat, flow.state, _pool(flow)
     name, number, agent = choice.speaker, state.rounds + 1, chat.find(choice.speaker)
     if chat.selector:
-        chat.selector.charge(scene, name)
-    others = tuple(other for other in scene.names if other != name)
+        chat.selector.charge(pool, name)
+    others = tuple(other for other in pool.names if other != name)
     flow.emit(events.RoundStarted(round=number))
     flow.emit(events.SpeakerSelected(**vars(choice), round=number, alternatives=others))
 

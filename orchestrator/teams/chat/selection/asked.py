@@ -15,7 +15,13 @@ from orchestrator.core.requests import Deadline
 from orchestrator.core.text import excerpt, named_in
 from orchestrator.teams.chat.selection.fixed import RoundRobinSelector
 from orchestrator.teams.chat.selection.priority import PrioritySelector
-from orchestrator.teams.chat.selection.selector import Choice, Means, Method, Scene, round_robin
+from orchestrator.teams.chat.selection.selector import (
+    Choice,
+    Method,
+    SelectorHost,
+    SpeakerPool,
+    round_robin,
+)
 
 _TRIES = 3
 _MESSAGE_CHARACTERS = 1000
@@ -27,46 +33,46 @@ class LLMSelector(Method):
     templates = ("instructions",)
 
     model: ModelLike | None = Field(default=None, kw_only=False)
-    """Default: the chat's."""
+    """The model that chooses. Default: the chat's."""
     instructions: str = ""
     recent: PositiveCount = 10
     """How many messages the model is shown."""
 
-    def choose(self, scene: Scene) -> Choice | None:
-        return Choice(scene.names[0], "the only candidate") if len(scene.agents) == 1 else None
+    def choose(self, pool: SpeakerPool) -> Choice | None:
+        return Choice(pool.names[0], "the only candidate") if len(pool.agents) == 1 else None
 
-    def consult(self, scene: Scene, means: Means) -> Choice:
+    def consult(self, pool: SpeakerPool, host: SelectorHost) -> Choice:
         def read(answer: str) -> Choice:
             opening = re.split(r"[,.:;(\n]| - | because | since ", answer.strip(), maxsplit=1)[0]
-            is_a_name = any(folded_name(opening) == folded_name(name) for name in scene.names)
+            is_a_name = any(folded_name(opening) == folded_name(name) for name in pool.names)
             for text in (opening if is_a_name else answer, answer.strip().partition("\n")[0]):
-                named = named_in(text, [agent.name for agent in scene.roster])
-                if len(eligible := [name for name in named if name in scene.names]) == 1:
+                named = named_in(text, [agent.name for agent in pool.roster])
+                if len(eligible := [name for name in named if name in pool.names]) == 1:
                     reason = f"the model said: {excerpt(answer.strip(), 200)}"
                     return Choice(eligible[0], reason, 1 / len(named))
-            raise Unreadable(f"answer with exactly one of these names: {', '.join(scene.names)}.")
+            raise Unreadable(f"answer with exactly one of these names: {', '.join(pool.names)}.")
 
-        model = self.model or scene.model
+        model = self.model or pool.model
         chooser = Agent(
             "moderator", instructions=self.instructions, model=model, max_iterations=_TRIES
         )
-        chosen = means.ask(chooser, self._prompt(scene, means.messages), read)
-        return chosen or round_robin(scene, "the model named no eligible speaker")
+        chosen = host.ask(chooser, self._prompt(pool, host.messages), read)
+        return chosen or round_robin(pool, "the model named no eligible speaker")
 
-    def _prompt(self, scene: Scene, messages: Sequence[Message]) -> str:
+    def _prompt(self, pool: SpeakerPool, messages: Sequence[Message]) -> str:
         said = [
             f"{m.source}: {excerpt(m.words, _MESSAGE_CHARACTERS)}" for m in messages[-self.recent :]
         ]
         if len(messages) > self.recent:
             said.insert(0, gap_notice(len(messages) - self.recent))
-        others = [name for name in scene.names if messages and name != messages[-1].source]
+        others = [name for name in pool.names if messages and name != messages[-1].source]
         addressed = named_in(messages[-1].words, others) if others else []
         parts = [
-            f"Choose who speaks next in a group chat. The candidates:\n{roster(scene.agents)}",
+            f"Choose who speaks next in a group chat. The candidates:\n{roster(pool.agents)}",
             "The latest messages:\n" + "\n".join(said),
             addressed and f"The last one names {', '.join(addressed)}.",
             "Favour whoever was addressed by name, else whoever can help most. "
-            f"Answer with one name only: {', '.join(scene.names)}.",
+            f"Answer with one name only: {', '.join(pool.names)}.",
         ]
         return "\n\n".join(part for part in parts if isinstance(part, str))
 
@@ -93,14 +99,14 @@ class AutoSelector(PrioritySelector):
     model: ModelLike | None = None
     """Default: the chat's."""
 
-    def for_scene(self, scene: Scene) -> Method:
+    def for_pool(self, pool: SpeakerPool) -> Method:
         if self.order or self.rules:
             return self
-        size = len(scene.roster)
-        skills = {skill for agent in scene.roster for skill in agent.capabilities}
-        is_large = (size > 3 and scene.count > 5) or len(skills) > 2 * size
+        size = len(pool.roster)
+        skills = {skill for agent in pool.roster for skill in agent.capabilities}
+        is_large = (size > 3 and pool.count > 5) or len(skills) > 2 * size
         return (
             LLMSelector(self.model)
-            if is_large and (self.model or scene.model)
+            if is_large and (self.model or pool.model)
             else RoundRobinSelector()
         )

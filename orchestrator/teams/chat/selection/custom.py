@@ -12,10 +12,10 @@ from orchestrator.core.errors import Problem, StepError, unknown
 from orchestrator.core.signatures import signature_problem
 from orchestrator.teams.chat.selection.selector import (
     Choice,
-    Means,
     Method,
-    Scene,
     Selector,
+    SelectorHost,
+    SpeakerPool,
     round_robin,
 )
 
@@ -27,10 +27,8 @@ class FunctionSelector(Method):
     function: Function = Field(kw_only=False)
     """`(messages, agents) -> name`."""
 
-    def consult(self, scene: Scene, means: Means) -> Choice:
-        return choice_from(
-            means.call(self.function, list(means.messages), list(scene.agents)), scene
-        )
+    def consult(self, pool: SpeakerPool, host: SelectorHost) -> Choice:
+        return choice_from(host.call(self.function, list(host.messages), list(pool.agents)), pool)
 
     def _problems(self) -> Iterator[Problem]:
         if problem := signature_problem(self.function, "messages", "agents"):
@@ -47,19 +45,17 @@ class CustomSelector(Method):
 
     selector: Annotated[StoredSelector, PlainValidator(StoredSelector.of)] = Field(kw_only=False)
 
-    def consult(self, scene: Scene, means: Means) -> Choice:
-        select = means.restore(self.selector).select
-        return choice_from(means.call(select, list(means.messages), list(scene.agents)), scene)
+    def consult(self, pool: SpeakerPool, host: SelectorHost) -> Choice:
+        select = host.restore(self.selector).select
+        return choice_from(host.call(select, list(host.messages), list(pool.agents)), pool)
 
 
-def choice_from(returned: Any, scene: Scene) -> Choice:
+def choice_from(returned: Any, pool: SpeakerPool) -> Choice:
     if returned is None:
-        return round_robin(scene, "the selector named nobody")
+        return round_robin(pool, "the selector named nobody")
     choice = returned if isinstance(returned, Choice) else Choice(returned, "the selector's choice")
     name = name_of_member(choice.speaker)
-    if not isinstance(name, str) or name not in scene.names:
-        message = (
-            f"the selector chose an {unknown('or ineligible speaker', str(name), scene.names)}"
-        )
+    if not isinstance(name, str) or name not in pool.names:
+        message = f"the selector chose an {unknown('or ineligible speaker', str(name), pool.names)}"
         raise StepError(message, code="UNKNOWN_SPEAKER", retry=False)
     return Choice(name, str(choice.reason), float(choice.confidence))

@@ -8,14 +8,14 @@ from pydantic import Field, model_validator
 
 from orchestrator.core.definitions.definition import Count, unknown_names
 from orchestrator.core.errors import Problem
-from orchestrator.teams.chat.selection.selector import Choice, Method, Scene, round_robin
+from orchestrator.teams.chat.selection.selector import Choice, Method, SpeakerPool, round_robin
 
 
 class RoundRobinSelector(Method):
     tag = "round_robin"
 
-    def choose(self, scene: Scene) -> Choice:
-        return round_robin(scene)
+    def choose(self, pool: SpeakerPool) -> Choice:
+        return round_robin(pool)
 
 
 class RandomSelector(Method):
@@ -25,10 +25,10 @@ class RandomSelector(Method):
     seed: int | None = Field(default=None, kw_only=False)
     """Default: the run's own."""
 
-    def choose(self, scene: Scene) -> Choice:
-        seed = scene.seed if self.seed is None else self.seed
-        speaker = random.Random(f"{seed}/{scene.floor.turns}").choice(scene.names)
-        return Choice(speaker, "at random", 1 / len(scene.agents))
+    def choose(self, pool: SpeakerPool) -> Choice:
+        seed = pool.seed if self.seed is None else self.seed
+        speaker = random.Random(f"{seed}/{pool.floor.turns}").choice(pool.names)
+        return Choice(speaker, "at random", 1 / len(pool.agents))
 
 
 class WeightedSelector(Method):
@@ -44,17 +44,17 @@ class WeightedSelector(Method):
     def _bare_weights(cls, fields: dict[str, Any]) -> Any:
         return fields if isinstance(fields.get("weights"), Mapping) else {"weights": fields}
 
-    def eligible(self, scene: Scene) -> bool:
-        return bool(self._shares(scene))
+    def eligible(self, pool: SpeakerPool) -> bool:
+        return bool(self._shares(pool))
 
-    def choose(self, scene: Scene) -> Choice:
-        shares, credits = self._shares(scene), scene.floor.credits
+    def choose(self, pool: SpeakerPool) -> Choice:
+        shares, credits = self._shares(pool), pool.floor.credits
         speaker = max(shares, key=lambda name: credits.get(name, 0) + shares[name])
         return Choice(speaker, f"its weight is {shares[speaker]} of {sum(shares.values())}")
 
-    def charge(self, scene: Scene, speaker: str) -> None:
+    def charge(self, pool: SpeakerPool, speaker: str) -> None:
         # All earn their weight, and the speaker pays the total: nginx's smooth round robin.
-        shares, credits = self._shares(scene), scene.floor.credits
+        shares, credits = self._shares(pool), pool.floor.credits
         if speaker in shares:
             credits |= {name: credits.get(name, 0) + share for name, share in shares.items()}
             credits[speaker] -= sum(shares.values())
@@ -65,5 +65,5 @@ class WeightedSelector(Method):
     def without(self, name: str) -> Method:
         return self.replace(weights={k: v for k, v in self.weights.items() if k != name})
 
-    def _shares(self, scene: Scene) -> dict[str, int]:
-        return {name: weight for name in scene.names if (weight := self.weights.get(name, 1))}
+    def _shares(self, pool: SpeakerPool) -> dict[str, int]:
+        return {name: weight for name in pool.names if (weight := self.weights.get(name, 1))}

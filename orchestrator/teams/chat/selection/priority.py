@@ -11,7 +11,7 @@ from orchestrator.core.definitions.definition import AS_LIST, FROZEN, Definition
 from orchestrator.core.errors import Problem
 from orchestrator.core.messages import USER
 from orchestrator.core.signatures import signature_problem
-from orchestrator.teams.chat.selection.selector import Choice, Means, Method, Scene
+from orchestrator.teams.chat.selection.selector import Choice, Method, SelectorHost, SpeakerPool
 
 
 class Rule(Definition):
@@ -43,15 +43,15 @@ class PrioritySelector(Method):
     """Breaks ties. Default, and after those named: the chat's own order."""
     rules: Annotated[Sequence[Rule], AS_LIST, FROZEN] = ()
 
-    def choose(self, scene: Scene) -> Choice | None:
-        rule = next(self._open_rules(scene), None)
-        return None if rule and rule.when else self._longest_waiting(scene, rule)
+    def choose(self, pool: SpeakerPool) -> Choice | None:
+        rule = next(self._open_rules(pool), None)
+        return None if rule and rule.when else self._longest_waiting(pool, rule)
 
-    def consult(self, scene: Scene, means: Means) -> Choice:
+    def consult(self, pool: SpeakerPool, host: SelectorHost) -> Choice:
         def holds(rule: Rule) -> bool:
-            return not rule.when or bool(means.call(rule.when, list(means.messages), means.state))
+            return not rule.when or bool(host.call(rule.when, list(host.messages), host.state))
 
-        return self._longest_waiting(scene, next(filter(holds, self._open_rules(scene)), None))
+        return self._longest_waiting(pool, next(filter(holds, self._open_rules(pool)), None))
 
     def cues(self) -> list[str]:
         return [rule.contains for rule in self.rules if rule.contains]
@@ -70,16 +70,16 @@ class PrioritySelector(Method):
         ]
         return self.replace(order=[other for other in self.order if other != name], rules=rules)
 
-    def _open_rules(self, scene: Scene) -> Iterator[Rule]:
+    def _open_rules(self, pool: SpeakerPool) -> Iterator[Rule]:
         """Heaviest first, those that hold unless a function says otherwise."""
         for rule in sorted(self.rules, key=lambda rule: -rule.weight):
-            applies = rule.after == (scene.floor.last or USER) and set(rule.to) & set(scene.names)
-            if applies and rule.contains in (None, *scene.floor.cues):
+            applies = rule.after == (pool.floor.last or USER) and set(rule.to) & set(pool.names)
+            if applies and rule.contains in (None, *pool.floor.cues):
                 yield rule
 
-    def _longest_waiting(self, scene: Scene, rule: Rule | None) -> Choice:
-        ranked = [name for name in (*self.order, *scene.names) if name in scene.names]
+    def _longest_waiting(self, pool: SpeakerPool, rule: Rule | None) -> Choice:
+        ranked = [name for name in (*self.order, *pool.names) if name in pool.names]
         candidates = [name for name in ranked if rule is None or name in rule.to]
-        speaker = min(candidates, key=lambda name: scene.floor.spoke_at.get(name, 0))
+        speaker = min(candidates, key=lambda name: pool.floor.spoke_at.get(name, 0))
         among = f" of those that the rule after {rule.after} names" if rule else ""
         return Choice(speaker, f"it has waited longest{among}")

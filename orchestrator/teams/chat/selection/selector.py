@@ -31,15 +31,17 @@ class Choice:
 
 
 class Floor(BaseModel):
-    """Who has spoken, in as little as any method needs."""
+    """The record of who has spoken, reduced to what the selection methods need."""
 
     turns: int = 0
     last: str | None = None
     following: list[str] = Field(default_factory=list)
-    """Those after the last speaker, as the list then was. It holds the place if that one leaves."""
+    """The agents after the last speaker in the list. They keep the place if that one leaves."""
     streak: int = 0
+    """How many turns in a row the last speaker has had."""
     spoke_at: dict[str, int] = Field(default_factory=dict)
     credits: dict[str, int] = Field(default_factory=dict)
+    """Each agent's balance in weighted selection."""
     cues: list[str] = Field(default_factory=list)
     """The texts that rules look for, and that the last message held."""
 
@@ -53,15 +55,18 @@ class Floor(BaseModel):
 
 
 @dataclass(frozen=True)
-class Scene:
+class SpeakerPool:
+    """The agents from whom the next speaker is chosen, and what is known for the choice."""
+
     agents: Sequence[Agent]
-    """Those who are eligible. There is at least one."""
+    """The agents who are eligible. There is at least one."""
     roster: Sequence[Agent]
+    """All of the chat's agents, in order."""
     floor: Floor = field(default_factory=Floor)
     count: int = 0
     seed: str = ""
     model: Model | str | None = None
-    """The chat's."""
+    """The chat's default model."""
 
     @property
     def names(self) -> list[str]:
@@ -76,8 +81,11 @@ class Scene:
         return next(name for name in (*order[place:], *order[:place]) if name in self.names)
 
 
-class Means(Protocol):
-    """What a method can do only in a step, or outside any run."""
+class SelectorHost(Protocol):
+    """What a method needs in order to call a model or the user's code, which a flow can't.
+
+    A step provides it within a run, and `select()` provides it outside one.
+    """
 
     messages: Sequence[Message]
     state: dict[str, Any]
@@ -85,10 +93,10 @@ class Means(Protocol):
     def call(self, function: Callable[..., Any], *offered: Any) -> Any: ...
 
     def restore(self, selector: Instance) -> Any:
-        """The user's object, as it was after its last choice."""
+        """Return the user's selector, as it was after its last choice."""
 
     def ask(self, agent: Agent, prompt: str, read: Callable[[str], Choice]) -> Choice | None:
-        """None if the model gave nothing that `read` accepts."""
+        """Ask a model. Return None if it gave nothing that `read` accepts."""
 
 
 class Selector(BaseModel):
@@ -103,37 +111,38 @@ class Method(Definition, Selector):
     """A built-in selector."""
 
     def select(self, messages: Sequence[Message], agents: Sequence[Agent | str]) -> str:
-        """Who would speak after this transcript."""
+        """Return the name of the agent who would speak after this transcript."""
         roster = [agent if isinstance(agent, Agent) else Agent(agent) for agent in agents]
-        scene = Scene(roster, roster, count=len(messages))
+        pool = SpeakerPool(roster, roster, count=len(messages))
         for message in messages:
-            if message.source in scene.names and not message.is_call:
-                self.charge(scene, message.source)
-                scene.floor.taken_by(message.source, scene.names)
-        scene.floor.cues = self.cues_in(messages[-1]) if messages else []
+            if message.source in pool.names and not message.is_call:
+                self.charge(pool, message.source)
+                pool.floor.taken_by(message.source, pool.names)
+        pool.floor.cues = self.cues_in(messages[-1]) if messages else []
         able = [agent for agent in roster if agent.available]
-        scene = Scene(able, roster, scene.floor, scene.count)
-        if not (method := self.for_scene(scene)).eligible(scene):
+        pool = SpeakerPool(able, roster, pool.floor, pool.count)
+        if not (method := self.for_pool(pool)).eligible(pool):
             raise UsageError("nobody can be selected. Give an agent that is active or idle.")
-        return (method.choose(scene) or method.consult(scene, _Alone(scene, messages))).speaker
+        return (method.choose(pool) or method.consult(pool, _Alone(pool, messages))).speaker
 
-    def for_scene(self, scene: Scene) -> "Method":
+    def for_pool(self, pool: SpeakerPool) -> "Method":
+        """Return the method that chooses among these agents. Only `auto` gives another."""
         return self
 
-    def eligible(self, scene: Scene) -> bool:
+    def eligible(self, pool: SpeakerPool) -> bool:
         """Whether it can choose anyone at all."""
-        return bool(scene.agents)
+        return bool(pool.agents)
 
-    def choose(self, scene: Scene) -> Choice | None:
-        """The choice; or None, if it takes a model or the user's code."""
+    def choose(self, pool: SpeakerPool) -> Choice | None:
+        """Return the choice, or None if that takes a model or the user's code."""
         return None
 
-    def consult(self, scene: Scene, means: Means) -> Choice:
+    def consult(self, pool: SpeakerPool, host: SelectorHost) -> Choice:
         """Make a choice that `choose` couldn't."""
-        return self.choose(scene) or round_robin(scene)
+        return self.choose(pool) or round_robin(pool)
 
-    def charge(self, scene: Scene, speaker: str) -> None:
-        """Note on the floor that `speaker` has been given a turn."""
+    def charge(self, pool: SpeakerPool, speaker: str) -> None:
+        """Record that `speaker` has been given a turn, for a method that keeps accounts."""
 
     def cues(self) -> list[str]:
         return []
@@ -146,18 +155,18 @@ class Method(Definition, Selector):
         yield from ()
 
     def without(self, name: str) -> "Method":
-        """A copy that no longer mentions an agent who leaves."""
+        """Return a copy that no longer mentions an agent who leaves."""
         return self
 
 
-def round_robin(scene: Scene, because: str | None = None) -> Choice:
+def round_robin(pool: SpeakerPool, because: str | None = None) -> Choice:
     reason = f"{because}, so round robin" if because else "round robin"
-    return Choice(scene.next_in_line(), reason, fallback=because is not None)
+    return Choice(pool.next_in_line(), reason, fallback=because is not None)
 
 
 @dataclass
 class _Alone:
-    scene: Scene
+    pool: SpeakerPool
     messages: Sequence[Message]
     state: dict[str, Any] = field(default_factory=dict)
 
@@ -168,6 +177,6 @@ class _Alone:
         return selector.make(live)
 
     def ask(self, agent: Agent, prompt: str, read: Callable[[str], Choice]) -> Choice | None:
-        dry_answer = self.scene.next_in_line
+        dry_answer = self.pool.next_in_line
         choice: Choice | None = handed_down.ask_outside_a_run(agent, prompt, read, dry_answer)
         return choice

@@ -8,15 +8,15 @@ from orchestrator.core.events import Fact
 from orchestrator.core.step import Step
 from orchestrator.teams.chat import work
 from orchestrator.teams.chat.base import BaseChat
-from orchestrator.teams.chat.steps import selection, sides, summaries, turns
+from orchestrator.teams.chat.steps import nested, selection, summaries, turns
 
 _PERFORMERS: dict[type[Work], Callable[[BaseChat, Any, Step], Fact]] = {
     work.TakeTurn: turns.take_turn,
     work.ChooseSpeaker: selection.choose_speaker,
     work.CheckConditions: selection.check_conditions,
-    work.CheckTriggers: sides.check_triggers,
-    work.BriefParticipant: sides.brief_participant,
-    work.CollectFromNested: sides.collect,
+    work.CheckTriggers: nested.check_triggers,
+    work.BriefParticipant: nested.brief_participant,
+    work.CollectFromNested: nested.collect,
     work.Summarise: summaries.summarise,
 }
 

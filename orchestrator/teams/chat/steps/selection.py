@@ -16,30 +16,34 @@ from orchestrator.core.step import Step
 from orchestrator.teams.chat import events, work
 from orchestrator.teams.chat.base import BaseChat
 from orchestrator.teams.chat.selection.asked import ManualSelector
-from orchestrator.teams.chat.selection.selector import Choice, Scene
-from orchestrator.teams.chat.steps.situation import Situation
+from orchestrator.teams.chat.selection.selector import Choice, SpeakerPool
+from orchestrator.teams.chat.steps.situation import ChatSituation
 
 
 def choose_speaker(
     chat: BaseChat, job: work.ChooseSpeaker, step: Step
 ) -> events.SpeakerProposed | events.StepOutdated:
-    situation, start = Situation(chat, step), start_of(step.log)
+    situation, start = ChatSituation(chat, step), start_of(step.log)
     everyone = [agent.filled(start.inputs) for agent in chat.agents]
     eligible = [agent for agent in everyone if agent.name in job.candidates and agent.available]
-    scene = Scene(eligible, everyone, job.floor, len(situation.messages), start.seed, chat.model)
-    method = chat.selector and chat.selector.for_scene(scene).filled(start.inputs)
-    if not method or not method.eligible(scene) or isinstance(method, ManualSelector):
+    pool = SpeakerPool(
+        eligible, everyone, job.floor, len(situation.messages), start.seed, chat.model
+    )
+    method = chat.selector and chat.selector.for_pool(pool).filled(start.inputs)
+    if not method or not method.eligible(pool) or isinstance(method, ManualSelector):
         return events.StepOutdated()
-    means = _InStep(situation, job, scene)
-    choice = method.choose(scene) or method.consult(scene, means)
-    return events.SpeakerProposed(**vars(choice), tokens=step.tokens(), **means.checkpoint())
+    host = _InStep(situation, job, pool)
+    choice = method.choose(pool) or method.consult(pool, host)
+    return events.SpeakerProposed(**vars(choice), tokens=step.tokens(), **host.checkpoint())
 
 
 class _InStep:
-    """Implements `selector.Means`."""
+    """The `SelectorHost` of a step."""
 
-    def __init__(self, situation: Situation, job: work.ChooseSpeaker, scene: Scene) -> None:
-        self._scene = scene
+    def __init__(
+        self, situation: ChatSituation, job: work.ChooseSpeaker, pool: SpeakerPool
+    ) -> None:
+        self._pool = pool
         self.messages: Sequence[Message] = situation.messages
         self.state: dict[str, Any] = situation.step.state
         self._site = situation.site(Agent(job.agent))
@@ -49,7 +53,7 @@ class _InStep:
         return call_function(self._site.next_call(), function, *offered)
 
     def ask(self, agent: Agent, prompt: str, read: Callable[[str], Choice]) -> Choice | None:
-        brief = Brief(read=read, dry_answer=self._scene.next_in_line)
+        brief = Brief(read=read, dry_answer=self._pool.next_in_line)
         choice: Choice | None = try_to_answer(replace(self._site, agent=agent), prompt, brief)
         return choice
 
@@ -69,7 +73,7 @@ class _InStep:
 def check_conditions(
     chat: BaseChat, job: work.CheckConditions, step: Step
 ) -> events.ConditionsChecked:
-    situation = Situation(chat, step)
+    situation = ChatSituation(chat, step)
     reasons: dict[str, str] = {}
     site = situation.site(Agent(job.agent))
     for key, condition in chat.functions_to_check().items():

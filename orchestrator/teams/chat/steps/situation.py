@@ -15,7 +15,9 @@ from orchestrator.teams.chat.base import BaseChat
 from orchestrator.teams.chat.events import RoundEnded
 
 
-class Situation:
+class ChatSituation:
+    """The transcript as one step finds it, and the part of it that each agent is shown."""
+
     def __init__(self, chat: BaseChat, step: Step) -> None:
         self.chat, self.step = chat, step
         self.messages = transcript(step.log, calls=False)
@@ -23,7 +25,7 @@ class Situation:
         self.task = opening[-1] if opening else None
 
     def shown(self, agent: Agent) -> list[Message]:
-        """What an agent sees. A policy gets no notes of ours, since it may count messages."""
+        """Return what an agent sees. A policy gets no notes of ours, since it may count them."""
         has_policy = agent.policy is not None
         if self.chat.selector is None:
             messages = transcript(self.step.log)

@@ -10,11 +10,11 @@ from orchestrator.core.step import Step
 from orchestrator.core.transcript import MessageReceived
 from orchestrator.teams.chat import events, work
 from orchestrator.teams.chat.base import BaseChat
-from orchestrator.teams.chat.steps.situation import Situation
+from orchestrator.teams.chat.steps.situation import ChatSituation
 
 
 def summarise(chat: BaseChat, job: work.Summarise, step: Step) -> events.ChatSummarised:
-    situation = Situation(chat, step)
+    situation = ChatSituation(chat, step)
     site, messages = situation.site(Agent(job.agent)), situation.messages
     if callable(chat.summary):
         return events.ChatSummarised(summary=consult(site, Brief(), chat.summary, messages).value)
@@ -37,7 +37,7 @@ def summarise(chat: BaseChat, job: work.Summarise, step: Step) -> events.ChatSum
 
 
 def _last_words(step: Step) -> str:
-    """The last message to be stored, so one that was sent during the last turn isn't it."""
+    """Return the last message to be stored, which is never one sent during the last turn."""
     said = (e.data.message for e in reversed(step.log) if isinstance(e.data, MessageReceived))
     if last := next((message for message in said if not message.is_call), None):
         return last.quote

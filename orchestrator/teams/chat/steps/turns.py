@@ -19,7 +19,7 @@ from orchestrator.core.transcript import MessageReceived
 from orchestrator.teams.chat import events, work
 from orchestrator.teams.chat.base import BaseChat
 from orchestrator.teams.chat.participants import TeamAgent
-from orchestrator.teams.chat.steps.situation import Situation
+from orchestrator.teams.chat.steps.situation import ChatSituation
 
 _ROLES: dict[str, Role] = {"human": "user", "tool": "tool"}
 _OWN_CALL_CHARACTERS = 2000
@@ -31,7 +31,7 @@ def take_turn(
     agent = _speaker(chat, turn, step)
     if agent is None or not agent.available or agent.is_asked or isinstance(agent, TeamAgent):
         return events.StepOutdated()
-    situation, is_swarm = Situation(chat, step), chat.selector is None
+    situation, is_swarm = ChatSituation(chat, step), chat.selector is None
     site = situation.site(agent, round=turn.round)
     others = {other.name: other.filled(site.inputs) for other in chat.agents}
     exits = [_transfer_tool(name, _about(others.get(name))) for name in agent.handoffs]
@@ -96,7 +96,7 @@ def _as_messages(agent: Agent, results: Sequence[ToolResult]) -> tuple[Message, 
 
 
 def _shortened(call: Message) -> Message:
-    """Each later turn of its author pays for it again."""
+    """Cut a tool call or its result short, since each later turn of its author pays for it."""
     return call.model_copy(update={"content": excerpt(call.content, _OWN_CALL_CHARACTERS)})
 
 

@@ -1,7 +1,7 @@
-"""What a condition is, and how conditions combine.
+"""What a termination condition is, how conditions combine, and how one is read from a file.
 
-A condition sees one message and some running totals, never the transcript. What it must recall
-goes into a memory that the flow stores.
+A condition sees one message and some running totals, never the transcript. What it must recall goes
+into a `ConditionState`, which the flow stores.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -18,7 +18,7 @@ from orchestrator.core.file_forms import Tagged, written_as
 from orchestrator.core.messages import USER, Message
 
 ConditionState = dict[str, dict[str, Any]]
-"""By the key of a condition."""
+"""What each condition keeps from one message to the next, by the condition's key."""
 
 
 class Stop(BaseModel, frozen=True):
@@ -88,7 +88,7 @@ class Condition(Definition):
 
     @property
     def key(self) -> str:
-        """The same for as long as the condition is, whatever is amended around it."""
+        """A digest of the condition, which stays the same whatever is amended around it."""
 
         def gist(value: Any) -> Any:
             if isinstance(value, tuple):
@@ -113,11 +113,11 @@ class Condition(Definition):
         return self.tag in ("max_messages", "max_rounds")
 
     def test(self, moment: Moment, memory: ConditionState) -> Stop | None:
-        """Whether this one condition fires now."""
+        """Return the reason to stop, if this one condition fires now."""
         return None
 
     def test_alone(self, messages: Sequence[Message]) -> Stop | None:
-        """The same outside a run, for a condition that needs a step inside one."""
+        """Do the same outside a run, for a condition that needs a step inside one."""
         return None
 
     def test_all(self, moment: Moment, memory: ConditionState) -> dict[str, Stop]:
@@ -125,7 +125,7 @@ class Condition(Definition):
         return {key: stop for key, stop in tested if stop}
 
     def verdict(self, fired: Mapping[str, Stop], memory: ConditionState) -> Stop | None:
-        """Whether to stop, given which of its leaves fire now."""
+        """Return the reason to stop, if there is one, given the leaves that fire now."""
         return fired.get(self.key) if fired else None
 
 

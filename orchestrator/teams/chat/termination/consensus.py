@@ -40,7 +40,7 @@ class ConsensusTermination(Condition):
         default=("disagree", "disapprove", "reject", "oppose", "veto"), kw_only=False
     )
     min_participants: PositiveCount = 2
-    """Who must have taken a stance."""
+    """At least this many must have taken a stance."""
     window: PositiveCount = 10
     """A stance lapses after this many messages."""
 

@@ -1,4 +1,4 @@
-"""The conditions that need no memory."""
+"""The conditions that keep nothing from one message to the next."""
 
 from collections.abc import Iterator, Sequence
 from typing import Annotated, Any
@@ -59,9 +59,9 @@ class TextMentionTermination(Condition):
     ignore_case: bool = False
     whole_word: bool = False
     sources: Names = ()
-    """Default: anyone."""
+    """Only these agents' messages count. Default: anyone's."""
     include_task: bool = False
-    """Off, because a task often names the stop word."""
+    """Whether the task counts too. By default it doesn't, as it often names the stop word."""
 
     def test(self, moment: Moment, memory: ConditionState) -> Stop | None:
         message = moment.message if self.include_task else moment.reply
@@ -80,7 +80,10 @@ class TextMentionTermination(Condition):
 
 
 class TimeoutTermination(Condition):
-    """Stops, even mid-turn, this long after the first turn: less time paused or with a person."""
+    """Stops this long after the first turn, even in the middle of one.
+
+    Time spent paused or waiting for a person does not count.
+    """
 
     tag = "timeout"
     positional = ("timeout",)

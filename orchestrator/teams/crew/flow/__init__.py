@@ -1,4 +1,8 @@
-"""A crew's rules. An event moves its own task on; then the schedule starts whatever can start."""
+"""The flow of a crew, which answers each event with commands for the engine.
+
+An event first moves its own task on (`tasks.move_on`). Then `schedule.py` starts whatever can
+start, and ends the crew once nothing is left to do.
+"""
 
 from orchestrator.core.commands import Command
 from orchestrator.core.events import (

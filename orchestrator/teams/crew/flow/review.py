@@ -8,7 +8,7 @@ from orchestrator.core.result import ReviewOutcome
 from orchestrator.teams.crew import events, questions, work
 from orchestrator.teams.crew.checks import NO_AVAILABLE_MEMBER
 from orchestrator.teams.crew.flow import completion, drafts
-from orchestrator.teams.crew.flow.state import FlowContext, Job
+from orchestrator.teams.crew.flow.state import FlowContext, TaskProgress
 from orchestrator.teams.crew.options import Review, Verdict
 from orchestrator.teams.crew.task import Task
 from orchestrator.teams.crew.verdicts import read_persons_answer
@@ -16,18 +16,18 @@ from orchestrator.teams.crew.verdicts import read_persons_answer
 FAILED = "CREW_REVIEW_FAILED"
 
 
-def drafted(flow: FlowContext, task: Task, job: Job, draft: int, author: str) -> None:
+def drafted(flow: FlowContext, task: Task, progress: TaskProgress, draft: int, author: str) -> None:
     crew, review = flow.crew, flow.crew.review_of(task)
-    job.draft, job.author = draft, author
+    progress.draft, progress.author = draft, author
     reviewer = crew.reviewer(review) if review else None
-    job.reviewer = reviewer.name if reviewer else None
-    managers_own_work = not (task.review or crew.review) and job.holder == job.reviewer
-    if review is None or job.escalated or managers_own_work:
-        _passed(flow, task, job, "escalated" if job.escalated else None)
+    progress.reviewer = reviewer.name if reviewer else None
+    managers_own_work = not (task.review or crew.review) and progress.holder == progress.reviewer
+    if review is None or progress.escalated or managers_own_work:
+        _passed(flow, task, progress, "escalated" if progress.escalated else None)
         return
 
-    job.phase = "reviewing"
-    name = job.reviewer or (USER if crew.asks_a_person(review) else "strategy")
+    progress.phase = "reviewing"
+    name = progress.reviewer or (USER if crew.asks_a_person(review) else "strategy")
     flow.emit(events.ReviewRequested(task=task.name, reviewer=name))
     if crew.asks_a_person(review):
         question = questions.review(task.name)
@@ -37,77 +37,87 @@ def drafted(flow: FlowContext, task: Task, job: Job, draft: int, author: str) ->
         flow.start(judging, timeout=seconds(review.timeout))
 
 
-def again(flow: FlowContext, task: Task, job: Job, failed_step: int) -> None:
+def again(flow: FlowContext, task: Task, progress: TaskProgress, failed_step: int) -> None:
     """Go on with a review that failed, or start anew if an amendment has changed who gives it."""
     crew, review = flow.crew, flow.crew.review_of(task)
     reviewer = review and crew.reviewer(review)
-    if review and not crew.asks_a_person(review) and (reviewer and reviewer.name) == job.reviewer:
+    if (
+        review
+        and not crew.asks_a_person(review)
+        and (reviewer and reviewer.name) == progress.reviewer
+    ):
         flow.retry(failed_step, task, timeout=seconds(review.timeout))
     else:
-        drafted(flow, task, job, job.draft, job.author)
+        drafted(flow, task, progress, progress.draft, progress.author)
 
 
-def answered(flow: FlowContext, task: Task, job: Job, answer: RequestAnswered) -> None:
+def answered(
+    flow: FlowContext, task: Task, progress: TaskProgress, answer: RequestAnswered
+) -> None:
     text = answer.value or ""
     if answer.decision == "answer":
         verdict = read_persons_answer(text)
     else:
         verdict = Verdict("approved" if answer.decision == "approve" else "rejected", text)
-    if job.phase == "confirming" and verdict.decision != "approved":
+    if progress.phase == "confirming" and verdict.decision != "approved":
         verdict = Verdict("needs_revision", verdict.feedback)
     judgement = events.ReviewCompleted(task=task.name, reviewer=USER, **vars(verdict))
     flow.emit(judgement)
 
-    if job.phase == "reviewing":
-        judged(flow, task, job, judgement)
+    if progress.phase == "reviewing":
+        judged(flow, task, progress, judgement)
     elif verdict.decision == "approved":
-        completion.keep(flow, task, job)
+        completion.keep(flow, task, progress)
     else:
-        job.reviews = 0
-        drafts.ask_for_draft(flow, task, job)
+        progress.reviews = 0
+        drafts.ask_for_draft(flow, task, progress)
 
 
-def judged(flow: FlowContext, task: Task, job: Job, verdict: events.ReviewCompleted) -> None:
+def judged(
+    flow: FlowContext, task: Task, progress: TaskProgress, verdict: events.ReviewCompleted
+) -> None:
     review = flow.crew.review_of(task) or Review()  # an amendment may have removed it
-    job.reviews += 1
+    progress.reviews += 1
     scores_enough = verdict.score is not None and verdict.score >= review.auto_approve
     said = f" ({verdict.feedback})" if verdict.feedback else ""
 
     if verdict.decision == "approved":
-        _passed(flow, task, job, "approved")
+        _passed(flow, task, progress, "approved")
     elif scores_enough and not review.require_approval:
-        _passed(flow, task, job, "auto_approved")
+        _passed(flow, task, progress, "auto_approved")
     elif verdict.decision == "rejected":
         flow.fail(task, FAILED, f"{verdict.reviewer} rejected it{said}.")
     elif verdict.decision == "escalate":
-        _escalate(flow, task, job)
-    elif job.reviews < review.max_iterations:
-        drafts.ask_for_draft(flow, task, job)
+        _escalate(flow, task, progress)
+    elif progress.reviews < review.max_iterations:
+        drafts.ask_for_draft(flow, task, progress)
     elif review.on_exhausted == "accept":
-        _passed(flow, task, job, "accepted_when_exhausted")
+        _passed(flow, task, progress, "accepted_when_exhausted")
     elif review.on_exhausted == "escalate":
-        _escalate(flow, task, job)
+        _escalate(flow, task, progress)
     else:
-        flow.fail(task, FAILED, f"it was not approved in {job.reviews} reviews{said}.")
+        flow.fail(task, FAILED, f"it was not approved in {progress.reviews} reviews{said}.")
 
 
-def _escalate(flow: FlowContext, task: Task, job: Job) -> None:
+def _escalate(flow: FlowContext, task: Task, progress: TaskProgress) -> None:
     manager = flow.crew.find_manager()
-    taker = manager.name if manager else job.reviewer
+    taker = manager.name if manager else progress.reviewer
     if taker is None:
         flow.fail(task, NO_AVAILABLE_MEMBER, "it was escalated, and the crew has no manager.")
         return
-    job.escalated = True
-    flow.give(job, taker)
+    progress.escalated = True
+    flow.give(progress, taker)
     flow.emit(events.TaskEscalated(task=task.name, agent=taker))
-    drafts.ask_for_draft(flow, task, job)
+    drafts.ask_for_draft(flow, task, progress)
 
 
-def _passed(flow: FlowContext, task: Task, job: Job, outcome: ReviewOutcome | None) -> None:
-    job.review_outcome = outcome
+def _passed(
+    flow: FlowContext, task: Task, progress: TaskProgress, outcome: ReviewOutcome | None
+) -> None:
+    progress.review_outcome = outcome
     if task.human_input:
-        job.phase = "confirming"
+        progress.phase = "confirming"
         flow.emit(events.ReviewRequested(task=task.name, reviewer=USER))
-        flow.commands.append(Ask(questions.confirmation(task.name), job.draft, task.deadline))
+        flow.commands.append(Ask(questions.confirmation(task.name), progress.draft, task.deadline))
     else:
-        completion.keep(flow, task, job)
+        completion.keep(flow, task, progress)

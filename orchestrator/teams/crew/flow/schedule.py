@@ -44,13 +44,16 @@ def _pending(flow: FlowContext) -> Iterator[Task]:
 
 
 def _ready(flow: FlowContext) -> Iterator[Task]:
-    """Lazily, since a plain sequential crew needs only the first."""
+    """Yield the tasks that could start. It is lazy, as a sequential crew needs only the first."""
     completed = set(flow.state.completed)
     return (task for task in _pending(flow) if completed.issuperset(task.dependencies))
 
 
 def _in_order(flow: FlowContext, ready: Iterator[Task]) -> Iterator[Task]:
-    """List order. Priority reorders only under a manager, and among async tasks at the front."""
+    """Keep the list's order, except under a manager and among async tasks at the front.
+
+    Those go by priority.
+    """
     free, rest = [], ready
     for task in ready:
         if not (task.async_execution or flow.crew.process == "hierarchical"):

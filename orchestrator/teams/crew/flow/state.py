@@ -1,4 +1,4 @@
-"""Where a crew stands, and the board on which its flow makes one decision."""
+"""The stored state of a crew, and the context in which its flow handles one event."""
 
 from dataclasses import dataclass, field
 from typing import Literal
@@ -27,33 +27,37 @@ Phase = Literal[
 
 
 class Proposal(BaseModel):
+    """One distinct answer in a consensus. Its `backers` are the members who gave it."""
+
     draft: int
     author: str
     backers: int = 0
     votes: int = 0
 
 
-class Job(BaseModel):
-    """A task that has started and not completed."""
+class TaskProgress(BaseModel):
+    """How far a task has got that has started and not completed."""
 
     phase: Phase = "working"
     holder: str | None = None
-    """The member who has it. None for a nested team, and for a whole crew in consensus."""
+    """The member who has the task, or None if a nested team or the whole crew has it."""
     named: str | None = None
     """The member that the task named when it started."""
     chain: list[str] = Field(default_factory=list)
+    """The members who have had the task through delegation, in order."""
     escalated: bool = False
     draft: int = 0
+    """The id of the event that holds the latest draft."""
     author: str = ""
     reviewer: str | None = None
     reviews: int = 0
     review_outcome: ReviewOutcome | None = None
     misfits: int = 0
-    """Outputs of a nested team that were not of the task's type."""
+    """How many outputs of a nested team were not of the task's type."""
 
     # Consensus
     proposals: dict[str, Proposal] = Field(default_factory=dict)
-    """By a digest of the answer, so that equal answers are one."""
+    """The members' answers by their digests, so that equal answers count as one."""
     awaited: list[str] = Field(default_factory=list)
     round: int = 0
     cause: Failure | None = None
@@ -68,10 +72,10 @@ class CrewState(BaseModel):
     paused: bool = False
     planning: bool = False
     failed_plan: int | None = None
-    active: dict[str, Job] = Field(default_factory=dict)
-    failed: dict[str, Job] = Field(default_factory=dict)
-    resumed: dict[str, Job] = Field(default_factory=dict)
-    """Failed before the last resume, and waiting for their turn."""
+    active: dict[str, TaskProgress] = Field(default_factory=dict)
+    failed: dict[str, TaskProgress] = Field(default_factory=dict)
+    resumed: dict[str, TaskProgress] = Field(default_factory=dict)
+    """The tasks that had failed before the last resume, and now wait for their turn."""
     completed: list[str] = Field(default_factory=list)
     cancelled: list[str] = Field(default_factory=list)
     error: Failure | None = None
@@ -83,6 +87,8 @@ class CrewState(BaseModel):
 
 @dataclass
 class FlowContext:
+    """What the flow has while it handles one event: the crew, its state, and the commands."""
+
     crew: Crew
     state: CrewState
     commands: list[Command] = field(default_factory=list)
@@ -103,13 +109,13 @@ class FlowContext:
     def deliver(self, callback: Work) -> None:
         self.commands.append(StartStep(callback, *self._limits(None, None), delivery=True))
 
-    def give(self, job: Job, member: str) -> None:
-        job.holder = member
+    def give(self, progress: TaskProgress, member: str) -> None:
+        progress.holder = member
         self.state.given[member] = self.state.given.get(member, 0) + 1
 
     def load(self, member: str) -> tuple[int, int]:
-        """The tasks that a member has now, and those that it has had."""
-        now = sum(job.holder == member for job in self.state.active.values())
+        """Return how many tasks a member has now, and how many it has had in all."""
+        now = sum(progress.holder == member for progress in self.state.active.values())
         return now, self.state.given.get(member, 0)
 
     def fail(self, task: Task, code: str, why: str) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from orchestrator.core.result import MemberStatus
 from orchestrator.teams.crew import events
-from orchestrator.teams.crew.flow.state import FlowContext, Job
+from orchestrator.teams.crew.flow.state import FlowContext, TaskProgress
 
 # Of several things that a member is doing, the first of these is its status.
 _PRECEDENCE: tuple[MemberStatus, ...] = ("working", "delegating", "reviewing", "blocked", "error")
@@ -12,8 +12,8 @@ _PRECEDENCE: tuple[MemberStatus, ...] = ("working", "delegating", "reviewing", "
 
 def announce(flow: FlowContext) -> None:
     state = flow.state
-    doing = {found for job in state.active.values() for found in _in(flow, job)}
-    doing |= {(job.holder or member, "error") for job, member in _failures(flow)}
+    doing = {found for progress in state.active.values() for found in _in(flow, progress)}
+    doing |= {(progress.holder or member, "error") for progress, member in _failures(flow)}
     done = not (state.active or state.planning or state.error or state.paused)
     for member in (agent.name for agent in flow.crew.members):
         resting: MemberStatus = "completed" if done else "idle"
@@ -23,23 +23,23 @@ def announce(flow: FlowContext) -> None:
             flow.emit(events.MemberStatusChanged(agent=member, status=status))
 
 
-def _failures(flow: FlowContext) -> Iterator[tuple[Job, str | None]]:
-    for job in flow.state.failed.values():
-        yield from ((job, member) for member in job.failed_steps or [None])
+def _failures(flow: FlowContext) -> Iterator[tuple[TaskProgress, str | None]]:
+    for progress in flow.state.failed.values():
+        yield from ((progress, member) for member in progress.failed_steps or [None])
 
 
-def _in(flow: FlowContext, job: Job) -> Iterator[tuple[str | None, MemberStatus]]:
-    yield from ((member, "working") for member in job.awaited)
-    match job.phase:
+def _in(flow: FlowContext, progress: TaskProgress) -> Iterator[tuple[str | None, MemberStatus]]:
+    yield from ((member, "working") for member in progress.awaited)
+    match progress.phase:
         case "assigning" if manager := flow.crew.find_manager():
             yield manager.name, "delegating"
         case "working" | "keeping":
-            yield job.holder, "working"
-            yield from ((member, "delegating") for member in job.chain[:-1])
+            yield progress.holder, "working"
+            yield from ((member, "delegating") for member in progress.chain[:-1])
         case "delegating":
-            yield from ((member, "delegating") for member in (job.holder, *job.chain))
+            yield from ((member, "delegating") for member in (progress.holder, *progress.chain))
         case "reviewing":
-            yield job.reviewer, "reviewing"
-            yield job.holder, "blocked"
+            yield progress.reviewer, "reviewing"
+            yield progress.holder, "blocked"
         case "confirming":
-            yield job.holder, "blocked"
+            yield progress.holder, "blocked"

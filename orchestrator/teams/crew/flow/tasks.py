@@ -1,4 +1,4 @@
-"""The life of one task: assigned, drafted, reviewed, confirmed, kept."""
+"""The life of one task, which is assigned, drafted, reviewed, confirmed and then saved."""
 
 from orchestrator.core.commands import Nest, ResumeNested
 from orchestrator.core.errors import StepError
@@ -7,7 +7,7 @@ from orchestrator.core.requests import RequestAnswered
 from orchestrator.teams.crew import best_match, events, work
 from orchestrator.teams.crew.definition import Crew
 from orchestrator.teams.crew.flow import completion, consensus, delegation, drafts, review
-from orchestrator.teams.crew.flow.state import FlowContext, Job
+from orchestrator.teams.crew.flow.state import FlowContext, TaskProgress
 from orchestrator.teams.crew.task import Task
 
 EXECUTION_FAILED = "CREW_TASK_EXECUTION_FAILED"
@@ -25,14 +25,14 @@ def begin(flow: FlowContext, task: Task) -> None:
         _resume(flow, task, earlier)
         return
 
-    job = flow.state.active[task.name] = Job(named=task.member)
+    progress = flow.state.active[task.name] = TaskProgress(named=task.member)
     manager = crew.find_manager()
     if task.member is not None:
-        flow.give(job, task.member)
+        flow.give(progress, task.member)
     elif (
         task.team is None and crew.process == "hierarchical" and manager and crew.has_model(manager)
     ):
-        job.phase = "assigning"
+        progress.phase = "assigning"
         flow.emit(events.TaskStarted(task=task.name))
         flow.start(work.Assign(task=task.name, agent=manager.name))
         return
@@ -41,54 +41,58 @@ def begin(flow: FlowContext, task: Task) -> None:
             best_match.text_of(task), crew.candidates(task), flow.load
         )
         flow.emit(events.TaskAssigned(task=task.name, agent=member.name, reason=why))
-        flow.give(job, member.name)
-    flow.emit(events.TaskStarted(task=task.name, agent=task.team.name if task.team else job.holder))
-    drafts.ask_for_draft(flow, task, job)
+        flow.give(progress, member.name)
+    flow.emit(
+        events.TaskStarted(task=task.name, agent=task.team.name if task.team else progress.holder)
+    )
+    drafts.ask_for_draft(flow, task, progress)
 
 
-def is_reassigned(crew: Crew, task: Task, job: Job) -> bool:
+def is_reassigned(crew: Crew, task: Task, progress: TaskProgress) -> bool:
     """Whether an amendment has given a failed task to someone else, who then starts afresh."""
-    left = job.holder is not None and all(member.name != job.holder for member in crew.members)
-    return left or task.member not in (None, job.named, job.holder)
+    left = progress.holder is not None and all(
+        member.name != progress.holder for member in crew.members
+    )
+    return left or task.member not in (None, progress.named, progress.holder)
 
 
-def move_on(flow: FlowContext, task: Task, job: Job, event: Event) -> None:
+def move_on(flow: FlowContext, task: Task, progress: TaskProgress, event: Event) -> None:
     match event.data:
         case events.TaskAssigned(agent=member):
-            _assigned(flow, task, job, member)
+            _assigned(flow, task, progress, member)
         case events.TeamBriefed(prompt=prompt):
             flow.commands.append(Nest(task.name, prompt, event.id))
         case NestedEnded(child=child, error=None) if task.team:
             flow.start(work.CollectFromTeam(task=task.name, agent=task.team.name, child=child))
         case NestedEnded(child=child, error=error) if error:
-            job.failed_child = child
+            progress.failed_child = child
             flow.fail(task, EXECUTION_FAILED, error.message)
         case events.OutputRefused(reason=reason, code=code):
-            _misfit(flow, task, job, reason, code or EXECUTION_FAILED)
-        case events.TaskDrafted() | events.VoteCast() | StepFailed() if job.awaited:
-            if winner := consensus.hear(flow, task, job, event):
-                review.drafted(flow, task, job, winner.draft, winner.author)
+            _misfit(flow, task, progress, reason, code or EXECUTION_FAILED)
+        case events.TaskDrafted() | events.VoteCast() | StepFailed() if progress.awaited:
+            if winner := consensus.record(flow, task, progress, event):
+                review.drafted(flow, task, progress, winner.draft, winner.author)
         case events.TaskDrafted(agent=author):
-            review.drafted(flow, task, job, event.id, author)
+            review.drafted(flow, task, progress, event.id, author)
         case events.DelegationRequested() as request:
-            delegation.consider(flow, task, job, request)
+            delegation.consider(flow, task, progress, request)
         case events.DelegateChosen(to=member):
-            delegation.chosen(flow, task, job, member)
+            delegation.chosen(flow, task, progress, member)
         case events.ReviewCompleted() as verdict:
-            review.judged(flow, task, job, verdict)
+            review.judged(flow, task, progress, verdict)
         case RequestAnswered() as answer:
-            review.answered(flow, task, job, answer)
+            review.answered(flow, task, progress, answer)
         case events.OutputWritten() | events.OutputWithheld():
-            completion.remember(flow, task, job)
+            completion.remember(flow, task, progress)
         case events.TaskRemembered() | events.MemoryWithheld():
-            completion.complete(flow, task, job)
-        case StepFailed(error=cause) if job.phase == "delegating":
-            delegation.refuse(flow, task, job, "strategy_failed", f"choosing failed: {cause}")
+            completion.complete(flow, task, progress)
+        case StepFailed(error=cause) if progress.phase == "delegating":
+            delegation.refuse(flow, task, progress, "strategy_failed", f"choosing failed: {cause}")
         case StepFailed() as failure:
-            _out_of_attempts(flow, task, job, failure)
+            _out_of_attempts(flow, task, progress, failure)
 
 
-def _assigned(flow: FlowContext, task: Task, job: Job, member: str) -> None:
+def _assigned(flow: FlowContext, task: Task, progress: TaskProgress, member: str) -> None:
     able = flow.crew.able_members(task)
     if member not in [agent.name for agent in able]:  # an amendment came between
         chosen, why = best_match.best_match(
@@ -96,22 +100,24 @@ def _assigned(flow: FlowContext, task: Task, job: Job, member: str) -> None:
         )
         member = chosen.name
         flow.emit(events.TaskAssigned(task=task.name, agent=member, reason=why))
-    flow.give(job, member)
-    drafts.ask_for_draft(flow, task, job)
+    flow.give(progress, member)
+    drafts.ask_for_draft(flow, task, progress)
 
 
-def _misfit(flow: FlowContext, task: Task, job: Job, reason: str, code: str) -> None:
-    job.misfits += 1
-    if job.misfits <= flow.crew.max_retries:
-        drafts.ask_for_draft(flow, task, job)
+def _misfit(flow: FlowContext, task: Task, progress: TaskProgress, reason: str, code: str) -> None:
+    progress.misfits += 1
+    if progress.misfits <= flow.crew.max_retries:
+        drafts.ask_for_draft(flow, task, progress)
     else:
         flow.fail(task, code, f"its team's output does not fit: {reason}")
 
 
-def _out_of_attempts(flow: FlowContext, task: Task, job: Job, failure: StepFailed) -> None:
-    job.failed_steps = {failure.agent: failure.step}
+def _out_of_attempts(
+    flow: FlowContext, task: Task, progress: TaskProgress, failure: StepFailed
+) -> None:
+    progress.failed_steps = {failure.agent: failure.step}
     flow.emit(events.RetriesExhausted(task=task.name, error=failure.error))
-    if job.phase == "reviewing":
+    if progress.phase == "reviewing":
         flow.fail(task, review.FAILED, f"its review failed: {failure.error.message}")
     else:
         cause = failure.error  # its code is named, since the crew's own would hide it
@@ -119,21 +125,21 @@ def _out_of_attempts(flow: FlowContext, task: Task, job: Job, failure: StepFaile
         flow.fail(task, _CREW_CODES.get(cause.code, EXECUTION_FAILED), why)
 
 
-def _resume(flow: FlowContext, task: Task, job: Job) -> None:
+def _resume(flow: FlowContext, task: Task, progress: TaskProgress) -> None:
     flow.emit(events.TaskResumed(task=task.name))
-    steps, child = job.failed_steps, job.failed_child
-    job.failed_steps, job.failed_child, job.misfits = {}, None, 0
-    if job.phase == "reviewing":
-        job.reviews = 0
+    steps, child = progress.failed_steps, progress.failed_child
+    progress.failed_steps, progress.failed_child, progress.misfits = {}, None, 0
+    if progress.phase == "reviewing":
+        progress.reviews = 0
     if child is not None:
         flow.commands.append(ResumeNested(child))
-    elif job.phase == "voting":
-        consensus.vote_again(flow, task, job)
-    elif steps and job.phase == "reviewing":
-        review.again(flow, task, job, *steps.values())
+    elif progress.phase == "voting":
+        consensus.vote_again(flow, task, progress)
+    elif steps and progress.phase == "reviewing":
+        review.again(flow, task, progress, *steps.values())
     elif steps:
-        job.awaited = list(steps) if job.phase == "proposing" else []
+        progress.awaited = list(steps) if progress.phase == "proposing" else []
         for step in steps.values():
             flow.retry(step, task)
     else:  # its draft was turned down
-        drafts.ask_for_draft(flow, task, job)
+        drafts.ask_for_draft(flow, task, progress)

@@ -13,7 +13,7 @@ from orchestrator.core.step import Step
 from orchestrator.teams.crew import best_match, events, work
 from orchestrator.teams.crew.definition import Crew
 from orchestrator.teams.crew.steps import prompts
-from orchestrator.teams.crew.steps.situation import Situation
+from orchestrator.teams.crew.steps.situation import TaskSituation
 
 
 def plan(crew: Crew, job: work.Plan, step: Step) -> events.CrewPlanned:
@@ -40,7 +40,7 @@ def assign(agent: str, reason: str = "") -> tuple[str, str]:
 
 
 def assign_task(crew: Crew, job: work.Assign, step: Step) -> events.TaskAssigned:
-    situation = Situation(crew, job.task, step)
+    situation = TaskSituation(crew, job.task, step)
     names = [member.name for member in crew.candidates(situation.task)]
     members = situation.members(names)
 
@@ -70,7 +70,7 @@ def assign_task(crew: Crew, job: work.Assign, step: Step) -> events.TaskAssigned
 
 
 def choose_delegate(crew: Crew, job: work.ChooseDelegate, step: Step) -> events.DelegateChosen:
-    situation = Situation(crew, job.task, step)
+    situation = TaskSituation(crew, job.task, step)
     site = situation.site(crew.agent(job.agent))
     if crew.delegation.strategy is None:  # an amendment has removed it
         return events.DelegateChosen(task=job.task, to=job.candidates[0])

@@ -21,7 +21,7 @@ from orchestrator.teams.crew.definition import Crew
 from orchestrator.teams.crew.options import Delegate
 from orchestrator.teams.crew.steps import memory, prompts
 from orchestrator.teams.crew.steps.outputs import output_type_of, read_output
-from orchestrator.teams.crew.steps.situation import Situation
+from orchestrator.teams.crew.steps.situation import TaskSituation
 
 _ROOM_FOR_A_CALL = 4000
 
@@ -37,7 +37,7 @@ def delegate(reason: str, to: str | None = None) -> Delegate:
 
 
 def do_task(crew: Crew, job: work.DoTask, step: Step) -> list[Fact]:
-    situation = Situation(crew, job.task, step)
+    situation = TaskSituation(crew, job.task, step)
     site = _site(situation, crew.agent(job.agent), refused=job.refused)
     messages, brief = _messages(situation, site), _brief(situation, site, job)
     if (executor := crew.executor) and not site.agent.policy:
@@ -60,7 +60,7 @@ def _result(job: work.DoTask, answer: Answer) -> events.TaskDrafted | events.Del
 
 
 def brief_team(crew: Crew, job: work.BriefTeam, step: Step) -> list[Fact]:
-    situation = Situation(crew, job.task, step)
+    situation = TaskSituation(crew, job.task, step)
     prompt = _prompt(situation, _site(situation, Agent(job.agent)))
     return situation.checkpoint(events.TeamBriefed(task=job.task, prompt=prompt))
 
@@ -68,7 +68,7 @@ def brief_team(crew: Crew, job: work.BriefTeam, step: Step) -> list[Fact]:
 def collect_from_team(
     crew: Crew, job: work.CollectFromTeam, step: Step
 ) -> events.TaskDrafted | events.OutputRefused:
-    result, kind = step.report(job.child), output_type_of(Situation(crew, job.task, step))
+    result, kind = step.report(job.child), output_type_of(TaskSituation(crew, job.task, step))
     output, last = result.output, _origin_of_output(result)
     if last and last.is_truncated:
         reason = f"the max_tokens of {last.source} cut it off. It must be shorter."
@@ -91,14 +91,14 @@ def _origin_of_output(result: TeamResult) -> Message | None:
     return (inner and _origin_of_output(inner)) or last
 
 
-def _site(situation: Situation, agent: Agent, *, refused: bool = False) -> CallSite:
+def _site(situation: TaskSituation, agent: Agent, *, refused: bool = False) -> CallSite:
     draft = situation.draft_to_revise(agent.name)
     feedback = situation.feedback(refused=refused)
     site = situation.site(agent, feedback=feedback, draft=draft and jsontext.plain(draft.output))
     return replace(site, details={**site.details, "memories": memory.recall(situation, site)})
 
 
-def _messages(situation: Situation, site: CallSite) -> list[Message]:
+def _messages(situation: TaskSituation, site: CallSite) -> list[Message]:
     """None for a function that doesn't read them: nothing is left out of what it has in `ctx`."""
     policy = site.agent.policy and site.step.resolve(site.agent.policy)
     is_read = (
@@ -109,7 +109,7 @@ def _messages(situation: Situation, site: CallSite) -> list[Message]:
     return [*_own_earlier_tasks(situation, site.agent), Message(USER, _prompt(situation, site))]
 
 
-def _prompt(situation: Situation, site: CallSite) -> str:
+def _prompt(situation: TaskSituation, site: CallSite) -> str:
     ctx = site.context()
     kind, handed = output_type_of(situation, site.agent), situation.last(events.DelegationAccepted)
     asked = handed and situation.last(events.DelegationRequested, handed.agent)
@@ -128,7 +128,7 @@ def _prompt(situation: Situation, site: CallSite) -> str:
     )
 
 
-def _past_calls(situation: Situation, agent: Agent) -> str:
+def _past_calls(situation: TaskSituation, agent: Agent) -> str:
     made = situation.step.past_calls(situation.tool_calls(agent.name))
     calls = {
         f"{call.tool} (call {number})": [f"{call.tool} {call.arguments}", call.result]
@@ -139,7 +139,7 @@ def _past_calls(situation: Situation, agent: Agent) -> str:
     return prompts.past_calls(fitted)
 
 
-def _own_earlier_tasks(situation: Situation, agent: Agent) -> list[Message]:
+def _own_earlier_tasks(situation: TaskSituation, agent: Agent) -> list[Message]:
     """As earlier turns, less those whose output the prompt shows anyway."""
     if not agent.memory or situation.visible is situation.earlier:
         return []
@@ -157,7 +157,7 @@ def _own_earlier_tasks(situation: Situation, agent: Agent) -> list[Message]:
     return messages
 
 
-def _brief(situation: Situation, site: CallSite, job: work.DoTask) -> Brief:
+def _brief(situation: TaskSituation, site: CallSite, job: work.DoTask) -> Brief:
     crew, kind = situation.crew, output_type_of(situation, site.agent)
     able = [member.name for member in crew.able_members(situation.task)]
     others = [name for name in able if name != job.agent or crew.delegation.allow_self]

@@ -17,7 +17,7 @@ from orchestrator.core.text import abridged
 from orchestrator.teams.crew import best_match, events, work
 from orchestrator.teams.crew.definition import Crew
 from orchestrator.teams.crew.steps import prompts
-from orchestrator.teams.crew.steps.situation import Situation
+from orchestrator.teams.crew.steps.situation import TaskSituation
 
 SEARCHED = 1000
 RECALLED = 3
@@ -26,7 +26,7 @@ _CHARACTERS = 5000
 
 
 def remember(crew: Crew, job: work.Remember, step: Step) -> Fact | list[Fact]:
-    situation = Situation(crew, job.task, step)
+    situation = TaskSituation(crew, job.task, step)
     scope = crew.memory_scope(situation.inputs)
     if scope and step.is_dry:
         return events.MemoryWithheld(task=job.task, scope=scope)
@@ -39,7 +39,7 @@ def remember(crew: Crew, job: work.Remember, step: Step) -> Fact | list[Fact]:
     return situation.checkpoint(events.TaskRemembered(task=job.task))
 
 
-def recall(situation: Situation, site: CallSite) -> tuple[str, ...]:
+def recall(situation: TaskSituation, site: CallSite) -> tuple[str, ...]:
     """The memories most like the task. They are journalled, so a rerun gets the same prompt."""
     crew, scope = situation.crew, situation.crew.memory_scope(situation.inputs)
     if scope is None:

@@ -8,10 +8,10 @@ from orchestrator.agents.structured import output_of, read_as
 from orchestrator.core.definitions.agent import Agent
 from orchestrator.core.errors import StepError
 from orchestrator.teams.crew.options import Verdict
-from orchestrator.teams.crew.steps.situation import Situation
+from orchestrator.teams.crew.steps.situation import TaskSituation
 
 
-def output_type_of(situation: Situation, agent: Agent | None = None) -> type[BaseModel] | None:
+def output_type_of(situation: TaskSituation, agent: Agent | None = None) -> type[BaseModel] | None:
     named = situation.task.output_type or (agent.output_type if agent else None)
     return cast(type[BaseModel], situation.step.resolve(named)) if named else None
 

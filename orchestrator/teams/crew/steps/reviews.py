@@ -17,7 +17,7 @@ from orchestrator.teams.crew import events, work
 from orchestrator.teams.crew.definition import Crew
 from orchestrator.teams.crew.options import Review, ReviewDecision, Verdict
 from orchestrator.teams.crew.steps import prompts
-from orchestrator.teams.crew.steps.situation import Situation
+from orchestrator.teams.crew.steps.situation import TaskSituation
 from orchestrator.teams.crew.verdicts import read_verdict
 
 
@@ -45,7 +45,7 @@ def cast_vote(choice: int, reason: str = "") -> tuple[int, str]:
 
 
 def review(crew: Crew, job: work.ReviewDraft, step: Step) -> list[Fact]:
-    situation = Situation(crew, job.task, step)
+    situation = TaskSituation(crew, job.task, step)
     rules = (crew.review_of(situation.task) or Review()).filled(situation.inputs)
     strategy = rules.strategy
     draft, earlier = events.draft_at(step.log, job.draft), situation.last(events.ReviewCompleted)
@@ -84,7 +84,7 @@ def review(crew: Crew, job: work.ReviewDraft, step: Step) -> list[Fact]:
 
 
 def vote(crew: Crew, job: work.CastVote, step: Step) -> list[Fact]:
-    situation = Situation(crew, job.task, step)
+    situation = TaskSituation(crew, job.task, step)
     drafts = [events.draft_at(step.log, draft) for draft in job.drafts]
     texts = [draft.text() for draft in drafts]
     voter = crew.agent(job.agent).without_tools()
@@ -112,7 +112,7 @@ def vote(crew: Crew, job: work.CastVote, step: Step) -> list[Fact]:
     return situation.checkpoint(cast)
 
 
-def _as_its_author_saw_it(situation: Situation) -> str:
+def _as_its_author_saw_it(situation: TaskSituation) -> str:
     return prompts.sections(
         situation.request and f"The crew's request: {situation.request}",
         prompts.outputs(situation.fitted_outputs()),

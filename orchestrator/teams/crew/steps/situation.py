@@ -19,7 +19,9 @@ from orchestrator.teams.crew.steps.copies import CopiedOnRead
 _NAMED_IN_AN_EVENT = 100
 
 
-class Situation:
+class TaskSituation:
+    """One task as a step finds it: its history, and the earlier results that it may see."""
+
     def __init__(self, crew: Crew, name: str, step: Step) -> None:
         start = start_of(step.log)
         self.crew, self.step = crew, step
@@ -108,7 +110,7 @@ class Situation:
         return [m.filled(self.inputs) for m in self.crew.members if m.name in names]
 
     def last(self, kind: Any, agent: str | None = None) -> Any:
-        """This task's newest fact of a kind; by one agent, if it is named."""
+        """Return this task's newest fact of a kind. With `agent`, only that one's facts count."""
         facts = (event.data for event in reversed(self.history) if isinstance(event.data, kind))
         return next((f for f in facts if agent in (None, getattr(f, "agent", None))), None)
 
@@ -133,7 +135,7 @@ class Situation:
         return "\n".join(part for part in parts if part) or None
 
     def tool_calls(self, agent: str) -> list[ToolCalled]:
-        """Those made for this task. In consensus only the agent's own, to keep it independent."""
+        """Return the calls made for this task. In consensus, an agent sees only its own."""
         shared = self.crew.process != "consensus"
         called = (call for call in self.step.log.gather(_tool_calls) if call.task == self.task.name)
         return [call for call in called if shared or call.agent == agent]

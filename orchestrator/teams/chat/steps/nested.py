@@ -1,4 +1,4 @@
-"""Starting a nested chat or a seated team, and bringing back what it came to."""
+"""Starting a nested chat or a team that is a participant, and bringing back its result."""
 
 import itertools
 from typing import Any
@@ -13,31 +13,32 @@ from orchestrator.core.step import Step
 from orchestrator.core.transcript import MessageReceived
 from orchestrator.teams.chat import events, work
 from orchestrator.teams.chat.base import BaseChat
-from orchestrator.teams.chat.steps.situation import Situation
+from orchestrator.teams.chat.steps.situation import ChatSituation
 
 
 def check_triggers(chat: BaseChat, job: work.CheckTriggers, step: Step) -> events.NestedBriefed:
-    situation = Situation(chat, step)
+    situation = ChatSituation(chat, step)
     site, messages = situation.site(Agent(job.agent)), _up_to(job.message_at, situation)
-    for side in chat.nested_chats:
-        by_hand = side.state_key is not None and step.state.get(side.state_key)
+    for inner in chat.nested_chats:
+        by_hand = inner.state_key is not None and step.state.get(inner.state_key)
         if by_hand:
-            del step.state[side.state_key or ""]
+            del step.state[inner.state_key or ""]
         if (
             by_hand
-            or side.name in job.cued
+            or inner.name in job.cued
             or (
-                side.when and call_function(site.next_call(), side.when, list(messages), step.state)
+                inner.when
+                and call_function(site.next_call(), inner.when, list(messages), step.state)
             )
         ):
             prompt = (
-                side.filled(site.inputs).prompt or event_at(step.log, job.message_at).data.text()
+                inner.filled(site.inputs).prompt or event_at(step.log, job.message_at).data.text()
             )
-            return events.NestedBriefed(name=side.name, prompt=prompt, seen=step.log[-1].id)
+            return events.NestedBriefed(name=inner.name, prompt=prompt, seen=step.log[-1].id)
     return events.NestedBriefed()
 
 
-def _up_to(event_id: int, situation: Situation) -> list[Message]:
+def _up_to(event_id: int, situation: ChatSituation) -> list[Message]:
     """The transcript as far as that event's message. A person's answer is stored just before it."""
     later = itertools.takewhile(lambda event: event.id >= event_id, reversed(situation.step.log))
     *_, cue = (event.data.message for event in later if isinstance(event.data, MessageReceived))
@@ -49,7 +50,7 @@ def _up_to(event_id: int, situation: Situation) -> list[Message]:
 def brief_participant(
     chat: BaseChat, job: work.BriefParticipant, step: Step
 ) -> events.NestedBriefed:
-    shown = Situation(chat, step).shown(Agent(job.agent))
+    shown = ChatSituation(chat, step).shown(Agent(job.agent))
     prompt = as_script(shown) if shown[1:] else shown[0].quote
     return events.NestedBriefed(name=job.agent, prompt=prompt, seen=step.log[-1].id)
 
