@@ -1,1 +1,5 @@
-"""What makes a run durable. No rule of any kind of team lives here. Start at `coordinator`."""
+"""The engine makes a run durable, and holds no rule of any kind of team.
+
+Start at `run/coordinator.py`. `step/` builds on `run/`, and `worker/` and `transport/` build on
+those two.
+"""

@@ -2,5 +2,6 @@
 
 from orchestrator.core.log_records import mask_our_records
 
-# Here, since whatever logs has imported the store, and `--help` or declaring a team has not.
+# This is done here because all code that logs imports the store, while `--help` and declaring a
+# team do not.
 mask_our_records()

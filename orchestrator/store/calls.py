@@ -12,7 +12,7 @@ from orchestrator.store.tables import CallRow, StepRow, calls, steps
 from orchestrator.store.transaction import Transaction
 
 UNNOTED = "unnoted"
-"""The `effect` of a `once` call that only its arguments tell apart."""
+"""The `effect` of a `once` call that can be recognised only by its arguments."""
 
 _OF_RUN = calls.c.run_id == sa.bindparam("run")
 _OF_STEP = _OF_RUN & (calls.c.step == sa.bindparam("number"))
@@ -38,7 +38,7 @@ def settled(tx: Transaction, step: StepRow) -> dict[str, CallRow]:
 
 
 def starts(tx: Transaction, step: StepRow, place: str) -> list[CallRow]:
-    """Each time that the call at `place` was started."""
+    """A row for each time that the call at `place` was started, oldest first."""
     return CallRow.read(tx.execute(_STARTS, _key(step, at=place)))
 
 
@@ -72,8 +72,10 @@ def outcomes(tx: Transaction, run_id: str, of_steps: Collection[int]) -> list[Ca
 def with_effect(
     tx: Transaction, run_id: str, name: str, effect: str, *, since: int
 ) -> list[CallRow]:
-    """A tool's calls that had that effect or one that was not noted, or may have; but for those
-    that had ended before the event `since`."""
+    """A tool's calls that took effect, or may have, and whose `effect` is this one or unknown.
+
+    Calls that finished before the event `since` are left out.
+    """
     is_recent = calls.c.finished_after >= since
     happened = calls.c.in_doubt | (calls.c.outcome.is_not(None) & ~calls.c.failed & is_recent)
     is_alike = calls.c.effect.in_([effect, UNNOTED]) | calls.c.effect.is_(None)
@@ -93,8 +95,11 @@ def ledger(tx: Transaction, run_id: str) -> list[CallRow]:
 
 
 def spending(tx: Transaction, run_id: str) -> sa.RowMapping:
-    """Totals for a budget. A model call that is in flight or was cut off counts as one, and one
-    that was cut off also counts with its estimate."""
+    """The totals that a budget is checked against.
+
+    A model call that is in flight or was cut off counts as a call. One that was cut off also counts
+    with its estimated tokens and cost.
+    """
 
     def count(condition: sa.ColumnElement[bool]) -> sa.ColumnElement[int]:
         return sa.func.count().filter(condition)
@@ -102,11 +107,11 @@ def spending(tx: Transaction, run_id: str) -> sa.RowMapping:
     def total(name: str, amount: sa.ColumnElement[Any]) -> sa.ColumnElement[Any]:
         return sa.func.coalesce(sa.func.sum(amount), 0).label(name)
 
-    is_held = sa.exists().where(
+    is_running = sa.exists().where(
         (steps.c.run_id == calls.c.run_id) & (steps.c.number == calls.c.step),
         (steps.c.epoch == calls.c.epoch) & (steps.c.status == "running"),
     )
-    is_lost = _UNFINISHED_MODEL_CALL & (calls.c.failed | ~is_held)
+    is_lost = _UNFINISHED_MODEL_CALL & (calls.c.failed | ~is_running)
     query = sa.select(
         count((calls.c.model_calls > 0) | _UNFINISHED_MODEL_CALL).label("model_calls"),
         total(

@@ -69,21 +69,26 @@ def create_engine(url: sa.URL, connections: int) -> sa.Engine:
 
 
 def _leave_a_read_only_server(context: sa.engine.ExceptionContext) -> None:
-    """In a failover, the pool's connections may stay read-only when new ones can write."""
+    """Drop a read-only connection. After a failover, a new one may be able to write."""
     if _sqlstate(context.original_exception) == _READ_ONLY:
         context.is_disconnect = True
 
 
 def _execute_one_by_one(cursor: Any, statement: str, rows: Any, _: object) -> bool:
-    """psycopg would pipeline them. A process that freezes in a pipeline never counts as idle, and
-    so would keep its locks for ever."""
+    """Run a batch row by row, since psycopg would pipeline it.
+
+    A process that freezes in a pipeline never counts as idle, and so would keep its locks for ever.
+    """
     for row in rows:
         cursor.execute(statement, row)
     return True
 
 
 def _adapt_to_pooler(connection: Any, _: object) -> None:
-    """Behind one, a prepared statement may be on another connection. It makes up its own pid."""
+    """Turn off prepared statements behind a pooler, which may switch the server's connection.
+
+    A pooler is recognised by the process id that it makes up.
+    """
     if connection.execute("SELECT pg_backend_pid()").fetchone()[0] != connection.info.backend_pid:
         connection.prepare_threshold = None
     connection.rollback()

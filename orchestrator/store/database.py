@@ -1,4 +1,4 @@
-"""Connections, transactions, the clock, and the short retries around them."""
+"""A database: its transactions, its clock, and the short retries around them."""
 
 import logging
 import math
@@ -68,9 +68,9 @@ class Database:
         self._pid = os.getpid()
         self._place: list[Any] = []
         self._joined: weakref.WeakSet[Any] = weakref.WeakSet()
-        """The callers' transactions that have read the version, which then can't change."""
+        """These callers' transactions have read the version, which can't change until they end."""
         self._clock_offset = -math.inf
-        """The server's clock less this machine's monotonic one; too low by a reply's delay."""
+        """The server's clock minus this machine's monotonic one. A reply's delay makes it low."""
         # SQLite's own wait for its write lock sleeps and isn't fair.
         self._writing: AbstractContextManager[Any] = (
             threading.Lock() if self.file else nullcontext()
@@ -97,7 +97,7 @@ class Database:
         return self._retrying(lambda: self._transact(work, write=False), patience)
 
     def quick_read(self, work: Callable[[Transaction], T], *, patience: float = RETRY_SECONDS) -> T:
-        """`read`, for one statement that has no use for the time. It saves two round trips."""
+        """Like `read`, for one statement that doesn't need the time. It saves two round trips."""
 
         def look() -> T:
             with self._own_engine().connect() as connection:
@@ -117,7 +117,7 @@ class Database:
         return time.time() if self.file else time.monotonic() + self._clock_offset
 
     def commit(self, draft: Draft) -> bool:
-        """One try. False if the run has changed, and also if it is unknown whether this landed."""
+        """Try once to commit a draft. Returns False if the run has changed, or if in doubt."""
         if self.file or self._clock:
             try:
                 return self._transact(draft.replay, write=True)
@@ -133,7 +133,10 @@ class Database:
         return bool(has_landed)
 
     def _execute_alone(self, statement: str, values: list[Any]) -> tuple[Any, ...] | None:
-        """Its first row. On the driver itself, or each turn would pay for SQLAlchemy's layers."""
+        """Run one statement and return its first row, or None on an error.
+
+        This uses the driver directly, or each turn would pay for SQLAlchemy's layers.
+        """
         try:
             pooled = self._own_engine().raw_connection()
         except (self._engine.dialect.loaded_dbapi.Error, sa.exc.SQLAlchemyError):
@@ -190,7 +193,10 @@ class Database:
             self.write(lambda tx: setattr(tx, "erases", True))
 
     def close(self) -> None:
-        """Not while others use it: one that is asking for a connection could wait for 30 s."""
+        """Close the pool.
+
+        No thread may be using it, or that one could wait 30 s for a connection.
+        """
         with self._in_use():
             dispose(self._engine, self._pid)
 

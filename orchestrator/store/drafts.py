@@ -33,7 +33,7 @@ class Draft(Transaction):
         self._inserts.setdefault(table, []).extend(map(dict, rows))
 
     def update(self, table: sa.Table, key: Columns, columns: Columns) -> None:
-        """Merged into an earlier write of that row, since one statement can touch it only once."""
+        """Merge this into any earlier write of the row, which one statement can touch only once."""
         inserted = [row for row in self._inserts.get(table, ()) if key.items() <= row.items()]
         updated = [each.columns for each in self._updates if each[:2] == (table, key)]
         for row in inserted or updated:
@@ -42,7 +42,7 @@ class Draft(Transaction):
             self._updates.append(_Update(table, key, dict(columns)))
 
     def replay(self, tx: Transaction) -> bool:
-        """Make the writes in a real transaction. False if the run has changed."""
+        """Make the writes in a real transaction. Returns False if the run has changed."""
         guard, *updates = self._guarded_updates()
         if not tx.update_counted(*guard):
             return False
@@ -53,8 +53,11 @@ class Draft(Transaction):
         return True
 
     def as_statement(self, leeway: float) -> tuple[str, list[Any]]:
-        """For PostgreSQL. It gives the time, and whether it has landed: that also takes the
-        database's clock to be within `leeway` seconds after `now`."""
+        """The draft as one PostgreSQL statement, and its parameters.
+
+        The statement returns the time, and whether it wrote. It writes only if the run's version is
+        unchanged and the database's clock is at most `leeway` seconds after `now`.
+        """
         updates = self._guarded_updates()
         of_guard, *of_others = ([*columns.values(), *key.values()] for _, key, columns in updates)
         values = [
@@ -68,7 +71,7 @@ class Draft(Transaction):
         ), values
 
     def _guarded_updates(self) -> list[_Update]:
-        """The run's own comes first: it takes the lock."""
+        """The updates, with that of the run's row first, since it takes the lock."""
         [own] = (each for each in self._updates if each.table is runs)
         return [own._replace(key=self._guard), *(each for each in self._updates if each is not own)]
 

@@ -15,7 +15,7 @@ def add(tx: Transaction, scope: str, key: str, run_nonce: str, memory: Memory) -
 
 
 def of_other_runs(tx: Transaction, scope: str, run_nonce: str, limit: int) -> list[Memory]:
-    """Newest first."""
+    """The memories that other runs have kept in this scope, newest first."""
     query = sa.select(memories.c.data).where(
         memories.c.scope == scope, memories.c.run_nonce != run_nonce
     )

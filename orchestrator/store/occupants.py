@@ -22,7 +22,7 @@ _LEASES = sa.union_all(
 
 
 def of(database: Database, tx: Transaction) -> dict[str, float]:
-    """Each one's id, and the time until which it counts as alive unless it renews its lease."""
+    """Each process's id, and the time until which it counts as alive without a renewal."""
     leases = sorted(tx.execute(_LEASES), key=lambda lease: lease[1])
     found = {process: until for process, until in leases if until > tx.now}
     for process, is_alive in presence.survey(database).items():

@@ -39,7 +39,7 @@ class Presence:
 
 
 def revoke_leases_of_the_dead(database: Database, own: str | None = None) -> bool:
-    """Of each process whose file is present and whose lock is free. Returns if there was one."""
+    """Revoke the leases of each process whose lock file is free. Returns whether there was one."""
     found = False
     for file in sorted(_folder(database).glob("*.lock")):
         if file.stem != own:
@@ -64,7 +64,7 @@ def survey(database: Database) -> dict[str, bool]:
 
 
 def _is_held(file: Path) -> bool | None:
-    """None if it can't be opened, as when it is another user's."""
+    """Whether the file is locked, or None if it can't be opened, as when it is another user's."""
     try:
         with FileLock(file, blocking=False):
             return False

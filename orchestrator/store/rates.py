@@ -27,7 +27,7 @@ def take(tx: Transaction, limits: Iterable[RateLimit]) -> float:
 
 
 def correct(tx: Transaction, key: str, taken_at: float, difference: int) -> None:
-    """Put right an estimate that was taken."""
+    """Correct an estimate that was taken from a limit."""
     _add(tx, key, _lock_window(tx, key), taken_at, difference)
 
 

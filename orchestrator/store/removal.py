@@ -39,7 +39,7 @@ def old_runs(
     *,
     lock: bool,
 ) -> list[OldRun]:
-    """The next that have no callback left to deliver. With `lock`, busy ones are passed over."""
+    """The next batch of old runs with no callback left to deliver. `lock` skips busy ones."""
     query = sa.select(runs.c.id, runs.c.created_at, _IS_UNSETTLED).where(
         runs.c.status == status,
         runs.c.created_at <= ended_before,  # this follows from the next, and has the index
@@ -68,7 +68,7 @@ def delete_runs(tx: Transaction, run_ids: Collection[str]) -> None:
 
 
 def discard_loose(tx: Transaction, marked_before: float, limit: int) -> bool:
-    """Settle some of the loose definitions. False if none was left."""
+    """Delete or keep a batch of the loose definitions. Returns False if none was left."""
     loose = sa.select(_DIGEST).where(definitions.c.loose_since < marked_before)
     digests = list(tx.execute(loose.order_by(definitions.c.loose_since).limit(limit)).scalars())
     if digests:
@@ -91,7 +91,7 @@ def _discard_unused(tx: Transaction, digests: Collection[str]) -> None:
 
 
 def _lock(tx: Transaction, digests: Collection[str]) -> list[str]:
-    """Against others who delete, in one order. It holds up no submit and no step."""
+    """Lock definitions against other deleters, in one order. This blocks no submit or step."""
     query = sa.select(_DIGEST).where(_DIGEST.in_(digests)).order_by(_DIGEST)
     return list(tx.execute(query.with_for_update(key_share=True)).scalars())
 

@@ -16,7 +16,7 @@ from orchestrator.store.transaction import Transaction
 
 
 def _key_shared(query: sa.Select[*tuple[Any, ...]]) -> sa.Select[*tuple[Any, ...]]:
-    """With FOR KEY SHARE, which holds up only a deletion."""
+    """The query with FOR KEY SHARE, a lock that blocks only a deletion."""
     return query.with_for_update(read=True, key_share=True)
 
 
@@ -46,7 +46,10 @@ if hasattr(os, "register_at_fork"):
 
 
 def new_version() -> int:
-    """Negative, since the database refuses the others, which the release of schema 0001 draws."""
+    """Draw a run's version. It is negative, since schema 0001's processes draw the others.
+
+    The database refuses those, which keeps such a process from writing after a migration.
+    """
     return ~_versions.getrandbits(63)
 
 
@@ -83,7 +86,7 @@ def create(tx: Transaction, **columns: Any) -> bool:
 
 @functools.cache
 def _creation(dialect: str, names: tuple[str, ...]) -> sa.Executable:
-    """One statement, which also takes the lock that keeps the definition from being removed."""
+    """The INSERT of a run, which also takes the lock that keeps its definition from removal."""
     values = [sa.bindparam(name, type_=runs.c[name].type) for name in names]
     digest = values[names.index("definition")]
     source = sa.select(*values).where(definitions.c.digest == digest)
@@ -109,13 +112,13 @@ def find(tx: Transaction, run_id: str) -> RunRow | None:
 
 
 def lock(tx: Transaction, run_id: str, *, skip_locked: bool = False) -> RunRow | None:
-    """None if there is no such run, or if it is locked and `wait` is off."""
+    """Lock a run. Returns None if there is none, or with `skip_locked` if it is locked already."""
     found = tx.execute(_TRY_LOCK if skip_locked else _LOCK, {"run": run_id})
     return next(iter(RunRow.read(found)), None)
 
 
 def find_and_keep(tx: Transaction, run_id: str) -> RunRow | None:
-    """`find`, after which the run can't be deleted until this transaction ends."""
+    """Like `find`, but the run then can't be deleted until this transaction ends."""
     return next(iter(RunRow.read(tx.execute(_FIND_AND_KEEP, {"run": run_id}))), None)
 
 
@@ -136,7 +139,7 @@ def definition(tx: Transaction, digest: str) -> str:
 
 
 def append(tx: Transaction, run_id: str, new: Sequence[tuple[Event, int | None]]) -> list[str]:
-    """Each event comes with its `after_read`. Returns their data, as it is stored."""
+    """Store events, each paired with its `after_read`. Returns their data as it is stored."""
     texts = [event.data.encode() for event, _ in new]
     rows = [
         {"run_id": run_id, "number": event.id, "type": event.type, "scope": event.scope}

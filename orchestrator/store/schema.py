@@ -52,7 +52,10 @@ class _Occupied(StorageError):
 
 
 def prepare(database: Database) -> None:
-    """Give an empty database its tables, and upgrade a file. A server's is for its operator."""
+    """Give an empty database its tables, and upgrade a SQLite file.
+
+    A PostgreSQL database is upgraded only by its operator.
+    """
     version = database.read(version_in, patience=_FIRST_CONTACT_SECONDS)
     if version is None or (database.file and version < HEAD):
         migrate(database)
@@ -96,7 +99,7 @@ def version_in(tx: Transaction) -> str | None:
 
 
 def _may_all_be_dead(occupied: _Occupied, first_seen: dict[str, float]) -> bool:
-    """A process that was killed has a lease too, which it doesn't renew and which soon ends."""
+    """Whether each lease may be that of a killed process: it ends soon, and was not renewed."""
     soon = occupied.now + Settings.lease
     return all(until <= min(first_seen[id], soon) for id, until in occupied.leases.items())
 

@@ -37,7 +37,7 @@ class Filter:
 def newest(
     tx: Transaction, wanted: Filter, limit: int | None, after: RunRow | None = None
 ) -> list[RunRow]:
-    """Without their flows' state, which can be large."""
+    """The newest runs that match, without their flows' state, which can be large."""
     columns = [column for column in runs.c if column.name not in ("flow_state", "holds")]
     query = sa.select(*columns).where(*_conditions(tx, wanted))
     if after is not None:
@@ -79,7 +79,7 @@ def with_open_requests(tx: Transaction, limit: int | None) -> list[RunRow]:
 
 
 def unfinished_definitions(tx: Transaction) -> list[sa.Row[Any]]:
-    """Each that a run which workers may yet execute uses, with those runs' number and one id."""
+    """Each definition that workers may still need, with a count of its runs and one run's id."""
     has_work = runs.c.status.not_in(("completed", "cancelled")) | (runs.c.deliveries > 0)
     is_open = ~runs.c.local & has_work
     of_steps = sa.select(steps.c.definition, runs.c.notify, runs.c.id).where(
@@ -108,7 +108,7 @@ def steps_by(tx: Transaction, status: str, column: str) -> dict[str, tuple[int, 
 
 
 def runs_to_coordinate(tx: Transaction) -> dict[str, tuple[int, float]]:
-    """The same for runs whose next step has yet to be made, by queue."""
+    """By queue: how many runs are waiting for the coordinator, and since when the oldest has."""
     query = sa.select(runs.c.queue, sa.func.count(), sa.func.min(runs.c.updated_at))
     query = query.where(runs.c.woken_at.is_not(None), ~runs.c.local).group_by(runs.c.queue)
     return {key: (count, since) for key, count, since in tx.execute(query)}

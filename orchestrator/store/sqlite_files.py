@@ -35,7 +35,7 @@ _put_off: set[str] = set()
 
 class _Connection(sqlite3.Connection):
     inode: int | None
-    """That of the file which it opened."""
+    """The inode of the file that this connection opened."""
 
 
 class _ForkGuard:
@@ -102,7 +102,7 @@ in_use = _guard.in_use
 
 
 def create_engine(url: sa.URL, **pool: Any) -> sa.Engine:
-    """Its connections are to be used only inside `in_use()`."""
+    """Make an engine for a file. Its connections may be used only inside `in_use()`."""
     file = Path(url.database or "")
 
     def refuse_if_replaced(connection: _Connection, *_: object) -> None:
@@ -139,7 +139,7 @@ def end_rest(file: Path) -> bool:
 
 
 def _rebuild(connection: sa.Connection) -> None:
-    """If the file is ours alone. A burst of deletions locks a large one only now and then."""
+    """VACUUM the file if it has only our tables. A large one rests between rebuilds."""
     size, is_shared = connection.exec_driver_sql(
         "SELECT page_size * (page_count - freelist_count), EXISTS (SELECT 1 FROM sqlite_master "
         "WHERE tbl_name NOT GLOB 'orchestrator_*' AND tbl_name NOT GLOB 'sqlite_*') "

@@ -12,7 +12,7 @@ RowT = TypeVar("RowT", bound="Row")
 
 
 class Row(SQLModel, registry=registry()):
-    """A registry of our own keeps these tables out of the user's `SQLModel.metadata`."""
+    """The base of our tables. Its own registry keeps them out of the user's `SQLModel.metadata`."""
 
     @classmethod
     def of(cls: type[RowT], columns: Mapping[Any, Any]) -> RowT:
@@ -48,7 +48,7 @@ class DefinitionRow(Row, table=True):
     digest: str = Field(primary_key=True)
     body: str
     loose_since: float | None = _float()
-    """Since when it may be unused: a transaction that held it might not commit."""
+    """The time since which it may be unused, so that a prune should check it again."""
 
 
 class RunRow(Row, table=True):
@@ -67,15 +67,15 @@ class RunRow(Row, table=True):
 
     id: str = Field(primary_key=True)
     id_is_generated: bool | None
-    """Nobody chose its id, so the start of that id can stand for it."""
+    """Whether the id was generated. Only then may a prefix of the id stand for the run."""
     team: str
     definition: str = Field(foreign_key="orchestrator_definitions.digest")
     nonce: str
-    """Random: the source of this run's keys and seeds, since an id can be used again."""
+    """A random value from which keys and seeds are derived, since an id can be used again."""
     version: int = Field(sa_type=BigInteger)
-    """Drawn anew by each change under its lock. Random, since a count could recur in a replica."""
+    """Each change draws a new one. It is random, since a count could recur after a failover."""
     origin: str
-    """Where its code was, so that the command line can carry an embedded run on."""
+    """This says where its code was, so that the command line can continue an embedded run."""
     local: bool
     """It uses functions that only the submitting program has, so workers leave it alone."""
     status: str
@@ -83,14 +83,14 @@ class RunRow(Row, table=True):
     error_code: str | None
     queue: str
     rank: int
-    """Of its priority: 0 goes first."""
+    """The rank of its priority, where 0 goes first."""
     start_at: float | None = _float()
     notify: str | None
     forked_from: str | None
     family: str | None
-    """Shared by a run and its forks, but for those that were allowed to repeat its effects."""
+    """A run and its forks share this, except for forks that were allowed to repeat its effects."""
     holds: str | None
-    """Where controls held and released its flows, which a fork must do again to fold its log."""
+    """The positions at which its flows were held and released. See `engine/run/fold.py`."""
     flow_state: str | None
     budget: str | None
     last_event: int
@@ -99,14 +99,14 @@ class RunRow(Row, table=True):
     last_step: int
     open_requests: int
     deliveries: int
-    """Callbacks that have not ended."""
+    """The number of its callbacks that have not ended."""
     woken_at: float | None = _float()
-    """When the coordinator was sent for. None when it has nothing to do."""
+    """When the coordinator was asked to run, or None if it has nothing to do."""
     due_at: float | None = _float()
     """When its first timer or deadline passes."""
     attended_by: str | None
     attended_until: float = _float()
-    """Until then an embedded process executes it, and workers leave it alone."""
+    """Until then the run is reserved for the embedded process `attended_by`, not for workers."""
     created_at: float = _float()
     updated_at: float = _float()
 
@@ -130,7 +130,7 @@ class EventRow(Row, table=True):
     scope: int
     time: float = _float()
     after_read: int | None
-    """The last event that the flows had read by then. None for one that they made themselves."""
+    """The last event that the flows had read by then, or None for one that they made themselves."""
     data: str
 
 
@@ -172,12 +172,12 @@ class StepRow(Row, table=True):
     position: int
     """The last event that the step sees."""
     state_at: int | None
-    """The last event of the state that it works on. None: the newest, when it is next claimed."""
+    """The last event of the state that it works on. With None, its next claim takes the newest."""
     clashes: str | None
-    """Where its changes to the state have clashed with others."""
+    """The paths at which its changes to the state have clashed with others."""
     made_at: int
     ended_at: int | None
-    """The last events when it was made, and when it was done or cancelled."""
+    """The run's last event when the step was made, and when it was done or cancelled."""
     queue: str
     rank: int
     since: float = _float()
@@ -186,24 +186,24 @@ class StepRow(Row, table=True):
     """ready, running, parked, asking (a person), queued (behind another delivery), done, failed
     or cancelled."""
     epoch: int
-    """Raised by each claim; it fences the writes of all earlier ones."""
+    """Each claim raises this, which fences off the writes of all earlier claims."""
     attempt: int
     max_retries: int
     retries: int
-    """Spent since the step was made or resumed."""
+    """The retries that were used since the step was made or resumed."""
     losses: int
-    """Workers that died under it since its journal last grew."""
+    """The number of workers that died while running it, since its journal last grew."""
     timeout: float = _float()
     worked: float = _float()
-    """Seconds that earlier claims of this attempt took."""
+    """The seconds that earlier claims of this attempt took."""
     outage_since: float | None = _float()
     """When its model's provider went down."""
     sent_at: float | None = _float()
     due_at: float | None = _float()
-    """When a parked step wakes. None: when the run is resumed."""
+    """When a parked step wakes. With None, it wakes when the run is resumed."""
     worker: str | None
     claim_token: str | None
-    """Lets a claim whose acknowledgement was lost recognise itself."""
+    """This lets a claim whose acknowledgement was lost recognise itself."""
     claimed_at: float | None = _float()
     lease_until: float | None = _float()
     declined_by: str | None
@@ -226,19 +226,19 @@ class CallRow(Row, table=True):
     agent: str
     request: str
     effect: str | None
-    """Of a `once` call: the same for calls that would do the same in one task or conversation."""
+    """`once` calls that would do the same thing in one task or chat have the same digest here."""
     outcome: str | None
     """At most one row of a place has one."""
     failed: bool
     in_doubt: bool
-    """A `once` call that may have taken effect, and has no outcome."""
+    """Whether this is a `once` call that may have taken effect, and has no outcome."""
     model_calls: int
     input_tokens: int = Field(sa_type=BigInteger)
     output_tokens: int = Field(sa_type=BigInteger)
     cost_usd: float | None = _float()
     estimated_tokens: int | None = Field(sa_type=BigInteger)
     estimated_usd: float | None = _float()
-    """These two are what a budget counts for a request that was sent and never answered."""
+    """A budget counts these two estimates for a request that was sent and never answered."""
     started_at: float = _float()
     finished_at: float | None = _float()
     finished_after: int | None
@@ -255,7 +255,7 @@ class RequestRow(Row, table=True):
     """open, answered or withdrawn."""
     opened: int
     answered: int | None
-    """These two are events, which hold the texts."""
+    """`opened` and `answered` are the ids of the events that hold the texts."""
     scope: int
     deadline: float | None = _float()
     step: int | None
@@ -271,7 +271,7 @@ class RateRow(Row, table=True):
 
 
 class MemoryRow(Row, table=True):
-    """It outlives the run that wrote it."""
+    """Something that a crew remembers. It outlives the run that wrote it."""
 
     __tablename__ = "orchestrator_memories"
     __table_args__ = (Index("orchestrator_memories_by_age", "scope", "created_at"),)

@@ -1,4 +1,4 @@
-"""What queries are run on."""
+"""The transaction that every query is run on, with the database's time at its start."""
 
 import functools
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ from orchestrator.store.tables import StepRow
 
 Columns = dict[str, Any]
 CLOCK = "CAST(extract(epoch FROM clock_timestamp()) AS double precision)"
-"""PostgreSQL's, in seconds."""
+"""PostgreSQL's clock, in seconds."""
 
 
 class DraftCannotRead(Exception):
@@ -22,9 +22,9 @@ class Transaction:
     def __init__(self, connection: sa.Connection | None, now: float) -> None:
         self._connection, self.now = connection, now
         self.steps: dict[tuple[str, int], StepRow] = {}
-        """By run and number: those that it has locked or written, as they now stand."""
+        """The steps that it has locked or written, as they now stand, by run and number."""
         self.erases = False
-        """Set by work that deletes users' text, of which SQLite's files must then keep no copy."""
+        """Work that deletes users' text sets this, so that SQLite's files keep no copy of it."""
 
     @property
     def is_draft(self) -> bool:

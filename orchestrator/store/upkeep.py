@@ -1,7 +1,7 @@
 """Queries across runs, for heartbeats and sweeps. None waits for a lock, so none can deadlock.
 
-Those that change neither `woken_at` nor `due_at` leave a run's version alone, so no draft may rely
-on what they write: leases, attendance, the time of sending, and whether a step is still parked.
+Those that change neither `woken_at` nor `due_at` leave a run's version alone. So no draft may rely
+on what they write: leases, reservations, the time of sending, and whether a step is still parked.
 """
 
 from collections.abc import Collection, Mapping
@@ -16,14 +16,14 @@ from orchestrator.store.transaction import Transaction
 from orchestrator.store.version import STORED_VERSION
 
 UNSENT = 0.0
-"""When a message that nobody could send was sent: so long ago that the next sweep sends it."""
+"""The sending time of a message that was not sent. It is so old that the next sweep sends it."""
 REVOKED = 0.0
 """The lease of a step whose holder is known to be dead."""
 
 ClaimKey = tuple[str, int, int]
-"""Run, step and epoch."""
+"""A claim is identified by its run, step and epoch."""
 OwnRuns = Collection[str] | None
-"""The runs that an embedded process attends; None for a worker, which serves all others."""
+"""The runs that an embedded process executes, or None for a worker, which serves all others."""
 Lost = Mapping[tuple[str | None, int], float]
 """For a queue (or any) and a rank, the time before which unanswered messages count as lost."""
 
@@ -54,7 +54,7 @@ _HAS_WORK_TO_SWEEP = sa.select(
 
 
 def has_work_to_sweep(tx: Transaction) -> bool:
-    """If not, a sweep would find nothing."""
+    """Whether a sweep could find anything. This one query is all that an idle sweep costs."""
     return bool(tx.execute(_HAS_WORK_TO_SWEEP, {"now": tx.now}).scalar())
 
 
@@ -125,6 +125,7 @@ def paused_for(tx: Transaction, code: str, since: float) -> list[str]:
 
 
 def reserve_runs(tx: Transaction, run_ids: Collection[str], worker: str, until: float) -> None:
+    """Keep these runs for one embedded process, so that workers leave them alone until then."""
     if run_ids:
         chosen = runs.c.id.in_(list(run_ids))
         _update_runs(tx, chosen, len(run_ids), attended_by=worker, attended_until=until)

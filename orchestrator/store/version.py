@@ -8,7 +8,7 @@ TOO_NEW = "FORMAT_TOO_NEW"
 
 
 def refuse_other(database: object, found: str | None, needed: str | None) -> None:
-    """Raise unless the schema that was found is the one needed. None stands for any."""
+    """Raise unless the schema that was found is the one needed. None matches any schema."""
     if found is None or needed is None or found == needed:
         return
     if found > needed:

@@ -99,7 +99,7 @@ def steps_of_scope(tx: Transaction, run_id: str, scope: int) -> list[StepRow]:
 
 
 def tool_calls(tx: Transaction, run_id: str, of_steps: Collection[int]) -> list[sa.Row[Any]]:
-    """Each start of one, the latest last."""
+    """A row for each start of these steps' tool calls, oldest first."""
     query = sa.select(calls.c.step, calls.c.place, calls.c.request, calls.c.outcome).where(
         calls.c.run_id == run_id, calls.c.step.in_(list(of_steps)), calls.c.kind == "tool"
     )
@@ -121,6 +121,6 @@ def requests_named(tx: Transaction, run_id: str, request_id: str) -> list[Reques
 
 
 def stopped_workers(tx: Transaction, within: float, limit: int) -> list[WorkerRow]:
-    """Those that stopped or fell silent in the last `within` seconds, the latest first."""
+    """The workers that stopped or fell silent in the last `within` seconds, latest first."""
     query = sa.select(workers).where(workers.c.alive_until.between(tx.now - within, tx.now))
     return WorkerRow.read(tx.execute(query.order_by(workers.c.alive_until.desc()).limit(limit)))

@@ -1,4 +1,4 @@
-"""Budgets and rate limits, which every model call passes; and the ledger of what was used."""
+"""The checks of budgets and rate limits that every model call must pass."""
 
 from collections.abc import Callable, Iterable
 
@@ -30,9 +30,11 @@ def check_budget(
     *,
     counted: bool = False,
 ) -> None:
-    """Raises Park unless the run can afford a call. With `counted`, its intent is stored already.
+    """Raise Park unless the run can afford a call.
 
-    No `model` means a policy, which only tokens that policies have reported can stop.
+    `counted` says that the call's intent is stored already, and so is in the totals. With no
+    `model`, the call is a policy's. Only a budget in tokens can stop that, and only once a policy
+    has reported some.
     """
     if (budget := budget_of(run)) is None:
         return
@@ -60,6 +62,7 @@ def take_from_rate_limits(
 
 
 def settle_estimate(tx: Transaction, charge: Charge, taken_at: float, used: Usage) -> None:
+    """Replace the estimate that was taken from a limit on tokens by what the call really used."""
     if charge.model.max_tpm:
         difference = used.input_tokens + used.output_tokens - charge.tokens
         rates.correct(tx, charge.rate_limits[-1].key, taken_at, difference)

@@ -1,4 +1,4 @@
-"""What a client can do to a run. Each is one transaction, and safe to repeat."""
+"""Pausing, resuming, cancelling and deleting a run. Each is one transaction, and safe to repeat."""
 
 from orchestrator.core.budget import Budget
 from orchestrator.core.errors import CodeError, ConflictError
@@ -12,7 +12,9 @@ from orchestrator.store import calls, removal, steps
 def pause(run: LockedRun) -> None:
     if run.ended:
         raise has_ended(run, "paused")
-    if run.row.error_code == CodeError.code:  # or it would go on by itself, once a worker has it
+    # A run that paused for missing code would otherwise resume by itself, once a worker has that
+    # code.
+    if run.row.error_code == CodeError.code:
         run.set_status("paused", RunPaused())
     run.pause()
 
@@ -35,7 +37,7 @@ def resume(run: LockedRun, budget: Budget | None = None) -> None:
 
 
 def resume_if_stopped_by_error(run: LockedRun) -> None:
-    """Resume a run that failed or paused for a cause. An operator's pause holds."""
+    """Resume a run that failed or that an error paused. An operator's pause stays in force."""
     if run.row.error is not None:
         resume(run)
 
@@ -50,6 +52,7 @@ def cancel(run: LockedRun) -> None:
 
 
 def has_ended(run: LockedRun, verb: str) -> ConflictError:
+    """The error for an action that a run refuses because it has ended."""
     cure = "Resume it to try again" if run.row.status == "failed" else "Start a new run instead"
     return ConflictError(
         f"run {run.row.id!r} is {run.row.status}, so it can't be {verb}. {cure}.",
@@ -59,7 +62,7 @@ def has_ended(run: LockedRun, verb: str) -> ConflictError:
 
 
 def delete(run: LockedRun) -> list[str]:
-    """Returns the `once` calls that may have taken effect, whose only record it was."""
+    """Delete a run that has ended. Returns its `once` calls in doubt, whose record is now gone."""
     run_id = run.row.id
     if not run.ended:
         message = f"run {run_id!r} is {run.row.status}. Cancel it first, and then delete it."

@@ -52,7 +52,11 @@ def coordinate(engine: Engine, run_id: str) -> None:
 
 
 def advance(engine: Engine, run: LockedRun, hold: Held | None = None) -> None:
-    """With a `hold`, flows take in what is unread and start nothing: nobody may be executing."""
+    """Give the flows what is unread or due, carry out their commands, and set the next wake-up.
+
+    With a `hold`, the flows read but start nothing, since no process may be executing the run.
+    `fold` explains holds.
+    """
     replies.apply_defaults(run)
     run.row.woken_at = run.row.due_at = None
     if run.ended:
@@ -74,11 +78,11 @@ def advance(engine: Engine, run: LockedRun, hold: Held | None = None) -> None:
 
 
 def _react(engine: Engine, run: LockedRun, scopes: Scopes, hold: Held | None) -> bool:
-    """Give the flow the unread events, and do as it says. False if it raised."""
+    """Give the flows the unread events, and do as they say. Returns False if a flow raised."""
     team = engine.team(run.tx, run.row.definition)
     if run.row.last_read:
         events = run.unread()
-    else:  # the same, but remembered for the first step
+    else:  # these are the same events, but cached for the first step
         events = [*engine.cache.log(run, run.found_events), *run.appended]
     holds = _new_hold_changes(run, scopes, hold)
     try:

@@ -9,7 +9,7 @@ from orchestrator.store.upkeep import Lost
 
 @dataclass(frozen=True)
 class Wakeup:
-    """Run this step; or, with no step, the run's coordinator. It carries no data."""
+    """A message that asks for a step to be run or, with no step, the run's coordinator."""
 
     run_id: str
     step: int | None
@@ -20,20 +20,20 @@ class Wakeup:
 
 class Dispatcher(Protocol):
     def send(self, wakeup: Wakeup) -> None:
-        """Never raises: a failed send is a lost message, and the sweep makes it good."""
+        """Send a message. This never raises, since the sweep sends a lost message again."""
 
     def may_skip(self, wakeup: Wakeup) -> bool:
-        """Whether the thread that would send this may act on it itself, and overtake nothing."""
+        """Whether the sender may act on this message itself, without overtaking other work."""
 
     def ring(self, run_id: str) -> None:
         """Tell processes that wait for this run that it has halted. Never raises."""
 
     def lost(self, now: float) -> Lost:
-        """Which messages that nobody has acted on should be sent again."""
+        """The times before which unanswered messages count as lost, and are sent again."""
 
 
 class RecordOnly:
-    """With no broker, a client only writes to the database, where the next sweep finds the work."""
+    """The dispatcher that sends nothing. With no broker, the next sweep finds the stored work."""
 
     def send(self, wakeup: Wakeup) -> None:
         pass

@@ -1,4 +1,4 @@
-"""A database and a dispatcher, and the one way in which they are used together."""
+"""The engine joins a database to a dispatcher: it commits a change, then sends its messages."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -53,17 +53,18 @@ class Engine:
         return result
 
     def draft(self, run_id: str, work: Callable[[LockedRun], T]) -> tuple[T] | None:
-        """`change` in one round trip, if the run is as this process left it and `work` reads
-        nothing more. Its result comes in a tuple, since it may be None.
+        """Try `change` in one round trip, from this process's cached copy of the run.
 
-        After None, use `change`: the work was thrown away, or it is unknown whether it landed.
+        That works if the run is unchanged and `work` reads nothing else. The result comes in a
+        tuple, since it may itself be None. After None, the caller must use `change`: the work was
+        thrown away, or it is unknown whether it was committed.
         """
         if (run := self.cache.draft(run_id, self.database.estimate_now())) is None:
             return None
         try:
             result = work(run)
             run.save()
-        except (Exception, Interruption):  # a stale memory may be the cause
+        except (Exception, Interruption):  # a stale cache may be the cause
             return None
         assert isinstance(run.tx, Draft)
         if not self.database.commit(run.tx):

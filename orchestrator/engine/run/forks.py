@@ -40,15 +40,21 @@ _INHERITED = ("team", "origin", "local", "budget", "queue", "rank", "last_step")
 
 @dataclass(frozen=True)
 class Cut:
+    """The part of the source run's history that a fork takes over."""
+
     log: Sequence[Event]
-    """The events to copy."""
+    """These events are copied."""
     after_read: Sequence[int | None]
     read: int
-    """The last of them that the flows had acted on. They decide on the rest anew."""
+    """The last event that the flows had acted on. They decide on the later ones anew."""
     holds: Sequence[HoldChange]
 
     def keeps(self, call: CallRow) -> bool:
-        """An approval is never kept: one that was acted on isn't needed, and others are asked."""
+        """Whether the fork copies this call.
+
+        It never copies an approval. One that was acted on is no longer needed, and any other must
+        be asked for again.
+        """
         is_approval = call.kind == "request" and call.name != ""
         has_ended = call.finished_after is not None and call.finished_after < len(self.log)
         return has_ended and call.outcome is not None and not is_approval
@@ -65,7 +71,10 @@ def fork(
     repeat_effects: bool,
     id_is_generated: bool = False,
 ) -> None:
-    """`amendment` is the new team, as stored, and its origin."""
+    """Make the run `run_id` from the source's events up to `at`, and start it.
+
+    An `amendment` is a new team, its stored form, and its origin.
+    """
     tx, old = source.tx, source.row
     cut = _cut(source, at)
     scopes, definition, failed = _state_at(engine, source, cut)
@@ -88,7 +97,7 @@ def fork(
     )
     row = runs.lock(tx, run_id)
     if row and row.nonce == nonce and not is_new:
-        return  # this very write, whose acknowledgement was lost
+        return  # an earlier try committed, and its acknowledgement was lost
     if row is None or not is_new:
         raise ConflictError(f"run {run_id!r} exists. Give the fork another id.", run_id=run_id)
 
@@ -105,7 +114,8 @@ def fork(
             f"run {old.id!r} has nothing left to do at that point, so a new team or model would "
             "change nothing. Fork from an earlier event (at=, --at); `logs` shows their ids."
         )
-    row.notify = old.notify  # only now, since it needn't hear how the source had failed
+    # This is set only now, so that the callback is not told of the source's old failure.
+    row.notify = old.notify
     if not run.live:
         run.notify(row.last_event, Failure(**jsontext.decode(row.error)) if row.error else None)
     run.save()
@@ -113,6 +123,7 @@ def fork(
 
 
 def _cut(source: LockedRun, at: int | None) -> Cut:
+    """Choose where to cut: at `at`, moved so that no checkpoint or decision is split."""
     last = source.row.last_event
     if at is not None and not 1 <= at <= last:
         raise UsageError(f"run {source.row.id!r} has events 1 to {last}. `logs` shows their ids.")
@@ -125,7 +136,8 @@ def _cut(source: LockedRun, at: int | None) -> Cut:
         if isinstance(event.data, RunCancelled) or event.type == "run:completed":
             end = event.id - 1
             break
-    # What the flows made is made again; what `cancel` withdrew was still open.
+    # The flows will make their own events again. A request that `cancel` withdrew was open until
+    # then, so it is open in the fork.
     while after_read[end - 1] is None or isinstance(log[end - 1].data, RequestWithdrawn):
         end -= 1
     read = after_read[end - 1] or 0
@@ -170,7 +182,10 @@ def _state_at(engine: Engine, source: LockedRun, cut: Cut) -> tuple[Scopes, str,
 
 
 def _copy_work(source: LockedRun, run: LockedRun, cut: Cut, failed: set[int]) -> list[CallRow]:
-    """Returns the `once` calls that are left behind, and that the fork may so make again."""
+    """Copy the steps and their finished calls.
+
+    Returns the `once` calls that were not copied, which the fork could therefore make again.
+    """
     tx, end, copies = run.tx, len(cut.log), {}
     for step in steps.of_run(tx, source.row.id):
         if step.made_at > cut.read or step.delivery:

@@ -1,4 +1,4 @@
-"""Changing a run as it goes: its messages, its state, its team, or when it stops."""
+"""Changes to a run in progress: a message, new state, an amended team, or a request to stop."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -24,7 +24,7 @@ Control = Callable[[Engine, LockedRun], Event | None]
 
 
 def apply(engine: Engine, run_id: str, control: Control) -> None:
-    """Carry out a control once, even if its transaction is repeated after it has committed."""
+    """Make a change only once, even if its transaction is repeated after it has committed."""
     written: list[Event] = []
 
     def once(run: LockedRun) -> None:
@@ -79,7 +79,7 @@ def amend(engine: Engine, run: LockedRun, team: Team, stored: StoredTeam) -> Eve
 
 
 def _move_to_their_queues(run: LockedRun, team: Team, scopes: Scopes) -> None:
-    """A queue that nobody serves may be the very thing that an amendment mends."""
+    """Move waiting steps to the new team's queues, since the old ones may have no worker."""
     for step in steps.of_run(run.tx, run.row.id):
         if step.status in ("ready", "parked", "asking", "failed") and step.scope in scopes.open:
             queue = (
@@ -93,7 +93,7 @@ def _move_to_their_queues(run: LockedRun, team: Team, scopes: Scopes) -> None:
 
 
 def _catch_up(engine: Engine, run: LockedRun, verb: str) -> None:
-    """Have the flows read what came before, such as an answer, so that all stays in order."""
+    """Have the flows read any earlier events first, such as an answer, to keep them in order."""
     if run.row.last_read < run.row.last_event:
         advance(engine, run, _hold_for(run))
     if run.ended:
@@ -101,9 +101,10 @@ def _catch_up(engine: Engine, run: LockedRun, verb: str) -> None:
 
 
 def _tell(engine: Engine, run: LockedRun, fact: Fact, scope: int = ROOT) -> Event:
+    """Append a fact, show it to the steps that have not started, and have the flows read it."""
     event = run.append(fact, scope)
     for step in steps.unfinished(run.tx, run.row.id):
-        if step.epoch == 0 and not step.delivery:  # it has not begun, so it is the next turn
+        if step.epoch == 0 and not step.delivery:  # it has never been claimed
             if work_of(step).follows_amendments:
                 run.adopt_amendment(step)
             steps.update(run.tx, step, position=run.row.last_event)
@@ -112,7 +113,7 @@ def _tell(engine: Engine, run: LockedRun, fact: Fact, scope: int = ROOT) -> Even
 
 
 def _hold_for(run: LockedRun) -> Held | None:
-    """None while a step is at work."""
+    """The hold to record for this run, or None while one of its steps is running."""
     waiting = [step for step in steps.unfinished(run.tx, run.row.id) if not step.delivery]
     if any(step.status == "running" for step in waiting):
         return None
@@ -120,7 +121,7 @@ def _hold_for(run: LockedRun) -> Held | None:
 
 
 def _chat_scope(engine: Engine, run: LockedRun, to: str | None) -> int:
-    """The scope of the run's own team, or of the nested one at work under that name or path."""
+    """The scope of the run's own chat, or of the running nested chat with that name or path."""
     root = engine.team(run.tx, run.row.definition)
     if to is None:
         if not root.has_transcript:

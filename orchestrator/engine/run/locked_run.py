@@ -19,6 +19,8 @@ NOTIFY_RETRIES, NOTIFY_TIMEOUT = 20, 300.0
 
 
 class Notify(Work):
+    """The work of telling a run's `notify` target that the run has halted."""
+
     type = "run:notify"
     event: int
     status: Status
@@ -31,15 +33,15 @@ class LockedRun:
         self.row = row
         self.moment = runs.moment(tx.now)
         self.outbox: list[Wakeup] = []
-        """What to send once the transaction has committed."""
+        """These messages are sent once the transaction has committed."""
         self._as_read = dict(vars(row))
         self.found_version, self.found_events = row.version, row.last_event
-        """As they were before this change."""
+        """The run's version and last event before this change."""
         self.appended: list[Event] = []
         self.used: list[Usage] = []
-        """These two are for metrics, once the transaction has committed."""
+        """`appended` and `used` feed the metrics, once the transaction has committed."""
         self.is_deciding = False
-        """What is appended now is the flows' own doing, and not news to them."""
+        """While this is set, appended events come from the flows, which need not read them."""
         self._after_read: list[int | None] = []
         self._texts: list[str] = []
 
@@ -90,23 +92,23 @@ class LockedRun:
             self.add_step(StartStep(work, NOTIFY_RETRIES, NOTIFY_TIMEOUT, delivery=True), 0)
 
     def pause(self, cause: Failure | None = None) -> None:
-        """Steps in flight notice at their next call, and ready ones when they are claimed."""
+        """Pause the run. Running steps notice at their next call, and ready ones when claimed."""
         if self.live or self.row.status == "waiting":
             self.set_status("paused", RunPaused(error=cause), cause)
 
     def wake(self) -> None:
-        """Send for the coordinator."""
+        """Ask for the coordinator to run."""
         self.row.woken_at = self.tx.now
         self.outbox.append(Wakeup(self.row.id, None, self.tx.now, self.row.queue, self.row.rank))
 
     def wake_at(self, *times: float | None) -> None:
-        """Have the sweep send for the coordinator by the first of these."""
+        """Have the sweep wake the coordinator at the earliest of these times."""
         self.row.due_at = min((t for t in (*times, self.row.due_at) if t is not None), default=None)
 
     def open_request(
         self, ask: Ask, scope: int, step: int | None = None, place: str | None = None
     ) -> None:
-        """`step` and `place` are the call that waits for the reply, if one does."""
+        """Ask a person. `step` and `place` name the call that waits for the reply, if any does."""
         opened = RequestOpened(
             request=f"r{self.row.last_event + 1}",
             question=ask.question,
@@ -200,7 +202,7 @@ class LockedRun:
         self.make_ready(step, attempt=step.attempt + 1, retries=0, losses=0, worked=0, **limits)
 
     def adopt_amendment(self, step: StepRow) -> None:
-        """For a step that is stuck: the amendment may be the very mend that it needs."""
+        """Move a stuck step to the run's newest definition, which may be the fix that it needs."""
         if step.definition != self.row.definition:
             current = {"definition": self.row.definition, "position": self.row.last_event}
             steps.update(self.tx, step, **current)
@@ -213,10 +215,10 @@ class LockedRun:
         self.outbox.append(Wakeup(self.row.id, step.number, self.tx.now, step.queue, step.rank))
 
     def park(self, step: StepRow, delay: float | None = None, **columns: Any) -> None:
-        """Put a step aside for `delay` seconds, or else until the run is resumed."""
+        """Make a step wait for `delay` seconds or, with no delay, until the run may go on."""
         if delay:
             steps.update(self.tx, step, status="parked", due_at=self.tx.now + delay, **columns)
-        elif self.admits(step):  # also when the run was resumed while the step was on its way here
+        elif self.admits(step):  # the run may have been resumed since the step saw it paused
             self.make_ready(step, **columns)
         else:
             steps.update(self.tx, step, status="parked", due_at=None, **columns)
@@ -238,9 +240,10 @@ class LockedRun:
 
     @cached_property
     def saved_events(self) -> list[Event]:
-        """What was appended, as another process will read it.
+        """The appended events, as another process will read them.
 
-        What didn't come from a flow is decoded again, since its maker may still hold parts of it.
+        An event that didn't come from a flow is decoded again, since the code that made it may
+        still refer to its parts and change them.
         """
         return [
             event
@@ -262,6 +265,6 @@ def step_fields(step: StepRow) -> dict[str, Any]:
 
 
 def claim_fields(step: StepRow) -> dict[str, Any]:
-    """The fields of a `ClaimEnded`."""
+    """The fields of a `ClaimEnded` event about this step's last claim."""
     began = runs.moment(step.claimed_at) if step.claimed_at else None
     return step_fields(step) | {"worker": step.worker or "", "claimed_at": began}

@@ -16,7 +16,10 @@ _VERBS = {"result": "resolve", "retry": "resolve", "fail": "resolve"}
 def reply(
     run: LockedRun, request_id: str, decision: Decision, value: Any, by: str, note: str = ""
 ) -> bool:
-    """The first reply wins. The same one again returns False; a different one is a conflict."""
+    """Store a reply, and return whether it is new.
+
+    The first reply wins. The same one again changes nothing, and a different one is a conflict.
+    """
     apply_defaults(run)
     made = {request.id: request for request in requests.of_run(run.tx, run.row.id)}
     if request_id not in made:
@@ -49,7 +52,7 @@ def next_deadline(run: LockedRun) -> float | None:
 
 
 def _with_deadlines(run: LockedRun) -> list[RequestRow]:
-    """None while the run is paused: an operator has asked for nothing to happen."""
+    """The open requests that have a deadline. No deadline passes while the run is paused."""
     if not run.row.open_requests or run.row.status == "paused":
         return []
     return [r for r in requests.of_run(run.tx, run.row.id, "open") if r.deadline is not None]

@@ -1,4 +1,4 @@
-"""Reading what a run has produced."""
+"""The report of what a team has produced, built from its log and its steps."""
 
 from typing import Any
 

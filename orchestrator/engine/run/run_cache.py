@@ -1,4 +1,4 @@
-"""What a process remembers of the database, so that a step reads only what is new to it."""
+"""A process's cache of teams, logs and runs, so that a step reads only what is new to it."""
 
 from dataclasses import dataclass
 
@@ -22,7 +22,8 @@ class _Snapshot:
 
     row: RunRow
     steps: dict[tuple[str, int], StepRow]
-    """Only ready or running ones, since those can't change status without a new version."""
+    """Only ready or running steps are kept, since their status can't change without a new version.
+    """
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class _LogPrefix:
 
     log: Log
     version: int | None
-    """At which it was known to be so. A failover or a restore can take stored events back."""
+    """The run's version when this was last checked. A failover or a restore can undo events."""
 
 
 class RunCache:
@@ -53,12 +54,12 @@ class RunCache:
         return team
 
     def log(self, run: LockedRun, upto: int) -> Log:
-        """The events before this change, up to a position."""
+        """The events that were stored before this change, up to a position."""
         row, upto = run.row, min(upto, run.found_events)
         known, size = self._logs.get(row.nonce) or (_LogPrefix(Log(), None), 0)
         log = known.log
         if known.version != run.found_version or len(log) < upto:
-            last = log[-1:]  # read again, to see that it still stands
+            last = log[-1:]  # it is read again, to check that it is still stored
             tail, tail_size = runs.sized_log(
                 run.tx, row.id, after=len(log) - len(last), upto=max(upto, len(log))
             )
@@ -71,7 +72,7 @@ class RunCache:
         return log.first(upto)
 
     def draft(self, run_id: str, now: float) -> LockedRun | None:
-        """The run as it probably is. Only a commit can tell."""
+        """A draft on the cached copy of the run. Only its commit can tell if that is stale."""
         if (cached := self._snapshots.get(run_id)) is None:
             return None
         row = RunRow.of(vars(cached[0].row))
@@ -80,6 +81,7 @@ class RunCache:
         return LockedRun(draft, row)
 
     def committed(self, run: LockedRun) -> None:
+        """Bring the cache up to date with a change that this process has just committed."""
         row = run.row
         if run.ended and not row.deliveries:
             self._logs.drop(row.nonce)

@@ -10,6 +10,8 @@ from orchestrator.store.tables import StepRow
 
 
 class NeedsReply(Interruption):
+    """The call at `place` can't go on until a person has answered `question`."""
+
     def __init__(self, place: str, question: Question, deadline: Deadline | None = None) -> None:
         self.place, self.question, self.deadline = place, question, deadline
 
@@ -32,17 +34,18 @@ def settle(run: LockedRun, place: str, question: Question, answer: RequestAnswer
     if question.kind != "in_doubt":
         columns: dict[str, object] = {
             "outcome": jsontext.encode({"value": answer.model_dump()}),
-            # So that resuming a step which a rejection has failed asks again.
+            # A rejection counts as a failure, so that a resumed step asks again.
             "failed": answer.decision == "reject",
         }
         calls.update(run.tx, step, place, starts[-1].epoch, **finished, **columns)
-    elif not any(call.outcome for call in starts):  # or the call has reported back after all
+    elif not any(call.outcome for call in starts):  # else it has reported back after all
         columns = {"in_doubt": False, **finished, **_finding(answer)}
         calls.update(run.tx, step, place, starts[-1].epoch, **columns)
     run.park(step)
 
 
 def _finding(answer: RequestAnswered) -> dict[str, object]:
+    """The journal's columns for the way in which a call in doubt was settled."""
     if answer.decision == "retry":
         return {}
     if answer.decision == "result":

@@ -21,7 +21,7 @@ class StoredTeam:
     functions: Functions
     """The live team's functions and those of its possible guests, by their stored names."""
     local: Functions = field(default_factory=dict)
-    """The team's own that no other process can import, by their path in it."""
+    """Those of the team's functions that no other process can import, by their path in it."""
 
 
 def freeze(team: Team) -> StoredTeam:

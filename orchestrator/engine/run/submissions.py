@@ -30,7 +30,7 @@ class Placement:
     start_at: float | None = None
     start_in: float | None = None
     notify: Mapping[str, str] | None = None
-    """`function` or `task`, and its name."""
+    """The one key is `function` or `task`, and the value is its name."""
     budget: Budget | None = None
     is_local: bool = False
     """Its `notify` is a function that no other process has."""
@@ -45,7 +45,7 @@ class Submission:
     placement: Placement = field(default_factory=Placement)
     origin: str = "{}"
     reserve_for: float = 0
-    """Seconds for which workers are to leave it to the submitting process."""
+    """For this many seconds, workers leave the run to the process that submitted it."""
     id_is_generated: bool = False
     nonce: str = field(default_factory=lambda: secrets.token_hex(16))
 
@@ -66,7 +66,7 @@ def submit(engine: Engine, submission: Submission) -> Submitted:
 
 
 def submit_within(engine: Engine, tx: Transaction, submission: Submission) -> Submitted:
-    """In a caller's transaction. We never see it commit, so the sweep sends the message."""
+    """Submit in a caller's transaction. We never see it commit, so the sweep sends the message."""
 
     def define() -> None:
         if engine.database.file or tx.connection.get_isolation_level() != "READ COMMITTED":
@@ -78,7 +78,7 @@ def submit_within(engine: Engine, tx: Transaction, submission: Submission) -> Su
 
 
 def _define(tx: Transaction, submission: Submission) -> None:
-    """Loosely, since the run may yet be rolled back, or lose its id to another submit."""
+    """Store the definition as loose, since the run may be rolled back or lose its id."""
     runs.add_definition(tx, submission.stored.digest, submission.stored.body, loose=True)
 
 
@@ -126,7 +126,7 @@ def _row(submission: Submission, now: float) -> dict[str, Any]:
 
 
 def _join(engine: Engine, run: LockedRun, submission: Submission) -> bool:
-    """Returns whether the run has the submitted definition."""
+    """Check a repeated submit against the run. Returns whether it has the same definition."""
     revisions = [engine.team(run.tx, digest) for digest in runs.revisions_of(run.tx, run.row)]
     _refuse_to_mix_dry_and_real(run.row.id, revisions, submission.team)
     if differences := list(_differences(run, revisions, submission)):

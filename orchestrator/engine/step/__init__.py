@@ -1,1 +1,1 @@
-"""One claim of one step: its runner and its journal."""
+"""Running one step. Start at `runner`; `retries` decides whether a step runs again."""

@@ -1,4 +1,4 @@
-"""Callbacks are steps that run one after another, whatever their run's status."""
+"""A *delivery* is a step that runs a callback. They run in order, whatever the run's status."""
 
 from orchestrator.agents.context import site_for
 from orchestrator.agents.functions import call_function
@@ -25,7 +25,10 @@ def ended(run: LockedRun, step: StepRow, fact: Fact) -> None:
 
 
 def are_imminent(tx: Transaction, run: RunRow) -> bool:
-    """Whether an embedded process should stay for them. One that keeps failing is left stored."""
+    """Whether deliveries are due soon enough for an embedded process to wait for them.
+
+    One that keeps failing is left in the database for later.
+    """
     return bool(run.deliveries) and not any(
         step.delivery and step.retries > _RETRIES_WORTH_WAITING_FOR and (step.due_at or 0) > tx.now
         for step in steps.unfinished(tx, run.id)
@@ -33,6 +36,7 @@ def are_imminent(tx: Transaction, run: RunRow) -> bool:
 
 
 def notify(step: RunningStep, work: Notify) -> CallbackDelivered:
+    """Tell the run's `notify` target, a Celery task or a function, that the run has halted."""
     claim, run_id = step.claim, step.run_id
     notice = Notification(
         run_id=run_id,

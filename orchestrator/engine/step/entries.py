@@ -18,6 +18,8 @@ from orchestrator.store.tables import CallRow
 
 @dataclass(frozen=True)
 class CallIntent:
+    """A call that is about to be made, or to be looked up in the journal."""
+
     kind: CallKind
     name: str
     request: str
@@ -32,7 +34,7 @@ class CallIntent:
 
     @property
     def arguments(self) -> dict[str, Any]:
-        """Of a tool call that was valid. A model's are stored as it wrote them."""
+        """The arguments of a valid tool call. A model's are stored as the text that it wrote."""
         given = jsontext.decode(self.request)
         return dict(jsontext.decode(given.strip() or "{}") if isinstance(given, str) else given)
 
@@ -45,6 +47,7 @@ class CallIntent:
         return stored | {"in_doubt": self.once is not None}
 
     def must_match(self, stored: CallRow) -> None:
+        """Pause the run if the journal has another call at this place."""
         theirs, mine = (
             (call.kind, call.name, jsontext.digest(jsontext.decode(call.request)))
             for call in (stored, self)
@@ -64,7 +67,7 @@ def key_of(nonce: str, step: int, place: str) -> str:
 
 
 def escaped(name: str) -> str:
-    """A model can put any characters into the name of a tool."""
+    """The name as ASCII, since a model can put any characters into the name of a tool."""
     return name.encode("unicode_escape").decode()
 
 

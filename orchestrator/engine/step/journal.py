@@ -1,4 +1,7 @@
-"""The journal: intent, call, outcome. A step that runs again finds its finished calls here."""
+"""The journal stores a call's intent before the call is made, and its outcome afterwards.
+
+A step that runs again finds its finished calls here, and does not repeat them.
+"""
 
 import itertools
 import logging
@@ -46,8 +49,10 @@ _FAILURE_CODES = {"tool": "TOOL_FAILED", "model": "MODEL_FAILED"}
 
 
 class JournalPlace:
-    """Implements `core.step.Journal`. Places nest, so that a finished call can be skipped along
-    with all the calls made inside it."""
+    """One place in a step's journal. It implements `core.step.Journal`.
+
+    Places nest, so that a finished call can be skipped along with all the calls made inside it.
+    """
 
     def __init__(self, claim: Claim, place: str = "", keyed_as: str | None = None) -> None:
         self._claim = claim
@@ -130,7 +135,7 @@ class JournalPlace:
         stored = claim.write_quickly(lambda run: self._finish(run, entry, intent, record, outcome))
         if stored is None:
             raise claim.interrupted.result() if claim.interrupted.done() else ClaimLost
-        return self._replay(entry, stored)  # which is another holder's, if that landed first
+        return self._replay(entry, stored)  # that is another claim's, if it was stored first
 
     def _record(self, entry: CallIntent, outcome: Outcome) -> dict[str, Any]:
         try:
@@ -147,7 +152,7 @@ class JournalPlace:
         try:
             found = once.reconcile()
         except ToolError as error:
-            # A call that was cut off may yet be at work, on a thread or a worker left behind.
+            # A call that was cut off may still be running, on an abandoned thread or worker.
             found = Outcome(StepError.of(error)) if doubt.has_ended else None
             why = f"{why}, and its reconcile says: {StepError.of(error)}"
         except Exception as error:
@@ -184,7 +189,10 @@ class JournalPlace:
         return NeedsReply(self.place, question, once.deadline if has_deadline else None)
 
     def _ask_again(self, entry: CallIntent, call: CallRow, misfit: str) -> NeedsReply:
-        """Only here is the tool's code at hand, to check all that its return type demands."""
+        """Reopen a call whose result, as a person gave it, does not fit the tool's return type.
+
+        The reply could not be checked in full earlier, since that takes the tool's code.
+        """
 
         def reopen(run: LockedRun) -> None:
             step = self._claim.fenced_step(run)
@@ -228,7 +236,7 @@ class JournalPlace:
         )
 
     def _begin(self, entry: CallIntent) -> CallRow:
-        """The intent, now stored; or the outcome, if an earlier holder has stored one by now."""
+        """Store the intent and return its row, or the outcome that an earlier claim has stored."""
         claim = self._claim
         if claim.interrupted.done():
             raise claim.interrupted.result()
@@ -246,7 +254,7 @@ class JournalPlace:
             if stored := with_outcome(starts):
                 return stored
             if starts and starts[-1].epoch == step.epoch:
-                return starts[-1]  # this very write, whose acknowledgement was lost
+                return starts[-1]  # an earlier try committed, and its acknowledgement was lost
             if starts and (starts[-1].in_doubt or _began_without_once(entry, starts[-1])):
                 entry.must_match(starts[-1])
                 noted = {"in_doubt": True, "effect": starts[-1].effect or effect}
@@ -270,8 +278,11 @@ class JournalPlace:
         return call
 
     def _starts(self, run: LockedRun, *own: CallRow) -> list[CallRow]:
-        """While a step's first claim stands, its journal has only what that claim wrote. Should it
-        use a place twice, the primary key refuses the draft."""
+        """The rows of this place, one for each time that the call was started.
+
+        A draft can't read, but during a step's first claim the journal has only that claim's `own`
+        rows. If the claim uses a place twice, the primary key refuses the draft.
+        """
         if run.tx.is_draft and self._claim.fenced_step(run).epoch == 1:
             return [CallRow.of(vars(call)) for call in own]
         return calls.starts(run.tx, self._claim.row, self.place)
@@ -284,13 +295,13 @@ class JournalPlace:
         record: dict[str, Any] | None,
         outcome: Outcome,
     ) -> CallRow | None:
-        """Store an outcome if the place has none, and return the one that stands.
+        """Store an outcome if the place has none, and return the place's outcome.
 
         This is the one write that is not fenced: whoever started a call may say how it went.
         """
         claim, step, starts = self._claim, self._claim.row, self._starts(run, intent)
         mine = next((call for call in starts if call.epoch == step.epoch), None)
-        if mine is None or mine.started_at != intent.started_at:  # a restore has taken it back
+        if mine is None or mine.started_at != intent.started_at:  # a restore has removed the intent
             return with_outcome(starts)
         if mine.finished_at is not None:
             if entry.once and record and "error" not in record and self._trusts(run, record):
@@ -315,7 +326,7 @@ class JournalPlace:
     def _report_late(
         self, run: LockedRun, mine: CallRow, starts: list[CallRow], record: dict[str, Any]
     ) -> None:
-        """A `once` call that was settled while it was still at work has taken effect after all."""
+        """Record that a `once` call took effect after all, though it was settled while running."""
         stands = with_outcome(starts)
         if stands is None:  # a retry was ordered, or the failure has been forgotten for one
             self._store(run, mine, record, {})
@@ -345,7 +356,7 @@ class JournalPlace:
         vars(call).update(columns)
 
     def _trusts(self, run: LockedRun, record: dict[str, Any]) -> bool:
-        """A call that broke off because its step was interrupted has not really ended that way."""
+        """Whether to keep this outcome. One that an interruption may have caused is not kept."""
         if not self._claim.interrupted.done() or run.row.status == "cancelled":
             return True
         return "error" not in record and not self._claim.told_to_stop

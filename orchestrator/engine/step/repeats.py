@@ -1,4 +1,4 @@
-"""Whether a `once` call would do again what another call of its run has done, or may have."""
+"""The check for a `once` call that would repeat the effect of an earlier call."""
 
 from orchestrator.core import jsontext
 from orchestrator.core.definitions.team import Team
@@ -15,8 +15,11 @@ from orchestrator.teams import views
 
 
 class Repeats:
-    """A call counts for the whole of its task, through revisions and the teams that are given it.
-    In a conversation it counts until a person has spoken."""
+    """The earlier calls that one step's `once` calls are compared with.
+
+    In a task, those are all the calls for that task, including its revisions and the teams that it
+    was delegated to. In a chat, they are the calls since a person last spoke.
+    """
 
     def __init__(self, log: Log, teams: list[Team], step: StepRow, task: str | None) -> None:
         self._log, self._step = log, step
@@ -24,7 +27,7 @@ class Repeats:
         self._task = [views.path_of(log, step.scope), task] if is_for_a_task else None
 
     def key(self, once: Once) -> str:
-        """What is stored as the call's `effect`."""
+        """The digest that is stored as the call's `effect`."""
         return jsontext.digest([self._task, once.effect])
 
     def any(self, tx: Transaction, name: str, place: str, once: Once) -> bool:
@@ -37,13 +40,19 @@ class Repeats:
         )
 
     def _is_meant(self, call: CallRow, place: str, once: Once) -> bool:
-        """A function that calls twice in one go means to; a model, or a revision, may not."""
+        """Whether this is the same call or a deliberate repeat.
+
+        A function that makes the same call twice means to. A model, or a revision, may not.
+        """
         is_sibling = call.place.rpartition(".")[0] == place.rpartition(".")[0]
         same_step = call.step == self._step.number
         return same_step and (call.place == place or (is_sibling and not once.by_model))
 
     def _is_for_its_task(self, tx: Transaction, call: CallRow) -> bool:
-        """For a call whose effect was not noted, such as one made before its tool was `once`."""
+        """Whether a call with no stored `effect` belongs to this task.
+
+        A call has none if it was made before its tool was marked `once`.
+        """
         if self._task is None:
             return True
         step = steps.find(tx, call.run_id, call.step)

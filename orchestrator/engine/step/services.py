@@ -1,4 +1,4 @@
-"""What a worker lends to its steps, and what a test may replace."""
+"""The services that a worker gives its steps. `IsolatedClient` replaces some of them."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -11,7 +11,7 @@ from orchestrator.core.settings import Settings
 from orchestrator.core.step import Models
 
 Listener = Callable[[int, TextStreamed], None]
-"""Gets the last event that the step saw, and a part of its model's reply."""
+"""A listener gets the id of the last event that the step saw, and a part of a model's reply."""
 
 
 def _no_broker(name: str, argument: dict[str, Any]) -> None:
@@ -23,8 +23,8 @@ class Services:
     models: Models = providers
     outage: float = Settings.outage
     listeners: dict[str, list[Listener]] = field(default_factory=dict)
-    """By run."""
+    """The listeners of each run, by its id."""
     send_task: Callable[[str, dict[str, Any]], None] = _no_broker
-    """Sends one of the user's own Celery tasks, with one argument."""
+    """This sends one of the user's own Celery tasks, with one argument."""
     fault_point: Callable[[str, str, str], None] = lambda when, kind, name: None
-    """Passed `before` and `after` each call and step, with its intent stored and no outcome."""
+    """This is called `before` and `after` each call and step, so that a test can crash there."""

@@ -27,17 +27,17 @@ _SECONDS_FOR_AN_EARLIER_CALL = 5.0
 
 
 class Clashes(BaseModel):
-    """What a step's row holds about the clashes that it has met."""
+    """The clashes that a step has met, as its row stores them."""
 
     with_stored: list[Path] = []
-    """Where the run's stored value stands, whatever the step does."""
+    """At these paths the run's stored value wins, whatever the step does."""
     among_calls: list[Path] = []
-    """Where the first of its calls to end has its way."""
+    """At these paths the step's call that ended first wins."""
     rerun_for: list[Path] = []
     first_state_at: int | None = None
-    """These two are set while it runs again on fresh state."""
+    """`rerun_for` and `first_state_at` are set while the step runs again on fresh state."""
     from_old_reads: list[Edit] = []
-    """Changes that clashed in a key that a finished call had read. `was` marks their result."""
+    """These changes clashed in a key that a finished call had read. `was` marks their result."""
 
     @classmethod
     def of(cls, step: StepRow) -> "Clashes":
@@ -48,7 +48,7 @@ class Clashes(BaseModel):
 
 
 class StateConflict(Park):
-    """Pauses the run. `columns` make the step give way once it is resumed."""
+    """This pauses the run. `columns` go on the step's row, so that it yields once resumed."""
 
     def __init__(self, paths: Iterable[Path], who: str, **columns: Any) -> None:
         places = ", ".join(dict.fromkeys(f"ctx.state{edits.subscript(path)}" for path in paths))
@@ -83,14 +83,14 @@ class StepState:
         self._applied = threading.Condition()
 
     def changes_of(self, view: StateView) -> list[Edit]:
-        """Raises StepError if they can't be stored."""
+        """The changes made through a view. Raises StepError if they can't be stored."""
         changes, growth = view.changes()
         if growth > 0 and (problem := state.size_problem(self._stored.size + growth)):
             raise StepError(problem, code="TOO_LARGE", retry=False)
         return changes
 
     def record_of(self, entry: CallIntent) -> dict[str, Any]:
-        """What is stored of a call's dealings with the state. It can raise StepError."""
+        """What a call read and changed in the state, to be stored. This can raise StepError."""
         if entry.state is None:
             return {}
         record = {
@@ -112,13 +112,15 @@ class StepState:
             held = StateChanged(**record["held"])
             self._changed_by_calls |= {edit.checked_path for edit in held.edits}
             if not is_made:
-                self._take_in(call, held, view)
+                self._apply_call_changes(call, held, view)
         if entry.side and not is_made:
             entry.side.replay(record.get("arguments", {}))
         if "state" in record:
-            self._take_in(call, StateChanged(**record["state"]), view)
+            self._apply_call_changes(call, StateChanged(**record["state"]), view)
 
-    def _take_in(self, call: CallRow, changed: StateChanged, view: dict[str, Any]) -> None:
+    def _apply_call_changes(
+        self, call: CallRow, changed: StateChanged, view: dict[str, Any]
+    ) -> None:
         changes = list(changed.edits)
 
         def is_its_turn() -> bool:
@@ -147,9 +149,10 @@ class StepState:
                 edits.apply(edit, view)
 
     def merge(self, changes: list[Edit], log: Log, run: LockedRun, step: StepRow) -> bool:
-        """Add the step's changes to the run, whose `log` this is. False if it is to run again.
+        """Add the step's changes to the run, whose `log` this is.
 
-        Raises StateConflict, or StepError if the state would be too large.
+        Returns False if the step must run again. Raises StateConflict, or StepError if the state
+        would be too large.
         """
         stored, met = state.state_after(log, self._owner), self._clashes.model_copy(deep=True)
         since = state.changes_since(log, self._owner, self._taken_at)
@@ -172,7 +175,7 @@ class StepState:
         return True
 
     def drop(self, changes: list[Edit], run: LockedRun, step: StepRow) -> None:
-        """Log these as dropped, along with those of the step's calls that have been."""
+        """Log these changes as dropped, along with any that were dropped from the step's calls."""
         if dropped := [*self._dropped, *changes]:
             run.append(
                 StateDropped(**step_fields(step), edits=state.for_the_log(dropped)), step.scope
@@ -183,8 +186,11 @@ class StepState:
         return bool(self._dropped or self._clashes.from_old_reads)
 
     def _check_old_reads(self, met: Clashes) -> list[Edit]:
-        """A call's result is not worked out again. So a change that comes out the same on fresh
-        state may rest on what that call read. Returns those that have given way already."""
+        """Raise StateConflict if a change may rest on a value that a finished call read earlier.
+
+        A finished call is not made again, so a change that comes out the same on fresh state is
+        suspect. Returns the suspect changes that have already yielded to the stored value.
+        """
         unsettled = _apart_from(met.from_old_reads, met.with_stored)
         if paths := [edit.checked_path for edit in unsettled if edit.mark(self.view) == edit.was]:
             met.with_stored += paths
@@ -208,7 +214,7 @@ class StepState:
         run.park(step, worked=0)
 
     def explained(self, park: Park) -> Park:
-        """If fresh state has led the step to other calls, it can't run again, and must give way."""
+        """Report a replay mismatch as a state conflict, if fresh state is what caused it."""
         met = self._clashes.model_copy(deep=True)
         if not (met.rerun_for and park.cause and park.cause.code == "REPLAY_MISMATCH"):
             return park

@@ -54,7 +54,7 @@ def working_on(claim: Claim) -> Iterator[None]:
 
 
 def failed(code: str) -> None:
-    """Mark the current span. Only by a code: a message may hold what a user wrote."""
+    """Mark the current span as failed. It gets only a code, since a message may quote a user."""
     if _tracer():
         from opentelemetry import trace
 
@@ -64,7 +64,7 @@ def failed(code: str) -> None:
 
 @contextlib.contextmanager
 def calling(entry: CallIntent) -> Iterator[Callable[[Outcome], Outcome]]:
-    """Yields a function that puts the call's outcome on its span."""
+    """Open a span for a call, and yield a function that puts the call's outcome on it."""
     if entry.kind not in ("model", "tool") or not _tracer():
         yield lambda outcome: outcome
         return

@@ -1,1 +1,1 @@
-"""How wake-ups travel: as Celery tasks, on threads, and as Redis notifications."""
+"""Wake-ups travel as Celery tasks or on threads, and news of a halt through Redis."""

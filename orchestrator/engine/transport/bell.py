@@ -1,4 +1,4 @@
-"""Waking those who wait for a run when it halts, through Redis. A ring may be lost."""
+"""The bell wakes those who wait for a run when it halts, through Redis. A ring may be lost."""
 
 import contextlib
 import logging
@@ -17,7 +17,7 @@ _LINGER_SECONDS = 1.0
 
 
 class Bell:
-    """One thread and one subscription for all of its waiters, while there are any."""
+    """A bell's waiters share one thread and one subscription, which end when none is left."""
 
     def __init__(self, redis: Callable[[], AbstractContextManager[Any]]) -> None:
         """`redis` opens a connection, which is held for as long as anyone waits."""
@@ -59,7 +59,7 @@ class Bell:
                 return
 
     def _wake(self, message: dict[str, Any]) -> None:
-        """A new subscription wakes everyone, since rings before it went unheard."""
+        """Wake a run's waiters. A new subscription wakes all, since earlier rings were missed."""
         run_id = message["data"].decode(errors="replace") if message["type"] == "message" else None
         with self._lock:
             for rung, awaited in self._waiters.items():

@@ -32,7 +32,7 @@ _CONNECTIONS = 10
 
 
 class OwnApp(Celery):
-    """It keeps to its broker, whatever the `CELERY_BROKER_*` variables say."""
+    """A Celery app that uses the given broker, whatever the `CELERY_BROKER_*` variables say."""
 
     def __init__(self, broker_url: str, address: BrokerAddress) -> None:
         super().__init__("orchestrator", set_as_current=False)
@@ -141,10 +141,10 @@ class CeleryDispatcher:
             self._last_received[wakeup.queue, wakeup.rank] = wakeup.sent_at
 
     def lost(self, now: float) -> Lost:
-        """Those that later ones have overtaken, or any if their list is empty; and the unsent.
+        """A message is lost if it was never sent, was overtaken, or its Redis list is empty.
 
-        By age alone a backlog would draw floods of copies; by an empty list alone, a lost
-        message would starve under steady load.
+        Judged by age alone, a backlog would draw floods of copies. Judged by an empty list alone, a
+        lost message would starve under steady load.
         """
         try:
             lengths = self.lengths()
@@ -157,7 +157,7 @@ class CeleryDispatcher:
         }
 
     def lengths(self) -> list[int]:
-        """Of the list of each queue and rank. Raises if the broker can't be reached."""
+        """The length of the list for each queue and rank. Raises if the broker can't be reached."""
         with self._pooled() as connection:
             channel = connection.default_channel
             pipe = channel.Client(connection_pool=channel.pool).pipeline(transaction=False)

@@ -11,11 +11,14 @@ from orchestrator.store.upkeep import Lost
 
 
 class ThreadDispatcher:
-    """Unlike ThreadPoolExecutor's, its threads don't keep the program from exiting, and a
-    wake-up that is already waiting isn't queued twice."""
+    """A pool of threads that act on wake-ups in order of priority.
+
+    Unlike those of a ThreadPoolExecutor, its threads don't keep the program from exiting, and a
+    wake-up that is already waiting isn't queued twice.
+    """
 
     def __init__(self, size: int, queues: Collection[str | None] = (None,)) -> None:
-        """None stands for every queue."""
+        """In `queues`, None stands for every queue."""
         self._queues = queues
         self._size = size
         self._handle: Callable[[Wakeup], None] | None = None
@@ -35,7 +38,7 @@ class ThreadDispatcher:
             self._changed.notify_all()
 
     def join(self, timeout: float) -> bool:
-        """After `close`: whether every thread has ended within `timeout` seconds."""
+        """Wait for the threads to end after `close`, and return whether they did so in time."""
         with self._changed:
             return self._changed.wait_for(lambda: self._threads == 0, timeout)
 
@@ -53,7 +56,7 @@ class ThreadDispatcher:
         return self._handle is not None and (self._threads < self._size or not any(self._waiting))
 
     def ring(self, run_id: str) -> None:
-        """It reaches no other process."""
+        """Do nothing, since this dispatcher reaches no other process."""
 
     def lost(self, now: float) -> Lost:
         """No other process can send here, so whatever isn't in the queue is as good as lost."""

@@ -1,1 +1,1 @@
-"""A process that executes steps: its slots, heartbeat and sweep."""
+"""A worker executes steps, renews their leases, and sweeps for stranded work."""

@@ -1,4 +1,4 @@
-"""The heartbeat, which renews a worker's leases and earns it the right to expire others'."""
+"""The heartbeat renews a worker's leases. Only a worker with a steady one may expire others'."""
 
 import math
 import time
@@ -38,7 +38,7 @@ class Heartbeat:
         self._beats = (-math.inf, -math.inf)
         """When the last two beats landed, on the database's clock."""
         self.tried_at = self.landed_at = time.monotonic()
-        """For the probes."""
+        """The health probes read these two times."""
 
     @property
     def interval(self) -> float:

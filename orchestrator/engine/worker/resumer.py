@@ -27,7 +27,7 @@ _MISSING = re.compile(r": (\S+:\S+|the MCP server .+?) is ")
 
 
 class Resumer:
-    """It resumes a run only if it has what was missing, and only once for the same lack."""
+    """This resumes a run only if the worker has the missing code, and once for the same cause."""
 
     def __init__(self, worker: Worker, registry: Registry) -> None:
         self._worker, self._engine, self._registry = worker, worker.engine, registry
@@ -35,8 +35,11 @@ class Resumer:
         self._tried: Cache[bool] = Cache(100_000)
 
     def look(self) -> None:
-        """The first look takes in every paused run. Later ones are for those that paused as this
-        worker started or was out of touch, and for those that have been amended."""
+        """Resume the runs that this worker can.
+
+        The first call checks every paused run. Later calls check those that changed since: they
+        paused while this worker was starting or out of touch, or they were amended.
+        """
         now, run_ids = self._engine.database.read(
             lambda tx: (tx.now, upkeep.paused_for(tx, CodeError.code, self._since))
         )
@@ -54,16 +57,19 @@ class Resumer:
         found = self._engine.database.read(partial(self._needs, run_id))
         if found is None:
             return
-        row, lack, names = found
-        if self._tried.get(lack) or not all(self._has(name, row.team) for name in names):
+        row, cause, names = found
+        if self._tried.get(cause) or not all(self._has(name, row.team) for name in names):
             return
         with contextlib.suppress(RunNotFound):
             if self._engine.change(run_id, partial(_resume_if_unchanged, row)):
-                self._tried.put(lack, True, 1)
+                self._tried.put(cause, True, 1)
                 logger.info("run %s goes on, since this worker has the code it lacked", run_id)
 
     def _needs(self, run_id: str, tx: Transaction) -> tuple[RunRow, str, list[str]] | None:
-        """The run, a key for its lack, and what to have. None if its steps are for other queues."""
+        """The run, a key for the cause of its pause, and the names of the functions that it needs.
+
+        Returns None if the run is no longer paused for code, or its steps are for other queues.
+        """
         row = runs.find(tx, run_id)
         if row is None or row.error_code != CodeError.code:
             return None
@@ -97,7 +103,7 @@ def _wanted(team: Team, message: str, *, is_amended: bool) -> list[str]:
 
 
 def _resume_if_unchanged(seen: RunRow, run: LockedRun) -> bool:
-    """An operator may have paused, amended or cancelled it meanwhile."""
+    """Resume the run, unless an operator has paused, amended or cancelled it meanwhile."""
     row = run.row
     if (row.nonce, row.error, row.definition) != (seen.nonce, seen.error, seen.definition):
         return False

@@ -1,4 +1,7 @@
-"""The sweep, which is why no run is ever stranded. Every worker sweeps; there is no leader."""
+"""The sweep takes back expired leases, wakes due steps and runs, and resends lost messages.
+
+It is why no run is ever stranded. Every worker sweeps, and there is no leader.
+"""
 
 import contextlib
 from collections.abc import Callable
@@ -30,14 +33,14 @@ class Sweeper:
             self._send_again(now)
 
     def _look(self, tx: Transaction) -> tuple[float, list[tuple[str, int]]] | None:
-        """The time, and the steps whose leases have expired. None if nothing waits."""
+        """The time, and the steps whose leases have expired; or None if there is nothing to do."""
         if not upkeep.has_work_to_sweep(tx):
             return None
         return tx.now, upkeep.expired(tx, self._own_runs(), self._expiry(tx), BATCH)
 
     def _take_back_all(self, expired: list[tuple[str, int]]) -> None:
         for run_id, number in expired:
-            with contextlib.suppress(RunNotFound):  # locked: the next sweep will do
+            with contextlib.suppress(RunNotFound):  # a locked run is left to the next sweep
                 self._engine.change(
                     run_id, partial(self._take_back, number), skip_locked=True, patience=0
                 )

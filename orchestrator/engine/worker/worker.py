@@ -54,13 +54,16 @@ class WorkerIdentity:
     slots: int = 1
     id: str = field(default_factory=_new_id)
     introduce: Callable[[Transaction], None] = lambda tx: None
-    """Called when the database has not heard of the worker: at its start, and after a restore."""
+    """This is called when the database has no row for the worker: at its start, or after a restore.
+    """
     max_abandoned: float = math.inf
     on_too_many_abandoned: Callable[[], None] = lambda: None
     on_newer_schema: Callable[[], None] = lambda: None
 
 
 class Worker:
+    """A worker acts on wake-ups. It is the `Host` of the steps that it runs."""
+
     def __init__(
         self,
         engine: Engine,
@@ -71,7 +74,7 @@ class Worker:
         services: Services | None = None,
         identity: WorkerIdentity | None = None,
     ) -> None:
-        """`own_runs()` says which runs to serve."""
+        """`own_runs()` gives an embedded worker's runs, or None for a worker that serves all."""
         self.identity = identity or WorkerIdentity()
         self.id = self.identity.id
         self.engine = engine
@@ -89,13 +92,14 @@ class Worker:
         )
         self._claims: dict[str, Claim] = {}
         self._suspects: dict[str, int] = {}
-        """The losses of the steps that are held, or being claimed, in spite of them. By token."""
+        """By slot token, the losses of each step that is claimed here though it has lost workers.
+        """
         self._claims_changed = threading.Condition()
         self._sweep_now = threading.Event()
         self._abandoned: dict[Future[Any], float] = {}
 
     def handle(self, wakeup: Wakeup) -> None:
-        """Act on one message. Never raises: whatever isn't stored, the sweep sends again."""
+        """Act on one message. This never raises, since the sweep resends what wasn't stored."""
         try:
             if self.draining:
                 self.engine.dispatcher.send(wakeup)
@@ -122,7 +126,7 @@ class Worker:
             threading.Thread(target=self._repeat, args=args, name=name, daemon=True).start()
 
     def repeat(self, name: str, duty: Callable[[], None], interval: float) -> None:
-        """Do a further duty now and at each interval, on a thread of its own, until stopped."""
+        """Call `duty` now and at each interval, on a thread of its own, until the worker stops."""
         args = (name, duty, self.stopped, interval, lambda: None)
         threading.Thread(
             target=self._repeat, args=args, name="orchestrator-duty", daemon=True
@@ -142,12 +146,13 @@ class Worker:
             self.identity.introduce(tx)
 
     def abandon(self, body: Future[Any]) -> None:
-        """Keep count of a step's thread if it goes on after its claim: Python can't stop one."""
+        """Track a step's thread if it goes on after its claim, since Python can't stop a thread."""
         if not body.done():
             self._abandoned[body] = time.monotonic()
             body.add_done_callback(lambda _: self._abandoned.pop(body, None))
 
     def count_abandoned(self) -> None:
+        """Ask for the worker to be replaced if too many abandoned threads are still running."""
         # One that is only unwinding, as after a cancel, is gone within moments.
         stuck = sum(
             time.monotonic() - at > HAND_BACK_SECONDS for at in list(self._abandoned.values())
@@ -192,7 +197,7 @@ class Worker:
             return self._claims_changed.wait_for(lambda: not self.claims(run_id), timeout)
 
     def once_free(self, run_id: str, timeout: float, action: Callable[[], T]) -> T | None:
-        """Do `action` at a moment when no step of the run is held, if one comes in time."""
+        """Do `action` at a moment when no step of the run is claimed here, if one comes in time."""
         with self._claims_changed:
             return action() if self.block_until_free(run_id, timeout) else None
 
@@ -202,7 +207,7 @@ class Worker:
 
     @contextlib.contextmanager
     def _slot(self) -> Iterator[str]:
-        """A token for taking steps, one after another. What it holds is freed at the end."""
+        """Yield a token with which to claim steps, one after another, and free it at the end."""
         token = secrets.token_hex(8)
         try:
             yield token
@@ -213,19 +218,20 @@ class Worker:
                 self._claims_changed.notify_all()
 
     def _occupy(self, token: str, claim: Claim) -> None:
-        """In place of the slot's last, so that a run never looks free between two steps."""
+        """Replace the slot's last claim, so that a run never looks free between two steps."""
         with self._claims_changed:
             if token in self._claims:
                 self._suspects.pop(token, None)
             self._claims[token] = claim
         if not self._serves(claim.run_id):
-            claim.interrupt(Park(delay=0))  # it was told to let go while this was being claimed
+            # The worker was told to release the run while this step was being claimed.
+            claim.interrupt(Park(delay=0))
 
     def may_claim(self, run: RunRow, step: StepRow, token: str) -> bool:
         if self.own_runs() is None and (run.local or step.queue not in self.identity.queues):
             return False
         if (most := _MOST_HELD_BY_LOSSES.get(step.losses)) is not None:
-            # The place is taken now, since other threads are claiming at the same moment.
+            # The step is counted at once, since other threads are claiming at the same moment.
             with self._claims_changed:
                 self._suspects.pop(token, None)
                 if list(self._suspects.values()).count(step.losses) >= most:
