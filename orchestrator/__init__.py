@@ -9,9 +9,11 @@ if TYPE_CHECKING:
     from orchestrator.client.client import Client
     from orchestrator.client.run import Run
     from orchestrator.core import context
-    from orchestrator.core.budget import Budget
     from orchestrator.core.definitions.agent import Agent
+    from orchestrator.core.definitions.budget import Budget
+    from orchestrator.core.definitions.deadline import Deadline
     from orchestrator.core.definitions.mcp import MCPServer
+    from orchestrator.core.definitions.model import Model, Price
     from orchestrator.core.definitions.tool import tool
     from orchestrator.core.errors import (
         CodeError,
@@ -30,8 +32,6 @@ if TYPE_CHECKING:
     )
     from orchestrator.core.events import Event
     from orchestrator.core.messages import Message, Reply
-    from orchestrator.core.model import Model, Price
-    from orchestrator.core.requests import Deadline
     from orchestrator.core.result import Result, RunError
     from orchestrator.teamfiles.loader import load_team
     from orchestrator.teams.chat.definition import GroupChat
@@ -92,9 +92,9 @@ __all__ = [
 # team for SQLAlchemy.
 _COSTLY = {"Client": "client.client", "Run": "client.run", "load_team": "teamfiles.loader"}
 _DECLARATIONS = (
-    *("core.errors", "core.budget", "core.context", "core.events", "core.messages", "core.model"),
-    *("core.requests", "core.result"),
-    *("core.definitions.agent", "core.definitions.mcp", "core.definitions.tool"),
+    *("core.errors", "core.context", "core.events", "core.messages", "core.result"),
+    *("core.definitions.agent", "core.definitions.budget", "core.definitions.deadline"),
+    *("core.definitions.mcp", "core.definitions.model", "core.definitions.tool"),
     *("teams.chat.definition", "teams.chat.nested", "teams.swarm.definition"),
     *("teams.crew.definition", "teams.crew.options", "teams.crew.task"),
 )

@@ -25,11 +25,11 @@ from orchestrator.agents.tools import (
 )
 from orchestrator.core import jsontext, values
 from orchestrator.core.definitions.agent import Agent
+from orchestrator.core.definitions.model import ECHO, Model, Usage, as_model
 from orchestrator.core.definitions.tool import Tool, tool_of
 from orchestrator.core.errors import StepError, ToolError, Unreadable
 from orchestrator.core.exchange import ModelReply, ModelRequest, ToolResult, Turn, UserTurn
 from orchestrator.core.messages import USER, ContentType, Message, Reply
-from orchestrator.core.model import ECHO, Model, Usage, as_model
 from orchestrator.core.text import excerpt, safe
 
 MOST_FAILURES_OF_A_CALL = 3

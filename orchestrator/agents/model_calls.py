@@ -16,6 +16,7 @@ import tenacity
 
 from orchestrator.agents import context_window, truncation
 from orchestrator.agents.call_site import CallSite
+from orchestrator.core.definitions.model import Model, Usage
 from orchestrator.core.errors import StepError
 from orchestrator.core.events import ContextTrimmed, ModelUnavailable, ReplyTruncated
 from orchestrator.core.exchange import (
@@ -29,7 +30,6 @@ from orchestrator.core.exchange import (
     overhead,
     size,
 )
-from orchestrator.core.model import Model, Usage
 from orchestrator.core.step import Charge, Journal, Outage, Outcome, Park
 from orchestrator.models.failures import refusal
 

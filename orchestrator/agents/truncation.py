@@ -1,8 +1,8 @@
 """Replies that the token limit cut off. Such a reply is asked for again, never continued."""
 
+from orchestrator.core.definitions.model import Model, Usage
 from orchestrator.core.errors import StepError
 from orchestrator.core.exchange import CHARACTERS_A_TOKEN, ModelReply, size
-from orchestrator.core.model import Model, Usage
 
 MOST_IN_A_ROW = 3
 

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from orchestrator.client.filters import Filters
     from orchestrator.client.operator import OperatorClient
     from orchestrator.client.run import Run
-    from orchestrator.core.budget import Budget
+    from orchestrator.core.definitions.budget import Budget
     from orchestrator.teamfiles.loader import LoadedTeam
 
 EXIT_CODES = {"completed": 0, "failed": 1, "cancelled": 1, "waiting": 3, "paused": 3}
@@ -104,7 +104,7 @@ def filters_from(
 def load(source: str, model: str | None, tools: list[str] | None) -> "LoadedTeam":
     from dataclasses import replace
 
-    from orchestrator.core.model import ECHO
+    from orchestrator.core.definitions.model import ECHO
     from orchestrator.teamfiles import loader
 
     with terminal.results_only():
@@ -132,7 +132,7 @@ def key_values(pairs: list[str]) -> dict[str, str]:
 
 
 def budget_from(pairs: list[str] | None) -> "Budget | None":
-    from orchestrator.core.budget import Budget
+    from orchestrator.core.definitions.budget import Budget
 
     limits: dict[str, Any] = key_values(pairs or [])
     try:

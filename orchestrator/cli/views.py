@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 from orchestrator.cli.terminal import one_line
 
 if TYPE_CHECKING:
-    from orchestrator.core.budget import UnsettledCall
+    from orchestrator.core.definitions.budget import UnsettledCall
+    from orchestrator.core.definitions.model import Usage
     from orchestrator.core.events import Event
-    from orchestrator.core.model import Usage
     from orchestrator.core.operations import RunSummary
     from orchestrator.core.requests import Request
     from orchestrator.core.result import Result

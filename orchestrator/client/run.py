@@ -16,7 +16,7 @@ from orchestrator.client.execution import Execution
 from orchestrator.client.ids import generated_id
 from orchestrator.code.origin import Origin
 from orchestrator.code.resolver import Functions
-from orchestrator.core.budget import Budget, LedgerEntry
+from orchestrator.core.definitions.budget import Budget, LedgerEntry
 from orchestrator.core.definitions.team import Team
 from orchestrator.core.errors import StorageError, UsageError, WaitTimeout, unknown
 from orchestrator.core.events import Event, event_types, start_of

@@ -9,10 +9,10 @@ from typing import Any
 from orchestrator.client.backend import Backend
 from orchestrator.client.ids import generated_id
 from orchestrator.code.origin import Origin
+from orchestrator.core.definitions.model import ECHO, Model, as_model
 from orchestrator.core.definitions.team import Team
 from orchestrator.core.errors import DefinitionChanged, NoWorkers, RunNotFound, UsageError, unknown
 from orchestrator.core.messages import Message
-from orchestrator.core.model import ECHO, Model, as_model
 from orchestrator.core.settings import default_model
 from orchestrator.engine.run import admission, controls, submissions
 from orchestrator.engine.run.admission import RunOptions, checked_id

@@ -24,7 +24,7 @@ from orchestrator.console.addresses import (
 )
 from orchestrator.console.problems import status_of
 from orchestrator.console.renderer import page
-from orchestrator.core.budget import Budget
+from orchestrator.core.definitions.budget import Budget
 from orchestrator.core.errors import ConflictError, OrchestratorError, UsageError
 from orchestrator.engine.run import fork_trial
 from orchestrator.engine.run.admission import RunOptions, checked_id

@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
+from orchestrator.core.definitions.deadline import Deadline
 from orchestrator.core.events import Fact, Failure, Payload
-from orchestrator.core.requests import Deadline, Question
+from orchestrator.core.requests import Question
 
 
 class Work(Payload):

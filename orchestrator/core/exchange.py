@@ -6,8 +6,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
+from orchestrator.core.definitions.model import Model
 from orchestrator.core.errors import StepError
-from orchestrator.core.model import Model
 
 CHARACTERS_A_TOKEN = 3  # on the low side, as for code and most languages but English
 

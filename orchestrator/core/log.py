@@ -5,7 +5,7 @@ import itertools
 import threading
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Self, TypeVar, overload
+from typing import Any, TypeVar, overload
 
 from orchestrator.core.events import Event
 
@@ -28,9 +28,9 @@ class Log(Sequence[Event]):
     lambda.
     """
 
-    def __init__(self, events: Iterable[Event] = ()) -> None:
-        self._shared = _Shared(list(events))
-        self._length = len(self._shared.events)
+    def __init__(self, events: Iterable[Event] | _Shared = (), length: int | None = None) -> None:
+        self._shared = events if isinstance(events, _Shared) else _Shared(list(events))
+        self._length = len(self._shared.events) if length is None else length
 
     def __len__(self) -> int:
         return self._length
@@ -47,7 +47,7 @@ class Log(Sequence[Event]):
         return events[found] if isinstance(found, int) else [events[at] for at in found]
 
     def first(self, count: int) -> "Log":
-        return self._sharing(self._shared, min(count, self._length))
+        return Log(self._shared, min(count, self._length))
 
     def followed_by(self, events: Sequence[Event]) -> "Log":
         """Return a longer log.
@@ -57,7 +57,7 @@ class Log(Sequence[Event]):
         shared = self._shared
         with shared.lock:
             shared.events += events[len(shared.events) - self._length :]
-        return self._sharing(shared, self._length + len(events))
+        return Log(shared, self._length + len(events))
 
     def gather(self, pick: Callable[[Event], Iterable[T]]) -> list[T]:
         """All that `pick` finds in the events, as a new list."""
@@ -67,7 +67,7 @@ class Log(Sequence[Event]):
     def narrowed(self, pick: Callable[[Event], Iterable[Event]]) -> "Log":
         """Do as `gather` does with a `pick` that finds events, and return them as a log."""
         found, count = self._gathered(pick)
-        return self._sharing(self._shared.derived.setdefault((pick, Log), _Shared(found)), count)
+        return Log(self._shared.derived.setdefault((pick, Log), _Shared(found)), count)
 
     def fold(self, advance: Callable[[T, Event], T], start: T) -> T:
         """Reduce the events to a value.
@@ -80,12 +80,6 @@ class Log(Sequence[Event]):
         value = functools.reduce(advance, self._shared.events[seen : self._length], value)
         self._shared.derived[advance] = self._length, value
         return value  # type: ignore[no-any-return]
-
-    @classmethod
-    def _sharing(cls, shared: _Shared, length: int) -> Self:
-        log = cls.__new__(cls)
-        log._shared, log._length = shared, length
-        return log
 
     def _gathered(self, pick: Callable[[Event], Iterable[T]]) -> tuple[list[T], int]:
         shared = self._shared

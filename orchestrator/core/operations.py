@@ -4,8 +4,8 @@ from datetime import datetime
 
 from pydantic import BaseModel
 
+from orchestrator.core.definitions.model import Usage
 from orchestrator.core.events import Failure
-from orchestrator.core.model import Usage
 from orchestrator.core.queues import Priority
 from orchestrator.core.requests import Request
 from orchestrator.core.result import Status

@@ -5,10 +5,9 @@ import re
 from datetime import datetime
 from typing import Any, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel
 
 from orchestrator.core import jsontext
-from orchestrator.core.definitions.definition import Definition, Duration
 from orchestrator.core.errors import UsageError
 from orchestrator.core.events import Fact
 from orchestrator.core.text import excerpt
@@ -21,16 +20,6 @@ _DECISIONS: dict[RequestKind, tuple[Decision, ...]] = {
     "approval": ("approve", "reject"),
     "in_doubt": ("result", "fail", "retry"),
 }
-
-
-class Deadline(Definition):
-    """How long a request waits for a person, and what stands for the reply after that."""
-
-    positional = ("after", "default")
-
-    after: Duration = Field(kw_only=False)
-    default: str = Field(kw_only=False, min_length=1)
-    """`approve`, `reject` or `fail` where the request takes those; else the answer or result."""
 
 
 class Question(BaseModel, frozen=True):

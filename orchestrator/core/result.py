@@ -7,11 +7,11 @@ from pydantic import BaseModel, Field, TypeAdapter, ValidationError, computed_fi
 from pydantic_core import PydanticSerializationError
 
 from orchestrator.core import jsontext, values
-from orchestrator.core.budget import Budget, LedgerEntry, UnsettledCall
+from orchestrator.core.definitions.budget import Budget, LedgerEntry, UnsettledCall
+from orchestrator.core.definitions.model import Usage
 from orchestrator.core.errors import OrchestratorError, UsageError
 from orchestrator.core.events import Failure
 from orchestrator.core.messages import Message
-from orchestrator.core.model import Usage
 from orchestrator.core.requests import Request
 
 T = TypeVar("T")

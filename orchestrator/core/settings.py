@@ -7,8 +7,8 @@ from pathlib import Path
 
 from orchestrator.core.broker_address import BrokerAddress, HostOptions
 from orchestrator.core.definitions.definition import seconds
+from orchestrator.core.definitions.model import Model
 from orchestrator.core.errors import DefinitionError, UsageError
-from orchestrator.core.model import Model
 
 DEFAULT_FILE = Path(".orchestrator", "runs.db")
 

@@ -9,11 +9,12 @@ from typing import Any, Literal, Protocol, TypeVar
 from pydantic import BaseModel
 
 from orchestrator.core.commands import Work
+from orchestrator.core.definitions.deadline import Deadline
+from orchestrator.core.definitions.model import Model, RateLimit, Usage
 from orchestrator.core.events import Fact, Failure, StepFact, ToolCalled
 from orchestrator.core.exchange import ModelReply, ModelRequest, Unavailable
 from orchestrator.core.log import Log
-from orchestrator.core.model import Model, RateLimit, Usage
-from orchestrator.core.requests import Deadline, Question, RequestAnswered
+from orchestrator.core.requests import Question, RequestAnswered
 from orchestrator.core.result import TeamResult
 from orchestrator.core.side_changes import SideChanges
 from orchestrator.core.state_view import StateView

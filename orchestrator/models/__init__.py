@@ -4,8 +4,8 @@ from concurrent.futures import Future
 from importlib import import_module
 
 from orchestrator.core.background import BackgroundLoop
+from orchestrator.core.definitions.model import Model, Usage
 from orchestrator.core.exchange import ModelReply, ModelRequest
-from orchestrator.core.model import Model, Usage
 from orchestrator.models import stand_ins
 from orchestrator.models.prices import has_price
 

@@ -19,9 +19,9 @@ from pydantic_ai.models import ModelRequestParameters, StreamedResponse
 from pydantic_ai.tools import ToolDefinition
 
 from orchestrator.core.definitions.definition import seconds
+from orchestrator.core.definitions.model import Model, Usage
 from orchestrator.core.errors import StepError
 from orchestrator.core.exchange import ModelReply, ModelRequest, Overflow, Unavailable, UserTurn
-from orchestrator.core.model import Model, Usage
 from orchestrator.core.text import encodable
 from orchestrator.models import causes, failures, wire
 from orchestrator.models.endings import ending_of, stated_reason

@@ -5,9 +5,9 @@ import re
 
 from pydantic_ai import exceptions as lib
 
+from orchestrator.core.definitions.model import Model
 from orchestrator.core.errors import StepError, describe
 from orchestrator.core.exchange import Garbled, Overflow, Unavailable
-from orchestrator.core.model import Model
 from orchestrator.core.settings import masked
 from orchestrator.models import failures
 from orchestrator.models.providers import Endpoint

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from orchestrator.core.model import ECHO, Model, Price, Usage
+from orchestrator.core.definitions.model import ECHO, Model, Price, Usage
 
 
 def usage_of(model: Model, used: Any) -> Usage:

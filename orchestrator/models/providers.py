@@ -17,9 +17,9 @@ from pydantic_ai.models import infer_model
 from pydantic_ai.providers import infer_provider_class
 
 from orchestrator.core.background import in_thread
+from orchestrator.core.definitions.model import OWN_PROVIDERS, Model, base_url_problem
 from orchestrator.core.errors import describe
 from orchestrator.core.events import Failure
-from orchestrator.core.model import OWN_PROVIDERS, Model, base_url_problem
 from orchestrator.core.secrets import redacted
 from orchestrator.core.step import Park
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 
+from orchestrator.core.definitions.model import ECHO, SCRIPTED, Model, Usage
 from orchestrator.core.errors import StepError
 from orchestrator.core.exchange import ModelReply, ModelRequest
-from orchestrator.core.model import ECHO, SCRIPTED, Model, Usage
 from orchestrator.core.text import excerpt
 from orchestrator.models.prices import usage_of
 

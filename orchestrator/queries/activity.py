@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from orchestrator.core.model import Usage
+from orchestrator.core.definitions.model import Usage
 from orchestrator.core.operations import StepInfo
 from orchestrator.core.result import LIVE
 from orchestrator.engine.run.locked_run import work_of

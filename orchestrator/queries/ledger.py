@@ -1,6 +1,6 @@
 """A run's ledger: each call that used a model, or may have."""
 
-from orchestrator.core.budget import LedgerEntry
+from orchestrator.core.definitions.budget import LedgerEntry
 from orchestrator.store import calls, runs, steps
 from orchestrator.store.tables import CallRow
 from orchestrator.store.transaction import Transaction

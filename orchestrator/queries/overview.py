@@ -3,9 +3,9 @@
 from typing import cast
 
 from orchestrator.core import jsontext
+from orchestrator.core.definitions.model import Usage
 from orchestrator.core.events import NestedStarted
 from orchestrator.core.log import Log
-from orchestrator.core.model import Usage
 from orchestrator.core.operations import OpenRequest, QueueInfo, RunSummary, WorkerInfo
 from orchestrator.core.queues import PRIORITIES
 from orchestrator.core.requests import RequestOpened

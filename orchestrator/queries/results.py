@@ -4,10 +4,10 @@ from collections import defaultdict
 from typing import cast
 
 from orchestrator.core import jsontext
-from orchestrator.core.budget import LedgerEntry, UnsettledCall
+from orchestrator.core.definitions.budget import LedgerEntry, UnsettledCall
+from orchestrator.core.definitions.model import Usage
 from orchestrator.core.events import StepLost, StepRetrying
 from orchestrator.core.log import Log
-from orchestrator.core.model import Usage
 from orchestrator.core.requests import Request, RequestOpened
 from orchestrator.core.result import ENDED, Result, Status
 from orchestrator.core.state import state_after

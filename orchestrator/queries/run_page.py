@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from orchestrator.core.budget import Budget
+from orchestrator.core.definitions.budget import Budget
+from orchestrator.core.definitions.model import Usage
 from orchestrator.core.definitions.team import Team
 from orchestrator.core.events import (
     CallReportedLate,
@@ -16,7 +17,6 @@ from orchestrator.core.events import (
 )
 from orchestrator.core.kind import Record
 from orchestrator.core.log import Log
-from orchestrator.core.model import Usage
 from orchestrator.core.operations import RunSummary
 from orchestrator.core.result import TaskResult
 from orchestrator.core.step import StepRecord

@@ -7,7 +7,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from orchestrator.core import jsontext
-from orchestrator.core.model import ECHO, Usage
+from orchestrator.core.definitions.model import ECHO, Usage
 from orchestrator.store.tables import CallRow, StepRow, calls, steps
 from orchestrator.store.transaction import Transaction
 

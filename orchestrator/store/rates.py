@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import sqlalchemy as sa
 
 from orchestrator.core import jsontext
-from orchestrator.core.model import RateLimit
+from orchestrator.core.definitions.model import RateLimit
 from orchestrator.store.tables import rates
 from orchestrator.store.transaction import Transaction
 

@@ -13,9 +13,9 @@ from pydantic import PlainValidator, TypeAdapter
 from pydantic.json_schema import CoreRef, GenerateJsonSchema
 
 from orchestrator.core.definitions.definition import AS_LIST, BY_NAME, Definition
+from orchestrator.core.definitions.model import Model
 from orchestrator.core.definitions.team import Team, as_team
 from orchestrator.core.file_forms import HINTS, FileForms, Tagged, in_any_case
-from orchestrator.core.model import Model
 from orchestrator.teams.kinds import KINDS
 
 Schema = dict[str, Any]

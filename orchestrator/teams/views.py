@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
+from orchestrator.core.definitions.model import Usage
 from orchestrator.core.definitions.team import Team
 from orchestrator.core.events import Event, NestedEnded, NestedStarted, RunCancelled, start_of
 from orchestrator.core.kind import Record
 from orchestrator.core.log import Log
-from orchestrator.core.model import Usage
 from orchestrator.core.result import NestedResult, Status
 from orchestrator.core.step import StepRecord
 from orchestrator.core.transcript import transcript

@@ -15,10 +15,10 @@ from orchestrator.client.embedded import Resolve
 from orchestrator.client.run import Run
 from orchestrator.core.background import in_thread
 from orchestrator.core.definitions.definition import seconds, walk
+from orchestrator.core.definitions.model import SCRIPTED, Model, Usage
 from orchestrator.core.definitions.team import Team
 from orchestrator.core.errors import OrchestratorError, StepError, UsageError, unknown
 from orchestrator.core.exchange import ModelReply, ModelRequest
-from orchestrator.core.model import SCRIPTED, Model, Usage
 from orchestrator.core.settings import Settings
 from orchestrator.core.step import ClaimLost
 from orchestrator.models.stand_ins import stands_in

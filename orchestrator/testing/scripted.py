@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 from orchestrator.core import jsontext
+from orchestrator.core.definitions.model import SCRIPTED, Model, Usage
 from orchestrator.core.errors import StepError, UsageError
 from orchestrator.core.exchange import ModelReply, ModelRequest, ToolCall, overhead, size
-from orchestrator.core.model import SCRIPTED, Model, Usage
 from orchestrator.models import failures, stand_ins
 
 _numbers = itertools.count(1)

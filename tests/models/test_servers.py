@@ -6,7 +6,7 @@ import pytest
 from pydantic_ai.usage import RequestUsage
 
 from orchestrator import Agent, GroupChat, Message, Model, Price, RunError
-from orchestrator.core.model import Usage
+from orchestrator.core.definitions.model import Usage
 from orchestrator.models.prices import usage_of
 from tests.support.provider import Fail, Raw, Say, call
 from tests.support.teams import crew_of, model_crew

@@ -18,8 +18,8 @@ from orchestrator import (
 )
 from orchestrator.arena import Arena, Orchestrator
 from orchestrator.core import jsontext
+from orchestrator.core.definitions.model import Usage
 from orchestrator.core.exchange import ModelReply, ToolCall, ToolResult, Unavailable
-from orchestrator.core.model import Usage
 from orchestrator.selection import Selector
 from orchestrator.termination import MaxMessageTermination, TextMentionTermination
 

@@ -10,7 +10,7 @@ from typing import Any
 from kombu.utils import json
 
 from orchestrator.client.client import Client
-from orchestrator.core.budget import Budget
+from orchestrator.core.definitions.budget import Budget
 from orchestrator.core.errors import StorageError, describe
 from orchestrator.core.queues import DEFAULT_QUEUE
 from orchestrator.engine.transport.broker import CeleryDispatcher

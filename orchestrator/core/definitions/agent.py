@@ -9,6 +9,7 @@ from pydantic import BaseModel, BeforeValidator, Field
 
 from orchestrator.core import jsontext
 from orchestrator.core.code import Function, live
+from orchestrator.core.definitions.deadline import Deadline
 from orchestrator.core.definitions.definition import (
     AS_DATA,
     AS_LIST,
@@ -19,11 +20,10 @@ from orchestrator.core.definitions.definition import (
     repeated_names,
 )
 from orchestrator.core.definitions.mcp import MCPServer
+from orchestrator.core.definitions.model import ModelLike
 from orchestrator.core.definitions.tool import tool_name, tool_of
 from orchestrator.core.errors import DefinitionError, DefinitionWarning, Problem
-from orchestrator.core.model import ModelLike
 from orchestrator.core.queues import Queue
-from orchestrator.core.requests import Deadline
 from orchestrator.core.signatures import signature_problem
 
 AgentStatus = Literal["active", "idle", "busy", "offline", "error"]

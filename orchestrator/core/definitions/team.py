@@ -23,6 +23,7 @@ from orchestrator.core.definitions.definition import (
     repeated_names,
     walk,
 )
+from orchestrator.core.definitions.model import ECHO, Model, ModelLike, RateLimit, as_model
 from orchestrator.core.errors import (
     DefinitionError,
     FieldPath,
@@ -34,7 +35,6 @@ from orchestrator.core.errors import (
 from orchestrator.core.events import Event, RunStarted
 from orchestrator.core.file_forms import written_as
 from orchestrator.core.memo import once_per_object
-from orchestrator.core.model import ECHO, Model, ModelLike, RateLimit, as_model
 from orchestrator.core.result import Result
 from orchestrator.core.text import as_choice
 

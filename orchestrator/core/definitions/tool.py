@@ -15,9 +15,9 @@ from pydantic.fields import FieldInfo
 
 from orchestrator.core import direct_calls
 from orchestrator.core.code import Reference, live, name_of
+from orchestrator.core.definitions.deadline import Deadline
 from orchestrator.core.errors import DefinitionError, UsageError, describe, unknown
 from orchestrator.core.exchange import ToolSpec
-from orchestrator.core.requests import Deadline
 
 F = TypeVar("F", bound=Callable[..., Any])
 

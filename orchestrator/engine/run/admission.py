@@ -7,15 +7,15 @@ from typing import Any, TypedDict
 
 from orchestrator.code import imports
 from orchestrator.core import code, jsontext, values
-from orchestrator.core.budget import Budget, unknown_price
 from orchestrator.core.definitions.agent import Agent, name_of_member
+from orchestrator.core.definitions.budget import Budget, unknown_price
 from orchestrator.core.definitions.definition import checked_name, walk
+from orchestrator.core.definitions.model import Model
 from orchestrator.core.definitions.team import Team
 from orchestrator.core.errors import CodeError, UsageError, refuse, unknown
 from orchestrator.core.events import RunStarted
 from orchestrator.core.memo import once_per_object
 from orchestrator.core.messages import USER, Message
-from orchestrator.core.model import Model
 from orchestrator.core.queues import Priority
 from orchestrator.core.settings import Settings, default_model
 from orchestrator.engine.run import stored_team

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterable
 
 from orchestrator.core import jsontext
-from orchestrator.core.budget import Budget, unknown_price
+from orchestrator.core.definitions.budget import Budget, unknown_price
+from orchestrator.core.definitions.model import Model, RateLimit, Usage
 from orchestrator.core.events import Failure
-from orchestrator.core.model import Model, RateLimit, Usage
 from orchestrator.core.step import Charge, Park
 from orchestrator.store import calls, rates
 from orchestrator.store.tables import RunRow

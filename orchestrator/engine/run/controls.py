@@ -1,6 +1,6 @@
 """Pausing, resuming, cancelling and deleting a run. Each is one transaction, and safe to repeat."""
 
-from orchestrator.core.budget import Budget
+from orchestrator.core.definitions.budget import Budget
 from orchestrator.core.errors import CodeError, ConflictError
 from orchestrator.core.events import RunCancelled, RunPaused, RunResumed
 from orchestrator.core.text import excerpt

@@ -6,8 +6,8 @@ from typing import Any, cast
 from orchestrator.core import jsontext
 from orchestrator.core.commands import Ask, RetryStep, StartStep, Work
 from orchestrator.core.definitions.definition import seconds
+from orchestrator.core.definitions.model import Usage
 from orchestrator.core.events import Event, Fact, Failure, RunPaused, decode_payload
-from orchestrator.core.model import Usage
 from orchestrator.core.requests import RequestOpened, RequestWithdrawn
 from orchestrator.core.result import ENDED, LIVE, Status
 from orchestrator.engine.run.dispatch import Wakeup

@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from orchestrator.core.definitions.model import Usage
 from orchestrator.core.definitions.team import Team
 from orchestrator.core.log import Log
-from orchestrator.core.model import Usage
 from orchestrator.core.step import StepRecord
 from orchestrator.engine.run.locked_run import work_of
 from orchestrator.store import calls, steps

@@ -2,7 +2,8 @@
 
 from orchestrator.core import jsontext
 from orchestrator.core.commands import Ask
-from orchestrator.core.requests import Deadline, Question, RequestAnswered
+from orchestrator.core.definitions.deadline import Deadline
+from orchestrator.core.requests import Question, RequestAnswered
 from orchestrator.core.step import GIVEN, Interruption
 from orchestrator.engine.run.locked_run import LockedRun, work_of
 from orchestrator.store import calls, steps

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from orchestrator.core import jsontext
-from orchestrator.core.budget import Budget
+from orchestrator.core.definitions.budget import Budget
 from orchestrator.core.definitions.team import Team
 from orchestrator.core.errors import ConflictError
 from orchestrator.core.events import Event, RunStarted

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from orchestrator.core import jsontext
+from orchestrator.core.definitions.model import Usage
 from orchestrator.core.errors import StepError
 from orchestrator.core.events import Failure
-from orchestrator.core.model import Usage
 from orchestrator.core.side_changes import SideChanges
 from orchestrator.core.state_view import StateView
 from orchestrator.core.step import CallKind, Charge, Once, Outcome, Park, PastCall

@@ -9,10 +9,11 @@ from collections.abc import Callable
 from typing import Any
 
 from orchestrator.core import jsontext
+from orchestrator.core.definitions.deadline import Deadline
+from orchestrator.core.definitions.model import Usage
 from orchestrator.core.errors import StepError, ToolError, describe
 from orchestrator.core.events import CallRepeated, CallReportedLate, ToolCalled
-from orchestrator.core.model import Usage
-from orchestrator.core.requests import Deadline, Question, RequestAnswered
+from orchestrator.core.requests import Question, RequestAnswered
 from orchestrator.core.side_changes import SideChanges
 from orchestrator.core.state_view import StateView
 from orchestrator.core.step import (

@@ -9,6 +9,7 @@ from pydantic import BeforeValidator
 
 from orchestrator.core.code import Function
 from orchestrator.core.definitions.agent import Agent
+from orchestrator.core.definitions.deadline import Deadline
 from orchestrator.core.definitions.definition import (
     BY_NAME,
     FROZEN,
@@ -23,7 +24,6 @@ from orchestrator.core.definitions.team import Team
 from orchestrator.core.errors import DefinitionWarning, FieldPath, Problem, unknown
 from orchestrator.core.events import RunStarted
 from orchestrator.core.messages import USER
-from orchestrator.core.requests import Deadline
 from orchestrator.core.signatures import signature_problem
 from orchestrator.teams.chat.nested import NestedChat
 from orchestrator.teams.chat.participants import TeamAgent, as_participant

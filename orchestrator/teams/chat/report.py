@@ -4,11 +4,11 @@ from collections import Counter, defaultdict
 from statistics import fmean
 from typing import Any
 
+from orchestrator.core.definitions.model import Usage
 from orchestrator.core.events import StepFailed, StepRetrying, start_of
 from orchestrator.core.kind import Record
 from orchestrator.core.log import Log
 from orchestrator.core.messages import USER
-from orchestrator.core.model import Usage
 from orchestrator.core.transcript import MessageReceived, transcript
 from orchestrator.teams.chat import events, work
 from orchestrator.teams.chat.base import BaseChat

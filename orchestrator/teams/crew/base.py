@@ -16,12 +16,12 @@ from orchestrator.core.definitions.definition import (
     PositiveCount,
     trusted,
 )
+from orchestrator.core.definitions.model import OWN_PROVIDERS, Model, ModelLike, as_model
 from orchestrator.core.definitions.team import Team
 from orchestrator.core.errors import FieldPath
 from orchestrator.core.file_forms import written_as
 from orchestrator.core.memo import once_per_object
 from orchestrator.core.messages import USER
-from orchestrator.core.model import OWN_PROVIDERS, Model, ModelLike, as_model
 from orchestrator.core.queues import PRIORITIES, Priority
 from orchestrator.core.text import as_choice
 from orchestrator.teams.crew.options import INVALID_CONFIG, Delegation, Review

@@ -9,9 +9,9 @@ from typing import Any
 from orchestrator.core.definitions import placeholders
 from orchestrator.core.definitions.agent import Agent
 from orchestrator.core.definitions.definition import checked_name, repeated_names
+from orchestrator.core.definitions.model import Model
 from orchestrator.core.definitions.tool import is_once, tool_name
 from orchestrator.core.errors import DefinitionWarning, FieldPath, Problem, unknown
-from orchestrator.core.model import Model
 from orchestrator.core.signatures import signature_problem
 from orchestrator.teams.crew.base import BaseCrew, blank_inputs
 from orchestrator.teams.crew.options import INVALID_CONFIG, Review

@@ -6,9 +6,9 @@ from typing import Any, Self
 from orchestrator.core.commands import Work
 from orchestrator.core.definitions import placeholders
 from orchestrator.core.definitions.agent import Agent
+from orchestrator.core.definitions.model import RateLimit
 from orchestrator.core.errors import Problem
 from orchestrator.core.events import RunStarted
-from orchestrator.core.model import RateLimit
 from orchestrator.teams.crew import checks, work
 from orchestrator.teams.crew.base import BaseCrew
 from orchestrator.teams.crew.options import INVALID_CONFIG

@@ -23,9 +23,6 @@ def confirmation(task: str) -> Question:
 def purpose_of(asked: Question, about: Fact | None) -> InputPurpose:
     if not isinstance(about, TaskDrafted):
         return "question"
-    return "review" if is_review(asked) else "confirmation"
-
-
-def is_review(asked: Question) -> bool:
-    """Whether a rejection fails the task. The review's criteria may follow its prompt."""
-    return asked.task is not None and asked.prompt.startswith(review(asked.task).prompt)
+    # The review's criteria may follow its prompt.
+    is_review = asked.task is not None and asked.prompt.startswith(review(asked.task).prompt)
+    return "review" if is_review else "confirmation"

@@ -6,9 +6,9 @@ from datetime import datetime
 from statistics import fmean
 from typing import Any, get_args
 
+from orchestrator.core.definitions.model import Usage
 from orchestrator.core.events import Event, RunCancelled, RunResumed, StepFailed, StepRetrying
 from orchestrator.core.kind import Record
-from orchestrator.core.model import Usage
 from orchestrator.core.result import (
     MemberResult,
     NestedResult,

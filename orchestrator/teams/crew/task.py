@@ -7,6 +7,7 @@ from pydantic import BeforeValidator, Field, PlainValidator
 
 from orchestrator.core.code import Function, as_function
 from orchestrator.core.definitions.agent import Agent, name_of_member, output_type_problems
+from orchestrator.core.definitions.deadline import Deadline
 from orchestrator.core.definitions.definition import (
     AS_DATA,
     AS_LIST,
@@ -21,7 +22,6 @@ from orchestrator.core.definitions.tool import tool_name
 from orchestrator.core.errors import Problem
 from orchestrator.core.file_forms import written_as
 from orchestrator.core.queues import Priority, Queue
-from orchestrator.core.requests import Deadline
 from orchestrator.teams.crew.options import INVALID_CONFIG, Review
 
 # In CrewAI it names tasks. Taken as data, they would quietly give no order and no outputs.

@@ -3,7 +3,7 @@
 import pytest
 
 from orchestrator import Agent, Client, Review, RunError
-from orchestrator.core.model import RateLimit
+from orchestrator.core.definitions.model import RateLimit
 from orchestrator.store import rates, schema
 from orchestrator.store.database import Database
 from tests.support import functions

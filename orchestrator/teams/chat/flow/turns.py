@@ -2,10 +2,11 @@
 
 from orchestrator.core.commands import Ask
 from orchestrator.core.definitions.agent import Agent
+from orchestrator.core.definitions.deadline import Deadline
 from orchestrator.core.definitions.stored import guest_from_data
 from orchestrator.core.events import Failure
 from orchestrator.core.messages import USER, Message
-from orchestrator.core.requests import Deadline, Question, RequestAnswered
+from orchestrator.core.requests import Question, RequestAnswered
 from orchestrator.core.transcript import MessageReceived
 from orchestrator.teams.chat import events, work
 from orchestrator.teams.chat.flow import messages

@@ -12,9 +12,9 @@ from orchestrator.core.code import live
 from orchestrator.core.definitions.agent import Agent
 from orchestrator.core.definitions.definition import Definition
 from orchestrator.core.definitions.instances import Instance
+from orchestrator.core.definitions.model import Model
 from orchestrator.core.errors import Problem, UsageError
 from orchestrator.core.messages import Message
-from orchestrator.core.model import Model
 from orchestrator.core.signatures import call_alone
 from orchestrator.core.text import mentions
 

@@ -9,9 +9,9 @@ from orchestrator.agents.functions import call_function
 from orchestrator.agents.model_calls import embed
 from orchestrator.core import code
 from orchestrator.core.definitions.agent import Agent
+from orchestrator.core.definitions.model import Model
 from orchestrator.core.errors import StepError
 from orchestrator.core.events import Fact
-from orchestrator.core.model import Model
 from orchestrator.core.step import Memory, Outcome, Step
 from orchestrator.core.text import abridged
 from orchestrator.teams.crew import best_match, events, work

@@ -7,9 +7,9 @@ from typing import Annotated, Literal, Self
 from pydantic import BaseModel, Field
 
 from orchestrator.core.definitions.definition import Count, Definition
+from orchestrator.core.definitions.model import Usage
 from orchestrator.core.errors import Problem
 from orchestrator.core.events import Failure
-from orchestrator.core.model import Usage
 
 
 class Budget(Definition):
