@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test chaos bench lint format
+.PHONY: demo test test-newest chaos bench lint format
 
 demo: .venv/installed
 	$(BIN)/orchestrator run examples/source_review/team.yaml -i folder=orchestrator
@@ -10,6 +10,12 @@ demo: .venv/installed
 # Many wait for a lease or a server, so it takes more than one test to keep a core busy.
 test: .venv/installed-dev
 	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n 4 --dist worksteal $(ARGS)
+
+# The quick tests, on the newest Python that conda-forge has and the dependencies install on.
+NEWEST_PYTHON ?= 3.15
+NEWEST := .venv/python$(NEWEST_PYTHON)
+test-newest: $(NEWEST)/installed-dev
+	PYTHONDONTWRITEBYTECODE= $(NEWEST)/bin/pytest --quick -n 3 --dist worksteal $(ARGS)
 
 FAULTS ?= 100
 chaos: .venv/installed-dev
@@ -38,6 +44,13 @@ $(BIN)/pip:
 .venv/installed-dev: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable '.[dev]'
 	@touch $@ .venv/installed
+
+$(NEWEST)/bin/pip:
+	micromamba create -y -q -p $(CURDIR)/$(NEWEST) -c conda-forge python=$(NEWEST_PYTHON) pip
+
+$(NEWEST)/installed-dev: pyproject.toml | $(NEWEST)/bin/pip
+	$(NEWEST)/bin/pip install --quiet --no-compile --editable '.[dev]'
+	@touch $@
 
 .PHONY: cluster
 cluster: CODE = examples/source_review/team.yaml

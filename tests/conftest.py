@@ -15,7 +15,7 @@ from tests.support.servers import Postgres, Redis
 settings.register_profile("steady", deadline=None, derandomize=True, database=None)
 settings.load_profile("steady")
 
-pytest_plugins = ["tests.support.deployments", "tests.support.shortcuts"]
+pytest_plugins = ["tests.support.deployments", "tests.support.quick", "tests.support.shortcuts"]
 
 _NETWORK = {
     name: value
