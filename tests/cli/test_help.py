@@ -58,7 +58,7 @@ def test_help_imports_no_library_but_typer(shell):
     packages = {name.partition(".")[0] for name in loaded} - sys.stdlib_module_names
     assert packages - {"typer"} == {"orchestrator"}
     ours = {name for name in loaded if re.match(r"orchestrator\.(?!cli)", name)}
-    light = ("", ".errors", ".handed_down", ".secrets", ".text")
+    light = ("", ".errors", ".handed_down", ".import_hook", ".secrets", ".text")
     assert ours == {f"orchestrator.core{part}" for part in light}
 
 
