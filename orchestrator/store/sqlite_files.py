@@ -174,7 +174,11 @@ def _connect(file: Path) -> _Connection:
         except OSError as error:
             raise sqlite3.DatabaseError(str(error)) from error
         connection = sqlite3.connect(
-            file, _BUSY_SECONDS, isolation_level=None, check_same_thread=False, factory=_Connection
+            file,
+            timeout=_BUSY_SECONDS,
+            isolation_level=None,
+            check_same_thread=False,
+            factory=_Connection,
         )
         connection.inode = _inode(file)
         _guard.connections.add(connection)
