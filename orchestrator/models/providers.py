@@ -165,8 +165,8 @@ def _forget_environment(client: Any, sdk: str) -> None:
     lines = os.environ.get(f"{sdk.upper()}_CUSTOM_HEADERS", "").split("\n")
     names = {line.partition(":")[0].strip() for line in lines}
     # No public way takes them out: a copy of the client reads the variable again.
-    headers = client._custom_headers
-    client._custom_headers = {k: v for k, v in headers.items() if k not in names}
+    headers = client._custom_headers  # noqa: SLF001
+    client._custom_headers = {k: v for k, v in headers.items() if k not in names}  # noqa: SLF001
 
 
 def _model_on(client: Any, endpoint: Endpoint) -> LibraryModel:

@@ -93,7 +93,7 @@ class Installation:
         monitor: str | None = None,
     ) -> None:
         # The public `app.tasks` would finalize the app, before its owner has configured it.
-        if STEP_TASK in app._tasks:  # type: ignore[attr-defined]
+        if STEP_TASK in app._tasks:  # type: ignore[attr-defined]  # noqa: SLF001
             raise UsageError(
                 "this Celery app has been installed into already. Give all its code at once."
             )

@@ -163,7 +163,7 @@ class CeleryDispatcher:
             pipe = channel.Client(connection_pool=channel.pool).pipeline(transaction=False)
             for queue, rank in self._last_received:
                 # Kombu has no public way to name the list of one priority.
-                name = channel._q_for_pri(celery_queue(queue), rank * _PRIORITY_STEP)
+                name = channel._q_for_pri(celery_queue(queue), rank * _PRIORITY_STEP)  # noqa: SLF001
                 pipe.llen(name)
             return list(pipe.execute())
 
