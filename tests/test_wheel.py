@@ -1,12 +1,16 @@
 """Installed as users install it: into an empty environment, far from the checkout."""
 
+import importlib.metadata
+import os
 import shutil
 import subprocess
 import sys
 import zipfile
+from importlib.util import cache_from_source
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
 
 from tests.support.processes import ROOT
 from tests.support.servers import find_program
@@ -34,6 +38,8 @@ def test_it_works_from_a_wheel_and_from_a_git_url(
     shell.spawn(sys.executable, "-m", "build", "-w", "-o", "dist", ROOT, env=package_index).finish()
     [wheel] = (tmp_path / "dist").iterdir()
     shell.spawn(sys.executable, "-m", "venv", "--without-pip", "env").finish()
+    if not os.environ.get("TEST_COLD_STARTS"):
+        link_dependencies(wheel, *tmp_path.glob("env/lib/python*/site-packages"))
     pip("install", "--no-compile", wheel)
     starts_a_project("from-wheel")
     assert "`console` extra" in shell.spawn(orchestrator, "serve").finish(2).stderr
@@ -60,6 +66,36 @@ def test_it_works_from_a_wheel_and_from_a_git_url(
     assert not orchestrator.exists()
     pip("install", "--no-compile", f"git+{committed_copy(tmp_path / 'repository').as_uri()}")
     starts_a_project("from-git")
+
+
+def link_dependencies(wheel, site_packages):
+    """Lend the environment our copies of what the wheel declares, and of nothing else.
+
+    pip still checks each one, but it has no need to download them, nor Python to compile them.
+    """
+    [metadata] = (path for path in zipfile.Path(wheel).iterdir() if "dist-info" in path.name)
+    for name in {name for name, _ in needed_by(importlib.metadata.PathDistribution(metadata))}:
+        for file in importlib.metadata.files(name):
+            if file.parts[0] == ".." or file.suffix == ".pyc":
+                continue
+            for path in [file, cache_from_source(file)] if file.suffix == ".py" else [file]:
+                link, ours = site_packages / path, file.dist.locate_file(path)
+                if ours.exists() and not link.exists():
+                    link.parent.mkdir(parents=True, exist_ok=True)
+                    link.symlink_to(ours)
+
+
+def needed_by(project):
+    """Return the distributions that it needs, directly or not, each paired with its extras."""
+    found, unread = set(), [(project, "")]
+    while unread:
+        distribution, extra = unread.pop()
+        for needed in map(Requirement, distribution.requires or ()):
+            if not needed.marker or needed.marker.evaluate({"extra": extra}):
+                new = {(needed.name, each) for each in ("", *needed.extras)} - found
+                found |= new
+                unread += [(importlib.metadata.distribution(name), each) for name, each in new]
+    return found
 
 
 def committed_copy(folder: Path) -> Path:
