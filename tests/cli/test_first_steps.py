@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import shutil
 from pathlib import Path
 
 import pytest
@@ -13,9 +14,16 @@ from tests.support.provider import Say, call
 RUN = ("run", "team.yaml", "-i", "topic=bees")
 
 
+@pytest.fixture(scope="module")
+def new_project(tmp_path_factory):
+    """Written once, since its JSON Schema is slow to make."""
+    write_project(folder := tmp_path_factory.mktemp("project"))
+    return folder
+
+
 @pytest.fixture(autouse=True)
-def project(isolated):
-    write_project(Path())
+def project(isolated, new_project):
+    shutil.copytree(new_project, Path(), dirs_exist_ok=True)
 
 
 def edit(old, new, file="team.yaml"):
