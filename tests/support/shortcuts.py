@@ -53,11 +53,11 @@ def run_scripts(tx):
     connection = tx.connection
     if schema.version_in(tx) is not None:
         _run_scripts(tx)
-    elif statements := _recorded_migrations.get(connection.dialect.name):
+    elif statements := _recorded_migrations.get((connection.dialect.name, schema.HEAD)):
         for statement, values in statements:
             connection.exec_driver_sql(statement, values)
     else:
-        _recorded_migrations[connection.dialect.name] = _record_scripts(tx)
+        _recorded_migrations[connection.dialect.name, schema.HEAD] = _record_scripts(tx)
 
 
 def _record_scripts(tx):
