@@ -104,6 +104,7 @@ def test_shell_blocks_run(script, brief, shell, monkeypatch):
 
 
 @pytest.mark.parametrize("script", blocks("sh", TOO_HEAVY.search))
+@pytest.mark.slow
 def test_the_other_shell_blocks_name_real_commands_and_targets(script):
     subprocess.run(["bash", "-n", "-c", script], check=True)
 

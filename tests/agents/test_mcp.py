@@ -43,6 +43,7 @@ def test_a_servers_tools_are_offered_checked_and_journalled(shell, transport):
     assert Path("calls").read_text() == "add\n"
 
 
+@pytest.mark.slow
 def test_guards_variables_and_a_server_that_dies(monkeypatch):
     monkeypatch.setenv("GIVEN", "yes")
     monkeypatch.setenv("WITHHELD", "yes")
@@ -71,6 +72,7 @@ def test_guards_variables_and_a_server_that_dies(monkeypatch):
         (lambda: stdio(once="ad"), "mean 'add'"),
     ],
 )
+@pytest.mark.slow
 def test_a_server_that_cannot_be_used_says_why(server, message):
     with IsolatedClient() as client, pytest.raises(RunError, match=message):
         client.run(crew(server(), model="echo"), "Go")

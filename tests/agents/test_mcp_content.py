@@ -65,6 +65,7 @@ def test_a_large_result_arrives_over_http(client, http):
     assert client.run(crew(MCPServer(url=http.url), policy), "Go").output == 1_200_000
 
 
+@pytest.mark.slow
 def test_patterns_may_name_unicode_classes(client):
     model = ScriptedModel([call("greet", name="Zoë"), call("greet", name="R2")], "Done")
 

@@ -85,6 +85,7 @@ def test_a_session_belongs_to_one_run_unless_it_is_shared(client, http, shared, 
     until(lambda: len(http.sessions) == shared)
 
 
+@pytest.mark.slow
 def test_a_command_ends_with_its_run(client):
     pid = client.run(crew(stdio(), lambda ctx: ctx.call("pid")), "Go").output
 
@@ -169,6 +170,7 @@ def test_a_call_in_an_expired_session_is_sent_again_and_the_model_told(client, h
     assert reopened.reason == "the server ended the last one"
 
 
+@pytest.mark.slow
 def test_a_call_after_the_server_died_is_not_in_doubt(client):
     def kill() -> None:
         os.kill(pid := int(results_shown(model)[0]), signal.SIGKILL)
@@ -180,6 +182,7 @@ def test_a_call_after_the_server_died_is_not_in_doubt(client):
     assert results_shown(model)[-1] == f"{REOPENED}\ndone"
 
 
+@pytest.mark.slow
 def test_an_error_fails_only_its_own_call(client):
     def held() -> None:
         until(lambda: "hold" in calls())
@@ -202,6 +205,7 @@ def test_an_error_fails_only_its_own_call(client):
     ("name", "is_once"),
     [("burn", True), ("write", True), *((n, False) for n in ("append", "reset", "look", "pid"))],
 )
+@pytest.mark.slow
 def test_a_tool_marked_destructive_and_not_idempotent_is_once(client, name, is_once):
     result = client.submit(crew(stdio(), lambda ctx: ctx.call(name, exit=True)), "Go").wait()
 

@@ -57,6 +57,7 @@ def test_what_users_code_prints_does_not_spoil_json(shell):
     assert shell.run("show", "r", "--json").json == result
 
 
+@pytest.mark.slow
 def test_run_on_a_terminal_shows_who_is_working(trace):
     trace.hold("b")
     screen, terminal = pty.openpty()

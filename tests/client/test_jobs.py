@@ -188,6 +188,7 @@ def test_a_connection_to_elsewhere_is_refused(client):
 
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+@pytest.mark.slow
 def test_one_client_serves_threads_and_forks(anywhere, run_id, background):
     def work(n):
         assert anywhere.run(ECHO, run_id=f"{run_id}-{n}").status == "completed"

@@ -153,6 +153,7 @@ def stored_ids(url):
 
 
 @pytest.mark.parametrize("own_client", [False, True])
+@pytest.mark.slow
 def test_a_forked_child_loses_no_submit_when_its_parent_closes(database_url, own_client):
     parent, began, closed = Client(), forking.Event(), forking.Event()
 
@@ -176,6 +177,7 @@ def test_a_forked_child_loses_no_submit_when_its_parent_closes(database_url, own
     assert stored_ids(database_url) == {"parent", "before", "meanwhile", "after"}
 
 
+@pytest.mark.slow
 def test_forks_amid_other_threads_transactions_harm_neither_side(database_url):
     client, done, accepted = Client(), threading.Event(), []
 
@@ -205,6 +207,7 @@ def test_forks_amid_other_threads_transactions_harm_neither_side(database_url):
     assert stored_ids(database_url) == {"first", *children, *accepted}
 
 
+@pytest.mark.slow
 def test_a_child_that_closes_the_client_leaves_its_parents_run_alone(client, trace, background):
     trace.hold("job")
     result = background(client.run, crew_of(functions.work), inputs=trace.inputs, run_id="run")

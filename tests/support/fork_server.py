@@ -46,6 +46,11 @@ PRELOADED = (
     "sqlalchemy.dialects.postgresql.psycopg",
     "typer",
 )
+# The options for completion look among the process's ancestors to see which shell is in use.
+_PROGRAM = """#!/bin/sh
+case "$1" in --*-completion) exec {installed} "$@" ;; esac
+exec {forked} "$@"
+"""
 _READ_AT_START = ("PYTHON", "LANG", "LC_", "TZ", "LD_")
 _SERVERS_ENV = {
     name: value for name, value in os.environ.items() if name.startswith(_READ_AT_START)
@@ -107,7 +112,8 @@ def _folder():
     folder = tempfile.TemporaryDirectory(prefix="orchestrator-forks-")
     address, program = f"{folder.name}/socket", Path(folder.name, "orchestrator")
     command = shlex.join([sys.executable, "-ISB", forked_command.__file__, address])
-    program.write_text(f'#!/bin/sh\nexec {command} "$@"\n')
+    installed = shlex.quote(str(Path(sys.executable).with_name("orchestrator")))
+    program.write_text(_PROGRAM.format(forked=command, installed=installed))
     program.chmod(0o700)
     with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as listener:
         listener.bind(address)

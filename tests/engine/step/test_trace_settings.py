@@ -74,6 +74,7 @@ def test_spans_are_exported_only_by_the_exporter_named(monkeypatch, exporter, ex
         provider.shutdown()
 
 
+@pytest.mark.slow
 def test_passwords_are_masked_in_spans(monkeypatch, traced):
     def policy(ctx):
         with pytest.raises(StepError):
