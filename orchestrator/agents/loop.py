@@ -11,10 +11,10 @@ from typing import Any, cast
 
 from pydantic import BaseModel
 
-from orchestrator.agents import prompts, truncation
+from orchestrator.agents import prompts
 from orchestrator.agents.call_site import CallSite
 from orchestrator.agents.functions import call_function
-from orchestrator.agents.model_calls import Called, call_model
+from orchestrator.agents.model_calls import Called, call_model, length_of
 from orchestrator.agents.structured import ask_for, example_of, output_of, read_as
 from orchestrator.agents.tools import (
     LONGEST_RESULT_SHOWN,
@@ -33,6 +33,8 @@ from orchestrator.core.messages import USER, ContentType, Message, Reply
 from orchestrator.core.text import excerpt, safe
 
 MOST_FAILURES_OF_A_CALL = 3
+MOST_CUTS_IN_A_ROW = 3
+"""A reply that the token limit cut off is asked for again, never continued."""
 
 
 def read_text(answer: Any) -> str:
@@ -158,10 +160,8 @@ def _run_loop(site: CallSite, messages: Sequence[Message], brief: Brief) -> Answ
 
     while calls_this_attempt < agent.max_iterations:
         place = site.journal.next()
-        if (
-            len(cut) >= truncation.MOST_IN_A_ROW and not place.has_outcome
-        ):  # a stored reply is replayed
-            raise truncation.truncated(agent.name, served)
+        if len(cut) >= MOST_CUTS_IN_A_ROW and not place.has_outcome:  # a stored reply is replayed
+            raise _truncated(agent.name, served)
         request = ModelRequest(
             model, instructions, tuple(turns), specs, dry_answer=brief.dry_answer, cuts=cut
         )
@@ -170,7 +170,7 @@ def _run_loop(site: CallSite, messages: Sequence[Message], brief: Brief) -> Answ
         calls, is_new = calls + 1, called.attempt == site.step.attempt
 
         if reply.finish == "length" and not (is_new and _may_stay_cut(called, brief)):
-            cut += (truncation.length_of(reply, called.usage),) if is_new else ()
+            cut += (length_of(reply, called.usage),) if is_new else ()
             remark = UserTurn(prompts.CALL_CUT_OFF, is_remark=True)
             turns += [remark] if reply.tool_calls and turns[-1:] != [remark] else []
             continue
@@ -211,6 +211,17 @@ def _run_loop(site: CallSite, messages: Sequence[Message], brief: Brief) -> Answ
 def _may_stay_cut(called: Called, brief: Brief) -> bool:
     is_text = called.reply.text.strip() and not called.reply.tool_calls
     return bool(brief.takes_truncated and called.model.max_tokens and is_text)
+
+
+def _truncated(agent: str, model: Model) -> StepError:
+    limit, cure = "its token limit", "use a model that can write more"
+    if model.max_tokens:
+        limit, cure = f"max_tokens={model.max_tokens}", "raise max_tokens"
+    message = (
+        f"{model.name} cut off the reply of {agent} at {limit}, {MOST_CUTS_IN_A_ROW} times in a "
+        f"row. Ask for less at a time, or {cure}."
+    )
+    return StepError(message, code="OUTPUT_TRUNCATED", retry=False)
 
 
 def _why_unusable(last: ModelReply) -> str:

@@ -14,7 +14,7 @@ from typing import ClassVar, TypeVar
 
 import tenacity
 
-from orchestrator.agents import context_window, truncation
+from orchestrator.agents import context_window
 from orchestrator.agents.call_site import CallSite
 from orchestrator.core.definitions.model import Model, Usage
 from orchestrator.core.errors import StepError
@@ -66,6 +66,11 @@ def embed(site: CallSite, model: Model, text: str) -> tuple[str, list[float]]:
     """The name of the model that answered, and its vector, which compares only with its others."""
     value = _EmbeddingCall(site, model, text).outcome().value
     return (value["fallback"], value["vector"]) if isinstance(value, dict) else (model.name, value)
+
+
+def length_of(reply: ModelReply, used: Usage) -> int:
+    """The reply's length in tokens. It is estimated if the server reported none."""
+    return used.output_tokens or size([reply]) // CHARACTERS_A_TOKEN
 
 
 class _Call(ABC):
@@ -208,7 +213,7 @@ class _ReplyCall(_Call):
             refused = refusal(f"{model.name} refused ({reply.text}).")
             return Outcome(refused, usage, served_by=fallback)
         if reply.finish == "length":
-            step.note(ReplyTruncated, model=model.name, tokens=truncation.length_of(reply, usage))
+            step.note(ReplyTruncated, model=model.name, tokens=length_of(reply, usage))
         value = reply.model_dump(exclude_defaults=True)
         value |= {"fallback": fallback} if fallback else {}
         return Outcome(value, usage, served_by=fallback)

@@ -26,7 +26,7 @@ from orchestrator.console.problems import status_of
 from orchestrator.console.renderer import page
 from orchestrator.core.definitions.budget import Budget
 from orchestrator.core.errors import ConflictError, OrchestratorError, UsageError
-from orchestrator.engine.run import fork_trial
+from orchestrator.engine.run import forks
 from orchestrator.engine.run.admission import RunOptions, checked_id
 from orchestrator.queries import inbox, run_page
 
@@ -181,7 +181,7 @@ def cancel(request: Request, _: Form, run: ShownRun) -> Response:
 def fork(request: Request, client: TheClient, form: Form, run: ShownRun) -> Response:
     wanted = _read(bodies.Forking, _filled(form, "at", "repeat_effects"))
     request.state.fork_at = wanted.at  # for the form with which an error offers to go ahead
-    if fork_trial.would_be_idle(client.backend.engine, run.id, wanted.at):
+    if forks.would_be_idle(client.backend.engine, run.id, wanted.at):
         raise UsageError(
             "a fork from here would do nothing, since the run had no work left at that point. "
             "Use “Fork here” on an earlier message."

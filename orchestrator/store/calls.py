@@ -1,6 +1,7 @@
 """Queries on the journal, which is also the usage ledger."""
 
 import functools
+import zlib
 from collections.abc import Collection
 from typing import Any
 
@@ -8,7 +9,7 @@ import sqlalchemy as sa
 
 from orchestrator.core import jsontext
 from orchestrator.core.definitions.model import ECHO, Usage
-from orchestrator.store.tables import CallRow, StepRow, calls, steps
+from orchestrator.store.tables import CallRow, StepRow, calls, runs, steps
 from orchestrator.store.transaction import Transaction
 
 UNNOTED = "unnoted"
@@ -28,6 +29,8 @@ _LEDGER = (
     .order_by(calls.c.started_at, calls.c.step)
 )
 _TOKENS = sa.select(sa.func.sum(calls.c.input_tokens + calls.c.output_tokens)).where(_OF_STEP)
+_FAMILY = sa.select(runs.c.family).where(runs.c.id == sa.bindparam("run"))
+_FAMILY_LOCKS = 0x6F72_6366
 _BLANK = dict.fromkeys(calls.c.keys()) | Usage(cost_usd=None).model_dump()
 
 
@@ -83,6 +86,28 @@ def with_effect(
         calls.c.run_id == run_id, calls.c.kind == "tool", calls.c.name == name, is_alike, happened
     )
     return CallRow.read(tx.execute(query))
+
+
+def made_by_family(tx: Transaction, run_id: str, effect: str) -> bool:
+    """Whether another run of the family has made a call with this effect, or may have.
+
+    A run and its forks are a family, and only the calls since they parted count. The family stays
+    locked, so that two members can't both find that neither has.
+    """
+    if (family := tx.execute(_FAMILY, {"run": run_id}).scalar()) is None:
+        return False
+    if tx.connection.dialect.name == "postgresql":
+        key = _FAMILY_LOCKS << 32 | zlib.crc32(family.encode())
+        tx.execute(sa.select(sa.func.pg_advisory_xact_lock(key)))
+    own = calls.alias()
+    same_call = (own.c[name] == calls.c[name] for name in ("step", "place", "started_at"))
+    theirs = sa.exists().where(
+        calls.c.run_id.in_(sa.select(runs.c.id).where(runs.c.family == family)),
+        calls.c.effect == effect,
+        calls.c.in_doubt | (calls.c.outcome.is_not(None) & ~calls.c.failed),
+        ~sa.exists().where(own.c.run_id == run_id, *same_call).correlate(calls),
+    )
+    return bool(tx.execute(sa.select(theirs)).scalar())
 
 
 def in_doubt(tx: Transaction, run_id: str) -> list[CallRow]:

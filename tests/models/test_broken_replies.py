@@ -6,7 +6,7 @@ import pytest
 from pydantic import BaseModel
 
 from orchestrator import Agent, Crew, GroupChat, Model, RunError, StepError, Swarm, Task
-from orchestrator.agents import truncation
+from orchestrator.agents import loop
 from orchestrator.agents.standalone import ask_outside_a_run
 from tests.support import functions
 from tests.support.provider import OUTPUT_TOKENS, Fail, Raw, Say, call
@@ -255,7 +255,7 @@ def test_a_response_that_is_called_completed_right_at_the_limit_is_cut(client, p
 def test_a_journal_that_goes_on_past_three_cuts_is_replayed(client, provider, trace, monkeypatch):
     provider.script(*[Say(calls=PAY, cut_off=True)] * 3, call("act", name="pay"), Fail(401), "Paid")
     with monkeypatch.context() as lenient, pytest.raises(RunError, match="valid key"):
-        lenient.setattr(truncation, "MOST_IN_A_ROW", 9)
+        lenient.setattr(loop, "MOST_CUTS_IN_A_ROW", 9)
         finish(client, model_crew(functions.act), inputs=trace.inputs)
 
     result = finish(client, model_crew(functions.act), inputs=trace.inputs)

@@ -5,6 +5,7 @@ come along with the calls that they had finished, so nothing earlier is made aga
 """
 
 import bisect
+import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -120,6 +121,27 @@ def fork(
         run.notify(row.last_event, Failure(**jsontext.decode(row.error)) if row.error else None)
     run.save()
     source.outbox += run.outbox
+
+
+class _Rollback(Exception):
+    """Raising this rolls a trial's transaction back, and carries the finding out of it."""
+
+
+def would_be_idle(engine: Engine, run_id: str, at: int | None) -> bool:
+    """Whether a fork from `at` would only copy a completed run. One is made and rolled back."""
+    name = secrets.token_hex(16)
+
+    def attempt(source: LockedRun) -> bool:
+        if source.row.status != "completed":
+            return False
+        fork(engine, source, name, nonce=name, at=at, amendment=None, repeat_effects=True)
+        made = runs.find(source.tx, name)
+        raise _Rollback(made is not None and made.status == "completed")
+
+    try:
+        return engine.change(run_id, attempt)
+    except _Rollback as rollback:
+        return bool(rollback.args[0])
 
 
 def _cut(source: LockedRun, at: int | None) -> Cut:

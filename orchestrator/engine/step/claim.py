@@ -12,25 +12,47 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
+from orchestrator.code.resolver import Resolver
 from orchestrator.core.commands import Work
 from orchestrator.core.definitions.team import Team
 from orchestrator.core.errors import RunNotFound, StorageError
 from orchestrator.core.log import Log
 from orchestrator.core.step import Charge, ClaimLost, Interruption
 from orchestrator.engine.run import budgets
+from orchestrator.engine.run.engine import Engine
 from orchestrator.engine.run.locked_run import LockedRun, work_of
-from orchestrator.engine.step.host import Host
 from orchestrator.engine.step.repeats import Repeats
+from orchestrator.engine.step.services import Services
 from orchestrator.engine.step.state_merge import StepState
 from orchestrator.store import calls, steps
-from orchestrator.store.tables import CallRow, StepRow
+from orchestrator.store.tables import CallRow, RunRow, StepRow
 from orchestrator.store.transaction import Transaction
 from orchestrator.store.upkeep import ClaimKey
 from orchestrator.teams import nested_flows, views
 
 T = TypeVar("T")
+
+
+class Host(Protocol):
+    """What a step needs from the process that runs it. `Worker` is the one implementation."""
+
+    id: str
+    engine: Engine
+    services: Services
+    lease: float
+    """The seconds for which a claim stays valid without a heartbeat."""
+    draining: bool
+    """The process is shutting down, so no new call may start."""
+    stopped: threading.Event
+    resolver: Resolver
+
+    def may_claim(self, run: RunRow, step: StepRow, token: str) -> bool:
+        """Whether the slot with this token may run the step now."""
+
+    def abandon(self, body: Future[Any]) -> None:
+        """Take note of a step's thread, in case it goes on after its claim has ended."""
 
 
 class TimedOut(Interruption):

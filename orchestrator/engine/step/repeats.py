@@ -8,7 +8,7 @@ from orchestrator.core.requests import RequestAnswered
 from orchestrator.core.step import Once
 from orchestrator.core.transcript import MessageReceived
 from orchestrator.engine.run.locked_run import work_of
-from orchestrator.store import calls, families, steps
+from orchestrator.store import calls, steps
 from orchestrator.store.tables import CallRow, StepRow
 from orchestrator.store.transaction import Transaction
 from orchestrator.teams import views
@@ -33,7 +33,7 @@ class Repeats:
     def any(self, tx: Transaction, name: str, place: str, once: Once) -> bool:
         key, spoke_at = self.key(once), 0 if self._task else self._log.fold(_person_spoke, 0)
         found = calls.with_effect(tx, self._step.run_id, name, key, since=spoke_at)
-        return families.have_made(tx, self._step.run_id, key) or any(
+        return calls.made_by_family(tx, self._step.run_id, key) or any(
             call.effect == key or (once.is_same(call.request) and self._is_for_its_task(tx, call))
             for call in found
             if not self._is_meant(call, place, once)

@@ -13,8 +13,7 @@ from orchestrator.core.step import ClaimLost, CodeMissing, Outage, Park
 from orchestrator.engine.run import step_requests
 from orchestrator.engine.run.locked_run import LockedRun, Notify
 from orchestrator.engine.step import deliveries, endings, telemetry
-from orchestrator.engine.step.claim import Claim, PendingClaim, TimedOut, try_claim
-from orchestrator.engine.step.host import Host
+from orchestrator.engine.step.claim import Claim, Host, PendingClaim, TimedOut, try_claim
 from orchestrator.engine.step.retries import retry_after_outage, retry_or_fail
 from orchestrator.engine.step.running_step import RunningStep
 from orchestrator.teams.kinds import KINDS
