@@ -14,7 +14,7 @@ from orchestrator.core.background import in_thread
 from orchestrator.core.context import Context
 from orchestrator.core.definitions.agent import Agent
 from orchestrator.core.definitions.team import Team
-from orchestrator.core.errors import UsageError, unknown
+from orchestrator.core.errors import UsageError
 from orchestrator.core.events import start_of
 from orchestrator.core.messages import USER, Message
 from orchestrator.core.requests import Question
@@ -97,10 +97,7 @@ def ask_agent(site: CallSite, agent: Agent | str, messages: Sequence[Message]) -
 
 
 def _agent_to_ask(site: CallSite, agent: Agent | str) -> Agent:
-    names = [member.name for member in site.team.members]
     if isinstance(agent, str):
-        if agent not in names:
-            raise UsageError(f"{unknown('agent', agent, names)}")
         agent = site.team.agent(agent)
     elif agent is site.agent:  # its placeholders are filled already
         return agent

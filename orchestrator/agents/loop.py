@@ -180,12 +180,8 @@ def _run_loop(site: CallSite, messages: Sequence[Message], brief: Brief) -> Answ
             results, given = _answer_calls(site, reply, tools, exits, brief)
             if given:
                 made = [r for r in _results((*turns, *results)) if r.call.name not in exits]
-                return Answer(
-                    given[0],
-                    reply.text if isinstance(given[0], Handoff) else "",
-                    calls,
-                    results=made,
-                )
+                said = reply.text if isinstance(given[0], Handoff) else ""
+                return Answer(given[0], said, calls, results=made)
             _count_failures(site, results if is_new else [], failures)
             repeating = _distinct_results(results) <= _distinct_results(turns)
             turns += [reply, *results]
@@ -236,11 +232,8 @@ def _model(site: CallSite, preferred: Model | str | None) -> Model:
     if not (named := preferred or agent.model or site.team.model):
         message = f"{agent.name!r} has no model and no policy. Give it or its team a model."
         raise StepError(message, code="NO_MODEL", retry=False)
-    own = {
-        key: value
-        for key in ("temperature", "max_tokens")
-        if (value := getattr(agent, key)) is not None
-    }
+    settings = {"temperature": agent.temperature, "max_tokens": agent.max_tokens}
+    own = {key: value for key, value in settings.items() if value is not None}
     is_dry = site.team.model is not None and as_model(site.team.model).name == ECHO
     is_unlisted = all(member.name != agent.name for member in site.team.members)
     model = Model(ECHO) if is_dry and is_unlisted else as_model(named)
@@ -271,10 +264,10 @@ def _answer_calls(
             result = error
         if isinstance(result, Exception):
             text = excerpt(f"Error: {result}", LONGEST_RESULT_SHOWN)
+        elif isinstance(result, Handoff):
+            text = f"Transferred to {given[0].name}."
         else:
-            text = (
-                f"Transferred to {given[0].name}." if isinstance(result, Handoff) else str(result)
-            )
+            text = str(result)
         failed = isinstance(result, Exception) and call.name not in exits
         results.append(ToolResult(call, text, failed, is_excerpt=len(text) > LONGEST_RESULT_SHOWN))
     return results, given

@@ -4,9 +4,8 @@ A call is journalled and paid for. It turns to the model's fallbacks when the mo
 and parks its step when they are too. A call for a reply also trims its prompt to fit.
 """
 
-import contextlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from threading import Timer
@@ -223,8 +222,12 @@ class _ReplyCall(_Call):
         if listener and self._request.cuts:
             listener("")
         request = replace(self._request, turns=fitted.turns, on_text=listener)
-        with _taken_back(listener):
+        try:
             return self._result_of(model, lambda live: start(replace(request, model=live)))
+        except Unanswered as unanswered:
+            if listener and unanswered.was_sent:
+                listener("")  # the reply broke off, so the text so far is taken back
+            raise
 
     def _narrow(self, room: int) -> None:
         """Store the smaller room, or a step that is parked before its next try would forget it."""
@@ -235,17 +238,6 @@ class _ReplyCall(_Call):
         declared = context_window.declared_room(replace(self._request, model=model))
         rooms = (room for room in (self.room, declared) if room is not None)
         return context_window.fit(self._request.turns, min(rooms, default=None))
-
-
-@contextlib.contextmanager
-def _taken_back(listener: Callable[[str], None] | None) -> Iterator[None]:
-    """Tell a listener to drop the text that it has had, if the reply breaks off."""
-    try:
-        yield
-    except Unanswered as unanswered:
-        if listener and unanswered.was_sent:
-            listener("")
-        raise
 
 
 def _is_worth_a_short_wait(error: BaseException) -> bool:

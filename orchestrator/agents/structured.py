@@ -17,9 +17,8 @@ _FORMATTED = {
 
 
 def ask_for(kind: type[BaseModel]) -> str:
-    return (
-        f"Answer with only JSON that fits this schema: {jsontext.as_text(kind.model_json_schema())}"
-    )
+    schema = jsontext.as_text(kind.model_json_schema())
+    return f"Answer with only JSON that fits this schema: {schema}"
 
 
 def read_as(kind: type[M], answer: Any) -> M:
@@ -68,14 +67,11 @@ def example_of(kind: type[BaseModel]) -> str:
             case _ if "const" in schema:
                 return schema["const"]
             case "object":
-                return {
-                    name: example(schema["properties"][name]) for name in schema.get("required", ())
-                }
+                required = schema.get("required", ())
+                return {name: example(schema["properties"][name]) for name in required}
             case "array":
-                items = schema.get("prefixItems") or [schema.get("items", {})] * schema.get(
-                    "minItems", 0
-                )
-                return [example(item) for item in items]
+                fewest = [schema.get("items", {})] * schema.get("minItems", 0)
+                return [example(item) for item in schema.get("prefixItems") or fewest]
             case "integer" | "number":
                 return schema.get("minimum", schema.get("exclusiveMinimum", -1) + 1)
             case "string":

@@ -4,6 +4,7 @@ import collections.abc as abc
 import contextlib
 import functools
 import inspect
+import itertools
 import typing
 from collections.abc import Callable
 from typing import Any
@@ -49,10 +50,8 @@ def collected(items: abc.Iterator[Any]) -> list[Any]:
 
 
 async def collected_async(items: abc.AsyncIterator[Any]) -> list[Any]:
-    found: list[Any] = []
-    async for item in items:
-        found += [item] if _has_room(len(found)) else []
-    return found
+    counts = itertools.count()
+    return [item async for item in items if _has_room(next(counts))]
 
 
 def _has_room(count: int) -> bool:
@@ -83,15 +82,12 @@ def for_a_function(result: Any, annotation: Annotation | None) -> Outcome:
     try:
         fingerprint = values.fingerprint(result)
         with contextlib.suppress(ValueError):
-            if annotation and _restores(annotation, data := annotation.write(result), fingerprint):
+            data = annotation and annotation.write(result)
+            if annotation and values.fingerprint(annotation.read(data)) == fingerprint:
                 return _within_the_limit(Outcome(data, form=TYPED))
         return _within_the_limit(Outcome(values.by_its_own_types(result), form=fingerprint))
     except Exception as error:  # also from the user's own serializer
         return _not_kept(error if type(error) is ValueError else values.data_problem(result))
-
-
-def _restores(annotation: Annotation, data: Any, fingerprint: str) -> bool:
-    return values.fingerprint(annotation.read(data)) == fingerprint
 
 
 def _within_the_limit(outcome: Outcome) -> Outcome:

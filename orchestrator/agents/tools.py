@@ -83,10 +83,7 @@ def answer_call(
 
 
 def call_tool(
-    site: CallSite,
-    tool: Callable[..., Any] | str,
-    args: tuple[Any, ...],
-    kwargs: dict[str, Any],
+    site: CallSite, tool: Callable[..., Any] | str, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> Any:
     """Make the call that a user's function asked for with `ctx.call`."""
     try:

@@ -67,9 +67,7 @@ def digest(value: Any) -> str:
 
 def as_text(value: Any) -> str:
     """Text as it is, and any other data as readable JSON."""
-    if isinstance(value, str):
-        return value
-    return portable(value, ensure_ascii=False)
+    return value if isinstance(value, str) else portable(value, ensure_ascii=False)
 
 
 def without_fence(text: str) -> str:

@@ -50,10 +50,7 @@ class Log(Sequence[Event]):
         return Log(self._shared, min(count, self._length))
 
     def followed_by(self, events: Sequence[Event]) -> "Log":
-        """Return a longer log.
-
-        The events must be committed, since others may be adding them too.
-        """
+        """A longer log. The events must be committed, since others may be adding them too."""
         shared = self._shared
         with shared.lock:
             shared.events += events[len(shared.events) - self._length :]
@@ -70,10 +67,7 @@ class Log(Sequence[Event]):
         return Log(self._shared.derived.setdefault((pick, Log), _Shared(found)), count)
 
     def fold(self, advance: Callable[[T, Event], T], start: T) -> T:
-        """Reduce the events to a value.
-
-        `advance` must return a new value, and not change the old.
-        """
+        """Reduce the events to a value. `advance` must return a new one, and not change the old."""
         seen, value = self._shared.derived.get(advance, (0, start))
         if seen > self._length:
             return functools.reduce(advance, self, start)

@@ -9,10 +9,7 @@ from orchestrator.core.background import in_thread
 from orchestrator.core.code import live, name_of
 from orchestrator.core.memo import once_per_object
 
-
-@once_per_object
-def _signature(function: Callable[..., Any]) -> inspect.Signature:
-    return inspect.signature(function)
+_signature = once_per_object(inspect.signature)
 
 
 def arguments_for(
@@ -47,11 +44,9 @@ def call_alone(function: Callable[..., Any], *offered: Any) -> Any:
     """Call a user's function outside any run, where its `ctx` is None."""
     bound = arguments_for(live(function) or function, offered, None)
     result = function(*bound.args, **bound.kwargs)
-    return (
-        in_thread(lambda: asyncio.run(result), "orchestrator-call").result()
-        if inspect.iscoroutine(result)
-        else result
-    )
+    if inspect.iscoroutine(result):
+        return in_thread(lambda: asyncio.run(result), "orchestrator-call").result()
+    return result
 
 
 def signature_problem(function: Callable[..., Any] | None, *offered: str) -> str | None:

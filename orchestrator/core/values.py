@@ -133,10 +133,7 @@ def _key_text(key: Any) -> str:
 
 
 def fingerprint(value: Any) -> str:
-    """A digest that is equal for equal values of the same types.
-
-    A secret or an iterator raises ValueError.
-    """
+    """A digest of the value and its types. A secret or an iterator raises ValueError."""
     try:
         return jsontext.digest(_described(value))
     except RecursionError:

@@ -6,14 +6,9 @@ from collections.abc import AsyncIterator, Callable
 from dataclasses import replace
 from typing import Any
 
+from pydantic_ai import messages as lib
 from pydantic_ai.direct import model_request, model_request_stream
-from pydantic_ai.messages import (
-    ModelResponse,
-    PartDeltaEvent,
-    PartStartEvent,
-    TextPart,
-    TextPartDelta,
-)
+from pydantic_ai.messages import ModelResponse
 from pydantic_ai.models import Model as LibraryModel
 from pydantic_ai.models import ModelRequestParameters, StreamedResponse
 from pydantic_ai.tools import ToolDefinition
@@ -141,12 +136,12 @@ async def _relay(stream: StreamedResponse, on_text: Callable[[str], None]) -> bo
     """Stream the text on. Return whether tokens were counted before the reply's last part."""
     counted_early = False
     async for event in stream:
-        if isinstance(event, PartStartEvent | PartDeltaEvent):
+        if isinstance(event, lib.PartStartEvent | lib.PartDeltaEvent):
             counted_early = stream.usage.output_tokens > 0
         match event:
-            case PartStartEvent(part=TextPart(content=text)) if text:
+            case lib.PartStartEvent(part=lib.TextPart(content=text)) if text:
                 on_text(text)
-            case PartDeltaEvent(delta=TextPartDelta(content_delta=text)) if text:
+            case lib.PartDeltaEvent(delta=lib.TextPartDelta(content_delta=text)) if text:
                 on_text(text)
     return counted_early
 

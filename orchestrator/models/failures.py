@@ -44,7 +44,7 @@ def of_status(
     if status == 402 and says(_CROWDED):
         return Unavailable(what, retry_after)
     if status == 402 or says(_SPENT):
-        return spent_quota(what)
+        return Park(cause=Failure(code="MODEL_QUOTA", message=f"{what} Add credit, and resume."))
     if status == 403 and says(_MODERATED):
         return refusal(what)
     if status in (401, 403):
@@ -55,10 +55,6 @@ def of_status(
     if status >= 500 or status in _TEMPORARY:
         return Unavailable(what, retry_after, was_sent=status in _GATEWAY_TIMEOUTS)
     return StepError(f"{what} Check the model's name and settings.", code=REJECTED, retry=False)
-
-
-def spent_quota(what: str) -> Park:
-    return Park(cause=Failure(code="MODEL_QUOTA", message=f"{what} Add credit, and resume."))
 
 
 def refusal(what: str) -> StepError:

@@ -7,11 +7,8 @@ from orchestrator.core.definitions.model import ECHO, Model, Price, Usage
 
 def usage_of(model: Model, used: Any) -> Usage:
     """The usage of one call. `used` has `input_tokens`, `output_tokens` and maybe cache counts."""
-    price, tokens = (
-        _own_price(model),
-        {"input_tokens": used.input_tokens, "output_tokens": used.output_tokens},
-    )
-    if price is not None:
+    tokens = {"input_tokens": used.input_tokens, "output_tokens": used.output_tokens}
+    if (price := _own_price(model)) is not None:
         cost = _own_cost(price, used)
         is_known = any(tokens.values()) or not (price.input or price.output)
         return Usage(model_calls=1, cost_usd=cost if is_known else None, **tokens)

@@ -75,7 +75,7 @@ def endpoint_for(model: Model) -> Endpoint:
     usual = os.environ.get(url_variable, "").strip() or _OWN_ADDRESS.get(vendor, "")
     url = model.base_url or usual
     if url and (problem := base_url_problem(url)):
-        _pause("MODEL_SETTINGS", f"{url_variable}: {problem} Then resume the run.")
+        _pause(f"{url_variable}: {problem} Then resume the run.")
 
     is_foreign = url.rstrip("/") != usual.rstrip("/") and not _is_vendors_host(vendor, url)
     if is_foreign and not model.api_key_env:
@@ -89,10 +89,8 @@ def endpoint_for(model: Model) -> Endpoint:
     key = os.environ.get(key_variable, "").strip()
     needs_key = model.api_key_env or (vendor in _OWN_ADDRESS and _is_vendors_host(vendor, url))
     if (needs_key and not key) or not (key.isascii() and key.isprintable()):
-        _pause(
-            "MODEL_AUTH",
-            f"{model.name} needs a key. Set {key_variable} where the run executes, and resume.",
-        )
+        cure = f"Set {key_variable} where the run executes, and resume."
+        _pause(f"{model.name} needs a key. {cure}", "MODEL_AUTH")
     cure = f"Set a valid key in {key_variable}"
     return Endpoint(model.provider, model.model_id, url, cure, key, is_foreign=is_foreign)
 
@@ -119,7 +117,7 @@ def embedder_on(connected: LibraryModel, endpoint: Endpoint) -> EmbeddingModel:
     client = getattr(connected, "client", None)
     if sdk_of(client) != "openai":  # given no client, the library would turn to OpenAI
         wanted = "a server that speaks OpenAI's embeddings, or a function"
-        _pause("MODEL_SETTINGS", f"an embedder must be {wanted}. Mend it, and resume.")
+        _pause(f"an embedder must be {wanted}. Mend it, and resume.")
     return OpenAIEmbeddingModel(endpoint.model, provider=OpenAIProvider(openai_client=client))
 
 
@@ -131,6 +129,7 @@ def _lock_for(endpoint: Endpoint, pid: int) -> asyncio.Lock:
 @functools.lru_cache(maxsize=64)
 def _connect(endpoint: Endpoint, pid: int) -> LibraryModel:
     """Build the library's model. It is cached by process, as a forked child can't share sockets."""
+    key = endpoint.key or _NO_KEY
     if endpoint.client:
         model = _users_own(endpoint, endpoint.client)
     elif endpoint.provider not in OWN_PROVIDERS:
@@ -138,20 +137,16 @@ def _connect(endpoint: Endpoint, pid: int) -> LibraryModel:
     elif endpoint.provider == "anthropic":
         from anthropic import AsyncAnthropic
 
-        model = _model_on(
-            AsyncAnthropic(base_url=endpoint.url, api_key=endpoint.key or _NO_KEY), endpoint
-        )
+        model = _model_on(AsyncAnthropic(base_url=endpoint.url, api_key=key), endpoint)
     else:
         from openai import AsyncOpenAI
 
-        model = _model_on(
-            AsyncOpenAI(base_url=endpoint.url, api_key=endpoint.key or _NO_KEY), endpoint
-        )
+        model = _model_on(AsyncOpenAI(base_url=endpoint.url, api_key=key), endpoint)
     client: Any = getattr(model, "client", None)
     if hasattr(client, "max_retries"):
         client.max_retries = 0  # retrying is the engine's job
-    if isinstance(key := getattr(client, "api_key", None), str) and endpoint.client:
-        _clients_keys.add(key)
+    if endpoint.client and isinstance(getattr(client, "api_key", None), str):
+        _clients_keys.add(client.api_key)
     sdk = sdk_of(client)
     if sdk and not endpoint.client and (endpoint.is_foreign or sdk != endpoint.vendor):
         _forget_environment(client, sdk)
@@ -201,17 +196,12 @@ def _users_own(endpoint: Endpoint, make: Callable[[], Any]) -> LibraryModel:
         client = make()
     except Exception as error:
         reason = endpoint.redact(describe(error))
-        _pause(
-            "MODEL_SETTINGS", f"the model's client function raised {reason}. Mend it, and resume."
-        )
+        _pause(f"the model's client function raised {reason}. Mend it, and resume.")
     if isinstance(client, LibraryModel):
         return client
     if not any(kind.__name__.startswith("Async") for kind in type(client).__mro__):
         wanted = "AsyncOpenAI, AsyncAnthropic or a pydantic-ai model"
-        _pause(
-            "MODEL_SETTINGS",
-            f"a client must be {wanted}, not {type(client).__name__}. Mend it, and resume.",
-        )
+        _pause(f"a client must be {wanted}, not {type(client).__name__}. Mend it, and resume.")
     return _model_on(client, endpoint)
 
 
@@ -222,14 +212,12 @@ def _librarys_own(endpoint: Endpoint) -> LibraryModel:
     try:
         kind = infer_provider_class(name)
         if url and "base_url" not in inspect.signature(kind).parameters:
-            _pause(
-                "MODEL_SETTINGS", f"{name} takes no base URL. Use `openai:` or a client function."
-            )
+            _pause(f"{name} takes no base URL. Use `openai:` or a client function.")
         return infer_model(f"{name}:{endpoint.model}", lambda _: kind(**given))
     except ImportError:
-        _pause("MODEL_SETTINGS", f"{name} models need the extra `{name}`. Install it, and resume.")
+        _pause(f"{name} models need the extra `{name}`. Install it, and resume.")
     except UserError as error:
-        _pause("MODEL_AUTH", f"{endpoint.redact(str(error))} Then resume the run.")
+        _pause(f"{endpoint.redact(str(error))} Then resume the run.", "MODEL_AUTH")
 
 
 def _is_vendors_host(vendor: str, url: str) -> bool:
@@ -237,5 +225,5 @@ def _is_vendors_host(vendor: str, url: str) -> bool:
     return bool(hosts and parts.scheme == "https" and re.fullmatch(hosts, parts.hostname or ""))
 
 
-def _pause(code: str, message: str) -> NoReturn:
+def _pause(message: str, code: str = "MODEL_SETTINGS") -> NoReturn:
     raise Park(cause=Failure(code=code, message=message)) from None

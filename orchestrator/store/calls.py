@@ -126,9 +126,6 @@ def spending(tx: Transaction, run_id: str) -> sa.RowMapping:
     with its estimated tokens and cost.
     """
 
-    def count(condition: sa.ColumnElement[bool]) -> sa.ColumnElement[int]:
-        return sa.func.count().filter(condition)
-
     def total(name: str, amount: sa.ColumnElement[Any]) -> sa.ColumnElement[Any]:
         return sa.func.coalesce(sa.func.sum(amount), 0).label(name)
 
@@ -137,20 +134,17 @@ def spending(tx: Transaction, run_id: str) -> sa.RowMapping:
         (steps.c.epoch == calls.c.epoch) & (steps.c.status == "running"),
     )
     is_lost = _UNFINISHED_MODEL_CALL & (calls.c.failed | ~is_running)
+    is_served = calls.c.model_calls > 0
+    is_uncounted = is_served & (calls.c.input_tokens == 0) & (calls.c.name != ECHO)
+    sent = sa.case((is_lost, calls.c.estimated_tokens), else_=calls.c.input_tokens)
     query = sa.select(
-        count((calls.c.model_calls > 0) | _UNFINISHED_MODEL_CALL).label("model_calls"),
-        total(
-            "input_tokens", sa.case((is_lost, calls.c.estimated_tokens), else_=calls.c.input_tokens)
-        ),
+        sa.func.count().filter(is_served | _UNFINISHED_MODEL_CALL).label("model_calls"),
+        total("input_tokens", sent),
         total("output_tokens", calls.c.output_tokens),
         total("cost_usd", sa.case((is_lost, calls.c.estimated_usd), else_=calls.c.cost_usd)),
-        sa.func.min(calls.c.name)
-        .filter((calls.c.model_calls > 0) & (calls.c.input_tokens == 0) & (calls.c.name != ECHO))
-        .label("uncounted"),
-        count(calls.c.kind == "report").label("reports"),
-        sa.func.min(calls.c.name)
-        .filter((calls.c.model_calls > 0) & calls.c.cost_usd.is_(None))
-        .label("unpriced"),
+        sa.func.min(calls.c.name).filter(is_uncounted).label("uncounted"),
+        sa.func.count().filter(calls.c.kind == "report").label("reports"),
+        sa.func.min(calls.c.name).filter(is_served & calls.c.cost_usd.is_(None)).label("unpriced"),
     )
     return tx.execute(query.where(calls.c.run_id == run_id)).mappings().one()
 

@@ -53,11 +53,8 @@ def create_engine(url: sa.URL, connections: int) -> sa.Engine:
     if url.drivername == "sqlite":
         return sqlite_files.create_engine(url, **pool)
     # Without these, a server that vanishes leaves its clients blocked for a quarter of an hour.
-    wanted: dict[str, Any] = {
-        "connect_timeout": 5,
-        "keepalives_idle": 10,
-        "tcp_user_timeout": 30_000,
-    }
+    wanted: dict[str, Any]
+    wanted = {"connect_timeout": 5, "keepalives_idle": 10, "tcp_user_timeout": 30_000}
     if "," in ",".join(url.normalized_query.get("host", ())):  # the first may be a standby
         wanted["target_session_attrs"] = "read-write"
     unset = {name: value for name, value in wanted.items() if name not in url.query}

@@ -193,10 +193,7 @@ class Database:
             self.write(lambda tx: setattr(tx, "erases", True))
 
     def close(self) -> None:
-        """Close the pool.
-
-        No thread may be using it, or that one could wait 30 s for a connection.
-        """
+        """Close the pool. No thread may be using it, or that one could wait 30 s to connect."""
         with self._in_use():
             dispose(self._engine, self._pid)
 

@@ -10,8 +10,7 @@ from orchestrator.store.transaction import Transaction
 
 def add(tx: Transaction, scope: str, key: str, run_nonce: str, memory: Memory) -> None:
     row = {"scope": scope, "key": key, "run_nonce": run_nonce, "created_at": tx.now}
-    insert = tx.upsert(memories).values(**row, data=jsontext.encode(memory.model_dump()))
-    tx.execute(insert.on_conflict_do_nothing())
+    tx.insert_if_new(memories, row | {"data": jsontext.encode(memory.model_dump())})
 
 
 def of_other_runs(tx: Transaction, scope: str, run_nonce: str, limit: int) -> list[Memory]:

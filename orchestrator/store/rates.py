@@ -40,7 +40,7 @@ def _add(tx: Transaction, key: str, window: dict[int, int], moment: float, amoun
 
 
 def _lock_window(tx: Transaction, key: str) -> dict[int, int]:
-    tx.execute(tx.upsert(rates).values(key=key, used="{}").on_conflict_do_nothing())
+    tx.insert_if_new(rates, {"key": key, "used": "{}"})
     used = tx.execute(sa.select(rates.c.used).where(rates.c.key == key).with_for_update())
     counts = {int(second): count for second, count in jsontext.decode(used.scalar_one()).items()}
     return {second: count for second, count in counts.items() if second + WINDOW_SECONDS > tx.now}

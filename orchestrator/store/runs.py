@@ -8,11 +8,10 @@ from datetime import UTC, datetime
 from typing import Any
 
 import sqlalchemy as sa
-from sqlalchemy.dialects import postgresql, sqlite
 
 from orchestrator.core.events import Event, RunAmended, decode_payload
 from orchestrator.store.tables import RunRow, definitions, events, labels, revisions, runs
-from orchestrator.store.transaction import Transaction
+from orchestrator.store.transaction import Transaction, upsert
 
 
 def _key_shared(query: sa.Select[*tuple[Any, ...]]) -> sa.Select[*tuple[Any, ...]]:
@@ -90,8 +89,7 @@ def _creation(dialect: str, names: tuple[str, ...]) -> sa.Executable:
     values = [sa.bindparam(name, type_=runs.c[name].type) for name in names]
     digest = values[names.index("definition")]
     source = sa.select(*values).where(definitions.c.digest == digest)
-    dialect_insert = sqlite.insert if dialect == "sqlite" else postgresql.insert
-    insert = dialect_insert(runs).from_select(names, _key_shared(source)).on_conflict_do_nothing()
+    insert = upsert(runs, dialect).from_select(names, _key_shared(source)).on_conflict_do_nothing()
     return insert.execution_options(preserve_rowcount=True)
 
 
@@ -132,10 +130,8 @@ def find_all(tx: Transaction, run_ids: Collection[str]) -> dict[str, RunRow]:
 
 
 def definition(tx: Transaction, digest: str) -> str:
-    body: str = tx.execute(
-        sa.select(definitions.c.body).where(definitions.c.digest == digest)
-    ).scalar_one()
-    return body
+    query = sa.select(definitions.c.body).where(definitions.c.digest == digest)
+    return str(tx.execute(query).scalar_one())
 
 
 def append(tx: Transaction, run_id: str, new: Sequence[tuple[Event, int | None]]) -> list[str]:
@@ -165,10 +161,8 @@ def copy_events(tx: Transaction, source: str, target: str, upto: int) -> None:
 
 def reading_order(tx: Transaction, run_id: str) -> list[int | None]:
     """The `after_read` of each event."""
-    query = (
-        sa.select(events.c.after_read).where(events.c.run_id == run_id).order_by(events.c.number)
-    )
-    return list(tx.execute(query).scalars())
+    query = sa.select(events.c.after_read).where(events.c.run_id == run_id)
+    return list(tx.execute(query.order_by(events.c.number)).scalars())
 
 
 def event(tx: Transaction, run_id: str, number: int) -> Event:

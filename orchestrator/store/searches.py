@@ -20,7 +20,7 @@ from orchestrator.store.tables import (
     teams,
     workers,
 )
-from orchestrator.store.transaction import Transaction
+from orchestrator.store.transaction import Transaction, upsert
 
 
 @dataclass(frozen=True)
@@ -121,7 +121,7 @@ def register_team(tx: Transaction, name: str, digest: str, origin: str) -> None:
     loosen = sa.update(definitions).where(definitions.c.digest.in_(replaced))
     tx.execute(loosen.values(loose_since=tx.now))  # prune removes it, if no run uses it
     columns = {"definition": digest, "origin": origin}
-    row = tx.upsert(teams).values(name=name, **columns)
+    row = upsert(teams, tx.connection.dialect.name).values(name=name, **columns)
     tx.execute(row.on_conflict_do_update(index_elements=["name"], set_=columns))
 
 

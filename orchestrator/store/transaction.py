@@ -55,10 +55,6 @@ class Transaction:
         statement = _insert_if_new(table, self.connection.dialect.name)
         return self.execute(statement, row).rowcount > 0
 
-    def upsert(self, table: sa.Table) -> postgresql.Insert | sqlite.Insert:
-        """An INSERT that takes an ON CONFLICT clause."""
-        return _upsert(table, self.connection.dialect.name)
-
 
 # Building a statement costs more than running it.
 _insert = functools.cache(sa.insert)
@@ -72,9 +68,10 @@ def _update(table: sa.Table, key: tuple[str, ...]) -> sa.Executable:
 @functools.cache
 def _insert_if_new(table: sa.Table, dialect: str) -> sa.Executable:
     # It is counted, since RETURNING would need SQLite 3.35.
-    insert = _upsert(table, dialect).on_conflict_do_nothing()
+    insert = upsert(table, dialect).on_conflict_do_nothing()
     return insert.execution_options(preserve_rowcount=True)
 
 
-def _upsert(table: sa.Table, dialect: str) -> postgresql.Insert | sqlite.Insert:
+def upsert(table: sa.Table, dialect: str) -> postgresql.Insert | sqlite.Insert:
+    """An INSERT that takes an ON CONFLICT clause."""
     return sqlite.insert(table) if dialect == "sqlite" else postgresql.insert(table)

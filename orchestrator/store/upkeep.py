@@ -95,9 +95,8 @@ def resend_steps(tx: Transaction, own_runs: OwnRuns, lost: Lost, limit: int) -> 
 
 def rewake_runs(tx: Transaction, own_runs: OwnRuns, lost: Lost, limit: int) -> list[Sent]:
     stale = runs.c.woken_at.is_not(None) & _is_lost(runs, runs.c.woken_at, lost)
-    return _update_runs(
-        tx, stale & _runs_in(tx, own_runs), limit, woken_at=tx.now, version=new_version()
-    )
+    own = _runs_in(tx, own_runs)
+    return _update_runs(tx, stale & own, limit, woken_at=tx.now, version=new_version())
 
 
 def wake_due_runs(tx: Transaction, own_runs: OwnRuns, limit: int) -> list[Sent]:
@@ -171,11 +170,9 @@ def _update_steps(
     tx: Transaction, condition: sa.ColumnElement[bool], limit: int | None, **columns: Any
 ) -> list[Sent]:
     query = sa.select(steps.c.run_id, steps.c.number, steps.c.queue, steps.c.rank).where(condition)
-    first = query.order_by(steps.c.rank, steps.c.sent_at, steps.c.run_id, steps.c.number).limit(
-        limit
-    )
-    found = [Sent(*row) for row in tx.execute(first.with_for_update(skip_locked=True))]
-    if found:
+    order = (steps.c.rank, steps.c.sent_at, steps.c.run_id, steps.c.number)
+    first = query.order_by(*order).limit(limit)
+    if found := [Sent(*row) for row in tx.execute(first.with_for_update(skip_locked=True))]:
         keys = [(sent.run_id, sent.step) for sent in found]
         tx.execute(sa.update(steps).where(_STEP_KEY.in_(keys)).values(**columns))
     return found
@@ -186,11 +183,8 @@ def _update_runs(
 ) -> list[Sent]:
     query = sa.select(runs.c.id, sa.null(), runs.c.queue, runs.c.rank).where(condition)
     first = query.order_by(runs.c.rank, runs.c.woken_at, runs.c.created_at).limit(limit)
-    found = [
-        Sent(*row) for row in tx.execute(first.with_for_update(skip_locked=True, key_share=True))
-    ]
-    if found:
-        tx.execute(
-            sa.update(runs).where(runs.c.id.in_([sent.run_id for sent in found])).values(**columns)
-        )
+    locked = first.with_for_update(skip_locked=True, key_share=True)
+    if found := [Sent(*row) for row in tx.execute(locked)]:
+        chosen = runs.c.id.in_([sent.run_id for sent in found])
+        tx.execute(sa.update(runs).where(chosen).values(**columns))
     return found

@@ -178,12 +178,10 @@ class Session:
             self._lost = self.lost or "the connection to the server broke"
             self._connected.set()
 
-    @contextlib.asynccontextmanager
-    async def _connect(self) -> AsyncIterator[mcp.Client]:
+    def _connect(self) -> mcp.Client:
         transport = self._over_http(self._server.url) if self._server.url else self._over_stdio()
         # A result is kept even if it doesn't fit its schema: the tool has run by then.
-        async with mcp.Client(transport, cache=None, validate_tool_results=False) as client:
-            yield client
+        return mcp.Client(transport, cache=None, validate_tool_results=False)
 
     @contextlib.asynccontextmanager
     async def _over_stdio(self) -> AsyncIterator[Any]:

@@ -50,11 +50,8 @@ def tools_of_server(server: MCPServer, step: Step) -> list[Tool]:
     named = (server.tools, server.once, server.approval)
     for name in (name for which in named if not isinstance(which, bool) for name in which):
         if name not in specs:  # a misspelt name would leave the real tool unguarded
-            raise StepError(
-                f"the MCP server {server}: {unknown('tool', name, specs)}",
-                code="MCP_FAILED",
-                retry=False,
-            )
+            message = f"the MCP server {server}: {unknown('tool', name, specs)}"
+            raise StepError(message, code="MCP_FAILED", retry=False)
     return [_tool(server, specs[name], step) for name in server.tools or specs]
 
 

@@ -7,7 +7,7 @@ from typing import Annotated, Literal, Self
 from pydantic import BaseModel, Field
 
 from orchestrator.core.definitions.definition import Count, Definition
-from orchestrator.core.definitions.model import Usage
+from orchestrator.core.definitions.model import Dollars, Usage
 from orchestrator.core.errors import Problem
 from orchestrator.core.events import Failure
 
@@ -17,9 +17,7 @@ class Budget(Definition):
 
     positional = ("usd", "tokens", "model_calls")
 
-    usd: Annotated[float, Field(ge=0, allow_inf_nan=False)] | None = Field(
-        default=None, kw_only=False
-    )
+    usd: Dollars | None = Field(default=None, kw_only=False)
     tokens: Annotated[int, Field(ge=0)] | None = Field(default=None, kw_only=False)
     model_calls: Count | None = Field(default=None, kw_only=False)
 

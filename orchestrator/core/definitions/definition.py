@@ -312,10 +312,6 @@ def _as_data(value: Any) -> Any:
         raise ValueError(f"this can't be stored ({error}). Give JSON data.") from None
 
 
-def _as_tuple(items: Sequence[Any]) -> tuple[Any, ...]:
-    return tuple(items)
-
-
 Name = Annotated[str, AfterValidator(checked_name)]
 Count = Annotated[int, Field(ge=0, le=10**9)]
 PositiveCount = Annotated[int, Field(gt=0, le=10**9)]
@@ -324,4 +320,4 @@ Duration = Annotated[float | timedelta, PlainValidator(_positive_seconds)]
 AS_DATA = BeforeValidator(_as_data)
 AS_LIST = BeforeValidator(_as_list)
 BY_NAME = BeforeValidator(_named_list)
-FROZEN = AfterValidator(_as_tuple)
+FROZEN = AfterValidator(tuple)

@@ -1,5 +1,6 @@
 """Definitions as JSON data, with their functions replaced by names."""
 
+import contextlib
 import inspect
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, TypeVar
@@ -88,9 +89,7 @@ def _mentioned_by(part: Any) -> Iterable[Any]:
         return ()
     values = [function.__globals__.get(name) for name in function.__code__.co_names]
     for cell in function.__closure__ or ():
-        try:
+        with contextlib.suppress(ValueError):  # its enclosing function has yet to assign it
             values.append(cell.cell_contents)
-        except ValueError:  # a name that its enclosing function has not yet assigned
-            continue
     tables = [value.values() for value in values if type(value) is dict]
     return [*values, *(value for table in tables for value in list(table))]

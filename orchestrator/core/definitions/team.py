@@ -142,7 +142,6 @@ class Team(Definition):
 
     def with_model(self, model: Model | str) -> Self:
         """Return a copy with this for every model. Temperature, max tokens and timeout stay."""
-
         new = as_model(model)
         is_dry = new.name == ECHO
 
@@ -158,12 +157,9 @@ class Team(Definition):
         return changed.with_default_model(new)
 
     @property
+    @once_per_object
     def is_dry(self) -> bool:
         """Whether it uses the model `echo`, so that its answers are not real."""
-        return self._uses_echo()
-
-    @once_per_object
-    def _uses_echo(self) -> bool:
         return any(isinstance(part, Model) and part.name == ECHO for _, part in walk(self))
 
     @once_per_object
@@ -214,9 +210,7 @@ class Team(Definition):
             yield Problem("a team needs at least one agent. Add one.", ("agents",))
         for field, most in self.size_limits.items():
             if len(getattr(self, field)) > most:
-                raise DefinitionError(
-                    Problem(f"there are over {most:,}. Split the team.", (field,))
-                )
+                refuse([Problem(f"there are over {most:,}. Split the team.", (field,))])
         yield from repeated_names("agents", (agent.name for agent in self.agents))
         if self.depth() > MAX_NESTING:
             yield Problem(f"teams are nested more than {MAX_NESTING} deep. Flatten them.")

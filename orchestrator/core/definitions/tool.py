@@ -54,7 +54,8 @@ def tool(function: Callable[..., Any] | None = None, /, **options: Unpack[ToolOp
         raise DefinitionError(
             f"tool: {function!r:.80} is not a function. Give a name as @tool(name=...)."
         )
-    _check_options(function, options_of(function) | options)
+    merged = options_of(function) | options
+    _check_options(function, merged)
 
     # A copy, so that one function can be offered under two names.
     @functools.wraps(function)
@@ -67,7 +68,6 @@ def tool(function: Callable[..., Any] | None = None, /, **options: Unpack[ToolOp
             )
         return function(*args, **kwargs)
 
-    merged = options_of(function) | options
     if is_guarded := merged.get("once") or merged.get("approval"):
         direct_calls.follow_threads()
     setattr(marked, _OPTIONS, merged)

@@ -67,10 +67,8 @@ def checked_request(team: Team, task: str | None, options: RunOptions) -> tuple[
         if (with_tasks := KINDS[team.kind].with_tasks) is None:
             raise UsageError(f"only a crew takes `tasks`. Give a {team.kind} its `task`.")
         team = with_tasks(team, tasks)
-    inputs, state = (
-        checked_dict("inputs", options.get("inputs")),
-        checked_dict("state", options.get("state")),
-    )
+    inputs = checked_dict("inputs", options.get("inputs"))
+    state = checked_dict("state", options.get("state"))
     start = RunStarted(task=task, inputs=inputs, state=state)
     return _with_opening(team, start, options)
 

@@ -54,10 +54,8 @@ def check_budget(
         raise Park(cause=cause)
 
 
-def take_from_rate_limits(
-    tx: Transaction, charge: Charge, teams_limits: Iterable[RateLimit]
-) -> None:
-    if wait := rates.take(tx, {*teams_limits, *charge.rate_limits}):
+def take_from_rate_limits(tx: Transaction, limits: Iterable[RateLimit]) -> None:
+    if wait := rates.take(tx, set(limits)):
         raise Park(delay=wait)
 
 

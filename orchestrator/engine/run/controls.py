@@ -12,8 +12,7 @@ from orchestrator.store import calls, removal, steps
 def pause(run: LockedRun) -> None:
     if run.ended:
         raise has_ended(run, "paused")
-    # A run that paused for missing code would otherwise resume by itself, once a worker has that
-    # code.
+    # A run that paused for missing code would otherwise resume by itself, once a worker has it.
     if run.row.error_code == CodeError.code:
         run.set_status("paused", RunPaused())
     run.pause()

@@ -29,14 +29,7 @@ from orchestrator.core.commands import (
 )
 from orchestrator.core.definitions import placeholders
 from orchestrator.core.errors import describe
-from orchestrator.core.events import (
-    Failure,
-    Held,
-    RunCompleted,
-    RunFailed,
-    TimerFired,
-    start_of,
-)
+from orchestrator.core.events import Failure, Held, RunCompleted, RunFailed, TimerFired, start_of
 from orchestrator.engine.run import replies
 from orchestrator.engine.run.engine import Engine
 from orchestrator.engine.run.fold import HoldChange, fold, hold_changes

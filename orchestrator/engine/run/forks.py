@@ -149,10 +149,8 @@ def _cut(source: LockedRun, at: int | None) -> Cut:
     last = source.row.last_event
     if at is not None and not 1 <= at <= last:
         raise UsageError(f"run {source.row.id!r} has events 1 to {last}. `logs` shows their ids.")
-    log, after_read = (
-        runs.log(source.tx, source.row.id, upto=last),
-        runs.reading_order(source.tx, source.row.id),
-    )
+    log = runs.log(source.tx, source.row.id, upto=last)
+    after_read = runs.reading_order(source.tx, source.row.id)
     end = at or last
     for event in log[:end]:
         if isinstance(event.data, RunCancelled) or event.type == "run:completed":
@@ -163,11 +161,8 @@ def _cut(source: LockedRun, at: int | None) -> Cut:
     while after_read[end - 1] is None or isinstance(log[end - 1].data, RequestWithdrawn):
         end -= 1
     read = after_read[end - 1] or 0
-    checkpoints = [
-        step.ended_at or 0
-        for step in steps.of_run(source.tx, source.row.id)
-        if step.status == "done"
-    ]
+    done = (step for step in steps.of_run(source.tx, source.row.id) if step.status == "done")
+    checkpoints = [step.ended_at or 0 for step in done]
     if log[end - 1].type in _PARTS_OF_A_CHECKPOINT:
         whole = min((last for last in checkpoints if last >= end), default=end)
         end = whole if log[whole - 1].time == log[end - 1].time else end
@@ -219,11 +214,9 @@ def _copy_work(source: LockedRun, run: LockedRun, cut: Cut, failed: set[int]) ->
             changes |= dict.fromkeys(("ended_at", "due_at", "outage_since", "declined_by"))
             changes |= dict.fromkeys(("retries", "losses", "worked"), 0)
             changes |= {"status": "failed" if step.number in failed else "ready", "since": tx.now}
-            changes |= {
-                "definition": run.row.definition,
-                "attempt": step.attempt + (step.epoch > 0),
-            }
-        copies[step.number] = vars(step) | changes | {"run_id": run.row.id}
+            changes["definition"] = run.row.definition
+            changes["attempt"] = step.attempt + (step.epoch > 0)
+        copies[step.number] = vars(step) | changes
     journal = calls.of_run(tx, source.row.id)
     kept = [call for call in journal if call.step in copies and cut.keeps(call)]
     for table, rows in ((tables.steps, copies.values()), (tables.calls, map(vars, kept))):

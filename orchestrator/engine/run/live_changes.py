@@ -82,10 +82,8 @@ def _move_to_their_queues(run: LockedRun, team: Team, scopes: Scopes) -> None:
     """Move waiting steps to the new team's queues, since the old ones may have no worker."""
     for step in steps.of_run(run.tx, run.row.id):
         if step.status in ("ready", "parked", "asking", "failed") and step.scope in scopes.open:
-            queue = (
-                nested_flows.queue_of(team, scopes.open[step.scope].path, work_of(step))
-                or run.row.queue
-            )
+            path = scopes.open[step.scope].path
+            queue = nested_flows.queue_of(team, path, work_of(step)) or run.row.queue
             if queue != step.queue:
                 steps.update(run.tx, step, queue=queue)
                 if step.status == "ready":

@@ -133,12 +133,8 @@ class LockedRun:
         """Drop the steps and requests of one scope, or of all. Callbacks still go out."""
         for step in steps.unfinished(self.tx, self.row.id):
             if scope in (None, step.scope) and not step.delivery:
-                steps.update(
-                    self.tx,
-                    step,
-                    status="cancelled",
-                    ended_at=self.row.last_event + (not self.is_deciding),
-                )
+                ended_at = self.row.last_event + (not self.is_deciding)
+                steps.update(self.tx, step, status="cancelled", ended_at=ended_at)
         for request in requests.of_run(self.tx, self.row.id, "open"):
             if scope in (None, request.scope):
                 requests.close(self.tx, request, "withdrawn")

@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Collection, Iterator
-from functools import partial
 from typing import NamedTuple
 
 from orchestrator.core.result import Status
@@ -30,10 +29,9 @@ def prune(
     for run in itertools.chain(*batches):
         deleted += not run.is_unsettled
         unsettled += [run.id] if run.is_unsettled else []
-    discard = partial(removal.discard_loose, marked_before=now, limit=_PRUNED_AT_ONCE)
-    while not dry_run and database.write(discard):
-        pass
     if not dry_run:
+        while database.write(lambda tx: removal.discard_loose(tx, now, _PRUNED_AT_ONCE)):
+            pass
         database.finish_wiping()
     return Pruned(deleted, unsettled)
 

@@ -22,8 +22,7 @@ class _Snapshot:
 
     row: RunRow
     steps: dict[tuple[str, int], StepRow]
-    """Only ready or running steps are kept, since their status can't change without a new version.
-    """
+    """Only ready or running steps are kept: their status can't change without a new version."""
 
 
 @dataclass(frozen=True)

@@ -140,10 +140,8 @@ def _join(engine: Engine, run: LockedRun, submission: Submission) -> bool:
         budgets.change_budget(run.row, submission.placement.budget, only_raise=True)
         run.save()
     # Frozen again, so that a field which a later release adds is not taken for an edit.
-    return (
-        stored_team.freeze(engine.team(run.tx, run.row.definition)).digest
-        == submission.stored.digest
-    )
+    current = stored_team.freeze(engine.team(run.tx, run.row.definition))
+    return current.digest == submission.stored.digest
 
 
 def _refuse_to_mix_dry_and_real(run_id: str, revisions: list[Team], team: Team) -> None:

@@ -186,7 +186,7 @@ class Claim:
         budgets.check_budget(run.tx, run.row, model, has_price, counted=counted and bool(model))
         if charge is not None:
             limits = [limit for team in self.teams for limit in team.rate_limits()]
-            budgets.take_from_rate_limits(run.tx, charge, limits)
+            budgets.take_from_rate_limits(run.tx, [*limits, *charge.rate_limits])
 
     def interrupt(self, reason: Interruption) -> None:
         """Give up on the step's code. Any thread may call this, and the first reason counts."""
@@ -196,11 +196,8 @@ class Claim:
     def result_of(self, future: Future[T], timeout: float | None = None) -> T:
         """The future's result. On an interruption or a timeout, cancel the future and raise."""
         either: list[Future[Any]] = [future, self.interrupted]
-        concurrent.futures.wait(
-            either,
-            timeout and min(timeout, threading.TIMEOUT_MAX),
-            concurrent.futures.FIRST_COMPLETED,
-        )
+        seconds = timeout and min(timeout, threading.TIMEOUT_MAX)
+        concurrent.futures.wait(either, seconds, concurrent.futures.FIRST_COMPLETED)
         if future.done():
             return future.result()
         self.interrupt(TimedOut())

@@ -32,12 +32,6 @@ class CallIntent:
     def __str__(self) -> str:
         return _shown(self)
 
-    @property
-    def arguments(self) -> dict[str, Any]:
-        """The arguments of a valid tool call. A model's are stored as the text that it wrote."""
-        given = jsontext.decode(self.request)
-        return dict(jsontext.decode(given.strip() or "{}") if isinstance(given, str) else given)
-
     def columns(self) -> dict[str, Any]:
         stored = {key: getattr(self, key) for key in ("kind", "name", "request", "agent")}
         if self.charge:

@@ -8,6 +8,7 @@ import logging
 from collections.abc import Callable
 from typing import Any
 
+from orchestrator.agents.bound_call import arguments_in
 from orchestrator.core import jsontext
 from orchestrator.core.definitions.deadline import Deadline
 from orchestrator.core.definitions.model import Usage
@@ -31,16 +32,9 @@ from orchestrator.core.text import excerpt
 from orchestrator.engine.run import budgets
 from orchestrator.engine.run.locked_run import LockedRun, step_fields
 from orchestrator.engine.run.step_requests import NeedsReply
-from orchestrator.engine.step import telemetry
+from orchestrator.engine.step import entries, telemetry
 from orchestrator.engine.step.claim import Claim
-from orchestrator.engine.step.entries import (
-    CallIntent,
-    escaped,
-    key_of,
-    outcome_in,
-    record_of,
-    with_outcome,
-)
+from orchestrator.engine.step.entries import CallIntent, escaped, with_outcome
 from orchestrator.store import calls, steps
 from orchestrator.store.tables import CallRow
 
@@ -63,7 +57,7 @@ class JournalPlace:
 
     @property
     def key(self) -> str:
-        return key_of(self._claim.nonce, self._claim.row.number, self._keyed_as)
+        return entries.key_of(self._claim.nonce, self._claim.row.number, self._keyed_as)
 
     @property
     def has_outcome(self) -> bool:
@@ -140,12 +134,12 @@ class JournalPlace:
 
     def _record(self, entry: CallIntent, outcome: Outcome) -> dict[str, Any]:
         try:
-            return record_of(outcome) | self._claim.shared.record_of(entry)
+            return entries.record_of(outcome) | self._claim.shared.record_of(entry)
         except StepError as error:
             if entry.once and not isinstance(outcome.value, StepError):  # a failure is made again
                 gave = excerpt(jsontext.as_text(outcome.value), 1000)
                 raise self._ask_about_doubt(entry, f"it returned {gave}, but {error}") from None
-            return record_of(Outcome(error))
+            return entries.record_of(Outcome(error))
 
     def _reconcile(self, entry: CallIntent, doubt: "_InDoubt") -> CallRow:
         """Have the tool's own function find out what happened, or else ask a person."""
@@ -184,7 +178,7 @@ class JournalPlace:
             kind="in_doubt",
             prompt=prompt,
             tool=entry.name,
-            arguments=entry.arguments,
+            arguments=arguments_in(jsontext.decode(entry.request)),
             result_schema=once.result_schema,
         )
         return NeedsReply(self.place, question, once.deadline if has_deadline else None)
@@ -217,9 +211,8 @@ class JournalPlace:
 
     def count_lost_try(self, charge: Charge, agent: str) -> None:
         claim, place = self._claim, self.named(f"lost{next(self._numbers)}").place
-        columns = CallIntent(
-            "model", escaped(charge.model.name), "null", agent, None, charge
-        ).columns()
+        entry = CallIntent("model", escaped(charge.model.name), "null", agent, None, charge)
+        columns = entry.columns()
 
         def enter(run: LockedRun) -> None:
             step = claim.fenced_step(run)
@@ -244,8 +237,8 @@ class JournalPlace:
         if claim.host.draining and entry.kind != "report":
             raise Park(delay=0)
 
-        once = entry.once
-        effect = once and claim.repeats.key(once)
+        once, repeats = entry.once, claim.repeats
+        effect = once and repeats.key(once)
 
         def store_intent(run: LockedRun) -> CallRow | None:
             step = claim.fenced_step(run)
@@ -266,8 +259,7 @@ class JournalPlace:
                 if entry.kind in ("model", "tool"):
                     repeated = CallRepeated(**step_fields(step), kind=entry.kind, name=entry.name)
                     run.append(repeated, step.scope)
-            is_unasked = once and not once.may_repeat
-            if once and is_unasked and claim.repeats.any(run.tx, entry.name, self.place, once):
+            if once and not once.may_repeat and repeats.any(run.tx, entry.name, self.place, once):
                 raise Park(delay=0)  # another step has just made it, so this one must now ask
             if entry.charge:
                 claim.charge(run, entry.charge)
@@ -364,7 +356,7 @@ class JournalPlace:
 
     def _replay(self, entry: CallIntent, call: CallRow) -> Outcome:
         record = jsontext.decode(call.outcome or "")
-        is_given = entry.once and record.get("form") == GIVEN
+        is_given = record.get("form") == GIVEN
         if entry.once and is_given and (misfit := entry.once.misfit(record["value"])):
             raise self._ask_again(entry, call, misfit)
         self._claim.shared.replay(entry, call, record)
@@ -373,7 +365,7 @@ class JournalPlace:
             raise StepError(**record["error"], place=self.place)
         if call.kind != "report":
             self._claim.last_failures.clear()
-        return outcome_in(record, call)
+        return entries.outcome_in(record, call)
 
 
 def _began_without_once(entry: CallIntent, last: CallRow) -> bool:

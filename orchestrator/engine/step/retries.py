@@ -65,9 +65,8 @@ def retry_after_outage(outage: Outage, patience: float, run: LockedRun, step: St
     lasted = run.tx.now - since
     if lasted + (outage.delay or 0) >= patience:
         message = f"{outage.message} It was waited for {lasted:.0f} s. Resume once it is back."
-        run.pause(
-            Failure(code="MCP_UNAVAILABLE" if is_mcp else "MODEL_UNAVAILABLE", message=message)
-        )
+        code = "MCP_UNAVAILABLE" if is_mcp else "MODEL_UNAVAILABLE"
+        run.pause(Failure(code=code, message=message))
         run.park(step, outage_since=None, worked=0)
         return
     # Waiting as long as it has lasted doubles the wait, with no counter to store.

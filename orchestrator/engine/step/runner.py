@@ -71,6 +71,10 @@ def _supervise(claim: Claim) -> endings.Ending:
     The code gets a thread of its own, so that it can be abandoned if it hangs.
     """
     engine, timeout, step = claim.host.engine, claim.row.timeout, RunningStep(claim)
+
+    def failure(message: str, code: str, *, retry: bool = True) -> endings.Ending:
+        return partial(retry_or_fail, engine, StepError(message, code=code, retry=retry))
+
     try:
         if claim.interrupted.done():
             raise claim.interrupted.result()
@@ -84,22 +88,16 @@ def _supervise(claim: Claim) -> endings.Ending:
         raise
     except Outage as outage:
         if claim.row.delivery:
-            return partial(
-                retry_or_fail, engine, StepError(outage.message, code="MODEL_UNAVAILABLE")
-            )
+            return failure(outage.message, "MODEL_UNAVAILABLE")
         return partial(retry_after_outage, outage, claim.host.services.outage)
     except Park as park:
         if claim.row.delivery and park.cause:  # a callback's trouble is never the run's
-            return partial(
-                retry_or_fail, engine, StepError(park.cause.message, code=park.cause.code)
-            )
+            return failure(park.cause.message, park.cause.code)
         return partial(endings.park, claim.shared.explained(park))
     except step_requests.NeedsReply as asked:
         if claim.row.delivery:  # nobody is asked about a run that may have ended
             message = f"a callback can't wait for a person. {asked.question.prompt}"
-            return partial(
-                retry_or_fail, engine, StepError(message, code="TOOL_FAILED", retry=False)
-            )
+            return failure(message, "TOOL_FAILED", retry=False)
         return partial(endings.ask, engine, asked)
     except CodeMissing as missing:
         return partial(endings.decline, engine, str(missing))
@@ -109,7 +107,7 @@ def _supervise(claim: Claim) -> endings.Ending:
             "its task or review, or else the team's `step_timeout`."
         )
         telemetry.failed("STEP_TIMEOUT")
-        return partial(retry_or_fail, engine, StepError(message, code="STEP_TIMEOUT"))
+        return failure(message, "STEP_TIMEOUT")
     except BaseException as error:  # sys.exit() in a policy is just an error
         expected = isinstance(error, StepError)
         telemetry.failed(StepError.of(error).code)

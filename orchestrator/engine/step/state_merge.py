@@ -177,9 +177,8 @@ class StepState:
     def drop(self, changes: list[Edit], run: LockedRun, step: StepRow) -> None:
         """Log these changes as dropped, along with any that were dropped from the step's calls."""
         if dropped := [*self._dropped, *changes]:
-            run.append(
-                StateDropped(**step_fields(step), edits=state.for_the_log(dropped)), step.scope
-            )
+            fact = StateDropped(**step_fields(step), edits=state.for_the_log(dropped))
+            run.append(fact, step.scope)
 
     @property
     def has_clashed(self) -> bool:

@@ -88,22 +88,17 @@ def calling(entry: CallIntent) -> Iterator[Callable[[Outcome], Outcome]]:
 
 
 def _of_outcome(entry: CallIntent, outcome: Outcome) -> dict[str, Any]:
-    texts = {
-        "gen_ai.tool.call.arguments": arguments_text(entry.request),
-        "gen_ai.tool.call.result": outcome.value,
-    }
+    texts: dict[str, Any]
     tokens = {}
     if entry.kind == "model":
         said = outcome.value.get("text", "") if isinstance(outcome.value, dict) else ""
-        texts = {
-            "gen_ai.output.messages": [
-                {"role": "assistant", "parts": [{"type": "text", "content": said}]}
-            ]
-        }
-        tokens = {
-            f"gen_ai.usage.{n}": getattr(outcome.usage, n)
-            for n in ("input_tokens", "output_tokens")
-        }
+        message = {"role": "assistant", "parts": [{"type": "text", "content": said}]}
+        texts = {"gen_ai.output.messages": [message]}
+        tokens["gen_ai.usage.input_tokens"] = outcome.usage.input_tokens
+        tokens["gen_ai.usage.output_tokens"] = outcome.usage.output_tokens
+    else:
+        texts = {"gen_ai.tool.call.arguments": arguments_text(entry.request)}
+        texts["gen_ai.tool.call.result"] = outcome.value
     if os.environ.get(_CAPTURE, "").lower() != "true":
         return tokens
     return tokens | {
@@ -159,11 +154,8 @@ def _tracer() -> "Tracer | None":
     from opentelemetry import trace
 
     provider = trace.get_tracer_provider()
-    return (
-        None
-        if isinstance(provider, trace.ProxyTracerProvider)
-        else provider.get_tracer("orchestrator")
-    )
+    is_unset = isinstance(provider, trace.ProxyTracerProvider)
+    return None if is_unset else provider.get_tracer("orchestrator")
 
 
 @functools.cache

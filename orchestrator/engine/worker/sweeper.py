@@ -26,24 +26,20 @@ class Sweeper:
         self._engine, self._heartbeat, self._own_runs = engine, heartbeat, own_runs
 
     def sweep(self) -> None:
-        found = self._engine.database.read(self._look, patience=0)
-        if found is not None:
-            now, expired = found
-            self._take_back_all(expired)
-            self._send_again(now)
+        if (found := self._engine.database.read(self._look, patience=0)) is None:
+            return
+        now, expired = found
+        for run_id, number in expired:
+            take_back = partial(self._take_back, number)
+            with contextlib.suppress(RunNotFound):  # a locked run is left to the next sweep
+                self._engine.change(run_id, take_back, skip_locked=True, patience=0)
+        self._send_again(now)
 
     def _look(self, tx: Transaction) -> tuple[float, list[tuple[str, int]]] | None:
         """The time, and the steps whose leases have expired; or None if there is nothing to do."""
         if not upkeep.has_work_to_sweep(tx):
             return None
         return tx.now, upkeep.expired(tx, self._own_runs(), self._expiry(tx), BATCH)
-
-    def _take_back_all(self, expired: list[tuple[str, int]]) -> None:
-        for run_id, number in expired:
-            with contextlib.suppress(RunNotFound):  # a locked run is left to the next sweep
-                self._engine.change(
-                    run_id, partial(self._take_back, number), skip_locked=True, patience=0
-                )
 
     def _take_back(self, number: int, run: LockedRun) -> None:
         step = run.step(number)

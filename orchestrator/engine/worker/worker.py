@@ -54,8 +54,7 @@ class WorkerIdentity:
     slots: int = 1
     id: str = field(default_factory=_new_id)
     introduce: Callable[[Transaction], None] = lambda tx: None
-    """This is called when the database has no row for the worker: at its start, or after a restore.
-    """
+    """This is called when the database has no row for the worker: at first, or after a restore."""
     max_abandoned: float = math.inf
     on_too_many_abandoned: Callable[[], None] = lambda: None
     on_newer_schema: Callable[[], None] = lambda: None
@@ -92,8 +91,7 @@ class Worker:
         )
         self._claims: dict[str, Claim] = {}
         self._suspects: dict[str, int] = {}
-        """By slot token, the losses of each step that is claimed here though it has lost workers.
-        """
+        """By slot token, the losses of each step that is claimed here and has lost workers."""
         self._claims_changed = threading.Condition()
         self._sweep_now = threading.Event()
         self._abandoned: dict[Future[Any], float] = {}
@@ -117,20 +115,36 @@ class Worker:
         """Begin beating and sweeping, on threads that no broker or busy slot can stop."""
         if self.own_runs() is None:
             self.engine.database.write(self._announce)
-        duties = [("heartbeat", self.heartbeat.beat, self.stopped, self.heartbeat.interval)]
-        duties += (
-            [("sweep", self.sweeper.sweep, self._sweep_now, sweep_every)] if sweep_every else []
-        )
-        for duty, database in zip(duties, self._own_databases, strict=False):
-            name, args = f"orchestrator-{duty[0]}", (*duty, database.close)
-            threading.Thread(target=self._repeat, args=args, name=name, daemon=True).start()
+        for_beats, for_sweeps = self._own_databases
+        self.repeat("heartbeat", self.heartbeat.beat, self.heartbeat.interval, for_beats.close)
+        if sweep_every:
+            self.repeat("sweep", self.sweeper.sweep, sweep_every, for_sweeps.close, self._sweep_now)
 
-    def repeat(self, name: str, duty: Callable[[], None], interval: float) -> None:
-        """Call `duty` now and at each interval, on a thread of its own, until the worker stops."""
-        args = (name, duty, self.stopped, interval, lambda: None)
-        threading.Thread(
-            target=self._repeat, args=args, name="orchestrator-duty", daemon=True
-        ).start()
+    def repeat(
+        self,
+        name: str,
+        duty: Callable[[], None],
+        interval: float,
+        clean_up: Callable[[], None] = lambda: None,
+        alarm: threading.Event | None = None,
+    ) -> None:
+        """Call `duty` on a new thread until the worker stops: now, at intervals and on `alarm`."""
+
+        def loop() -> None:
+            failing = False
+            while not self.stopped.is_set():
+                try:
+                    duty()
+                    failing = False
+                except Exception as error:
+                    if not failing:
+                        _log_failure(f"the {name}", error)
+                    failing = True
+                if (alarm or self.stopped).wait(interval) and alarm:
+                    alarm.clear()
+            clean_up()
+
+        threading.Thread(target=loop, name=f"orchestrator-{name}", daemon=True).start()
 
     def report_alive(self, tx: Transaction) -> None:
         """Extend an embedded worker's reservation of its runs, or any other worker's own row."""
@@ -140,9 +154,8 @@ class Worker:
             self._announce(tx)
 
     def _announce(self, tx: Transaction) -> None:
-        if upkeep.announce(
-            tx, self.id, tx.now + self.lease, self.identity.queues, self.identity.slots
-        ):
+        queues, slots = self.identity.queues, self.identity.slots
+        if upkeep.announce(tx, self.id, tx.now + self.lease, queues, slots):
             self.identity.introduce(tx)
 
     def abandon(self, body: Future[Any]) -> None:
@@ -242,27 +255,6 @@ class Worker:
     def _serves(self, run_id: str) -> bool:
         own_runs = self.own_runs()
         return not self.draining and (own_runs is None or run_id in own_runs)
-
-    def _repeat(
-        self,
-        name: str,
-        duty: Callable[[], None],
-        alarm: threading.Event,
-        interval: float,
-        clean_up: Callable[[], None],
-    ) -> None:
-        failing = False
-        while not self.stopped.is_set():
-            try:
-                duty()
-                failing = False
-            except Exception as error:
-                if not failing:
-                    _log_failure(f"the {name}", error)
-                failing = True
-            if alarm.wait(interval) and alarm is not self.stopped:
-                alarm.clear()
-        clean_up()
 
 
 def _log_failure(what: str, error: Exception) -> None:
