@@ -6,6 +6,7 @@ flow, its steps and its report see only their scope's events, and so never know 
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from orchestrator.core import commands
 from orchestrator.core.commands import Cancel, Emit, EngineCommand
@@ -24,6 +25,7 @@ from orchestrator.core.events import (
     RunStarted,
     TimerFired,
 )
+from orchestrator.core.kind import Kind
 from orchestrator.core.requests import RequestAnswered, RequestOpened, RequestWithdrawn
 from orchestrator.core.transcript import StopRequested
 from orchestrator.teams.kinds import KINDS
@@ -69,9 +71,8 @@ def _feed(root: Team, scopes: Scopes, number: int, event: Event) -> Iterator[Sco
     if (scope := scopes.open.get(number)) is None:
         return
     _note(scope, event.data)
-    team = lineage(root, scope.path)[-1]
-    kind = KINDS[team.kind]
-    state, decided = kind.decide(team, kind.state.model_validate(scope.state), event)
+    kind, team, state = flow_of(root, scope)
+    state, decided = kind.decide(team, state, event)
     scope.state = state.model_dump(exclude_defaults=True)
     if isinstance(event.data, StopRequested) and not team.has_transcript:
         scope.stopping, decided = True, [commands.TellNested(event.data)]
@@ -163,11 +164,16 @@ def lineage(root: Team, path: Sequence[str]) -> list[Team]:
     return teams
 
 
-def is_closing(root: Team, scopes: Scopes, number: int) -> bool:
-    scope = scopes.open[number]
+def flow_of(root: Team, scope: Scope) -> tuple[Kind[Any, Any], Team, Any]:
+    """Return the kind, the definition and the flow's state of the team in a scope."""
     team = lineage(root, scope.path)[-1]
     kind = KINDS[team.kind]
-    return kind.is_closing(team, kind.state.model_validate(scope.state))
+    return kind, team, kind.state.model_validate(scope.state)
+
+
+def is_closing(root: Team, scopes: Scopes, number: int) -> bool:
+    kind, team, state = flow_of(root, scopes.open[number])
+    return kind.is_closing(team, state)
 
 
 def queue_of(root: Team, path: Sequence[str], work: commands.Work) -> str | None:
@@ -179,20 +185,19 @@ def queue_of(root: Team, path: Sequence[str], work: commands.Work) -> str | None
 
 
 def current(root: Team, scopes: Scopes) -> Team:
-    kind = KINDS[root.kind]
-    team: Team = kind.current(root, kind.state.model_validate(scopes.open[ROOT].state))
+    kind, _, state = flow_of(root, scopes.open[ROOT])
+    team: Team = kind.current(root, state)
     return team
 
 
 def amendment_problems(old: Team, new: Team, scopes: Scopes) -> Iterator[Problem]:
     """What stops each team at work from taking its new definition. Parents come first."""
     for scope in scopes.open.values():
-        before, after = lineage(old, scope.path)[-1], lineage(new, scope.path)[-1]
+        kind, before, state = flow_of(old, scope)
+        after = lineage(new, scope.path)[-1]
         if (before.kind, before.name) != (after.kind, after.name):
             yield Problem(f"the {before.kind} {before.name!r} must keep its kind and its name.")
             return
-        kind = KINDS[before.kind]
-        state = kind.state.model_validate(scope.state)
         if problems := list(kind.check_amendment(before, after, state)):
             yield from problems
             return

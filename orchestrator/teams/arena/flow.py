@@ -31,10 +31,8 @@ def decide(arena: Arena, state: ArenaState, event: Event) -> tuple[ArenaState, l
             state.steps, state.playing = stepped.number, False
             state.ending = _ending(stepped) or state.ending
         case StopRequested(reason=reason, at_once=at_once) if not state.finished:
-            state.ending, state.paused = (
-                state.ending or ArenaEnded(code="STOPPED", reason=reason),
-                False,
-            )
+            state.ending = state.ending or ArenaEnded(code="STOPPED", reason=reason)
+            state.paused = False
             if at_once:
                 state.playing, state.failure, commands = False, None, [Cancel()]
         case RequestOpened() | run.StepRetrying() | run.StepFailed() if state.ending:
@@ -68,10 +66,8 @@ def decide(arena: Arena, state: ArenaState, event: Event) -> tuple[ArenaState, l
         limit = ArenaEnded(code="MAX_STEPS", reason=f"Reached {arena.max_steps} steps")
         return state, [*commands, Emit(state.ending or limit), Finish()]
     state.playing = True
-    return state, [
-        *commands,
-        StartStep(PlayStep(agent="orchestrator", number=state.steps + 1), *limits),
-    ]
+    play = PlayStep(agent="orchestrator", number=state.steps + 1)
+    return state, [*commands, StartStep(play, *limits)]
 
 
 def _available(arena: Arena) -> list[str]:

@@ -24,16 +24,6 @@ from orchestrator.teams.chat.selection.asked import AutoSelector, LLMSelector
 from orchestrator.teams.chat.selection.fixed import RoundRobinSelector
 from orchestrator.teams.chat.selection.selector import Method
 
-_OWN_TO_A_NESTED_CHAT = (
-    "name",
-    "description",
-    "max_rounds",
-    "selection",
-    "termination",
-    "summary",
-    "nested",
-)
-
 
 class GroupChat(BaseChat):
     """Agents who take turns at one transcript, which opens with the task."""
@@ -76,6 +66,7 @@ class GroupChat(BaseChat):
         """Build the chat that runs a nested one.
 
         It takes this chat's model, policy and handling of errors, but not its limits or triggers.
+        Each field that a `NestedChat` has too comes from that.
         """
         seats = [self.find(seat) if isinstance(seat, str) else seat for seat in inner.agents]
         present = {USER, *(seat.name for seat in seats if seat)}
@@ -86,7 +77,7 @@ class GroupChat(BaseChat):
             for seat, given in zip(seats, inner.agents, strict=True)
             if seat
         )
-        own = {field: getattr(inner, field) for field in _OWN_TO_A_NESTED_CHAT}
+        own = {field: value for field, value in inner if field in GroupChat.model_fields}
         unset: dict[str, Any] = {"max_messages": None, "timeout": None, "allowed_transitions": {}}
         return self.model_copy(update={**own, **unset, "agents": agents})
 

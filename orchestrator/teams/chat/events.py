@@ -72,13 +72,16 @@ class ConditionsChecked(Fact):
     """The reasons of the functions that said to stop, by the key of their condition."""
 
 
-class TerminationTriggered(Fact):
-    type = "termination:triggered"
+class Ending(Fact):
     code: str
     reason: str
 
     def describe(self) -> str:
         return self.reason
+
+
+class TerminationTriggered(Ending):
+    type = "termination:triggered"
 
 
 class NestedBriefed(Fact):
@@ -105,13 +108,8 @@ class ChatSummarised(Fact):
         return self.summary
 
 
-class ChatEnded(Fact):
+class ChatEnded(Ending):
     type = "chat:ended"
-    code: str
-    reason: str
-
-    def describe(self) -> str:
-        return self.reason
 
 
 class ChatFailed(Fact):

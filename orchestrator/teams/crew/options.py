@@ -75,10 +75,8 @@ class Review(Definition):
     on_exhausted: Literal["fail", "accept", "escalate"] = "fail"
 
     def _problems(self) -> Iterator[Problem]:
-        if (
-            self.require_approval
-            and self.auto_approve != Review.model_fields["auto_approve"].default
-        ):
+        is_set = self.auto_approve != Review.model_fields["auto_approve"].default
+        if self.require_approval and is_set:
             message = "auto_approve has no effect until require_approval is off. Turn that off."
             warnings.warn(DefinitionWarning(message), stacklevel=2)
         if self.criteria and self.strategy:

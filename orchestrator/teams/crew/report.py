@@ -75,14 +75,11 @@ def _tasks(crew: Crew, log: Sequence[Event], steps: Sequence[StepRecord]) -> dic
     for step in steps:
         by_task[step.work.task].append(step)
     for name, task in tasks.items():
-        task.usage = Usage.total(step.usage for step in by_task[name])
+        own = by_task[name]
+        task.usage = Usage.total(step.usage for step in own)
         if task.started_at is not None:
-            task.attempts = 1 + sum(s.attempt - 1 for s in by_task[name] if s.number in drafting)
-        if (
-            task.status == "in_progress"
-            and task.agent
-            and not any(s.started for s in by_task[name])
-        ):
+            task.attempts = 1 + sum(step.attempt - 1 for step in own if step.number in drafting)
+        if task.status == "in_progress" and task.agent and not any(step.started for step in own):
             task.status = "assigned"
     return tasks
 

@@ -17,7 +17,6 @@ from collections.abc import Iterator
 from orchestrator.core import commands
 from orchestrator.core import events as run
 from orchestrator.core.commands import Command
-from orchestrator.core.definitions.agent import Agent
 from orchestrator.core.errors import Problem
 from orchestrator.core.events import Event, Failure
 from orchestrator.core.messages import Message
@@ -244,10 +243,8 @@ def is_closing(chat: BaseChat, state: ChatState) -> bool:
 
 def current(chat: BaseChat, state: ChatState) -> BaseChat:
     """Return the chat with the status `error` on each agent whose failed turn was skipped."""
-
-    def marked(agent: Agent) -> Agent:
-        return (
-            agent.model_copy(update={"status": "error"}) if agent.name in state.errored else agent
-        )
-
-    return chat.model_copy(update={"agents": tuple(map(marked, chat.agents))})
+    agents = (
+        agent.model_copy(update={"status": "error"}) if agent.name in state.errored else agent
+        for agent in chat.agents
+    )
+    return chat.model_copy(update={"agents": tuple(agents)})

@@ -25,16 +25,11 @@ def select(flow: FlowContext) -> None:
     wanted, last = state.handoff, state.floor.last
     method = chat.selector and chat.selector.for_pool(pool)
     if wanted == USER and not chat.find(USER):
-        _ask(
-            flow,
-            Doing(what="user"),
-            Question(prompt=f"{last} asks you:", agent=USER),
-            chat.deadline,
-        )
+        question = Question(prompt=f"{last} asks you:", agent=USER)
+        _ask(flow, Doing(what="user"), question, chat.deadline)
     elif wanted and (wanted in pool.names or _is_welcome_guest(flow, wanted)):
-        _give_turn(
-            flow, Choice(wanted, f"handoff from {last}" if state.rounds else "named to start")
-        )
+        reason = f"handoff from {last}" if state.rounds else "named to start"
+        _give_turn(flow, Choice(wanted, reason))
     elif method is None and pool.agents and not wanted:
         _give_turn(flow, Choice(pool.names[0], "the first agent"))
     elif method is None or not method.eligible(pool):
@@ -47,13 +42,8 @@ def select(flow: FlowContext) -> None:
         _give_turn(flow, choice)
     else:
         state.doing = Doing(what="choice")
-        flow.start(
-            work.ChooseSpeaker(
-                agent="selector",
-                candidates=tuple(pool.names),
-                floor=state.floor.model_copy(deep=True),
-            )
-        )
+        floor = state.floor.model_copy(deep=True)
+        flow.start(work.ChooseSpeaker(agent="selector", candidates=tuple(pool.names), floor=floor))
 
 
 def on_proposed(flow: FlowContext, choice: Choice) -> None:
@@ -100,9 +90,8 @@ def on_spoken(flow: FlowContext, turn: MessageReceived, at: int) -> None:
     if turn.guest and said.handoff:
         guest = guest_from_data(turn.guest)
         state.guests.pop(guest.name, None)
-        state.guests |= (
-            {guest.name: Guest(at=at, is_asked=guest.is_asked)} if guest.available else {}
-        )
+        if guest.available:
+            state.guests[guest.name] = Guest(at=at, is_asked=guest.is_asked)
     state.floor.taken_by(said.source, flow.names)
     flow.emit(events.RoundEnded(round=state.rounds, speaker=said.source))
 
@@ -115,9 +104,8 @@ def on_spoken(flow: FlowContext, turn: MessageReceived, at: int) -> None:
         ending = Stop(code="REPLIED", reason=f"{said.source} replied")
     # In a group chat, a message that also names the next speaker is a contribution like any other.
     is_passed_on = flow.chat.selector is None or said.only_hands_off
-    state.handed_on = (
-        state.handed_on + 1 if is_passed_on and said.handoff not in (None, USER) else 0
-    )
+    is_handed_on = is_passed_on and said.handoff not in (None, USER)
+    state.handed_on = state.handed_on + 1 if is_handed_on else 0
     messages.add(flow, said, at, seen=turn.seen, ending=ending)
 
 

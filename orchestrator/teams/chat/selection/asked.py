@@ -105,8 +105,5 @@ class AutoSelector(PrioritySelector):
         size = len(pool.roster)
         skills = {skill for agent in pool.roster for skill in agent.capabilities}
         is_large = (size > 3 and pool.count > 5) or len(skills) > 2 * size
-        return (
-            LLMSelector(self.model)
-            if is_large and (self.model or pool.model)
-            else RoundRobinSelector()
-        )
+        has_model = self.model or pool.model
+        return LLMSelector(self.model) if is_large and has_model else RoundRobinSelector()

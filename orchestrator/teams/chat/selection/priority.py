@@ -9,8 +9,9 @@ from orchestrator.core.code import Function
 from orchestrator.core.definitions.agent import Names, name_of_member
 from orchestrator.core.definitions.definition import AS_LIST, FROZEN, Definition, unknown_names
 from orchestrator.core.errors import Problem
-from orchestrator.core.messages import USER
+from orchestrator.core.messages import USER, Message
 from orchestrator.core.signatures import signature_problem
+from orchestrator.core.text import mentions
 from orchestrator.teams.chat.selection.selector import Choice, Method, SelectorHost, SpeakerPool
 
 
@@ -53,8 +54,9 @@ class PrioritySelector(Method):
 
         return self._longest_waiting(pool, next(filter(holds, self._open_rules(pool)), None))
 
-    def cues(self) -> list[str]:
-        return [rule.contains for rule in self.rules if rule.contains]
+    def cues_in(self, message: Message) -> list[str]:
+        cues, text = (rule.contains for rule in self.rules if rule.contains), message.words
+        return [cue for cue in cues if mentions(text, cue, ignore_case=True, whole_word=False)]
 
     def roster_problems(self, names: Sequence[str]) -> Iterator[Problem]:
         yield from unknown_names(("order",), self.order, names)

@@ -16,7 +16,6 @@ from orchestrator.core.definitions.model import Model
 from orchestrator.core.errors import Problem, UsageError
 from orchestrator.core.messages import Message
 from orchestrator.core.signatures import call_alone
-from orchestrator.core.text import mentions
 
 
 @dataclass(frozen=True)
@@ -144,12 +143,9 @@ class Method(Definition, Selector):
     def charge(self, pool: SpeakerPool, speaker: str) -> None:
         """Record that `speaker` has been given a turn, for a method that keeps accounts."""
 
-    def cues(self) -> list[str]:
-        return []
-
     def cues_in(self, message: Message) -> list[str]:
-        text = message.words
-        return [c for c in self.cues() if mentions(text, c, ignore_case=True, whole_word=False)]
+        """Return the texts that its rules look for, and that the message holds."""
+        return []
 
     def roster_problems(self, names: Sequence[str]) -> Iterator[Problem]:
         yield from ()

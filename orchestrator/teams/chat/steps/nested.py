@@ -20,16 +20,12 @@ def check_triggers(chat: BaseChat, job: work.CheckTriggers, step: Step) -> event
     situation = ChatSituation(chat, step)
     site, messages = situation.site(Agent(job.agent)), _up_to(job.message_at, situation)
     for inner in chat.nested_chats:
-        by_hand = inner.state_key is not None and step.state.get(inner.state_key)
-        if by_hand:
-            del step.state[inner.state_key or ""]
-        if (
-            by_hand
-            or inner.name in job.cued
-            or (
-                inner.when
-                and call_function(site.next_call(), inner.when, list(messages), step.state)
-            )
+        is_cued = inner.name in job.cued
+        if inner.state_key is not None and step.state.get(inner.state_key):
+            del step.state[inner.state_key]
+            is_cued = True
+        if is_cued or (
+            inner.when and call_function(site.next_call(), inner.when, list(messages), step.state)
         ):
             prompt = (
                 inner.filled(site.inputs).prompt or event_at(step.log, job.message_at).data.text()

@@ -67,14 +67,12 @@ def _speaker(chat: BaseChat, turn: work.TakeTurn, step: Step) -> Agent | None:
 
 
 def _message(agent: Agent, answer: Answer, handoff: Handoff | None, tokens: int) -> Message:
-    wordless = handoff and not answer.text.strip()
+    content = answer.value
+    if handoff:
+        content = answer.text if answer.text.strip() else transfer_notice(handoff.name)
     return Message(
         agent.name,
-        transfer_notice(handoff.name)
-        if handoff and wordless
-        else answer.text
-        if handoff
-        else answer.value,
+        content,
         role=_ROLES.get(agent.kind, "assistant"),
         content_type=answer.content_type,
         status="truncated" if answer.truncated else "complete",

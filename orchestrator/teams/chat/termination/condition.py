@@ -65,10 +65,8 @@ class Condition(Definition):
         said = [message for message in given if not message.is_call]
         speakers = dict.fromkeys(message.source for message in said if message.source != USER)
         moment = Moment(voters=list(map(str, speakers if agents is None else agents)))
-        began, memory = (
-            next((message.time for message in said if message.time), None),
-            ConditionState(),
-        )
+        began = next((message.time for message in said if message.time), None)
+        memory = ConditionState()
         for count, message in enumerate(said, 1):
             moment = replace(
                 moment,
@@ -95,11 +93,9 @@ class Condition(Definition):
                 return [gist(item) for item in value]
             if isinstance(value, Condition):
                 return value.key
-            return (
-                getattr(value, "name", f"{name_of(value)} {id(value)}")
-                if callable(value)
-                else value
-            )
+            if callable(value):
+                return getattr(value, "name", f"{name_of(value)} {id(value)}")
+            return value
 
         fields = type(self).model_fields
         given = {name: gist(value) for name, value in self if value != fields[name].default}
@@ -144,9 +140,8 @@ def as_condition(value: Any) -> Condition:
         return value()  # type: ignore[no-any-return]
     if callable(value):
         return CONDITIONS["function"](value)
-    return from_tagged(
-        "condition", {"any": value} if isinstance(value, list | tuple) else value, CONDITIONS
-    )
+    tagged = {"any": value} if isinstance(value, list | tuple) else value
+    return from_tagged("condition", tagged, CONDITIONS)
 
 
 ConditionLike = Annotated[Condition, PlainValidator(as_condition)]

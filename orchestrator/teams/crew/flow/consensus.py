@@ -1,6 +1,7 @@
 """Every member answers; then all vote. It takes more than half of all members to win."""
 
 import random
+from operator import attrgetter
 
 from orchestrator.core import jsontext
 from orchestrator.core.events import Event, StepFailed
@@ -41,21 +42,20 @@ def record(flow: FlowContext, task: Task, progress: TaskProgress, event: Event) 
 
 
 def vote_again(flow: FlowContext, task: Task, progress: TaskProgress) -> None:
-    # In the order of their digests, which gives away nothing about their authors.
-    _open_vote(
-        flow, task, progress, 1, [progress.proposals[key] for key in sorted(progress.proposals)]
-    )
+    _open_vote(flow, task, progress, 1, _by_digest(progress))
+
+
+def _by_digest(progress: TaskProgress) -> list[Proposal]:
+    """Return the proposals in an order that gives away nothing about their authors."""
+    return [progress.proposals[key] for key in sorted(progress.proposals)]
 
 
 def _count(flow: FlowContext, task: Task, progress: TaskProgress) -> Proposal | None:
-    majority = len(flow.crew.agents) // 2 + 1
-    ranked = [progress.proposals[key] for key in sorted(progress.proposals)]
+    majority, ranked = len(flow.crew.agents) // 2 + 1, _by_digest(progress)
+    support = attrgetter("backers" if progress.phase == "proposing" else "votes")
     random.Random(f"{flow.state.seed}/{task.name}").shuffle(ranked)
-    ranked.sort(key=lambda p: -(p.backers if progress.phase == "proposing" else p.votes))
-    if (
-        ranked
-        and (ranked[0].backers if progress.phase == "proposing" else ranked[0].votes) >= majority
-    ):
+    ranked.sort(key=support, reverse=True)
+    if ranked and support(ranked[0]) >= majority:
         progress.failed_steps = {}
         return ranked[0]
 
@@ -65,8 +65,8 @@ def _count(flow: FlowContext, task: Task, progress: TaskProgress) -> Proposal | 
     elif progress.phase == "proposing":
         vote_again(flow, task, progress)
     elif progress.round < _RUN_OFF:
-        finalists = [progress.proposals[key] for key in sorted(progress.proposals)]
-        _open_vote(flow, task, progress, _RUN_OFF, [p for p in finalists if p in ranked[:2]])
+        finalists = [proposal for proposal in _by_digest(progress) if proposal in ranked[:2]]
+        _open_vote(flow, task, progress, _RUN_OFF, finalists)
     else:
         tally = f"{ranked[0].votes} to {ranked[1].votes}"
         flow.fail(task, _FAILED, f"the run-off went {tally}, and it takes {majority}.{cause}")

@@ -1,5 +1,7 @@
 """Handing a task on. A refusal goes back to the asker, who then does the work."""
 
+from functools import partial
+
 from orchestrator.core.definitions.agent import Agent
 from orchestrator.core.definitions.definition import seconds
 from orchestrator.core.errors import unknown
@@ -12,17 +14,13 @@ from orchestrator.teams.crew.task import Task
 def consider(
     flow: FlowContext, task: Task, progress: TaskProgress, request: events.DelegationRequested
 ) -> None:
-    rules = flow.crew.delegation
+    rules, decline = flow.crew.delegation, partial(refuse, flow, task, progress)
     if not drafts.may_hand_on(flow, progress):
-        refuse(
-            flow, task, progress, "not_allowed", f"{progress.holder} may not delegate this task."
-        )
+        decline("not_allowed", f"{progress.holder} may not delegate this task.")
     elif rules.require_reason and not request.reason.strip():
-        refuse(flow, task, progress, "no_reason", "no reason was given.")
+        decline("no_reason", "no reason was given.")
     elif max(len(progress.chain) - 1, 0) >= rules.max_depth:
-        refuse(
-            flow, task, progress, "too_deep", f"a task may change hands {rules.max_depth} times."
-        )
+        decline("too_deep", f"a task may change hands {rules.max_depth} times.")
     elif request.to:
         chosen(flow, task, progress, request.to)
     elif not (free := _free_members(flow, task, progress)):
@@ -41,19 +39,18 @@ def consider(
 
 def chosen(flow: FlowContext, task: Task, progress: TaskProgress, name: str | None) -> None:
     crew, asker = flow.crew, progress.holder or ""
+    decline = partial(refuse, flow, task, progress)
     member = best_match.member_called(name or "", crew.members)
     if name is None:
-        refuse(flow, task, progress, "nobody_free", "no other member is free to take it.")
+        decline("nobody_free", "no other member is free to take it.")
     elif member is None:
-        refuse(
-            flow, task, progress, "unknown", unknown("member", name, [m.name for m in crew.members])
-        )
+        decline("unknown", unknown("member", name, [m.name for m in crew.members]))
     elif member.name == asker and not crew.delegation.allow_self:
-        refuse(flow, task, progress, "self", "a member can't delegate to itself.")
+        decline("self", "a member can't delegate to itself.")
     elif member.name != asker and member.name in progress.chain:
-        refuse(flow, task, progress, "earlier_holder", f"{member.name} has had this task already.")
+        decline("earlier_holder", f"{member.name} has had this task already.")
     elif member.name not in [able.name for able in crew.able_members(task)]:
-        refuse(flow, task, progress, "unable", f"{member.name} manages, or lacks the task's tools.")
+        decline("unable", f"{member.name} manages, or lacks the task's tools.")
     else:
         progress.chain = [*(progress.chain or [asker]), member.name]
         flow.give(progress, member.name)

@@ -41,11 +41,8 @@ def again(flow: FlowContext, task: Task, progress: TaskProgress, failed_step: in
     """Go on with a review that failed, or start anew if an amendment has changed who gives it."""
     crew, review = flow.crew, flow.crew.review_of(task)
     reviewer = review and crew.reviewer(review)
-    if (
-        review
-        and not crew.asks_a_person(review)
-        and (reviewer and reviewer.name) == progress.reviewer
-    ):
+    is_same_reviewer = (reviewer and reviewer.name) == progress.reviewer
+    if review and not crew.asks_a_person(review) and is_same_reviewer:
         flow.retry(failed_step, task, timeout=seconds(review.timeout))
     else:
         drafted(flow, task, progress, progress.draft, progress.author)

@@ -13,7 +13,8 @@ _PRECEDENCE: tuple[MemberStatus, ...] = ("working", "delegating", "reviewing", "
 def announce(flow: FlowContext) -> None:
     state = flow.state
     doing = {found for progress in state.active.values() for found in _in(flow, progress)}
-    doing |= {(progress.holder or member, "error") for progress, member in _failures(flow)}
+    for failed in state.failed.values():
+        doing |= {(failed.holder or member, "error") for member in failed.failed_steps or [None]}
     done = not (state.active or state.planning or state.error or state.paused)
     for member in (agent.name for agent in flow.crew.members):
         resting: MemberStatus = "completed" if done else "idle"
@@ -21,11 +22,6 @@ def announce(flow: FlowContext) -> None:
         if status != state.statuses.get(member, "idle"):
             state.statuses[member] = status
             flow.emit(events.MemberStatusChanged(agent=member, status=status))
-
-
-def _failures(flow: FlowContext) -> Iterator[tuple[TaskProgress, str | None]]:
-    for progress in flow.state.failed.values():
-        yield from ((progress, member) for member in progress.failed_steps or [None])
 
 
 def _in(flow: FlowContext, progress: TaskProgress) -> Iterator[tuple[str | None, MemberStatus]]:

@@ -1,6 +1,7 @@
 """The life of one task, which is assigned, drafted, reviewed, confirmed and then saved."""
 
 from orchestrator.core.commands import Nest, ResumeNested
+from orchestrator.core.definitions.agent import Agent
 from orchestrator.core.errors import StepError
 from orchestrator.core.events import Event, NestedEnded, StepFailed
 from orchestrator.core.requests import RequestAnswered
@@ -37,11 +38,7 @@ def begin(flow: FlowContext, task: Task) -> None:
         flow.start(work.Assign(task=task.name, agent=manager.name))
         return
     elif task.team is None and crew.process != "consensus":
-        member, why = best_match.best_match(
-            best_match.text_of(task), crew.candidates(task), flow.load
-        )
-        flow.emit(events.TaskAssigned(task=task.name, agent=member.name, reason=why))
-        flow.give(progress, member.name)
+        flow.give(progress, _assign_best_match(flow, task, crew.candidates(task)))
     flow.emit(
         events.TaskStarted(task=task.name, agent=task.team.name if task.team else progress.holder)
     )
@@ -50,9 +47,7 @@ def begin(flow: FlowContext, task: Task) -> None:
 
 def is_reassigned(crew: Crew, task: Task, progress: TaskProgress) -> bool:
     """Whether an amendment has given a failed task to someone else, who then starts afresh."""
-    left = progress.holder is not None and all(
-        member.name != progress.holder for member in crew.members
-    )
+    left = progress.holder not in (None, *(member.name for member in crew.members))
     return left or task.member not in (None, progress.named, progress.holder)
 
 
@@ -95,13 +90,15 @@ def move_on(flow: FlowContext, task: Task, progress: TaskProgress, event: Event)
 def _assigned(flow: FlowContext, task: Task, progress: TaskProgress, member: str) -> None:
     able = flow.crew.able_members(task)
     if member not in [agent.name for agent in able]:  # an amendment came between
-        chosen, why = best_match.best_match(
-            best_match.text_of(task), able or flow.crew.members, flow.load
-        )
-        member = chosen.name
-        flow.emit(events.TaskAssigned(task=task.name, agent=member, reason=why))
+        member = _assign_best_match(flow, task, able or flow.crew.members)
     flow.give(progress, member)
     drafts.ask_for_draft(flow, task, progress)
+
+
+def _assign_best_match(flow: FlowContext, task: Task, candidates: list[Agent]) -> str:
+    member, why = best_match.best_match(best_match.text_of(task), candidates, flow.load)
+    flow.emit(events.TaskAssigned(task=task.name, agent=member.name, reason=why))
+    return member.name
 
 
 def _misfit(flow: FlowContext, task: Task, progress: TaskProgress, reason: str, code: str) -> None:

@@ -14,18 +14,16 @@ from orchestrator.teams.crew.definition import Crew
 
 
 def after_step(crew: Crew, job: work.StepCallback, step: Step) -> CallbackDelivered:
-    event = event_at(step.log, job.event)
-    return _deliver(crew, job, step, crew.step_callback, event.model_copy(deep=True))
+    return _deliver(crew, job, step, crew.step_callback, event_at(step.log, job.event))
 
 
 def after_task(crew: Crew, job: work.TaskCallback, step: Step) -> CallbackDelivered:
-    result = step.report().tasks[job.completed]
-    return _deliver(crew, job, step, crew.task_callback, result.model_copy(deep=True))
+    return _deliver(crew, job, step, crew.task_callback, step.report().tasks[job.completed])
 
 
 def _deliver(
     crew: Crew, job: Work, step: Step, callback: Callable[..., Any] | None, news: Any
 ) -> CallbackDelivered:
     assert callback is not None
-    call_function(site_for(step, crew, Agent(job.agent)), callback, news)
+    call_function(site_for(step, crew, Agent(job.agent)), callback, news.model_copy(deep=True))
     return CallbackDelivered(callback=job.agent)

@@ -3,11 +3,13 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
+
+from pydantic import BaseModel
 
 from orchestrator.agents.call_site import CallSite
 from orchestrator.agents.loop import Answer, Brief, consult, narrated, respond
-from orchestrator.agents.structured import ask_for, example_of
+from orchestrator.agents.structured import ask_for, example_of, output_of, read_as
 from orchestrator.core import jsontext
 from orchestrator.core.definitions.agent import Agent, name_of_member, roster
 from orchestrator.core.errors import StepError, Unreadable
@@ -18,9 +20,8 @@ from orchestrator.core.signatures import arguments_for
 from orchestrator.core.step import Step
 from orchestrator.teams.crew import events, work
 from orchestrator.teams.crew.definition import Crew
-from orchestrator.teams.crew.options import Delegate
+from orchestrator.teams.crew.options import Delegate, Verdict
 from orchestrator.teams.crew.steps import memory, prompts
-from orchestrator.teams.crew.steps.outputs import output_type_of, read_output
 from orchestrator.teams.crew.steps.situation import TaskSituation
 
 _ROOM_FOR_A_CALL = 4000
@@ -68,7 +69,7 @@ def brief_team(crew: Crew, job: work.BriefTeam, step: Step) -> list[Fact]:
 def collect_from_team(
     crew: Crew, job: work.CollectFromTeam, step: Step
 ) -> events.TaskDrafted | events.OutputRefused:
-    result, kind = step.report(job.child), output_type_of(TaskSituation(crew, job.task, step))
+    result, kind = step.report(job.child), _output_type_of(TaskSituation(crew, job.task, step))
     output, last = result.output, _origin_of_output(result)
     if last and last.is_truncated:
         reason = f"the max_tokens of {last.source} cut it off. It must be shorter."
@@ -77,7 +78,7 @@ def collect_from_team(
         reason = f"{last.source} only handed off to {last.handoff}, and nobody answered."
         return events.OutputRefused(task=job.task, reason=reason, code="NO_ANSWER")
     try:
-        output = read_output(kind, "" if output is None else output)
+        output = _read_output(kind, "" if output is None else output)
     except Unreadable as error:
         return events.OutputRefused(task=job.task, reason=str(error))
     return events.TaskDrafted(task=job.task, agent=job.agent, output=output)
@@ -111,7 +112,7 @@ def _messages(situation: TaskSituation, site: CallSite) -> list[Message]:
 
 def _prompt(situation: TaskSituation, site: CallSite) -> str:
     ctx = site.context()
-    kind, handed = output_type_of(situation, site.agent), situation.last(events.DelegationAccepted)
+    kind, handed = _output_type_of(situation, site.agent), situation.last(events.DelegationAccepted)
     asked = handed and situation.last(events.DelegationRequested, handed.agent)
     recalled = {f"memory {number}": [text] for number, text in enumerate(ctx.memories, 1)}
     return prompts.sections(
@@ -158,14 +159,14 @@ def _own_earlier_tasks(situation: TaskSituation, agent: Agent) -> list[Message]:
 
 
 def _brief(situation: TaskSituation, site: CallSite, job: work.DoTask) -> Brief:
-    crew, kind = situation.crew, output_type_of(situation, site.agent)
+    crew, kind = situation.crew, _output_type_of(situation, site.agent)
     able = [member.name for member in crew.able_members(situation.task)]
     others = [name for name in able if name != job.agent or crew.delegation.allow_self]
     colleagues = situation.members(others) if job.may_delegate else []
 
     def read(answer: Any) -> Any:
         if not isinstance(answer, Delegate):
-            return read_output(kind, answer)
+            return _read_output(kind, answer)
         if job.refused:
             message = f"{job.agent} asked to delegate where it must do the work. See ctx.feedback."
             raise StepError(message, code="CREW_DELEGATION_FAILED")
@@ -183,3 +184,18 @@ def _brief(situation: TaskSituation, site: CallSite, job: work.DoTask) -> Brief:
         crew.function_calling_model,
         dry_answer=partial(example_of, kind) if kind else None,
     )
+
+
+def _output_type_of(situation: TaskSituation, agent: Agent | None = None) -> type[BaseModel] | None:
+    named = situation.task.output_type or (agent.output_type if agent else None)
+    return cast(type[BaseModel], situation.step.resolve(named)) if named else None
+
+
+def _read_output(kind: type[BaseModel] | None, answer: Any) -> Any:
+    if answer is None:
+        message = "the function returned None. Return the task's output: text or JSON data."
+        raise StepError(message, code="INVALID_REPLY", retry=False)
+    if isinstance(answer, Verdict):
+        message = "it gave a Verdict where work was wanted. See ctx.purpose for which is asked."
+        raise StepError(message, code="INVALID_REPLY", retry=False)
+    return output_of(answer if kind is None else read_as(kind, answer))

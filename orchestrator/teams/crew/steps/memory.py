@@ -68,12 +68,11 @@ def _embedded(site: CallSite, crew: Crew, text: str) -> Memory:
     if embedder is None:
         return Memory(text=text)
     short = abridged(text, _CHARACTERS)
-    if not isinstance(embedder, Model):
+    if isinstance(embedder, Model):
+        name, vector = embed(site, embedder, short)
+    else:
         name = embedder.name if isinstance(embedder, code.Reference) else code.name_of(embedder)
-        return Memory(
-            text=text, embedder=name, vector=_numbers(call_function(site, embedder, short))
-        )
-    name, vector = embed(site, embedder, short)
+        vector = _numbers(call_function(site, embedder, short))
     return Memory(text=text, embedder=name, vector=vector)
 
 

@@ -16,10 +16,9 @@ def sections(*parts: Any) -> str:
 
 
 def task_text(task: Task, heading: str = "Your task") -> str:
+    title = task.title and f"{task.title}\n"
     return sections(
-        f"{heading}: {task.title}\n{task.description}"
-        if task.title
-        else f"{heading}: {task.description}",
+        f"{heading}: {title}{task.description}",
         task.context is not None and f"Context: {as_text(task.context)}",
         task.expected_output and f"Expected output: {task.expected_output}",
     )
