@@ -12,7 +12,6 @@ import typer
 from orchestrator.cli import terminal
 from orchestrator.cli.commands import (
     chat,
-    console,
     controls,
     live_changes,
     replies,
@@ -39,7 +38,7 @@ _SECTIONS = {
     "Look": [runs],
     "Reply to a request": [replies],
     "Steer": [controls, live_changes],
-    "Operate": [servers, console],
+    "Operate": [servers],
 }
 for title, modules in _SECTIONS.items():
     for module in modules:

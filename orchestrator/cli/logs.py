@@ -17,15 +17,8 @@ class StepFormatter(logging.Formatter):
         time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
         message, step = redacted(super().format(record)), current_step.get() or {}
         if self._as_json:
-            return json.dumps(
-                {
-                    "time": time,
-                    "level": record.levelname,
-                    "logger": record.name,
-                    **step,
-                    "message": message,
-                }
-            )
+            about = {"time": time, "level": record.levelname, "logger": record.name}
+            return json.dumps({**about, **step, "message": message})
         where = "".join(f" {key}={value}" for key, value in step.items())
         # Indented, so that no line of a message can pass for a record.
         return f"{time} {record.levelname}{where} " + message.replace("\n", "\n  ")

@@ -73,10 +73,7 @@ class _Progress:
         if self._animated:
             self.listening = listening(self._backend, run, self._on_text)
             self.display = Live(
-                self._spinner,
-                console=self._console,
-                transient=True,
-                refresh_per_second=10,
+                self._spinner, console=self._console, transient=True, refresh_per_second=10
             )
 
     def refresh(self) -> None:
@@ -102,10 +99,9 @@ class _Progress:
         if changed or not self._totals:
             self._totals = self._run.result().summary
         tokens = activity.usage.input_tokens + activity.usage.output_tokens
-        working = ", ".join(step.who for step in activity.steps if step.status == "running")
-        parts = (working or "waiting", self._totals, f"{tokens:,} tokens")
+        running = {step.number: step.who for step in activity.steps if step.status == "running"}
+        parts = (", ".join(running.values()) or "waiting", self._totals, f"{tokens:,} tokens")
         line = Text(safe(" · ".join(parts)))
-        running = {step.number for step in activity.steps if step.status == "running"}
         for step, text in list(self._streamed.items())[-3:]:
             if step in running:
                 line.append("\n" + safe(" ".join(text.split())), style="dim")

@@ -61,10 +61,8 @@ def request_text(run_id: str, request: Request) -> str:
     lines = [
         f"request {request.id} ({request.kind}), since {timestamp(request.opened_at)}:",
         _indented(request.prompt),
+        f"To reply, by {timestamp(request.deadline)}:" if request.deadline else "To reply:",
     ]
-    lines.append(
-        f"To reply, by {timestamp(request.deadline)}:" if request.deadline else "To reply:"
-    )
     return "\n".join([*lines, *map(_indented, replies)])
 
 

@@ -41,7 +41,9 @@ def stream(backend: Backend, owner: object, run: Run) -> Generator[Event, None, 
     with listening(backend, run, lambda position, part: parts.append((position, part))):
         try:
             while True:
-                result = _result_if_halted(run)
+                result = None
+                with contextlib.suppress(WaitTimeout):
+                    result = run.wait(_POLL_SECONDS)
                 for event in run.events(after=seen):
                     yield from parts_up_to(seen)
                     seen = event.id
@@ -52,10 +54,3 @@ def stream(backend: Backend, owner: object, run: Run) -> Generator[Event, None, 
         except GeneratorExit:
             backend.leave(owner, run.id)
             raise
-
-
-def _result_if_halted(run: Run) -> Result | None:
-    try:
-        return run.wait(_POLL_SECONDS)
-    except WaitTimeout:
-        return None

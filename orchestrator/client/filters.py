@@ -47,12 +47,8 @@ def filter_of(given: Filters) -> Filter:
     for name in given.keys() - Filters.__optional_keys__:
         raise UsageError(unknown("filter", name, Filters.__annotations__))
     status = given.get("status")
-    statuses = (
-        list(status or ())
-        if isinstance(status, Collection | None) and not isinstance(status, str)
-        else [status]
-    )
-    statuses = [as_choice(name, STATUSES) for name in statuses]
+    is_one = isinstance(status, str) or not isinstance(status, Collection | None)
+    statuses = [as_choice(name, STATUSES) for name in ([status] if is_one else status or ())]
     for name in statuses:
         if name not in STATUSES:
             raise UsageError(unknown("status", str(name), STATUSES))

@@ -40,8 +40,7 @@ from orchestrator.engine.run.placement import span
 from orchestrator.engine.run.stored_team import StoredTeam
 from orchestrator.engine.step import deliveries
 from orchestrator.queries.activity import steps_of
-from orchestrator.queries.ledger import ledger_of
-from orchestrator.queries.results import result_of
+from orchestrator.queries.results import ledger_of, result_of
 from orchestrator.store import runs
 from orchestrator.store.tables import RunRow
 from orchestrator.store.transaction import Transaction
@@ -215,9 +214,8 @@ class Run:
         return self._reply(request_id, "approve", None, by, note)
 
     def reject(self, request_id: str, reason: str = "", *, by: str | None = None) -> bool:
-        return self._reply(
-            request_id, "reject", admission.checked_data("the reason", str(reason or "")), by
-        )
+        reason = admission.checked_data("the reason", str(reason or ""))
+        return self._reply(request_id, "reject", reason, by)
 
     def resolve(
         self,
@@ -280,11 +278,9 @@ class Run:
         engine.change(
             self.id, lambda run: forks.fork(engine, run, new_id, amendment=amendment, **how)
         )
-        self._keep_local_functions(new_id, amendment[1] if amendment else None)
-        functions = {
-            **self._execution.code.known(),
-            **(amendment[1].functions if amendment else {}),
-        }
+        stored = amendment[1] if amendment else None
+        self._keep_local_functions(new_id, stored)
+        functions = {**self._execution.code.known(), **(stored.functions if stored else {})}
         return Run(self._backend, self._client, new_id, functions)
 
     def delete(self) -> None:
@@ -339,11 +335,8 @@ class Run:
 
     def stop(self, reason: str = "Stopped by an operator", *, to: str | None = None) -> None:
         """Complete the conversation, or a running nested one, once the current turn has ended."""
-        self._steer(
-            partial(
-                live_changes.stop, reason=admission.checked_data("the reason", str(reason)), to=to
-            )
-        )
+        reason = admission.checked_data("the reason", str(reason))
+        self._steer(partial(live_changes.stop, reason=reason, to=to))
 
     def _steer(self, control: live_changes.Control) -> None:
         live_changes.apply(self._backend.engine, self.id, control)

@@ -83,15 +83,10 @@ def start(
         warnings.warn(DefinitionChanged(message), stacklevel=4)
     if stored.local or placement.is_local:
         backend.local_functions[run_id] = functions
-    if how.to_wait:
-        if not submitted.is_new:
-            backend.engine.change(run_id, controls.resume_if_stopped_by_error)
-    elif (
-        embedded
-        and backend.expects_workers
-        and outer_tx is None
-        and backend.read(run_id, is_unserved)
-    ):
+    if how.to_wait and not submitted.is_new:
+        backend.engine.change(run_id, controls.resume_if_stopped_by_error)
+    needs_a_worker = embedded and backend.expects_workers and not how.to_wait
+    if needs_a_worker and outer_tx is None and backend.read(run_id, is_unserved):
         message = (
             "no worker serves this database, so nothing happens until one starts "
             "(`orchestrator worker`) or you wait for the run (`orchestrator wait`)."

@@ -22,7 +22,6 @@ class OpenStep:
 
 @dataclass(frozen=True)
 class Activity:
-    last_event: int
     steps: list[OpenStep]
     usage: Usage
     unserved: bool
@@ -32,9 +31,7 @@ class Activity:
 def activity_of(tx: Transaction, run: RunRow) -> Activity:
     open_steps = [_described(tx, step) for step in steps.unfinished(tx, run.id)]
     start_at = runs.moment(run.start_at) if run.start_at and run.start_at > tx.now else None
-    return Activity(
-        run.last_event, open_steps, calls.usage(tx, run.id), is_unserved(tx, run), start_at
-    )
+    return Activity(open_steps, calls.usage(tx, run.id), is_unserved(tx, run), start_at)
 
 
 def is_unserved(tx: Transaction, run: RunRow) -> bool:

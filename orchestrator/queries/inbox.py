@@ -7,9 +7,9 @@ from typing import Literal
 
 from orchestrator.core import jsontext
 from orchestrator.core.errors import UsageError
-from orchestrator.core.events import Fact, NestedStarted
+from orchestrator.core.events import NestedStarted
 from orchestrator.core.log import Log
-from orchestrator.core.requests import Question, Request, RequestAnswered, RequestOpened
+from orchestrator.core.requests import Request, RequestAnswered, RequestOpened
 from orchestrator.core.transcript import MessageReceived
 from orchestrator.engine.run.engine import Engine
 from orchestrator.store import requests, runs, windows
@@ -82,9 +82,13 @@ def _asked(engine: Engine, tx: Transaction, run: RunRow, row: RequestRow) -> Req
         deadline=runs.moment(row.deadline) if row.deadline else None,
     )
     kind = nesting[-1].kind if nesting else engine.team(tx, run.definition).kind
-    purpose = _purpose(opened.question, about, kind)
-    is_open = row.status == "open"
-    is_judged = is_open and purpose == "review"
+    question = opened.question
+    purpose = KINDS[kind].purpose_of(question, about) if question.kind == "input" else question.kind
+    is_open, when_exhausted = row.status == "open", None
+    if is_open and purpose == "review":
+        scope = Scopes.decode(run.flow_state).open[row.scope]
+        _, team, state = nested_flows.flow_of(engine.team(tx, run.definition), scope)
+        when_exhausted = KINDS[team.kind].when_exhausted(team, state, question)
     return RequestView(
         run_id=run.id,
         team=run.team,
@@ -97,7 +101,7 @@ def _asked(engine: Engine, tx: Transaction, run: RunRow, row: RequestRow) -> Req
         is_open=is_open,
         is_overdue=row.deadline is not None and row.deadline <= tx.now,
         default=opened.default,
-        when_exhausted=_when_exhausted(engine, tx, run, row, opened) if is_judged else None,
+        when_exhausted=when_exhausted,
         answer=closing.data if closing and isinstance(closing.data, RequestAnswered) else None,
         answered_at=closing.time if closing else None,
     )
@@ -108,16 +112,3 @@ def _nesting(tx: Transaction, run: RunRow, scope: int) -> Sequence[NestedStarted
         return ()
     openings = windows.of_types(tx, run.id, [NestedStarted.type], upto=run.last_event)
     return views.way_down(Log(openings), scope)
-
-
-def _purpose(question: Question, about: Fact | None, kind: str) -> Purpose:
-    return KINDS[kind].purpose_of(question, about) if question.kind == "input" else question.kind
-
-
-def _when_exhausted(
-    engine: Engine, tx: Transaction, run: RunRow, row: RequestRow, opened: RequestOpened
-) -> str | None:
-    scope = Scopes.decode(run.flow_state).open[row.scope]
-    team = nested_flows.lineage(engine.team(tx, run.definition), scope.path)[-1]
-    kind = KINDS[team.kind]
-    return kind.when_exhausted(team, kind.state.model_validate(scope.state), opened.question)

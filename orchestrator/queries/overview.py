@@ -58,13 +58,10 @@ def requests_of(tx: Transaction, row: RunRow) -> list[OpenRequest]:
     needed += windows.numbered(tx, row.id, about)
     if any(event.scope for event in needed):
         needed += windows.of_types(tx, row.id, [NestedStarted.type], upto=row.last_event)
-    # Requests look events up by position, so the places of all the others are only padded.
-    log = [needed[0]] * row.last_event
-    for event in needed:
-        log[event.id - 1] = event
+    log = Log(sorted(needed, key=lambda event: event.id))
     return [
         OpenRequest(**dict(request), run_id=row.id, team=row.team)
-        for request in open_requests(tx, row, Log(log))
+        for request in open_requests(tx, row, log)
     ]
 
 

@@ -1,4 +1,4 @@
-"""A run's `Result`, built from what is stored."""
+"""A run's `Result` and its ledger, built from what is stored."""
 
 from collections import defaultdict
 from typing import cast
@@ -6,7 +6,7 @@ from typing import cast
 from orchestrator.core import jsontext
 from orchestrator.core.definitions.budget import LedgerEntry, UnsettledCall
 from orchestrator.core.definitions.model import Usage
-from orchestrator.core.events import StepLost, StepRetrying
+from orchestrator.core.events import StepLost, StepRetrying, event_at
 from orchestrator.core.log import Log
 from orchestrator.core.requests import Request, RequestOpened
 from orchestrator.core.result import ENDED, Result, Status
@@ -14,10 +14,9 @@ from orchestrator.core.state import state_after
 from orchestrator.engine.run import budgets, reports
 from orchestrator.engine.run.engine import Engine
 from orchestrator.engine.step.entries import key_of
-from orchestrator.queries.ledger import ledger_of
 from orchestrator.store import calls, requests, runs, steps
 from orchestrator.store.calls import arguments_text
-from orchestrator.store.tables import RequestRow, RunRow
+from orchestrator.store.tables import CallRow, RequestRow, RunRow
 from orchestrator.store.transaction import Transaction
 from orchestrator.teams import views
 
@@ -79,11 +78,11 @@ def _unsettled(tx: Transaction, run: RunRow) -> list[UnsettledCall]:
 
 def open_requests(tx: Transaction, run: RunRow, log: Log) -> list[Request]:
     def request(row: RequestRow) -> Request:
-        event = log[row.opened - 1]
+        event = event_at(log, row.opened)
         opened = event.data
         assert isinstance(opened, RequestOpened)
         question = opened.question
-        shown = f"\n\n{log[opened.about - 1].data.text()}" if opened.about else ""
+        shown = f"\n\n{event_at(log, opened.about).data.text()}" if opened.about else ""
         task = "/".join(filter(None, (*views.path_of(log, event.scope), question.task)))
         deadline = runs.moment(row.deadline) if row.deadline else None
         request = Request(
@@ -93,3 +92,23 @@ def open_requests(tx: Transaction, run: RunRow, log: Log) -> list[Request]:
 
     rows = requests.of_run(tx, run.id, "open") if run.open_requests else []
     return [request(row) for row in rows]
+
+
+def ledger_of(tx: Transaction, run_id: str) -> list[LedgerEntry]:
+    """Return an entry for each call that used a model, or may have."""
+    rows = calls.ledger(tx, run_id)
+    unfinished = steps.unfinished(tx, run_id) if any(r.finished_at is None for r in rows) else []
+    running = {(step.number, step.epoch) for step in unfinished if step.status == "running"}
+
+    def entry(call: CallRow) -> LedgerEntry:
+        is_live = (call.step, call.epoch) in running and not call.failed
+        return LedgerEntry(
+            agent=call.agent,
+            model=call.name if call.kind == "model" else None,
+            status="served" if call.finished_at is not None else "in_flight" if is_live else "lost",
+            step=call.step,
+            usage=calls.usage_of(call),
+            started_at=runs.moment(call.started_at),
+        )
+
+    return [entry(call) for call in rows]

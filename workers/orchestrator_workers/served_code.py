@@ -70,10 +70,8 @@ def load_code(sources: Iterable[Code]) -> ServedCode:
             module = loader.import_code(source)
             packages.append(module.__name__)
             teams += loader.teams_in(module).values()
-            as_data(
-                [value for value in vars(module).values() if isinstance(value, MCPServer)],
-                servers,
-            )
+            defined = [value for value in vars(module).values() if isinstance(value, MCPServer)]
+            as_data(defined, servers)
 
     frozen = {(stored := stored_team.freeze(team)).digest: (team, stored) for team in teams}
     of_teams: dict[str, Functions] = {}

@@ -58,18 +58,11 @@ def chat(
     options: Any = {"inputs": values, "budget": budget_from(budget)}
     result = None
     while (line := session.read("> ")) is not None:
-        session.run = client().start(
-            loaded.team,
-            line,
-            options,
-            StartOptions(to_wait=True, source=loaded.source, history=session.said),
-        )
+        how = StartOptions(to_wait=True, source=loaded.source, history=session.said)
+        session.run = client().start(loaded.team, line, options, how)
         result = _follow(session.run, session.read)
         session.said, session.run = [*session.said, *result.messages], None
-        options |= {
-            "state": result.state,
-            "agent": result.agent if kind.keeps_speaker else None,
-        }
+        options |= {"state": result.state, "agent": result.agent if kind.keeps_speaker else None}
         if save:
             session.save(save)
     raise typer.Exit(EXIT_CODES[result.status] if result else 0)
@@ -113,12 +106,9 @@ def _follow(run: "Run", read: Callable[[str], str | None]) -> "Result":
     from orchestrator.core.transcript import MessageReceived
 
     def show(event: "Event") -> None:
-        if (
-            isinstance(event.data, MessageReceived)
-            and event.data.message.role != "user"
-            and not event.scope
-        ):
-            terminal.put(event.data.describe().replace("\n", "\n  "))
+        fact = event.data
+        if isinstance(fact, MessageReceived) and fact.message.role != "user" and not event.scope:
+            terminal.put(fact.describe().replace("\n", "\n  "))
         elif event.type in _WORTH_A_LINE:
             terminal.note(views.event_line(event, width=200))
 

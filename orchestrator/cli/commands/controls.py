@@ -61,9 +61,8 @@ def pause(
 ) -> None:
     """Let calls in flight finish, and start no more."""
     filters = filters_from(status, team, labels, error_code, older_than, newer_than)
-    for run in _apply(
-        "Paused", lambda run: run.pause(), _chosen(run_id, filters, _UNDER_WAY, dry_run), run_id
-    ):
+    runs = _chosen(run_id, filters, _UNDER_WAY, dry_run)
+    for run in _apply("Paused", lambda run: run.pause(), runs, run_id):
         if run_id:
             terminal.note(f"To carry on:\n  {views.command('resume', run.id)}")
 
@@ -82,10 +81,8 @@ def resume(
     as_json: AsJson = False,
 ) -> None:
     """Go on with paused, failed or interrupted runs. With no broker, execute them here."""
-    filters, limits = (
-        filters_from(status, team, labels, error_code, older_than, newer_than),
-        budget_from(budget),
-    )
+    filters = filters_from(status, team, labels, error_code, older_than, newer_than)
+    limits = budget_from(budget)
     runs = _chosen(run_id, filters, ("paused", "failed"), dry_run, as_json)
     if run_id:
         carry_on(runs[0], lambda run: run.resume(budget=limits), as_json=as_json)

@@ -1,9 +1,9 @@
-"""Commands for whoever runs the servers: worker, workers, doctor, delete, prune and migrate."""
+"""Commands for an operator: worker, workers, doctor, delete, prune, migrate and serve."""
 
 import logging
 import signal
 import sys
-from enum import StrEnum
+from importlib.util import find_spec
 from typing import Annotated, Literal
 
 import typer
@@ -11,15 +11,11 @@ import typer
 from orchestrator.cli import completions, terminal, views
 from orchestrator.cli.help_layout import examples
 from orchestrator.cli.options import AsJson, DryRun, client
+from orchestrator.core.errors import UsageError
 
 app = typer.Typer()
 
-
-class LogLevel(StrEnum):
-    debug = "debug"
-    info = "info"
-    warning = "warning"
-
+_CONSOLE_EXTRA = ("fastapi", "itsdangerous", "jinja2", "markdown_it", "sse_starlette", "uvicorn")
 
 Code = Annotated[
     list[str] | None,
@@ -38,8 +34,9 @@ def worker(
         str | None, typer.Option(metavar="[HOST:]PORT", help="For metrics and probes.")
     ] = None,
     log_level: Annotated[
-        LogLevel, typer.Option(case_sensitive=False, help="debug shows every task.")
-    ] = LogLevel.info,
+        Literal["debug", "info", "warning"],
+        typer.Option(case_sensitive=False, help="debug shows every task."),
+    ] = "info",
     log_format: Annotated[
         Literal["text", "json"],
         typer.Option(case_sensitive=False, help="json is one object a line."),
@@ -61,7 +58,7 @@ def worker(
     logging.basicConfig(handlers=[handler], force=True)
     for name in ("orchestrator", "orchestrator_workers"):
         logging.getLogger(name).setLevel(log_level.upper())
-    if log_level is LogLevel.debug:
+    if log_level == "debug":
         logging.getLogger("celery").setLevel(logging.INFO)
     if migrate:
         _exit_on_sigterm(0)
@@ -154,3 +151,22 @@ def migrate(
 def _exit_on_sigterm(exit_code: int) -> None:
     """A container's first process ignores a signal that it has no handler for."""
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(exit_code))
+
+
+@app.command(epilog=examples("serve --port 8080"))
+def serve(
+    port: Annotated[
+        int, typer.Option(min=0, max=65535, metavar="P", help="0 takes a free one.")
+    ] = 8000,
+    host: Annotated[str, typer.Option(metavar="H", help="The address to bind.")] = "127.0.0.1",
+) -> None:
+    """Serve the console and the HTTP API."""
+    if missing := [name for name in _CONSOLE_EXTRA if find_spec(name) is None]:
+        raise UsageError(
+            f"the console needs {', '.join(missing)}. Install the `console` extra: "
+            "pip install 'PATH[console]', with the path of orchestrator's checkout or wheel."
+        )
+    from orchestrator.console import server
+
+    with client() as opened:
+        server.serve(opened, host, port, say=terminal.put)

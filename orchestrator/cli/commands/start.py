@@ -38,8 +38,6 @@ TaskText = Annotated[
 NewId = Annotated[
     str | None, typer.Option("--id", metavar="ID", help="The same id again gives the same run.")
 ]
-
-
 Priority = Annotated[
     str | None,
     typer.Option(
@@ -103,16 +101,8 @@ def submit(
     notify: Notify = None,
 ) -> None:
     """Store a run for the workers, and print its id."""
-    options = _options(
-        inputs,
-        budget,
-        labels,
-        run_id=run_id,
-        priority=priority,
-        queue=queue,
-        start_at=start_at,
-        notify=notify,
-    )
+    options = _options(inputs, budget, labels, run_id=run_id, priority=priority, queue=queue)
+    options |= {"start_at": start_at, "notify": notify}
     terminal.put(_start(team, task, model, tools, options, to_wait=False).id)
 
 
