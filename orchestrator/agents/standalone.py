@@ -43,16 +43,16 @@ def ask_outside_a_run(
 
 
 class _NoRun:
-    """The parts of a `Step` and a `Journal` that a model call uses. It stores nothing."""
+    """The parts of a `Step` and a `Journal` that the agent loop uses. It stores nothing."""
 
     models = models
     attempt = Outcome.attempt
-    in_outage = has_outcome = False
+    in_outage = has_outcome = has_succeeded = False
 
     def ignore(self, *args: Any, **kwargs: Any) -> None:
         return None
 
-    note = pay = count_lost_try = listener = ignore
+    note = pay = count_lost_try = accept_failure = listener = ignore
 
     def named(self, name: str = "") -> Self:
         return self

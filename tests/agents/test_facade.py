@@ -4,6 +4,7 @@ import pytest
 
 from orchestrator import Agent, Context, GroupChat, Message, Model, StepError
 from orchestrator.selection import LLMSelector
+from orchestrator.testing import ScriptedModel, call
 from tests.support.provider import Fail
 
 ASKED = [Message("user", "Hi")], ["a", "b"]
@@ -33,6 +34,11 @@ def test_a_selector_outside_a_run_raises_where_a_run_would_pause(provider):
     with pytest.raises(StepError) as raised:
         LLMSelector("openai:x").select(*ASKED)
     assert raised.value.code == "MODEL_AUTH"
+
+
+def test_a_selector_outside_a_run_asks_again_if_its_model_calls_a_tool():
+    with ScriptedModel(call("choose", name="b"), "b") as model:
+        assert LLMSelector(model).select(*ASKED) == "b"
 
 
 def test_echo_chooses_the_next_in_line_outside_a_run():
