@@ -20,7 +20,7 @@ _REST = " [... the rest is left out, to fit your context]"
 
 
 @dataclass(frozen=True)
-class Fitted:
+class FittedTurns:
     turns: Sequence[Turn]
     dropped: int = 0
     shortened: int = 0
@@ -36,14 +36,14 @@ def declared_room(request: ModelRequest) -> int | None:
     return (model.context_size - reply) * CHARACTERS_A_TOKEN - overhead(request)
 
 
-def fit(turns: Sequence[Turn], room: int | None) -> Fitted:
+def fit(turns: Sequence[Turn], room: int | None) -> FittedTurns:
     """Drop the oldest turns: never the task or the newest, and a call only with its results.
 
     The replies that stay keep their signatures, without which Gemini refuses a tool call.
     """
     newest = list(takewhile(_follows, reversed(turns)))
     if room is None or (excess := size(turns) - room) <= 0:
-        return Fitted(turns, shortened=sum(map(_is_excerpt, newest)))
+        return FittedTurns(turns, shortened=sum(map(_is_excerpt, newest)))
 
     groups = _groups(turns)
     drops: list[bool] = []
@@ -66,7 +66,7 @@ def fit(turns: Sequence[Turn], room: int | None) -> Fitted:
         results = [turn for turn in kept if isinstance(turn, ToolResult)]
         share = (size(results) - excess) // (len(results) or 1) - len(_REST)
         kept = [_shortened(turn, max(share, _SHORTEST_RESULT)) for turn in kept]
-    return Fitted(kept, dropped, sum(map(_is_excerpt, kept)))
+    return FittedTurns(kept, dropped, sum(map(_is_excerpt, kept)))
 
 
 def _groups(turns: Sequence[Turn]) -> list[list[Turn]]:

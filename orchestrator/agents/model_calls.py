@@ -217,7 +217,7 @@ class _ReplyCall(_Call):
         value |= {"fallback": fallback} if fallback else {}
         return Outcome(value, usage, served_by=fallback)
 
-    def _reply(self, model: Model, fitted: context_window.Fitted) -> tuple[ModelReply, Usage]:
+    def _reply(self, model: Model, fitted: context_window.FittedTurns) -> tuple[ModelReply, Usage]:
         start, listener = self._step.models.start_call, self._step.listener(self._agent)
         if listener and self._request.cuts:
             listener("")
@@ -234,7 +234,7 @@ class _ReplyCall(_Call):
         place, self._trims = self._place.named(f"room{self._trims}"), self._trims + 1
         self.room = place.outcome("recall", "room", None, lambda: Outcome(room)).value
 
-    def _fitted(self, model: Model) -> context_window.Fitted:
+    def _fitted(self, model: Model) -> context_window.FittedTurns:
         declared = context_window.declared_room(replace(self._request, model=model))
         rooms = (room for room in (self.room, declared) if room is not None)
         return context_window.fit(self._request.turns, min(rooms, default=None))

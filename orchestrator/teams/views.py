@@ -69,9 +69,9 @@ def report(team: Team, log: Log, steps: Sequence[StepRecord], scope: int = ROOT)
     """The fields of the result of the team in `scope`, with those of the teams nested in it."""
     own, own_steps = view(log, scope), [step for step in steps if step.scope == scope]
     used, nested = [step.usage for step in own_steps], []
-    children = team.nested_teams()
+    inner_teams = team.nested_teams()
     for started in (event.data for event in own if isinstance(event.data, NestedStarted)):
-        if started.name in children and children[started.name][1].kind == started.kind:
+        if started.name in inner_teams and inner_teams[started.name][1].kind == started.kind:
             nested.append(_nested(team.child(started.name), log, steps, started))
             used.append(nested[-1].usage)
         else:  # it had ended by the time that an amendment took it out

@@ -170,7 +170,7 @@ def depth_problems(fields: Mapping[str, Any], levels: int = jsontext.MAX_DEPTH) 
 def _is_deeper(value: Any, levels: int) -> bool:
     level = [value]
     for _ in range(levels):
-        nests = (each.items() if isinstance(each, dict) else children(each) for each in level)
+        nests = (each.items() if isinstance(each, dict) else parts_of(each) for each in level)
         # By identity, or data that holds itself twice would double at each level.
         if not (level := list({id(v): v for nest in nests for _, v in nest}.values())):
             return False
@@ -184,7 +184,7 @@ def _forms_of(class_name: str) -> str:
     return f"{class_name}(...), or in a file a mapping such as {{{keys}}}"
 
 
-def children(value: Any) -> Iterator[tuple[str | int, Any]]:
+def parts_of(value: Any) -> Iterator[tuple[str | int, Any]]:
     """The parts of a definition or of a list in one, each under its name if it has one."""
     if isinstance(value, Definition):
         yield from value
@@ -195,13 +195,13 @@ def children(value: Any) -> Iterator[tuple[str | int, Any]]:
 
 def walk(value: Any, path: FieldPath = ()) -> Iterator[tuple[FieldPath, Any]]:
     yield path, value
-    for key, child in children(value):
+    for key, child in parts_of(value):
         yield from walk(child, (*path, key))
 
 
 def mapped(value: Any, change: Callable[[FieldPath, Any], Any], path: FieldPath = ()) -> Any:
     """An unchecked copy in which `change` has been applied to every part, innermost first."""
-    parts = [(key, mapped(child, change, (*path, key))) for key, child in children(value)]
+    parts = [(key, mapped(child, change, (*path, key))) for key, child in parts_of(value)]
     if isinstance(value, Definition):
         value = value.model_copy(update={str(key): child for key, child in parts})
     elif isinstance(value, tuple):

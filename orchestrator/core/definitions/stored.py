@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from orchestrator.core import code
 from orchestrator.core.definitions.agent import Agent
-from orchestrator.core.definitions.definition import Definition, children, trusted, walk
+from orchestrator.core.definitions.definition import Definition, parts_of, trusted, walk
 from orchestrator.core.definitions.mcp import MCPServer
 from orchestrator.core.definitions.team import Team
 from orchestrator.core.definitions.tool import tool_name
@@ -30,12 +30,12 @@ def as_data(
         functions[value.permit] = value.__str__
     if isinstance(value, Definition):
         fields = {
-            key: as_data(part, functions, (*path, key), taken) for key, part in children(value)
+            key: as_data(part, functions, (*path, key), taken) for key, part in parts_of(value)
         }
         fields |= {"kind": value.kind} if isinstance(value, Team) else {}
         return {value.tag: fields} if value.tag else fields
     if isinstance(value, list | tuple):
-        return [as_data(part, functions, (*path, key), taken) for key, part in children(value)]
+        return [as_data(part, functions, (*path, key), taken) for key, part in parts_of(value)]
     if callable(value):
         name = code.reference_to(value) or code.LOCAL_PREFIX + ".".join(map(str, path))
         while name in taken and not code.reference_to(value):  # an amendment moved its namesake

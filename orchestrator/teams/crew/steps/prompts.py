@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from orchestrator.core.jsontext import as_text
-from orchestrator.teams.crew.steps.room import Fitted
+from orchestrator.teams.crew.steps.room import FittedTexts
 from orchestrator.teams.crew.task import Task
 
 _MOST_NAMED = 1000
@@ -24,21 +24,21 @@ def task_text(task: Task, heading: str = "Your task") -> str:
     )
 
 
-def outputs(fitted: Fitted) -> str:
+def outputs(fitted: FittedTexts) -> str:
     return sections(
         left_out("the results of these tasks", fitted.omitted),
         *(f"Result of the task {name}:\n{text}" for name, [text] in fitted.texts.items()),
     )
 
 
-def memories(fitted: Fitted) -> str:
+def memories(fitted: FittedTexts) -> str:
     return sections(
         left_out("these memories of earlier runs", fitted.omitted),
         *(f"From an earlier run:\n{text}" for [text] in fitted.texts.values()),
     )
 
 
-def past_calls(fitted: Fitted) -> str:
+def past_calls(fitted: FittedTexts) -> str:
     lines = [f"- {call} gave: {result}" for call, result in fitted.texts.values()]
     return sections(
         left_out("these calls, which have been made for this task", fitted.omitted),

@@ -11,7 +11,7 @@ _MOST_SHOWN = 1000
 
 
 @dataclass(frozen=True)
-class Fitted:
+class FittedTexts:
     """What a prompt has room for. Each part is oldest first."""
 
     texts: dict[str, list[str]]
@@ -19,7 +19,7 @@ class Fitted:
     omitted: Sequence[str]
 
 
-def fit(names: Sequence[str], texts_of: Callable[[str], Sequence[str]], room: int) -> Fitted:
+def fit(names: Sequence[str], texts_of: Callable[[str], Sequence[str]], room: int) -> FittedTexts:
     """Shorten the longest texts until all fit. Omit the oldest only if even that is not enough."""
     kept: dict[str, Sequence[str]] = {}
     needed = 0
@@ -30,7 +30,7 @@ def fit(names: Sequence[str], texts_of: Callable[[str], Sequence[str]], room: in
             break
         kept[name] = texts
     limit = _fair_limit([len(text) for texts in kept.values() for text in texts], room)
-    return Fitted(
+    return FittedTexts(
         texts={name: [abridged(text, limit) for text in kept[name]] for name in reversed(kept)},
         shortened=[name for name in reversed(kept) if max(map(len, kept[name])) > limit],
         omitted=names[: len(names) - len(kept)],

@@ -66,14 +66,14 @@ class TaskSituation:
         site = site_for(self.step, self.crew, agent, task=task, outputs=outputs, **more)
         return replace(site, is_shared_task=self.crew.process == "consensus" and not task.agent)
 
-    def fitted_outputs(self) -> room.Fitted:
+    def fitted_outputs(self) -> room.FittedTexts:
         """The visible results, for a prompt. A task that names its dependencies gets them whole."""
 
         def text_of(name: str) -> list[str]:
             return [self.drafts[self.visible[name]].text()]
 
         if self.task.dependencies:
-            return room.Fitted({name: text_of(name) for name in self.visible}, (), ())
+            return room.FittedTexts({name: text_of(name) for name in self.visible}, (), ())
         return self.fit("outputs", list(self.visible), text_of)
 
     def fit(
@@ -83,7 +83,7 @@ class TaskSituation:
         texts_of: Callable[[str], Sequence[str]],
         *,
         least_room: int = 0,
-    ) -> room.Fitted:
+    ) -> room.FittedTexts:
         """Share the crew's `max_context` among some texts, and note what that leaves out."""
         fitted = room.fit(names, texts_of, max(self.crew.max_context, least_room))
         self.note_cut(what, fitted.shortened, fitted.omitted)
