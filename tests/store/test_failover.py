@@ -39,7 +39,7 @@ def read_only(postgres, postgres_url):
 @pytest.fixture
 def step_refused(monkeypatch):
     """An event that is set when a step's write has met a read-only server."""
-    refused, is_transient = threading.Event(), databases._is_transient
+    refused, is_transient = threading.Event(), databases.is_transient
 
     def watch(error):
         on_a_step = threading.current_thread().name in ("orchestrator-step", "orchestrator-slot")
@@ -47,7 +47,7 @@ def step_refused(monkeypatch):
             refused.set()
         return is_transient(error)
 
-    monkeypatch.setattr(databases, "_is_transient", watch)
+    monkeypatch.setattr(databases, "is_transient", watch)
     return refused
 
 
