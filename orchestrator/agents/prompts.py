@@ -42,7 +42,9 @@ def turns(agent: Agent, messages: Sequence[Message], task: Message | None) -> li
 
 def _is_same(message: Message, task: Message | None) -> bool:
     """A message with an id comes from the log, which may give a fresh copy each time."""
-    return message is task or (task is not None and bool(task.id) and message == task)
+    if task is None or message.id != task.id:  # far quicker than comparing whole messages
+        return False
+    return message is task or (bool(task.id) and message == task)
 
 
 def _is_system(message: Message) -> bool:
