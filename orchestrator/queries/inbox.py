@@ -74,13 +74,7 @@ def _asked(engine: Engine, tx: Transaction, run: RunRow, row: RequestRow) -> Req
     about = runs.event(tx, run.id, opened.about).data if opened.about else None
     closing = runs.event(tx, run.id, row.answered) if row.answered else None
     nesting = _nesting(tx, run, row.scope)
-    task = "/".join(filter(None, (*(team.name for team in nesting), opened.question.task)))
-    request = Request(
-        **dict(opened.question.model_copy(update={"task": task or None})),
-        id=row.id,
-        opened_at=opening.time,
-        deadline=runs.moment(row.deadline) if row.deadline else None,
-    )
+    request = requests.request_of(row, opening, [team.name for team in nesting])
     kind = nesting[-1].kind if nesting else engine.team(tx, run.definition).kind
     question = opened.question
     purpose = KINDS[kind].purpose_of(question, about) if question.kind == "input" else question.kind

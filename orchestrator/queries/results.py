@@ -81,14 +81,9 @@ def open_requests(tx: Transaction, run: RunRow, log: Log) -> list[Request]:
         event = event_at(log, row.opened)
         opened = event.data
         assert isinstance(opened, RequestOpened)
-        question = opened.question
         shown = f"\n\n{event_at(log, opened.about).data.text()}" if opened.about else ""
-        task = "/".join(filter(None, (*views.path_of(log, event.scope), question.task)))
-        deadline = runs.moment(row.deadline) if row.deadline else None
-        request = Request(
-            **dict(question), id=opened.request, opened_at=event.time, deadline=deadline
-        )
-        return request.model_copy(update={"prompt": question.prompt + shown, "task": task or None})
+        asked = requests.request_of(row, event, views.path_of(log, event.scope))
+        return asked.model_copy(update={"prompt": asked.prompt + shown})
 
     rows = requests.of_run(tx, run.id, "open") if run.open_requests else []
     return [request(row) for row in rows]

@@ -1,10 +1,12 @@
 """Queries on what a run has asked of people. To write, hold the run's lock."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import sqlalchemy as sa
 
 from orchestrator.core.events import Event
+from orchestrator.core.requests import Request, RequestOpened
 from orchestrator.store import runs
 from orchestrator.store.tables import RequestRow, requests
 from orchestrator.store.transaction import Transaction
@@ -25,6 +27,19 @@ def opening(tx: Transaction, run_id: str, request_id: str) -> Event:
     this = (requests.c.run_id == run_id) & (requests.c.id == request_id)
     number = tx.execute(sa.select(requests.c.opened).where(this)).scalar_one()
     return runs.event(tx, run_id, number)
+
+
+def request_of(row: RequestRow, opening: Event, teams: Sequence[str]) -> Request:
+    """Return the request as callers see it. `teams` are the nested teams that lead to its task."""
+    assert isinstance(opening.data, RequestOpened)
+    question = opening.data.question
+    task = "/".join(filter(None, (*teams, question.task)))
+    return Request(
+        **dict(question.model_copy(update={"task": task or None})),
+        id=row.id,
+        opened_at=opening.time,
+        deadline=runs.moment(row.deadline) if row.deadline else None,
+    )
 
 
 def close(tx: Transaction, request: RequestRow, status: str, answered: int | None = None) -> None:
