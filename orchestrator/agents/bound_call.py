@@ -80,7 +80,7 @@ class BoundCall:
     def run_hook(self, hook: Callable[..., Any]) -> Any:
         """Call the tool's `approval` or `reconcile` function with this call's arguments and key."""
         site = self.site.at(self.site.journal.named_with_same_key("guard"))
-        bound = arguments_by_name(hook, self.fixed | self.arguments, site.context())
+        bound = arguments_by_name(hook, self.fixed | self.arguments, site.context_for(hook))
         return call_bound(site.step, hook, bound)
 
 

@@ -9,6 +9,7 @@ from orchestrator.core.context import Context
 from orchestrator.core.definitions.agent import Agent
 from orchestrator.core.definitions.team import Team
 from orchestrator.core.side_changes import SideChanges, data_held_by, may_hold_state
+from orchestrator.core.signatures import takes_ctx
 from orchestrator.core.state_view import StateView, current_view
 from orchestrator.core.step import Journal, Step
 
@@ -43,6 +44,10 @@ class CallSite:
     def context(self) -> Context:
         """The `ctx` for a user's function that runs at this site."""
         return self.make_context(self)
+
+    def context_for(self, function: Callable[..., Any]) -> Context | None:
+        """The `ctx`, if the function takes one. Making it also makes the team's deps."""
+        return self.context() if takes_ctx(function) else None
 
     @property
     def state(self) -> StateView:

@@ -1,7 +1,7 @@
 """The `ctx` that users' functions get: a facade over a `CallSite`, the agent loop and tools."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -45,6 +45,10 @@ class _StepContext(Context):
         return self._site.state
 
     @property
+    def labels(self) -> Mapping[str, str]:
+        return dict(self._site.step.labels)
+
+    @property
     def key(self) -> str:
         return self._site.journal.key
 
@@ -67,6 +71,7 @@ def _context_at(site: CallSite) -> Context:
         run_id=step.run_id,
         attempt=step.attempt,
         started_at=step.log[0].time,
+        deps=step.deps_at(site),
         parent=step.parent,
         inputs=site.inputs,
         agent=site.agent,

@@ -14,7 +14,8 @@ from orchestrator.core.step import Interruption, Step
 def call_function(site: CallSite, function: Callable[..., Any], *offered: Any) -> Any:
     """Call a user's function with as many of `offered` as it takes, and `ctx` if it asks."""
     function = site.step.resolve(function)
-    return call_bound(site.step, function, arguments_for(function, offered, site.context()))
+    bound = arguments_for(function, offered, site.context_for(function))
+    return call_bound(site.step, function, bound)
 
 
 def call_bound(step: Step, function: Callable[..., Any], bound: inspect.BoundArguments) -> Any:

@@ -234,9 +234,8 @@ def _model(site: CallSite, preferred: Model | str | None) -> Model:
         raise StepError(message, code="NO_MODEL", retry=False)
     settings = {"temperature": agent.temperature, "max_tokens": agent.max_tokens}
     own = {key: value for key, value in settings.items() if value is not None}
-    is_dry = site.team.model is not None and as_model(site.team.model).name == ECHO
     is_unlisted = all(member.name != agent.name for member in site.team.members)
-    model = Model(ECHO) if is_dry and is_unlisted else as_model(named)
+    model = site.team.model_of_unlisted(as_model(named)) if is_unlisted else as_model(named)
     fallbacks = tuple(fallback.model_copy(update=own) for fallback in model.fallbacks)
     return model.model_copy(update=own | {"fallbacks": fallbacks})
 

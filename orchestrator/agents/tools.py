@@ -160,7 +160,7 @@ def _refused(site: CallSite, name: str, request: Any, error: ToolError) -> Outco
 
 def checked_arguments(tool: Tool, arguments: str, site: CallSite) -> inspect.BoundArguments:
     try:
-        return tool.bind(json.loads(arguments.strip() or "{}"), site.context())
+        return tool.bind(json.loads(arguments.strip() or "{}"), site.context_for(tool.function))
     except ValidationError as error:
         problem = reasons(error)
     except json.JSONDecodeError as error:

@@ -19,6 +19,8 @@ class Context(ABC):
     inputs: Mapping[str, Any]
     agent: Agent
     started_at: datetime
+    deps: Any = field(default=None, repr=False)
+    """What the team's `deps` function returned or yielded in this process. It is never stored."""
 
     # In a chat
     round: int | None = None
@@ -47,6 +49,11 @@ class Context(ABC):
     @abstractmethod
     def state(self) -> dict[str, Any]:
         """JSON data that the whole run shares. Changes are stored when the step completes."""
+
+    @property
+    @abstractmethod
+    def labels(self) -> Mapping[str, str]:
+        """The labels that the run was submitted with."""
 
     @property
     @abstractmethod

@@ -12,6 +12,14 @@ from orchestrator.core.memo import once_per_object
 _signature = once_per_object(inspect.signature)
 
 
+def takes_ctx(function: Callable[..., Any]) -> bool:
+    return "ctx" in _signature_of(function).parameters
+
+
+def _signature_of(function: Callable[..., Any]) -> inspect.Signature:
+    return (_signature if inspect.isfunction(function) else inspect.signature)(function)
+
+
 def arguments_for(
     function: Callable[..., Any], offered: tuple[Any, ...], ctx: Any
 ) -> inspect.BoundArguments:
@@ -19,7 +27,7 @@ def arguments_for(
 
     Raises TypeError if the function needs more.
     """
-    signature = (_signature if inspect.isfunction(function) else inspect.signature)(function)
+    signature = _signature_of(function)
     remaining = list(offered)
     positional: list[Any] = []
     named: dict[str, Any] = {}

@@ -11,6 +11,7 @@ from pydantic import BaseModel
 from orchestrator.core.commands import Work
 from orchestrator.core.definitions.deadline import Deadline
 from orchestrator.core.definitions.model import Model, RateLimit, Usage
+from orchestrator.core.errors import StepError
 from orchestrator.core.events import Fact, Failure, StepFact, ToolCalled
 from orchestrator.core.exchange import ModelReply, ModelRequest, Unavailable
 from orchestrator.core.log import Log
@@ -63,6 +64,13 @@ class ServerOutage(Outage):
 
 class CallRefused(Park):
     """The running call was refused and did nothing, so it is not in doubt, even with `once`."""
+
+
+class DepsFailed(Interruption):
+    """The team's `deps` function raised. That fails the attempt, not the call that came next."""
+
+    def __init__(self, error: StepError) -> None:
+        self.error = error
 
 
 class CodeMissing(Interruption):
@@ -232,6 +240,13 @@ class Step(Protocol):
     @property
     def in_outage(self) -> bool:
         """Whether the step was parked for an outage, and no call has got through since."""
+
+    @property
+    def labels(self) -> Mapping[str, str]:
+        """The run's labels, which are read from the database when they are first needed."""
+
+    def deps_at(self, site: Any) -> Any:
+        """The team's deps. The first `CallSite` to ask makes them, so it must be off the loop."""
 
     def note(self, kind: type[StepFact], **fields: Any) -> None:
         """Add an event about this step to the log."""

@@ -8,6 +8,7 @@ from typing import Annotated, Any, ClassVar, Self
 from pydantic import BeforeValidator, Field
 
 from orchestrator.core import handed_down
+from orchestrator.core.code import Function
 from orchestrator.core.commands import Work
 from orchestrator.core.definitions import placeholders
 from orchestrator.core.definitions.agent import Agent, AgentStatus
@@ -36,6 +37,7 @@ from orchestrator.core.events import Event, RunStarted
 from orchestrator.core.file_forms import written_as
 from orchestrator.core.memo import once_per_object
 from orchestrator.core.result import Result
+from orchestrator.core.signatures import signature_problem
 from orchestrator.core.text import as_choice
 
 MAX_NESTING = 5
@@ -74,6 +76,8 @@ class Team(Definition):
     """How often a failed turn or task is tried again."""
     step_timeout: Duration = 3600.0
     """How long one attempt at a turn or task may work."""
+    deps: Function | None = None
+    """A function of `ctx` that returns or yields `ctx.deps`. Default: that of the team around."""
 
     def run(self, task: str | None = None, **options: Any) -> Result:
         """Run the team and return its result, as `Client().run(self, task, ...)` does."""
@@ -156,6 +160,10 @@ class Team(Definition):
         changed: Self = mapped(self, renamed)
         return changed.with_default_model(new)
 
+    def model_of_unlisted(self, own: Model) -> Model:
+        """The model for an agent that only the team's functions know, and `with_model` missed."""
+        return Model(ECHO) if self.model and as_model(self.model).name == ECHO else own
+
     @property
     @once_per_object
     def is_dry(self) -> bool:
@@ -212,6 +220,8 @@ class Team(Definition):
             if len(getattr(self, field)) > most:
                 refuse([Problem(f"there are over {most:,}. Split the team.", (field,))])
         yield from repeated_names("agents", (agent.name for agent in self.agents))
+        if problem := signature_problem(self.deps):
+            yield Problem(problem, ("deps",))
         if self.depth() > MAX_NESTING:
             yield Problem(f"teams are nested more than {MAX_NESTING} deep. Flatten them.")
 

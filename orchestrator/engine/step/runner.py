@@ -9,7 +9,7 @@ from orchestrator.core.background import in_thread
 from orchestrator.core.edits import Edit
 from orchestrator.core.errors import StepError
 from orchestrator.core.events import Fact
-from orchestrator.core.step import ClaimLost, CodeMissing, Outage, Park
+from orchestrator.core.step import ClaimLost, CodeMissing, DepsFailed, Outage, Park
 from orchestrator.engine.run import step_requests
 from orchestrator.engine.run.locked_run import LockedRun, Notify
 from orchestrator.engine.step import deliveries, endings, telemetry
@@ -78,12 +78,13 @@ def _supervise(claim: Claim) -> endings.Ending:
     try:
         if claim.interrupted.done():
             raise claim.interrupted.result()
-        body = in_thread(lambda: _perform(claim, step), "orchestrator-step")
+        body = in_thread(lambda: step.deps.around(_perform, claim, step), "orchestrator-step")
         try:
             facts, changes = claim.result_of(body, timeout - claim.row.worked)
         finally:
             claim.ends_at = 0
             claim.host.abandon(body)
+            step.deps.close_after(body)
     except ClaimLost:
         raise
     except Outage as outage:
@@ -101,6 +102,9 @@ def _supervise(claim: Claim) -> endings.Ending:
         return partial(endings.ask, engine, asked)
     except CodeMissing as missing:
         return partial(endings.decline, engine, str(missing))
+    except DepsFailed as failed:
+        telemetry.failed(failed.error.code)
+        return partial(retry_or_fail, engine, failed.error)
     except TimedOut:
         message = (
             f"it worked for over {timeout:g} s. Find what it waits for; or raise the `timeout` of "

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
+from orchestrator.agents.deps import ClaimDeps
 from orchestrator.core.errors import CodeError
 from orchestrator.core.events import Fact, StepFact, TextReset, TextStreamed, ToolCalled
 from orchestrator.core.requests import Question, RequestOpened
@@ -42,10 +43,22 @@ class RunningStep:
         self.journal: Journal = JournalPlace(claim)
         self.models = claim.host.services.models
         self.held_to: Interruption | None = None
+        self.deps = ClaimDeps(claim.teams)
+        self._labels: dict[str, str] | None = None
 
     @property
     def in_outage(self) -> bool:
         return self.claim.in_outage
+
+    @property
+    def labels(self) -> Mapping[str, str]:
+        if self._labels is None:
+            found = self.claim.quick_read(lambda tx: runs.labels_of(tx, [self.run_id]))
+            self._labels = found[self.run_id]
+        return self._labels
+
+    def deps_at(self, site: Any) -> Any:
+        return self.deps.value_at(site)
 
     def note(self, kind: type[StepFact], **fields: Any) -> None:
         fact = kind(**step_fields(self.row), **fields)
