@@ -44,6 +44,8 @@ if TYPE_CHECKING:
     from orchestrator.teams.crew.options import Verdict as Verdict
     from orchestrator.teams.crew.task import Task as Task
     from orchestrator.teams.swarm.definition import Swarm as Swarm
+    from orchestrator.teams.workflow.definition import Workflow as Workflow
+    from orchestrator.teams.workflow.definition import workflow as workflow
 
     class Context(context.Context):
         """The `ctx` of a user's function. At run time this name is the base class itself."""
@@ -78,6 +80,7 @@ _EXPORTS = {
     "teams.crew.options": ["Delegate", "Delegation", "Review", "Verdict"],
     "teams.crew.task": ["Task"],
     "teams.swarm.definition": ["Swarm"],
+    "teams.workflow.definition": ["Workflow", "workflow"],
 }
 
 

@@ -31,7 +31,9 @@ TeamSource = Annotated[
 ]
 Inputs = Annotated[
     list[str] | None,
-    typer.Option("--input", "-i", metavar="KEY=VALUE", help="Fills {KEY}. May be repeated."),
+    typer.Option(
+        "--input", "-i", metavar="KEY=VALUE", help="Fills {KEY}, or a parameter. May be repeated."
+    ),
 ]
 Limits = Annotated[
     list[str] | None,
@@ -129,6 +131,12 @@ def key_values(pairs: list[str]) -> dict[str, str]:
         if inputs.setdefault(key.strip(), value) != value:
             raise UsageError(f"{key}: this key is given twice. Remove one.")
     return inputs
+
+
+def inputs_from(pairs: list[str] | None) -> dict[str, str]:
+    from orchestrator.core.definitions.inputs import Entered
+
+    return {key: Entered(value) for key, value in key_values(pairs or []).items()}
 
 
 def budget_from(pairs: list[str] | None) -> "Budget | None":

@@ -121,6 +121,12 @@ class RunPage(BaseModel):
     next: str | None = Field(description="The `after` of the next page, if there is one.")
 
 
+class InputInfo(BaseModel):
+    type: str = Field(description="Its annotation in Python, if it has one.")
+    required: bool
+    json_schema: dict[str, Any]
+
+
 class TeamInfo(BaseModel):
     name: str
     kind: str
@@ -128,14 +134,19 @@ class TeamInfo(BaseModel):
     agents: list[str]
     tasks: list[str]
     inputs: list[str]
+    input_types: dict[str, InputInfo] = Field(
+        description="What each input takes. A placeholder has no type."
+    )
 
     @classmethod
     def of(cls, team: Team) -> Self:
+        declared = team.declared_inputs()
         return cls(
             name=team.name,
             kind=team.kind,
             description=team.description,
             agents=[agent.name for agent in team.members],
             tasks=[task.name for task in getattr(team, "tasks", ())],
-            inputs=list(team.placeholders()),
+            inputs=list(declared),
+            input_types={name: InputInfo(**dict(each)) for name, each in declared.items()},
         )

@@ -25,6 +25,7 @@ from orchestrator.console.addresses import (
 from orchestrator.console.problems import status_of
 from orchestrator.console.renderer import page
 from orchestrator.core.definitions.budget import Budget
+from orchestrator.core.definitions.inputs import Entered
 from orchestrator.core.errors import ConflictError, OrchestratorError, UsageError
 from orchestrator.engine.run import forks
 from orchestrator.engine.run.admission import RunOptions, checked_id
@@ -122,10 +123,9 @@ def submit_form(request: Request, client: TheClient, team: str = "") -> Response
 @router.post("/new")
 def submit(request: Request, client: TheClient, form: Form) -> Response:
     task, run_id = _filled(form, "task").get("task"), form.get("run_id", "").strip()
-    inputs = {k.removeprefix("input."): v for k, v in form.items() if k.startswith("input.")}
     try:
         options = RunOptions(
-            inputs=inputs,
+            inputs=_inputs(form),
             run_id=checked_id("Run id", run_id) if run_id else None,
             budget=_budget(form),
         )
@@ -138,17 +138,30 @@ def submit(request: Request, client: TheClient, form: Form) -> Response:
     return _go(request, run_path(run.id))
 
 
+def _inputs(form: Fields) -> Fields:
+    """What was typed for the inputs. An optional one that was left empty takes its default."""
+    fields = ((*key.partition(".")[::2], text) for key, text in form.items())
+    return {
+        name: Entered(text)
+        for group, name, text in fields
+        if group == "input" or (group == "optional" and text)
+    }
+
+
 def _submit_page(
     request: Request, client: OperatorClient, form: Fields, error: OrchestratorError | None = None
 ) -> Response:
-    teams = {name: bodies.TeamInfo.of(team) for name, team in client.teams().items()}
+    registered = client.teams()
+    teams = {name: bodies.TeamInfo.of(team) for name, team in registered.items()}
+    chosen = form.get("team") or next(iter(teams), "")
     offered = generated_id()  # it is in the form, so that sending that twice makes one run
     return page(
         request,
         "new.html",
         status_of(error) if error else 200,
         teams=teams.values(),
-        team=teams.get(form.get("team") or next(iter(teams), "")),
+        team=teams.get(chosen),
+        definition=registered.get(chosen),
         form={"run_id": offered, "offered_id": offered} | form,
         error=error and phrases.of(error),
         workers=client.workers(),

@@ -70,7 +70,7 @@ def reference_to(function: Callable[..., Any]) -> str | None:
     qualname = getattr(function, "__qualname__", "")
     if module is None or not qualname:
         return None
-    if attribute(module, qualname) is not function:
+    if function_in(attribute(module, qualname)) is not function:
         # `find = tool(search, name="find")` is known only by the name that it was assigned to.
         names = (name for name, value in vars(module).items() if value is function)
         if not hasattr(function, "__wrapped__") or not (qualname := next(names, "")):
@@ -105,10 +105,15 @@ def place_of(file: Path) -> tuple[Path, str]:
 
 
 def import_function(reference: str) -> Callable[..., Any]:
-    found = import_hook.import_object(reference)
+    found = function_in(import_hook.import_object(reference))
     if not callable(found):
         raise CodeError(f"{reference} is a {type(found).__name__}. Name a function instead.")
     return found  # type: ignore[no-any-return]
+
+
+def function_in(found: Any) -> Any:
+    """Look through an object that has taken its function's name, as `@workflow` leaves one."""
+    return found.__function__ if hasattr(type(found), "__function__") else found
 
 
 def attribute(module: ModuleType, qualname: str) -> Any:

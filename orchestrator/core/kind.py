@@ -76,6 +76,11 @@ class Kind(Generic[TeamT, StateT]):
     # Changing a run that is under way
     check_amendment: Callable[[TeamT, TeamT, StateT], Iterable[Problem]] = lambda *_: ()
     """Says why a run in this state can't go from the first definition to the second."""
+    amended_limits: Callable[[TeamT], tuple[int, float]] | None = None
+    """For a kind whose step lasts as long as its run: that step's retries and timeout.
+
+    Such a step takes an amendment when it is next claimed. Other steps keep their definition.
+    """
     is_closing: Callable[[TeamT, StateT], bool] = lambda team, state: False
     """Says whether a message sent now would come too late."""
     current: Callable[[TeamT, StateT], TeamT] = lambda team, state: team

@@ -1,7 +1,9 @@
 """`Result`, the snapshot of a run that users get, with its parts and the error that carries it."""
 
+import contextlib
+import operator
 from datetime import datetime
-from typing import Any, Literal, TypeVar, get_args
+from typing import Any, Literal, TypeVar, cast, get_args
 
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError, computed_field
 from pydantic_core import PydanticSerializationError
@@ -100,6 +102,8 @@ class TeamResult(BaseModel):
     status: Status
     output: Any = None
     """Once completed: a conversation's last reply, or the output of a crew's last task."""
+    output_is_typed: bool = Field(default=False, exclude_if=operator.not_)
+    """Whether a function returned it, so that a text is a value, such as a date, and not JSON."""
     stop_reason: str | None = None
     stop_code: str | None = None
     agent: str | None = None
@@ -152,6 +156,9 @@ class Result(TeamResult):
 
     def output_as(self, kind: type[T]) -> T:
         """Parse the output as a pydantic model, a dataclass or any other type."""
+        if self.output_is_typed:
+            with contextlib.suppress(ValueError):
+                return cast(T, values.Annotation(kind).read(self.output))
         adapter = TypeAdapter(kind)
         try:
             if isinstance(self.output, str) and kind is not str:

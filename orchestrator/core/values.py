@@ -15,6 +15,7 @@ from datetime import date, time
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Secret, SecretBytes, SecretStr, TypeAdapter
+from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import to_jsonable_python
 
 from orchestrator.core import jsontext
@@ -205,8 +206,11 @@ class Annotation:
     @functools.cached_property
     def schema(self) -> dict[str, Any] | None:
         """The type's JSON Schema, if it has one."""
+        return self.schema_by(GenerateJsonSchema)
+
+    def schema_by(self, generator: type[GenerateJsonSchema]) -> dict[str, Any] | None:
         with contextlib.suppress(Exception):
-            whole = self._adapter.json_schema()
+            whole = self._adapter.json_schema(schema_generator=generator)
             defined = {"$defs": whole["$defs"]} if "$defs" in whole else {}
             return dict(whole["prefixItems"][0] | defined) or None
         return None

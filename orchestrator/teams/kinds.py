@@ -7,8 +7,9 @@ from orchestrator.teams.arena.kind import ARENA
 from orchestrator.teams.chat.kind import CHAT
 from orchestrator.teams.crew.kind import CREW
 from orchestrator.teams.swarm.kind import SWARM
+from orchestrator.teams.workflow.kind import WORKFLOW
 
-_ALL: list[Kind[Any, Any]] = [CREW, CHAT, SWARM, ARENA]
+_ALL: list[Kind[Any, Any]] = [CREW, CHAT, SWARM, ARENA, WORKFLOW]
 
 KINDS: dict[str, Kind[Any, Any]] = {kind.definition.kind: kind for kind in _ALL}
 """Each kind, under the name that files and storage use."""

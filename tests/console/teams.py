@@ -16,6 +16,7 @@ from orchestrator import (
     tool,
 )
 from orchestrator.arena import Arena
+from tests.support import workflows
 from tests.support.waiting import until
 
 
@@ -181,3 +182,5 @@ chaired = GroupChat(
 outsourced = Crew(
     "outsourced", agents=[Agent("ann", policy=draft)], tasks=[Task("mail", "Write", agent=reviewed)]
 )
+
+typed = workflows.typed

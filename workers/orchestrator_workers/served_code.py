@@ -10,7 +10,7 @@ from orchestrator.code.origin import Origin
 from orchestrator.code.registry import Registry
 from orchestrator.core.code import LOCAL_PREFIX
 from orchestrator.core.definitions.mcp import MCPServer
-from orchestrator.core.definitions.stored import Functions, as_data
+from orchestrator.core.definitions.stored import Functions, as_data, possible_guests
 from orchestrator.core.definitions.team import Team
 from orchestrator.core.errors import UsageError
 from orchestrator.core.settings import default_model
@@ -32,7 +32,8 @@ class ServedCode:
 
     @property
     def calls_models(self) -> bool:
-        return any(agent.policy is None for team in self.teams for agent in team.members)
+        agents = (agent for team in self.teams for agent in (*team.members, *possible_guests(team)))
+        return any(agent.policy is None for agent in agents)
 
     def register(self, tx: Transaction) -> None:
         """Store the teams, so that jobs can submit them by name. The last worker to start wins."""

@@ -16,7 +16,7 @@ from orchestrator.cli.options import (
     TeamSource,
     budget_from,
     client,
-    key_values,
+    inputs_from,
     load,
 )
 from orchestrator.core.errors import UsageError, refuse
@@ -48,7 +48,7 @@ def chat(
     from orchestrator.core.settings import default_model
     from orchestrator.teams.kinds import KINDS
 
-    loaded, values = load(team, model, None), key_values(inputs or [])
+    loaded, values = load(team, model, None), inputs_from(inputs)
     if not (kind := KINDS[loaded.team.kind]).is_interactive:
         raise UsageError(f"a {loaded.team.kind} holds no conversation with you. Use `run`.")
     with loaded.locating():

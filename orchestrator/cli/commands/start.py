@@ -20,6 +20,7 @@ from orchestrator.cli.options import (
     ToolModules,
     budget_from,
     client,
+    inputs_from,
     key_values,
     load,
 )
@@ -110,7 +111,7 @@ def _options(
     inputs: list[str] | None, budget: list[str] | None, labels: list[str] | None, **others: Any
 ) -> Any:
     return others | {
-        "inputs": key_values(inputs or []),
+        "inputs": inputs_from(inputs),
         "labels": key_values(labels or []),
         "budget": budget_from(budget),
     }

@@ -40,11 +40,15 @@ def check(
     parts = {
         "agents": [member.name for member in found.members],
         "tasks": [task.name for task in getattr(found, "tasks", ())],
-        "inputs": list(found.placeholders()),
+        "inputs": list(found.declared_inputs()),
     }
     if as_json:
         terminal.put_json({"kind": found.kind, "name": found.name, **parts})
     else:
+        parts["inputs"] = [
+            " ".join(filter(None, (name, each.note and f"({each.note})")))
+            for name, each in found.declared_inputs().items()
+        ]
         lines = (f"  {label}: {', '.join(names)}" for label, names in parts.items() if names)
         terminal.put("\n".join([f"The {found.kind} {found.name} is valid.", *lines]))
 

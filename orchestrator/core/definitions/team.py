@@ -24,6 +24,7 @@ from orchestrator.core.definitions.definition import (
     repeated_names,
     walk,
 )
+from orchestrator.core.definitions.inputs import Input
 from orchestrator.core.definitions.model import ECHO, Model, ModelLike, RateLimit, as_model
 from orchestrator.core.errors import (
     DefinitionError,
@@ -64,6 +65,8 @@ class Team(Definition):
     """The name of its `Kind`, as files and storage write it."""
     has_transcript: ClassVar[bool] = False
     """Whether it holds a conversation, and so takes opening messages, `send` and `stop`."""
+    lists_its_agents: ClassVar[bool] = True
+    """If not, its code picks agents as it runs, so it needs no members but may need a model."""
     size_limits: ClassVar[Mapping[str, int]] = {"agents": MAX_AGENTS}
     """The fields that list the team's parts, with the most that each may hold."""
 
@@ -120,6 +123,23 @@ class Team(Definition):
                     found.setdefault(name, (*path, field))
         return found
 
+    def declared_inputs(self, *, nested: bool = False) -> dict[str, Input]:
+        """Its placeholders, and the parameters of workflows in it. `nested`: in another team."""
+        declared = {name: Input(name) for name in self.placeholders()}
+        for _, team in self.nested_teams().values():
+            for name, inner in team.declared_inputs(nested=True).items():
+                known = declared.get(name, inner)
+                typed = known if known.type or not inner.type else inner
+                declared[name] = typed.replace(required=known.required or inner.required)
+        return declared
+
+    def inputs_as_data(self, given: Mapping[str, Any], *, nested: bool = False) -> dict[str, Any]:
+        """The inputs, with those whose type is declared in their JSON form."""
+        inputs = dict(given)
+        for _, team in self.nested_teams().values():
+            inputs = team.inputs_as_data(inputs, nested=True)
+        return inputs
+
     def nested_teams(self) -> dict[str, tuple[FieldPath, "Team"]]:
         """The teams that work inside this one, by name, each with the field that holds it."""
         return {}
@@ -150,15 +170,20 @@ class Team(Definition):
         is_dry = new.name == ECHO
 
         def renamed(path: FieldPath, part: Any) -> Any:
+            if isinstance(part, Team):
+                return part.with_model_for_unlisted()
             if not isinstance(part, Model) or path[-3:-1] == ("embedder", "fallbacks"):
                 return part
             if path[-1] == "embedder":
                 return None if is_dry else part
-            own, plain = dict(part), dict(Model(ECHO))
-            return new.replace(**{key: own[key] for key in _KEPT if own[key] != plain[key]})
+            return in_place_of(part, new)
 
         changed: Self = mapped(self, renamed)
         return changed.with_default_model(new)
+
+    def with_model_for_unlisted(self) -> Self:
+        """A copy whose model also goes to agents that it doesn't list, if its kind does that."""
+        return self
 
     def model_of_unlisted(self, own: Model) -> Model:
         """The model for an agent that only the team's functions know, and `with_model` missed."""
@@ -173,7 +198,13 @@ class Team(Definition):
     @once_per_object
     def could_use_default_model(self) -> bool:
         parts = (part for _, part in walk(self) if isinstance(part, Agent))
-        return not self.model and any(agent.needs_a_model for agent in parts)
+        is_needed = any(agent.needs_a_model for agent in parts) or self.may_ask_unlisted()
+        return not self.model and is_needed
+
+    def may_ask_unlisted(self) -> bool:
+        """Whether it holds a team that picks its agents as it runs, and has no model for them."""
+        teams = (part for _, part in walk(self) if isinstance(part, Team))
+        return any(not (team.lists_its_agents or team.model) for team in teams)
 
     def agents_lacking_a_model(self) -> list[Agent]:
         return [agent for agent in self.agents if agent.needs_a_model and not self.model]
@@ -193,10 +224,13 @@ class Team(Definition):
     def start_problems(self, start: RunStarted) -> Iterator[Problem]:
         """Why the team can't run on this task and these inputs."""
         yield from self.model_problems()
-        for name, path in self.placeholders().items():
-            if placeholders.key_of(name, start.inputs) is None:
-                yield Problem(_missing_input(name, start.inputs), path, code="MISSING_INPUT")
+        yield from self.placeholder_problems(start.inputs)
         yield from self.input_problems(start.inputs)
+
+    def placeholder_problems(self, inputs: Mapping[str, Any]) -> Iterator[Problem]:
+        for name, path in self.placeholders().items():
+            if placeholders.key_of(name, inputs) is None:
+                yield Problem(_missing_input(name, inputs), path, code="MISSING_INPUT")
 
     def input_problems(self, inputs: Mapping[str, Any]) -> Iterator[Problem]:
         """Say why this team, or one inside it, can't take the values of these inputs."""
@@ -214,7 +248,7 @@ class Team(Definition):
     def _problems(self) -> Iterator[Problem]:
         settings = {name: part for name, part in self if name not in self.size_limits}
         refuse(depth_problems(settings, _DEEPEST_SETTING))
-        if not self.agents and not self.nested_teams():
+        if self.lists_its_agents and not self.agents and not self.nested_teams():
             yield Problem("a team needs at least one agent. Add one.", ("agents",))
         for field, most in self.size_limits.items():
             if len(getattr(self, field)) > most:
@@ -224,6 +258,12 @@ class Team(Definition):
             yield Problem(problem, ("deps",))
         if self.depth() > MAX_NESTING:
             yield Problem(f"teams are nested more than {MAX_NESTING} deep. Flatten them.")
+
+
+def in_place_of(old: Model, new: Model) -> Model:
+    """The new model, with the temperature, max tokens and timeout that the old one had set."""
+    own, plain = dict(old), dict(Model(ECHO))
+    return new.replace(**{key: own[key] for key in _KEPT if own[key] != plain[key]})
 
 
 def is_team(value: Any) -> bool:

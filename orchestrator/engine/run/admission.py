@@ -29,7 +29,7 @@ _frozen = once_per_object(stored_team.freeze)
 
 class RunOptions(TypedDict, total=False):
     inputs: Mapping[str, Any] | None
-    """Values for the team's `{placeholders}`, which functions also get as `ctx.inputs`."""
+    """A workflow's arguments, or values for `{placeholders}`. Functions get `ctx.inputs`."""
     run_id: str | None
     """The same id, task and inputs give the same run. Default: a random one."""
     state: Mapping[str, Any] | None
@@ -67,7 +67,9 @@ def checked_request(team: Team, task: str | None, options: RunOptions) -> tuple[
         if (with_tasks := KINDS[team.kind].with_tasks) is None:
             raise UsageError(f"only a crew takes `tasks`. Give a {team.kind} its `task`.")
         team = with_tasks(team, tasks)
-    inputs = checked_dict("inputs", options.get("inputs"))
+    given = options.get("inputs")
+    typed = team.inputs_as_data(given) if isinstance(given, Mapping) else given
+    inputs = checked_dict("inputs", typed)
     state = checked_dict("state", options.get("state"))
     start = RunStarted(task=task, inputs=inputs, state=state)
     return _with_opening(team, start, options)

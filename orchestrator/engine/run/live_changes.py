@@ -74,6 +74,7 @@ def amend(engine: Engine, run: LockedRun, team: Team, stored: StoredTeam) -> Eve
     previous, run.row.definition = run.row.definition, stored.digest
     runs.add_revisions(run.tx, run.row.id, (previous, stored.digest))
     _move_to_their_queues(run, team, scopes)
+    _amend_lasting_steps(run, team, scopes)
     run.row.local = run.row.local or bool(stored.local)
     return _tell(engine, run, RunAmended(definition=stored.digest, previous=previous))
 
@@ -88,6 +89,17 @@ def _move_to_their_queues(run: LockedRun, team: Team, scopes: Scopes) -> None:
                 steps.update(run.tx, step, queue=queue)
                 if step.status == "ready":
                     run.make_ready(step)
+
+
+def _amend_lasting_steps(run: LockedRun, team: Team, scopes: Scopes) -> None:
+    """Give the new team to steps that no later one follows, or it would never take effect."""
+    for step in steps.unfinished(run.tx, run.row.id):
+        if step.scope in scopes.open and not step.delivery:
+            kind, own, _ = nested_flows.flow_of(team, scopes.open[step.scope])
+            if kind.amended_limits is not None:
+                max_retries, timeout = kind.amended_limits(own)
+                limits = {"max_retries": max_retries, "timeout": timeout}
+                steps.update(run.tx, step, definition=run.row.definition, **limits)
 
 
 def _catch_up(engine: Engine, run: LockedRun, verb: str) -> None:

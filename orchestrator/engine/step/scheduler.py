@@ -293,6 +293,8 @@ class Scheduler:
 
     def _earliest_due(self) -> float:
         """The last turn that may be handed over before some owed call or cancel has come."""
-        while self._due and not (self._due[0][2] in self.owed or self._due[0][2] in self._to_cancel):
+        while self._due and not (
+            self._due[0][2] in self.owed or self._due[0][2] in self._to_cancel
+        ):
             heapq.heappop(self._due)
         return self._due[0][0] if self._due else float("inf")

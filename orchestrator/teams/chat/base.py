@@ -128,7 +128,7 @@ class BaseChat(Team):
         return self.with_agent(guest) if guest else self
 
     def could_use_default_model(self) -> bool:
-        return not self.model and any(self.model_problems())
+        return not self.model and (any(self.model_problems()) or self.may_ask_unlisted())
 
     def agents_lacking_a_model(self) -> list[Agent]:
         return [] if self.policy else super().agents_lacking_a_model()

@@ -76,6 +76,6 @@ def choose_delegate(crew: Crew, job: work.ChooseDelegate, step: Step) -> events.
         return events.DelegateChosen(task=job.task, to=job.candidates[0])
     candidates = situation.members(job.candidates)
     chosen = call_function(
-        site, crew.delegation.strategy, site.context().task, site.agent, candidates
+        site, crew.delegation.strategy, site.details["task"], site.agent, candidates
     )
     return events.DelegateChosen(task=job.task, to=str(name_of_member(chosen)) if chosen else None)

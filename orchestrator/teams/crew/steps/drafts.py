@@ -42,7 +42,7 @@ def do_task(crew: Crew, job: work.DoTask, step: Step) -> list[Fact]:
     site = _site(situation, crew.agent(job.agent), refused=job.refused)
     messages, brief = _messages(situation, site), _brief(situation, site, job)
     if (executor := crew.executor) and not site.agent.policy:
-        offered = site.context().task, site.agent
+        offered = site.details["task"], site.agent
         answer = narrated(site, messages, lambda: consult(site, brief, executor, *offered))
     else:
         answer = respond(site, messages, brief)
@@ -111,10 +111,10 @@ def _messages(situation: TaskSituation, site: CallSite) -> list[Message]:
 
 
 def _prompt(situation: TaskSituation, site: CallSite) -> str:
-    ctx = site.context()
+    draft, feedback, memories = (site.details[key] for key in ("draft", "feedback", "memories"))
     kind, handed = _output_type_of(situation, site.agent), situation.last(events.DelegationAccepted)
     asked = handed and situation.last(events.DelegationRequested, handed.agent)
-    recalled = {f"memory {number}": [text] for number, text in enumerate(ctx.memories, 1)}
+    recalled = {f"memory {number}": [text] for number, text in enumerate(memories, 1)}
     return prompts.sections(
         situation.request and f"The crew's request: {situation.request}",
         situation.plan and f"The crew's plan:\n{situation.plan}",
@@ -124,8 +124,8 @@ def _prompt(situation: TaskSituation, site: CallSite) -> str:
         kind and ask_for(kind),
         asked and handed.to == site.agent.name and f"{handed.agent} handed it on: {asked.reason}",
         _past_calls(situation, site.agent),
-        ctx.draft is not None and f"The last draft:\n{jsontext.as_text(ctx.draft)}",
-        ctx.feedback and f"Feedback: {ctx.feedback}",
+        draft is not None and f"The last draft:\n{jsontext.as_text(draft)}",
+        feedback and f"Feedback: {feedback}",
     )
 
 

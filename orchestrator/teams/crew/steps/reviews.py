@@ -64,8 +64,8 @@ def review(crew: Crew, job: work.ReviewDraft, step: Step) -> list[Fact]:
     )
 
     if strategy:
-        ctx = site.context()
-        verdict = consult(site, brief, strategy, ctx.draft, ctx.task, ctx.agent).value
+        offered = site.details["draft"], site.details["task"], site.agent
+        verdict = consult(site, brief, strategy, *offered).value
     else:
         prompt = prompts.sections(
             _as_its_author_saw_it(situation),
@@ -93,7 +93,7 @@ def vote(crew: Crew, job: work.CastVote, step: Step) -> list[Fact]:
     if crew.vote:
         candidates = jsontext.plain([draft.output for draft in drafts])
         brief = Brief(read=lambda index: (_checked(index, range(len(drafts))), ""))
-        task = site.context().task
+        task = site.details["task"]
         index, reason = consult(site, brief, crew.vote, task, candidates, site.agent).value
     else:
         prompt = prompts.sections(

@@ -1,0 +1,1 @@
+"""A workflow: a team whose control flow is a plain Python function."""
