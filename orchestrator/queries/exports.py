@@ -19,6 +19,8 @@ def run_as_markdown(result: Result) -> str:
         said += [
             m.model_copy(update={"source": f"{team.name} / {m.source}"}) for m in team.messages
         ]
+    if result.output_is_typed and result.output is not None:  # no message or task holds it
+        said.append(Message("output", as_text(result.output)))
     said.append(Message(result.status, str(result.error or result.summary)))
     return as_markdown(f"{result.team}: {result.run_id}", said)
 

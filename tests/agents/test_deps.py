@@ -105,6 +105,14 @@ def test_a_step_with_no_function_that_takes_ctx_makes_none(client, trace):
     assert (client.run(crew, inputs=trace.inputs).output, trace.order) == (1, [])
 
 
+def test_a_workflows_own_are_made_even_if_it_takes_no_ctx(client, trace):
+    team = Workflow("w", lambda trace: Trace(trace).note("work"), deps=yielded)
+
+    client.run(team, inputs=trace.inputs)
+
+    assert trace.order == ["open", "work", "close"]
+
+
 @pytest.mark.parametrize("kind", [GroupChat, Swarm])
 def test_the_tools_of_a_model_share_them(client, trace, kind):
     model = ScriptedModel([call("look", n=1), call("look", n=2)], "Done")

@@ -32,6 +32,7 @@ def typed(
     day: date = date(2030, 1, 1),
     fee: Decimal = Decimal("0.10"),
     days: list[date] | None = None,
+    notes: dict[int, str] | None = None,
     order: Order | None = None,
     size: Size = Size.SMALL,
     way: Literal["air", "sea"] = "sea",

@@ -20,6 +20,7 @@ from orchestrator.core.values import Annotation
 Schema = dict[str, Any]
 
 _YES_OR_NO = {"true": True, "yes": True, "false": False, "no": False}
+_WHOLE_NUMBER = {"pattern": r"^-?\d+$"}
 _FORMATS = {
     "date": date,
     "date-time": datetime,
@@ -56,6 +57,11 @@ class Input(Definition):
         """Whether it takes plain text, as opposed to a date or the like that is written as text."""
         forms = self._forms(self.json_schema)
         return any(it.get("type", "string") == "string" and "format" not in it for it in forms)
+
+    @property
+    def is_compound(self) -> bool:
+        """Whether it takes a list or a mapping, which a person must type as JSON."""
+        return any(it.get("type") in ("array", "object") for it in self._forms(self.json_schema))
 
     def read(self, text: str) -> Any:
         """The JSON data that a person means. It stays text if that fits, so "007" keeps its zeros.
@@ -104,7 +110,8 @@ class Input(Definition):
         if isinstance(value, dict):
             named, others = form.get("properties", {}), form.get("additionalProperties")
             parts = [(item, named.get(key, others)) for key, item in value.items()]
-            has_shape = all(isinstance(key, str) for key in value) or "propertyNames" in form
+            keys = form.get("propertyNames", {})
+            has_shape = all(self._declares_key(key, keys) for key in value)
         else:
             first = dict(enumerate(form.get("prefixItems", ())))
             parts = [(item, first.get(at, form.get("items"))) for at, item in enumerate(value)]
@@ -112,6 +119,11 @@ class Input(Definition):
         return has_shape and all(
             self._declares(item, part if isinstance(part, dict) else {}) for item, part in parts
         )
+
+    def _declares_key(self, key: Any, keys: Schema) -> bool:
+        if values.data_problem(key) is None:  # JSON would make text of it
+            return type(key) is str or (type(key) is int and keys == _WHOLE_NUMBER)
+        return self._declares(key, {"type": "string"} | keys)
 
     def _forms(self, schema: Schema, whole: Schema | None = None) -> Iterator[Schema]:
         """The alternatives that a schema allows, with its references followed."""
@@ -135,6 +147,11 @@ class _InputSchema(GenerateJsonSchema):
         """Pydantic's own would let any text pass."""
         number, text = super().decimal_schema(schema)["anyOf"]
         return {"anyOf": [number, text | {"format": "decimal"}]}
+
+    def dict_schema(self, schema: Any) -> Schema:
+        has_numbers = schema.get("keys_schema", {}).get("type") == "int"
+        keys = {"propertyNames": _WHOLE_NUMBER} if has_numbers else {}
+        return super().dict_schema(schema) | keys
 
     def generate(self, schema: Any, mode: Any = "validation") -> Schema:
         """Refuse a key that a model or the like lacks, which pydantic would silently drop."""

@@ -153,6 +153,8 @@ class Workflow(Team):
             if name in given:
                 if misfit := typed.get(name, each).misfit(given[name]):
                     message = f"the input {name!r} must be of the type {each.type}: {misfit}."
+                    if isinstance(given[name], str) and each.is_compound:
+                        message += ' Where you type it, write JSON, such as ["a"] or {"key": 1}.'
                     yield Problem(message, code=INVALID_INPUT)
             elif each.required and name == TASK and self.takes_task:
                 message = f"the workflow {self.name!r} needs a task. Give its text after the team."

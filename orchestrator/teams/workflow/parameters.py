@@ -112,14 +112,13 @@ def _parameter(
     if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
         raise ValueError("stands for no one input. Name each input, or take a list or a dict.")
     default, hint = parameter.default, parameter.annotation
+    field = default if isinstance(default, FieldInfo) else None
+    if field is not None:
+        default = _default_of(field)
     try:
         hint = Any if hint is parameter.empty else hint_of(hint, function)
         label = "" if hint is Any else type_name(hint)
-        if isinstance(field := default, FieldInfo):
-            hint = Annotated[hint, field]
-            is_required = field.is_required()
-            default = NO_DEFAULT if is_required else field.get_default(call_default_factory=True)
-        annotation = Annotation(hint)
+        annotation = Annotation(hint if field is None else Annotated[hint, field])
     except Exception as error:
         raise ValueError(
             f"has an annotation that can't be used ({describe(error).splitlines()[0]}). Define or "
@@ -133,8 +132,7 @@ def _parameter(
         )
     schema.pop("default", None)
     schema |= {"description": note} if note else {}
-    # A default that is made afresh, such as an id, would make each definition a new one.
-    if default is not NO_DEFAULT and not getattr(parameter.default, "default_factory", None):
+    if default is not NO_DEFAULT:
         with contextlib.suppress(ValueError):
             data = written(annotation, default)
             if values.is_same(annotation.read(data), default):
@@ -142,6 +140,18 @@ def _parameter(
     required = default is NO_DEFAULT
     declared = Input(parameter.name, type=label, required=required, json_schema=schema)
     return Parameter(declared, annotation, default)
+
+
+def _default_of(field: FieldInfo) -> Any:
+    if field.is_required():
+        return NO_DEFAULT
+    one, other = (field.get_default(call_default_factory=True) for _ in range(2))
+    if field.default_factory and one != other:
+        raise ValueError(
+            "has a default that differs each time, so a replay would get another. Default to "
+            "None, and make the value in a `ctx.call`."
+        )
+    return one
 
 
 def type_name(hint: Any) -> str:

@@ -27,6 +27,8 @@ def perform(workflow: Workflow, job: RunFunction, step: Step) -> WorkflowReturne
         bound.arguments[name] = _argument(parameter, inputs, workflow)
     if ctx := site.context_for(function):
         bound.arguments["ctx"] = ctx
+    elif workflow.deps:  # they may only set something up around the function
+        step.deps_at(site)
     return WorkflowReturned(output=_output(workflow, function, call_bound(step, function, bound)))
 
 

@@ -37,6 +37,7 @@ def test_the_command_line_runs_it_and_another_process_goes_on(shell, client, sou
     approved = shell.run("approve", "r", client.requests()[0].id)
 
     assert approved.stdout == '["007", 2031, 5]\n'
+    assert '["007", 2031, 5]' in shell.run("export", "r", "--format", "markdown").stdout
     assert "trip" in shell.run("list").stdout
 
 

@@ -1,6 +1,7 @@
 """A workflow's inputs and its output."""
 
 import threading
+import uuid
 from datetime import date, datetime
 from decimal import Decimal
 
@@ -36,6 +37,7 @@ def test_typed_values_come_back_as_they_were(client, team):
         "day": date(2031, 5, 6),
         "fee": Decimal("1.100"),
         "days": [date(2031, 1, 1)],
+        "notes": {1: "one"},
         "order": ORDER,
         "size": Size.LARGE,
         "loose": {"any": [1]},
@@ -85,6 +87,8 @@ def test_what_a_person_types_is_read_as_the_declared_type(client, team, name, te
         ("day", "soon"),
         ("day", datetime(2030, 1, 1, 12)),
         ("days", {date(2030, 1, 1)}),
+        ("notes", {"one": "one"}),
+        ("loose", {1: "one"}),
         ("fee", "much"),
         ("way", "land"),
         ("order", {"item": "tea"}),
@@ -106,6 +110,20 @@ def test_a_missing_input_is_named_with_its_type(client, team):
         client.submit(team)
 
     assert refusal.value.code == "MISSING_INPUT"
+
+
+def test_text_for_a_list_is_told_to_be_json(client, team):
+    with pytest.raises(DefinitionError, match="write JSON"):
+        client.submit(team, inputs={"code": "a", "days": Entered("2031-01-01")})
+
+
+def test_a_default_is_each_runs_own(client):
+    @workflow
+    def collect(seen: list[int] = Field(default_factory=list)):  # noqa: B008
+        seen.append(1)
+        return seen
+
+    assert [client.run(collect).output for _ in range(2)] == [[1], [1]]
 
 
 class Contact(BaseModel):
@@ -205,6 +223,7 @@ def test_an_output_that_cannot_come_back_fails_the_run_at_once(client, value, hi
 
 
 def takes_any(**inputs): ...
+def takes_an_id(key: uuid.UUID = Field(default_factory=uuid.uuid4)): ...  # noqa: B008
 def takes_a_secret(keys: list[SecretStr]): ...
 def takes_a_thread(thread: threading.Thread): ...
 def takes_the_unknown(what: "Undefined"): ...  # noqa: F821
@@ -219,6 +238,7 @@ def yields():
         (lambda: workflow(takes_a_secret), r"is a list\[SecretStr\], which can't be stored"),
         (lambda: workflow(takes_a_thread), "is a Thread, which can't be stored"),
         (lambda: workflow(takes_the_unknown), "'Undefined' is not defined"),
+        (lambda: workflow(takes_an_id), "a default that differs each time"),
         (lambda: workflow(yields), "can't yield"),
         (lambda: workflow("name"), "goes on a function"),
         (lambda: workflow(retries=1)(repeat.function), "Did you mean 'max_retries'"),
