@@ -61,7 +61,6 @@ class TaskWatch:
         self.loop, root = asyncio.get_running_loop(), asyncio.current_task()
         assert root is not None
         self._on_quiet, self._on_error = on_quiet, on_error
-        self._root = root
         self._names: dict[asyncio.Future[Any], str] = {root: MAIN}
         self._children: Counter[str] = Counter()
         self._callers: WeakSet[asyncio.Task[Any]] = WeakSet()
@@ -86,7 +85,10 @@ class TaskWatch:
         self._futures[future] = meaning
 
     def add_timer(self, timer: asyncio.TimerHandle) -> None:
-        self._timers.add(timer)  # nothing refers to a timer once it has fired
+        self._timers.add(timer)
+
+    def remove_timer(self, timer: asyncio.TimerHandle) -> None:
+        self._timers.discard(timer)
 
     def add_task(self, task: asyncio.Task[Any], coroutine: str) -> None:
         parent = asyncio.current_task(self.loop)
@@ -98,7 +100,7 @@ class TaskWatch:
     def activity(self) -> Activity:
         if not all(timer.cancelled() for timer in self._timers):
             return Activity.TIMED
-        return _highest(map(self._awaited_by, self._names))
+        return self._highest(map(_awaited_by, self._names))
 
     def are_locked(self, names: Iterable[str]) -> bool:
         """Whether each of these tasks, or the one that has yet to make it, waits for a lock."""
@@ -107,7 +109,7 @@ class TaskWatch:
         def nearest(name: str) -> asyncio.Future[Any]:
             return tasks[name] if name in tasks else nearest(name.rpartition("/")[0] or MAIN)
 
-        return all(self._awaited_by(nearest(name)) is Activity.LOCKED for name in names)
+        return all(self._highest([_awaited_by(nearest(name))]) is Activity.LOCKED for name in names)
 
     def stir(self) -> None:
         """Have `on_quiet` called after the callbacks that are ready, and those that they cause."""
@@ -121,15 +123,16 @@ class TaskWatch:
 
     def cancel(self) -> None:
         """Cancel the function and the tasks that used `ctx`. Others may be a library's."""
-        for task in {self._root, *self._callers} & self._names.keys():
-            task.cancel()
+        for task, name in list(self._names.items()):
+            if name == MAIN or task in self._callers:
+                task.cancel()
 
     def close(self) -> None:
         """The function has ended. A task that outlives it must not keep its step in memory."""
-        del self._names[self._root]
+        self._names = {task: name for task, name in self._names.items() if name != MAIN}
         self.cancel()
         self._names, self.is_closed = {}, True
-        self._on_quiet = self._on_error = lambda *_: None
+        self._on_quiet, self._on_error = lambda: None, lambda _: None
         current_watch.set(None)
 
     def _look_again(self) -> None:
@@ -149,26 +152,27 @@ class TaskWatch:
         if (error := getattr(task, "_exception", None)) is not None:
             self._on_error(error)
 
-    def _awaited_by(self, task: asyncio.Future[Any]) -> Activity:
-        awaited = getattr(task, "_fut_waiter", None)
-        return Activity.PLAIN if awaited is None else self._meaning_of(awaited)
+    def _highest(self, futures: Iterable[asyncio.Future[Any] | None]) -> Activity:
+        # Breadth first, so that a plain await is found before a wide `gather` is looked into.
+        highest, groups = Activity.STALLED, [futures]
+        for group in groups:
+            for meaning in map(self._meaning_of, group):
+                if not isinstance(meaning, Activity):
+                    groups.append(meaning)
+                elif (highest := max(highest, meaning)) is Activity.PLAIN:
+                    return highest
+        return highest
 
-    def _meaning_of(self, future: asyncio.Future[Any]) -> Activity:
+    def _meaning_of(self, future: asyncio.Future[Any] | None) -> Activity | list[Any]:
+        if future is None:  # its task is ready to run
+            return Activity.PLAIN
         if future in self._names or future.done():
             return Activity.STALLED
-        gathered = getattr(future, "_children", Activity.PLAIN)
-        meaning = self._futures.get(future, gathered)
-        if isinstance(meaning, Activity):
-            return meaning
-        return _highest(map(self._meaning_of, meaning))
+        return self._futures.get(future, getattr(future, "_children", Activity.PLAIN))
 
 
-def _highest(activities: Iterable[Activity]) -> Activity:
-    highest = Activity.STALLED
-    for activity in activities:
-        if (highest := max(highest, activity)) is Activity.PLAIN:
-            break
-    return highest
+def _awaited_by(task: asyncio.Future[Any]) -> asyncio.Future[Any] | None:
+    return getattr(task, "_fut_waiter", None)
 
 
 class WatchedLoop(asyncio.SelectorEventLoop):
@@ -179,12 +183,18 @@ class WatchedLoop(asyncio.SelectorEventLoop):
         return handle
 
     def call_at(self, when: float, callback: Any, *args: Any, context: Any = None) -> Any:  # type: ignore[override]
-        timer = super().call_at(when, callback, *args, context=context)
-        if watch := self._watch(context):
-            watch.add_timer(timer)
+        if (watch := self._watch(context)) is None:
+            return super().call_at(when, callback, *args, context=context)
+
+        def fire() -> None:
+            watch.remove_timer(timer)  # its maker may keep the handle
+            callback(*args)
+
+        timer = super().call_at(when, fire, context=context)
+        watch.add_timer(timer)
         return timer
 
-    def create_task(self, coro: Any, **options: Any) -> asyncio.Task[Any]:  # type: ignore[override]
+    def create_task(self, coro: Any, **options: Any) -> asyncio.Task[Any]:
         if asyncio.isfuture(coro):  # so that a TaskGroup takes `ctx.call(...)`
             task = self.create_task(_awaited(coro), **options)
             task.add_done_callback(lambda _: coro.cancel())

@@ -26,6 +26,11 @@ from orchestrator.core.task_watch import MAIN, Activity
 
 THREAD = f"{MAIN}/thread"
 """The task of every call that comes from a thread which the function has started."""
+HEIR = "*"
+"""A task that has taken a call of `main/old#1` stores identical later ones as `main/old#1*`.
+
+Under its own name, the next replay would give it those first.
+"""
 
 
 @dataclass(eq=False, kw_only=True)
@@ -47,6 +52,7 @@ class StoredCall:
 class Call:
     content: Hashable
     task: str
+    """The name to store it under. Read it after `go`, since it may change until then."""
     go: Callable[[], None]
     """This is called when work on it may start, and when its outcome is to be handed over."""
     revive: Callable[[], None] = lambda: None
@@ -55,7 +61,10 @@ class Call:
     """Its number among the function's calls, or 0 while it is held."""
     stored: StoredCall | None = None
     twin: "Call | None" = None
-    """The last new call of the same task and content. It must be stored first, or they'd swap."""
+    """The last new call of the same task and content. It must be stored first, or they'd swap.
+
+    That goes for one that has been cancelled too, even while it was held.
+    """
     after: int = 0
     turn: int | None = None
 
@@ -103,6 +112,12 @@ class Scheduler:
         self._by_task: defaultdict[tuple[str, Hashable], deque[StoredCall]] = defaultdict(deque)
         self._adopted: dict[str, str] = {}
         """A task also owns the stored calls of the first other task whose call it took."""
+        self._heirs: dict[str, str] = {}
+        """The reverse of `_adopted`."""
+        self._heir_names: dict[tuple[str, Hashable], str] = {}
+        self._ownerless: defaultdict[Hashable, deque[StoredCall]] = defaultdict(deque)
+        """The stored calls whose task has a name that is no path of creation."""
+        self._owed_by_threads: set[StoredCall] = set()
         self._has_swapped = False
         self._newest: dict[tuple[str, Hashable], Call] = {}
         self._held: dict[Call, None] = {}
@@ -117,16 +132,23 @@ class Scheduler:
             self._last_number = call.number
             self._unreached[call.content][call] = None
             self._by_task[call.task, call.content].append(call)
+            if not call.task.startswith(MAIN):
+                self._ownerless[call.content].append(call)
             if call.had_effect or not (call.is_exempt or call.cancelled_after is not None):
                 self.owed[call] = None
                 heapq.heappush(self._due, (call.after, next(self._ties), call))
+                if call.task == THREAD:
+                    self._owed_by_threads.add(call)
 
     def reach(self, call: Call) -> None:
         """The function has made this call."""
         call.after, self._active_at = self.handed, self._clock()
         if stored := self._own(call):
             self._match(call, stored)
-        elif self._held or self.owed or self._unreached.get(call.content):
+            return
+        key = (self._name_to_store(call), call.content)
+        call.twin, self._newest[key] = self._newest.get(key), call
+        if self._held or self.owed or self._unreached.get(call.content):
             self._held[call] = None
         else:
             self._add(call)
@@ -181,7 +203,7 @@ class Scheduler:
         if not self.is_undecided:
             return None
         activity, quiet = tasks.activity(), self._clock() - self._active_at
-        if activity < Activity.PLAIN and any(owed.task == THREAD for owed in self.owed):
+        if activity < Activity.PLAIN and self._owed_by_threads:
             activity = Activity.PLAIN
         is_timing_out = activity is Activity.TIMED and self._to_cancel
         is_stall = activity < Activity.PLAIN or (quiet >= patience.stall and not is_timing_out)
@@ -220,8 +242,11 @@ class Scheduler:
         """Whether the held calls' tasks merely got a lock before those that owe calls."""
         if self._has_swapped or any(owed.had_effect for owed in self.owed):
             return False
-        adopters = {theirs: task for task, theirs in self._adopted.items()}
-        return tasks.are_locked({adopters.get(owed.task, owed.task) for owed in self.owed})
+        stored = {owed.task.removesuffix(HEIR) for owed in self.owed}
+        names = {self._heirs.get(name, name) for name in stored}
+        paths = {name for name in names if name.startswith(MAIN)}
+        # Calls that nobody owns yet may be those of any task that waits for a lock.
+        return tasks.are_locked(paths) and (paths == names or tasks.activity() is Activity.LOCKED)
 
     def _rest_after(self, quiet: float, activity: Activity, patience: Patience) -> Rest | None:
         if activity is Activity.STALLED:
@@ -234,25 +259,35 @@ class Scheduler:
         unreached, found = self._unreached.get(call.content), []
         if not unreached:
             return None
-        for task in (call.task, self._adopted.get(call.task, "")):
+        adopted = self._adopted.get(call.task)
+        theirs = (adopted, adopted + HEIR, self._name_to_store(call)) if adopted else ()
+        for task in (call.task, *theirs):
             queue = self._by_task.get((task, call.content))
             while queue and queue[0] not in unreached:
                 queue.popleft()
             found += [queue[0]] if queue else []
-        if found or call.task in self._adopted:
+        if found or adopted:
             return min(found, key=lambda stored: stored.number, default=None)
         # A name that is no path of creation can't be any task's own, so it is the first taker's.
-        taken = set(self._adopted.values())
-        free = (s for s in unreached if not s.task.startswith(MAIN) and s.task not in taken)
-        return next(free, None)
+        free = self._ownerless.get(call.content)
+        while free and (free[0] not in unreached or free[0].task.removesuffix(HEIR) in self._heirs):
+            free.popleft()
+        return free[0] if free else None
+
+    def _name_to_store(self, call: Call) -> str:
+        return self._heir_names.get((call.task, call.content), call.task)
 
     def _match(self, call: Call, stored: StoredCall) -> None:
         del self._unreached[stored.content][stored]
         self.owed.pop(stored, None)
+        self._owed_by_threads.discard(stored)
         self.drop(call)
         if stored.task != call.task:
-            self._adopted.setdefault(call.task, stored.task)
-        call.stored, call.number = stored, stored.number
+            theirs = stored.task.removesuffix(HEIR)
+            self._heirs[self._adopted.setdefault(call.task, theirs)] = call.task
+            self._heir_names.setdefault((call.task, call.content), theirs + HEIR)
+        call.stored, call.number, call.twin = stored, stored.number, None
+        call.task = self._name_to_store(call)
         if stored.cancelled_after is None:
             self._begin(call)
         else:
@@ -264,9 +299,14 @@ class Scheduler:
             self._add(call)
 
     def _add(self, call: Call) -> None:
-        self._last_number += 1
-        call.number, call.twin = self._last_number, self._newest.get((call.task, call.content))
-        self._newest[call.task, call.content] = call
+        chain = [call]  # and its twins that were cancelled while they were held
+        while (twin := chain[-1].twin) and not twin.number:
+            chain.append(twin)
+        if twin and twin.stored:
+            chain[-1].twin = None
+        for new in reversed(chain):
+            self._last_number += 1
+            new.number, new.task = self._last_number, self._name_to_store(new)
         self._begin(call)
 
     def _begin(self, call: Call) -> None:
