@@ -28,7 +28,7 @@ def ask_for_approval(call: BoundCall, once: Once | None) -> Once | None:
     if journal.has_outcome:
         return once
     is_repeat = once is not None and journal.would_repeat(call.name, once)
-    if not (was_answered(journal) or is_repeat or _needs_approval(call)):
+    if not (was_answered(journal) or _place(journal).is_open or is_repeat or _needs_approval(call)):
         return once
     deadline = call.options.get("deadline")
     if is_repeat and deadline is not None and deadline.default.strip().lower() == "approve":
@@ -41,7 +41,8 @@ def ask_for_approval(call: BoundCall, once: Once | None) -> Once | None:
             break
         asked = call.site.step.question(answer.request)
         may_repeat = _MADE_ALREADY in asked.prompt.partition("\n")[0]
-        if _place(journal, number + 1).has_outcome:  # the newest answer counts
+        later = _place(journal, number + 1)
+        if later.has_outcome or later.is_open:  # the newest answer counts
             continue
         has_changed = not _use_approved_arguments(call, asked.arguments or {})
         if not has_changed and (may_repeat or not is_repeat):

@@ -77,11 +77,11 @@ class BoundCall:
         fixed = {} if self.by_model else self.fixed
         return dict(stable_form(self.arguments) | _masked(fixed) | self.fixed_values)
 
-    def run_hook(self, hook: Callable[..., Any]) -> Any:
+    def run_hook(self, hook: Callable[..., Any], place: str = "guard") -> Any:
         """Call the tool's `approval` or `reconcile` function with this call's arguments and key."""
-        site = self.site.at(self.site.journal.named_with_same_key("guard"))
+        site = self.site.at(self.site.journal.named_with_same_key(place))
         bound = arguments_by_name(hook, self.fixed | self.arguments, site.context_for(hook))
-        return call_bound(site.step, hook, bound)
+        return call_bound(site, hook, bound)
 
 
 def arguments_in(request: Any) -> dict[str, Any]:

@@ -1,10 +1,10 @@
 """The value that the agent loop, tools and model calls pass to each other."""
 
-import asyncio
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
+from orchestrator.core.background import in_coroutine
 from orchestrator.core.context import Context
 from orchestrator.core.definitions.agent import Agent
 from orchestrator.core.definitions.team import Team
@@ -12,6 +12,8 @@ from orchestrator.core.side_changes import SideChanges, data_held_by, may_hold_s
 from orchestrator.core.signatures import takes_ctx
 from orchestrator.core.state_view import StateView, current_view
 from orchestrator.core.step import Journal, Step
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -38,8 +40,6 @@ class CallSite:
     """Whether several agents do the same task, so that one call of a `once` tool serves all."""
     caller_waits: bool = False
     """Whether the function that made this call does nothing else until the call ends."""
-    lanes: dict[object, Journal] = field(default_factory=dict)
-    """For each asyncio task that has made calls from here, the place they are numbered under."""
 
     def context(self) -> Context:
         """The `ctx` for a user's function that runs at this site."""
@@ -57,26 +57,21 @@ class CallSite:
 
     def at(self, journal: Journal) -> Self:
         """The same site at another place in the journal."""
-        return replace(self, journal=journal, lanes={})
+        return replace(self, journal=journal)
 
     def named(self, name: str) -> Self:
         """The site of a call that has a name in the journal, in place of a number."""
         return self.at(self.journal.named(name))
 
-    def next_call(self) -> Self:
-        """The site of the next call made from here."""
-        journal = self.journal
-        if (task := current_task()) is not None:
-            # Each asyncio task counts by itself, since they won't interleave the same way twice.
-            if task not in self.lanes:
-                self.lanes[task] = journal.next()
-            journal = self.lanes[task]
-        return self.at(journal.next())
+    def for_a_call(
+        self, body: Callable[[Self], T], *, caller_waits: bool = True
+    ) -> Callable[[Journal], T]:
+        """The body of a journalled call, which gets its own site once the call has its place.
 
-    def next_journalled_call(self) -> Self:
-        """Like `next_call`, with a view of the state whose changes are stored with the outcome."""
-        waits = current_task() is None
-        return replace(self.next_call(), view=StateView(self.state), caller_waits=waits)
+        That site has a view of the state as it is now, whose changes are stored with the outcome.
+        """
+        view, waits = StateView(self.state), caller_waits and not in_coroutine()
+        return lambda place: body(replace(self, journal=place, view=view, caller_waits=waits))
 
     def side_changes(
         self, functions: Sequence[Callable[..., Any]], arguments: Mapping[str, Any]
@@ -90,11 +85,3 @@ class CallSite:
         is_given = any(value is around for value in arguments.values())
         is_watched = is_given or any(map(may_hold_state, functions))
         return SideChanges(arguments, around if is_watched else None)
-
-
-def current_task() -> object | None:
-    """The running asyncio task, or None in a plain function."""
-    try:
-        return asyncio.current_task()
-    except RuntimeError:
-        return None

@@ -1,24 +1,27 @@
 """The `ctx` that users' functions get: a facade over a `CallSite`, the agent loop and tools."""
 
-import asyncio
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from functools import partial
-from typing import Any
+from collections.abc import Callable, Generator, Mapping
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from typing import Any, TypeVar, cast
 
-from orchestrator.agents.call_site import CallSite, current_task
-from orchestrator.agents.loop import Brief, respond, with_own_output_type
+from orchestrator.agents.asks import ask_agent
+from orchestrator.agents.call_site import CallSite
 from orchestrator.agents.tools import call_tool
 from orchestrator.core import jsontext
-from orchestrator.core.background import in_thread
+from orchestrator.core.background import in_coroutine
 from orchestrator.core.context import Context
 from orchestrator.core.definitions.agent import Agent
+from orchestrator.core.definitions.definition import checked_name, seconds
 from orchestrator.core.definitions.team import Team
 from orchestrator.core.errors import UsageError
 from orchestrator.core.events import start_of
 from orchestrator.core.messages import USER, Message
-from orchestrator.core.requests import Question
-from orchestrator.core.step import Interruption, Outcome, Step
+from orchestrator.core.step import CodeMissing, Park, Step
+
+T = TypeVar("T")
+
+_LONGEST_WAIT = timedelta(days=36_500)
 
 
 def site_for(step: Step, team: Team, agent: Agent, **details: Any) -> CallSite:
@@ -57,11 +60,25 @@ class _StepContext(Context):
         return self._site.step.should_stop()
 
     def call(self, tool: Callable[..., Any] | str, /, *args: Any, **kwargs: Any) -> Any:
-        inner = self._site.next_journalled_call()
-        return _awaitable_if_async(inner.step, lambda: call_tool(inner, tool, args, kwargs))
+        try:
+            return call_tool(self._site, tool, args, kwargs)
+        except (Park, CodeMissing) as reason:  # the function must have no chance to swallow it
+            return self._site.journal.stop(reason)
 
-    def ask(self, agent: Agent | str, prompt: str) -> Any:
-        return ask_agent(self._site, agent, [Message(USER, prompt)])
+    def ask(self, agent: Agent | str, prompt: str, *, output_type: Any = None) -> Any:
+        return ask_agent(self._site, agent, [Message(USER, prompt)], output_type)
+
+    def sleep(self, duration: float | timedelta | str | datetime, /) -> Any:
+        check = _time if isinstance(duration, datetime) else _duration
+        return self._site.journal.sleep(_checked("sleep", check, duration))
+
+    def receive(self, name: str, timeout: float | timedelta | str | None = None) -> Any:
+        length = None if timeout is None else _checked("receive", _duration, timeout)
+        return self._site.journal.receive(_checked("receive", _name, name), length)
+
+    def patched(self, name: str) -> bool:
+        answer = self._site.journal.patched(_checked("patched", _name, name))
+        return cast(bool, _AnswerAtOnce(answer)) if in_coroutine() else answer
 
 
 def _context_at(site: CallSite) -> Context:
@@ -79,53 +96,39 @@ def _context_at(site: CallSite) -> Context:
     )
 
 
-def ask_agent(site: CallSite, agent: Agent | str, messages: Sequence[Message]) -> Any:
-    """Get an agent's answer as one journalled call. In a coroutine, the result is awaitable."""
-    inner = replace(site.next_journalled_call(), agent=_agent_to_ask(site, agent))
-    name, request = inner.agent.name, jsontext.digest([said.content for said in messages])
+class _AnswerAtOnce(int):
+    """True or False, for a coroutine that may well await it, as it does every other `ctx` call."""
 
-    def answer() -> Outcome:
-        if not inner.agent.is_asked:
-            brief = with_own_output_type(Brief(), inner)
-            with inner.view.in_use():
-                return Outcome(respond(inner, messages, brief).value)
-        prompt = "\n\n".join(said.words for said in messages)
-        question = Question(
-            prompt=f"It is the turn of {name}.\n\n{prompt}", agent=name, needs_text=True
-        )
-        deadline = inner.agent.deadline or getattr(site.team, "deadline", None)
-        return Outcome(inner.journal.next().ask(question, deadline).value)
+    def __await__(self) -> Generator[Any, None, bool]:
+        yield from ()
+        return bool(self)
 
-    side = inner.side_changes([*filter(None, (inner.agent.policy, *inner.agent.tools))], {})
-    ask = partial(inner.journal.outcome, "ask", name, request, state=inner.view, side=side)
-    return _awaitable_if_async(site.step, lambda: ask(answer).value)
+    def __repr__(self) -> str:
+        return repr(bool(self))
 
 
-def _agent_to_ask(site: CallSite, agent: Agent | str) -> Agent:
-    if isinstance(agent, str):
-        agent = site.team.agent(agent)
-    elif agent is site.agent:  # its placeholders are filled already
-        return agent
-    if isinstance(agent, Team) or getattr(agent, "team", None) is not None:
-        raise UsageError(
-            f"{agent.name} is a team, which takes turns of its own. Ask an agent, or make "
-            "the team a task's agent or a chat's participant."
-        )
-    if not isinstance(agent, Agent):
-        raise UsageError(f"ctx.ask takes an Agent or a name, not a {type(agent).__name__}.")
-    return agent.filled(site.inputs)
+def _checked(what: str, check: Callable[[Any], T], value: Any) -> T:
+    try:
+        return check(value)
+    except ValueError as error:
+        raise UsageError(f"ctx.{what}: {error}") from None
 
 
-def _awaitable_if_async(step: Step, call: Callable[[], Any]) -> Any:
-    """Make the call now. From a coroutine, make it on a thread, which leaves the loop free."""
+def _name(name: object) -> str:
+    if not isinstance(name, str):
+        raise ValueError(f"give a name as text, not a {type(name).__name__}.")
+    return checked_name(name)
 
-    def make() -> Any:
-        try:
-            return call()
-        except Interruption as interruption:
-            step.end_with(interruption)
-            raise
 
-    if current_task() is None:
-        return make()
-    return asyncio.wrap_future(in_thread(make, "orchestrator-call"))
+def _duration(duration: Any) -> float:
+    if (length := seconds(duration)) > _LONGEST_WAIT.total_seconds():
+        raise ValueError(f"{duration!r} is over the limit of {_LONGEST_WAIT.days:,} days.")
+    return length
+
+
+def _time(moment: datetime) -> datetime:
+    if moment.utcoffset() is None:
+        raise ValueError(f"{moment} has no time zone, and workers' may differ. Give it a `tzinfo`.")
+    if moment > datetime.now(UTC) + _LONGEST_WAIT:
+        raise ValueError(f"{moment} is over the limit of {_LONGEST_WAIT.days:,} days from now.")
+    return max(moment, datetime(2000, 1, 1, tzinfo=UTC))

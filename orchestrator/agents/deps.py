@@ -18,7 +18,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NoReturn, TypeVar, cast
 
 from orchestrator.agents.call_site import CallSite
-from orchestrator.agents.functions import call_bound
+from orchestrator.agents.functions import call_unjournalled
 from orchestrator.agents.shared_loop import LONGEST_WAIT_MIDWAY, await_for
 from orchestrator.core.background import in_thread
 from orchestrator.core.code import name_of
@@ -102,7 +102,7 @@ class ClaimDeps:
         step, self._name = site.step, name_of(function)
         no_calls = cast(Journal, _NoCalls(step.journal.key))
         ctx = replace(site.at(no_calls), view=step.state).context()
-        made = call_bound(step, function, arguments_for(function, (), ctx))
+        made = call_unjournalled(step, function, arguments_for(function, (), ctx))
         if (manager := _manager_of(function, made)) is None:
             return made
         with ExitStack() as entered:

@@ -1,7 +1,7 @@
 """Calling users' functions, sync or async, from a step's thread."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 from orchestrator.agents.call_site import CallSite
@@ -15,15 +15,27 @@ def call_function(site: CallSite, function: Callable[..., Any], *offered: Any) -
     """Call a user's function with as many of `offered` as it takes, and `ctx` if it asks."""
     function = site.step.resolve(function)
     bound = arguments_for(function, offered, site.context_for(function))
-    return call_bound(site.step, function, bound)
+    return call_bound(site, function, bound)
 
 
-def call_bound(step: Step, function: Callable[..., Any], bound: inspect.BoundArguments) -> Any:
+def call_bound(site: CallSite, function: Callable[..., Any], bound: inspect.BoundArguments) -> Any:
+    """Call a user's function at the site's place in the journal."""
+    site.journal.commit()
+    with site.journal.function(is_users=True):
+        return call_unjournalled(site.step, function, bound, site.journal.watched)
+
+
+def call_unjournalled(
+    step: Step,
+    function: Callable[..., Any],
+    bound: inspect.BoundArguments,
+    watched: Callable[[Awaitable[Any]], Awaitable[Any]] = lambda awaitable: awaitable,
+) -> Any:
     django_connections.close_broken()
     result = function(*bound.args, **bound.kwargs)
     if not inspect.isawaitable(result):
         return result
-    value, escaped = await_for(step, django_connections.with_own_connections(result))
+    value, escaped = await_for(step, django_connections.with_own_connections(watched(result)))
     if escaped is not None:
         raise _interruption_in(escaped) or escaped
     return value

@@ -19,7 +19,7 @@ from orchestrator.agents.structured import ask_for, example_of, output_of, read_
 from orchestrator.agents.tools import (
     LONGEST_RESULT_SHOWN,
     Handoff,
-    answer_call,
+    answer_calls,
     checked_arguments,
     toolbox,
 )
@@ -30,6 +30,7 @@ from orchestrator.core.definitions.tool import Tool, tool_of
 from orchestrator.core.errors import StepError, ToolError, Unreadable
 from orchestrator.core.exchange import ModelReply, ModelRequest, ToolResult, Turn, UserTurn
 from orchestrator.core.messages import USER, ContentType, Message, Reply
+from orchestrator.core.step import MODEL_CALL, Journal
 from orchestrator.core.text import excerpt, safe
 
 MOST_FAILURES_OF_A_CALL = 3
@@ -84,7 +85,10 @@ class Answer:
 def respond(site: CallSite, messages: Sequence[Message], brief: Brief) -> Answer:
     """Get the answer of the site's agent to `messages`, from its policy or else its model."""
     if site.agent.policy is None:
-        return narrated(site, messages, lambda: _run_loop(site, messages, brief))
+        try:
+            return narrated(site, messages, lambda: _run_loop(site, messages, brief))
+        finally:
+            site.journal.commit()
     policy = site.agent.policy
     site.step.pay(None)
     return narrated(site, messages, lambda: consult(site, brief, policy, list(messages)))
@@ -158,14 +162,16 @@ def _run_loop(site: CallSite, messages: Sequence[Message], brief: Brief) -> Answ
     room, served = None, model
     cut: tuple[int, ...] = ()
 
-    while calls_this_attempt < agent.max_iterations:
-        place = site.journal.next()
+    def next_reply(place: Journal) -> Called:
         if len(cut) >= MOST_CUTS_IN_A_ROW and not place.has_outcome:  # a stored reply is replayed
             raise _truncated(agent.name, served)
         request = ModelRequest(
             model, instructions, tuple(turns), specs, dry_answer=brief.dry_answer, cuts=cut
         )
-        called = call_model(site, place, request, room)
+        return call_model(site, place, request, room)
+
+    while calls_this_attempt < agent.max_iterations:
+        called: Called = site.journal.call(MODEL_CALL, next_reply)
         reply, room, served = called.reply, called.room, called.model
         calls, is_new = calls + 1, called.attempt == site.step.attempt
 
@@ -189,6 +195,7 @@ def _run_loop(site: CallSite, messages: Sequence[Message], brief: Brief) -> Answ
         elif not reply.text.strip():
             turns.append(UserTurn(prompts.EMPTY_REPLY, is_remark=True))
         else:
+            site.journal.commit()  # reading it may run the user's validators
             try:
                 value, is_cut = brief.read(reply.text), reply.finish == "length"
                 return Answer(value, reply.text, calls, truncated=is_cut, results=_results(turns))
@@ -249,13 +256,16 @@ def _answer_calls(
 ) -> tuple[list[ToolResult], list[Any]]:
     """Run a reply's tool calls. Return their results, and any answers from exits or handoffs."""
     results, given = [], []
+    own = [call for call in reply.tool_calls if call.name not in exits]
+    answers = answer_calls(site, tools, own)
     for call in reply.tool_calls:
         try:
             if call.name in exits:
+                site.journal.commit()
                 bound = checked_arguments(exits[call.name], call.arguments, site)
                 result = exits[call.name].function(*bound.args, **bound.kwargs)
                 given.append(result if isinstance(result, Handoff) else brief.read(result))
-            elif isinstance(result := answer_call(site, tools, call), Handoff):
+            elif isinstance(result := next(answers), Handoff):
                 if not brief.takes_handoffs:
                     raise ToolError(prompts.NO_HANDOFFS)
                 given.append(result)

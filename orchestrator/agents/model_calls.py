@@ -29,7 +29,7 @@ from orchestrator.core.exchange import (
     overhead,
     size,
 )
-from orchestrator.core.step import Charge, Journal, Outage, Outcome, Park
+from orchestrator.core.step import MODEL_CALL, Charge, Journal, Outage, Outcome, Park
 from orchestrator.models.failures import refusal
 
 T = TypeVar("T")
@@ -53,9 +53,12 @@ class Called:
 
 
 def call_model(site: CallSite, place: Journal, request: ModelRequest, room: int | None) -> Called:
-    """Get one reply. `room` is what the previous call in the same loop found to fit."""
+    """Get one reply. `room` is what the previous call in the same loop found to fit.
+
+    The reply may be left to the journal's next commit.
+    """
     model, call = request.model, _ReplyCall(site, place, request, room)
-    outcome = call.outcome()
+    outcome = call.outcome(shares_commit=True)
     served = (each for each in model.fallbacks if each.name == outcome.value.get("fallback"))
     reply = ModelReply.model_validate(outcome.value)
     return Called(reply, outcome.usage, next(served, model), outcome.attempt, call.room)
@@ -63,7 +66,8 @@ def call_model(site: CallSite, place: Journal, request: ModelRequest, room: int 
 
 def embed(site: CallSite, model: Model, text: str) -> tuple[str, list[float]]:
     """The name of the model that answered, and its vector, which compares only with its others."""
-    value = _EmbeddingCall(site, model, text).outcome().value
+    made = site.journal.call(MODEL_CALL, lambda at: _EmbeddingCall(site, at, model, text).outcome())
+    value = made.value
     return (value["fallback"], value["vector"]) if isinstance(value, dict) else (model.name, value)
 
 
@@ -82,11 +86,16 @@ class _Call(ABC):
         self._step, self._agent, self._place, self._model = site.step, site.agent.name, place, model
         self._is_paid = True  # storing the intent pays for the first try
 
-    def outcome(self) -> Outcome:
-        # The prompt is not stored: it is rebuilt, and its wording may change in a release.
+    def outcome(self, *, shares_commit: bool = False) -> Outcome:
         name, charge = self._model.name, self._charge(self._model)
         return self._place.outcome(
-            "model", name, None, self._make, agent=self._agent, charge=charge
+            "model",
+            name,
+            None,
+            self._make,
+            agent=self._agent,
+            charge=charge,
+            shares_commit=shares_commit,
         )
 
     @abstractmethod
@@ -160,8 +169,8 @@ class _Call(ABC):
 
 
 class _EmbeddingCall(_Call):
-    def __init__(self, site: CallSite, model: Model, text: str) -> None:
-        super().__init__(site, site.journal.next(), model)
+    def __init__(self, site: CallSite, place: Journal, model: Model, text: str) -> None:
+        super().__init__(site, place, model)
         self._text = text
 
     def _charge(self, model: Model) -> Charge:

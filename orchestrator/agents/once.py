@@ -20,7 +20,7 @@ def once_for(call: BoundCall, as_outcome: Callable[[Any], Outcome]) -> Once | No
 
     def reconcile() -> Outcome | None:
         finder = call.options.get("reconcile")
-        found = None if finder is None else call.run_hook(finder)
+        found = None if finder is None else call.run_hook(finder, "reconcile")
         return None if found is None else as_outcome(found)
 
     def identity(arguments: dict[str, Any]) -> dict[str, Any]:

@@ -22,6 +22,7 @@ from weakref import WeakKeyDictionary
 
 from orchestrator.core.background import start_loop
 from orchestrator.core.step import Park, Step
+from orchestrator.core.task_watch import WatchedLoop
 
 logger = logging.getLogger(__name__)
 
@@ -29,6 +30,7 @@ LONGEST_WAIT_TO_BEGIN = 5.0
 LONGEST_WAIT_MIDWAY = 60.0
 """This is longer, because parking a step cuts off the calls that it has in flight."""
 _TICK_SECONDS = 0.25
+_SECONDS_TO_UNWIND = 1.5
 
 Ending = tuple[Any, BaseException | None]
 """What a coroutine returned, or else what it raised."""
@@ -44,6 +46,10 @@ def await_for(step: Step, awaitable: Awaitable[Any]) -> Ending:
     try:
         return step.wait(job.ending)
     finally:
+        if job.ending.cancelled() and job.has_started:
+            job.has_unwound.wait(
+                _SECONDS_TO_UNWIND
+            )  # so that a `finally` runs before the step ends
         # A worker counts the threads of steps that hang, and exits when there are too many.
         while job.loop.blocked_for and job.loop.blocker == id(step) and job.ending.cancelled():
             time.sleep(_TICK_SECONDS)
@@ -58,6 +64,7 @@ class _Job:
     loop: "_Loop" = field(init=False)
     task: asyncio.Task[None] | None = None
     has_started: bool = False
+    has_unwound: threading.Event = field(default_factory=threading.Event)
 
     def can_wait_for(self, loop: "_Loop") -> bool:
         """Whether to stay on this loop. A block may use at most half the time the step had left."""
@@ -77,7 +84,7 @@ class _Loop:
         self._jobs: set[_Job] = set()
         self._jobs_lock = threading.Lock()
         self._steps: WeakKeyDictionary[asyncio.Task[Any], int] = WeakKeyDictionary()
-        self._loop = start_loop("orchestrator-functions")
+        self._loop = start_loop("orchestrator-functions", WatchedLoop)
         self._loop.set_task_factory(self._make_task)
         # With asyncio's few threads, some `to_thread` calls that hang would hold up all others.
         self._loop.set_default_executor(ThreadPoolExecutor(sys.maxsize, "orchestrator-to-thread"))
@@ -116,6 +123,7 @@ class _Loop:
         except BaseException as error:
             ending = None, error
         job.task = None
+        job.has_unwound.set()
         job.end(*ending)
 
     def _make_task(

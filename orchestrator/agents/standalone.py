@@ -12,7 +12,7 @@ from orchestrator.core.definitions.team import Team
 from orchestrator.core.errors import StepError, UsageError
 from orchestrator.core.settings import default_model
 from orchestrator.core.state_view import StateView
-from orchestrator.core.step import Outage, Outcome, Park
+from orchestrator.core.step import Outage, Outcome, Park, PlannedCall
 
 
 def ask_outside_a_run(
@@ -52,12 +52,13 @@ class _NoRun:
     def ignore(self, *args: Any, **kwargs: Any) -> None:
         return None
 
-    note = pay = count_lost_try = accept_failure = listener = ignore
+    note = pay = count_lost_try = accept_failure = listener = commit = ignore
 
-    def named(self, name: str = "") -> Self:
+    def named(self, name: str) -> Self:
         return self
 
-    next = named
+    def call(self, plan: PlannedCall, body: Callable[[Self], Any]) -> Any:
+        return body(self)
 
     def outcome(
         self, kind: str, name: str, request: Any, make: Callable[[], Outcome], **options: Any

@@ -17,8 +17,11 @@ _FORMATTED = {
 
 
 def ask_for(kind: type[BaseModel]) -> str:
-    schema = jsontext.as_text(kind.model_json_schema())
-    return f"Answer with only JSON that fits this schema: {schema}"
+    return ask_to_fit(kind.model_json_schema())
+
+
+def ask_to_fit(schema: dict[str, Any]) -> str:
+    return f"Answer with only JSON that fits this schema: {jsontext.as_text(schema)}"
 
 
 def read_as(kind: type[M], answer: Any) -> M:
@@ -54,8 +57,10 @@ def reasons(error: ValidationError, skip: int = 0) -> str:
 
 def example_of(kind: type[BaseModel]) -> str:
     """The smallest JSON text that fits the model, for a dry run."""
-    whole = kind.model_json_schema()
+    return example_that_fits(kind.model_json_schema())
 
+
+def example_that_fits(whole: dict[str, Any]) -> str:
     def example(schema: dict[str, Any]) -> Any:
         if "$ref" in schema:
             return example(whole["$defs"][schema["$ref"].rpartition("/")[2]])

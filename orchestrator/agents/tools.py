@@ -1,11 +1,11 @@
 """Calling a tool through the journal, for a model or for a user's function."""
 
-import functools
 import inspect
 import io
 import json
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from pydantic import ValidationError
@@ -25,7 +25,8 @@ from orchestrator.core.definitions.definition import repeated_names
 from orchestrator.core.definitions.tool import Tool, is_once, through_its_guards, tool_name, tool_of
 from orchestrator.core.errors import StepError, ToolError, UsageError, describe, unknown
 from orchestrator.core.exchange import ToolCall
-from orchestrator.core.step import Outcome
+from orchestrator.core.signatures import signature_of
+from orchestrator.core.step import Outcome, PlannedCall
 from orchestrator.core.text import excerpt
 
 LONGEST_RESULT_SHOWN = 20_000
@@ -58,11 +59,30 @@ def toolbox(site: CallSite) -> dict[str, Tool]:
     return {tool.spec.name: tool for tool in tools if site.may_act or not is_once(tool.function)}
 
 
-def answer_call(
-    site: CallSite, tools: Mapping[str, Tool], call: ToolCall
+def answer_calls(
+    site: CallSite, tools: Mapping[str, Tool], calls: Sequence[ToolCall]
+) -> Iterator[str | Handoff | StepError]:
+    """Make the calls that a model asked for. An error is a result too, for the model to act on.
+
+    Each is made as its result is asked for, or all at once if the agent has `parallel_tools`.
+    """
+    in_order = len(calls) < 2 or not site.agent.parallel_tools
+    answer = partial(_answer_call, tools=tools, shares_commit=in_order)
+    planned = (
+        (
+            PlannedCall("tool", call.name, call.arguments),
+            site.for_a_call(partial(answer, call=call)),
+        )
+        for call in calls
+    )
+    if in_order:
+        return (site.journal.call(plan, body) for plan, body in planned)
+    return iter(site.journal.call_all(list(planned)))
+
+
+def _answer_call(
+    inner: CallSite, call: ToolCall, tools: Mapping[str, Tool], shares_commit: bool
 ) -> str | Handoff | StepError:
-    """Make a call that a model asked for. An error is returned too, for the model to act on."""
-    inner = site.next_journalled_call()
     try:
         try:
             if call.name not in tools:
@@ -73,7 +93,8 @@ def answer_call(
             pause_if_approved(inner.journal, call.name, mistake)
             outcome = _refused(inner, call.name, call.arguments, mistake)
         else:
-            outcome = _make(BoundCall(inner, call.name, function, bound, call.arguments))
+            made = BoundCall(inner, call.name, function, bound, call.arguments)
+            outcome = _make(made, shares_commit=shares_commit)
     except StepError as error:
         inner.journal.accept_failure()
         return error
@@ -85,57 +106,86 @@ def answer_call(
 def call_tool(
     site: CallSite, tool: Callable[..., Any] | str, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> Any:
-    """Make the call that a user's function asked for with `ctx.call`."""
+    """Make the call that a user's function asked for. In a coroutine, this gives a future."""
+    name = tool if isinstance(tool, str) else tool_name(tool)
     try:
-        function = site.step.resolve(_named(site, tool) if isinstance(tool, str) else tool)
-        bound, given = _bound(function, args, kwargs, site)
+        known = _unless_served(site, tool)
+        given, request = _given(known or _served, name, args, kwargs)
     except UsageError as mistake:
-        pause_if_approved(site.journal, tool if isinstance(tool, str) else tool_name(tool), mistake)
+        for place in site.journal.unreached(name):
+            pause_if_approved(place, name, mistake)
         raise
-    outcome = _make(BoundCall(site, tool_name(function), function, bound, given))
-    if outcome.handoff:
-        listed = (member for member in site.team.members if member.name == outcome.value)
-        return next(listed, None) or stored.guest_from_data(outcome.handoff)
-    return tool_results.restored(outcome, function)
+    name = tool_name(known) if known else name
+
+    def make(inner: CallSite) -> Any:
+        try:
+            function = known or _named(name, toolbox(inner))
+        except UsageError as mistake:
+            pause_if_approved(inner.journal, name, mistake)
+            raise
+        outcome = _make(BoundCall(inner, name, function, _bound(function, given, inner), request))
+        if outcome.handoff:
+            listed = (member for member in site.team.members if member.name == outcome.value)
+            return next(listed, None) or stored.guest_from_data(outcome.handoff)
+        return tool_results.restored(outcome, function)
+
+    return site.journal.call(PlannedCall.by_user("tool", name, request), site.for_a_call(make))
 
 
-def _named(site: CallSite, name: str) -> Callable[..., Any]:
-    if name not in (tools := toolbox(site)):
+def _unless_served(site: CallSite, tool: Callable[..., Any] | str) -> Callable[..., Any] | None:
+    """The function, or None if an MCP server may have it. Asking one would block a coroutine."""
+    if not isinstance(tool, str):
+        return site.step.resolve(tool)
+    own = toolbox(replace(site, agent=site.agent.model_copy(update={"mcp": ()})))
+    return None if site.agent.mcp and tool not in own else _named(tool, own)
+
+
+def _served(**arguments: Any) -> None:
+    """This has the signature of every MCP server's tool."""
+
+
+def _named(name: str, tools: Mapping[str, Tool]) -> Callable[..., Any]:
+    if name not in tools:
         raise UsageError(f"ctx.call: {unknown('tool', name, tools)}")
     return tools[name].function
 
 
-def _bound(
-    function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], site: CallSite
-) -> tuple[inspect.BoundArguments, dict[str, Any]]:
-    """The arguments as the function gets them, and as the journal stores them."""
-    signature = inspect.signature(function)
+def _given(
+    function: Callable[..., Any], name: str, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The arguments by name: as they were given, and as the journal stores them."""
+    signature = signature_of(function)
     visible = [parameter for parameter in signature.parameters.values() if parameter.name != "ctx"]
     try:
         given = signature.replace(parameters=visible).bind(*args, **kwargs).arguments
-        noted = values.shown(dict(given))
+        return given, values.shown(dict(given))
     except (TypeError, ValueError) as error:
-        message = f"ctx.call: give {tool_name(function)} its arguments as JSON data ({error})."
-        raise UsageError(message) from error
+        raise UsageError(f"ctx.call: give {name} its arguments as JSON data ({error}).") from error
+
+
+def _bound(
+    function: Callable[..., Any], given: dict[str, Any], site: CallSite
+) -> inspect.BoundArguments:
+    signature = signature_of(function)
     bound = signature.bind_partial()
     bound.arguments.update(
         given, **({"ctx": site.context()} if "ctx" in signature.parameters else {})
     )
     bound.apply_defaults()
-    return bound, noted
+    return bound
 
 
-def _make(call: BoundCall) -> Outcome:
+def _make(call: BoundCall, *, shares_commit: bool = False) -> Outcome:
     """Get the approval that the call needs, if any, and then make it through the journal."""
     site = call.site
     try:
-        once = ask_for_approval(call, once_for(call, functools.partial(_as_outcome, call)))
+        once = ask_for_approval(call, once_for(call, partial(_as_outcome, call)))
     except ToolError as refusal:
         return _refused(site, call.name, call.request, refusal)
 
     def run() -> Outcome:
         with site.view.in_use(), through_its_guards(call.function):
-            return _as_outcome(call, call_bound(site.step, call.function, call.bound))
+            return _as_outcome(call, call_bound(site, call.function, call.bound))
 
     side = None
     if not call.by_model:  # a model holds nothing that a tool could change
@@ -150,6 +200,7 @@ def _make(call: BoundCall) -> Outcome:
         once=once,
         state=site.view,
         side=side,
+        shares_commit=shares_commit,
     )
 
 

@@ -33,6 +33,7 @@ from orchestrator.engine.run import (
     forks,
     live_changes,
     replies,
+    signals,
 )
 from orchestrator.engine.run.engine import Engine
 from orchestrator.engine.run.locked_run import LockedRun
@@ -234,6 +235,18 @@ class Run:
             return self._reply(request_id, "retry" if retry else "fail", None, by, note)
         found = admission.checked_result(result)
         return self._reply(request_id, "result", found, by, note)
+
+    def signal(self, name: str, data: Any = None, id: str | None = None) -> bool:
+        """Send JSON data to the run's `ctx.receive(name)`, now or whenever that is reached.
+
+        It returns False, and changes nothing, if the run has had a signal with this `id`.
+        """
+        name = admission.checked_id("the signal's name", name)
+        data = admission.checked_data("the signal's data", data)
+        # With an id, a commit whose acknowledgement is lost can be repeated.
+        key = generated_id() if id is None else admission.checked_id("id", id)
+        send = partial(signals.send, name=name, data=data, signal_id=key)
+        return self._backend.engine.change(self.id, send) or id is None
 
     def amend(self, team: Team) -> None:
         """Store a new revision of the team, which the steps made from now on use."""

@@ -19,7 +19,17 @@ _Job = tuple[str, Callable[[], Any], Future[Any]]
 _IDLE_SECONDS = 0.5
 
 
-def start_loop(name: str) -> asyncio.AbstractEventLoop:
+def in_coroutine() -> bool:
+    """Whether this thread is running an event loop, which must not be blocked."""
+    try:
+        return asyncio.get_running_loop() is not None
+    except RuntimeError:
+        return False
+
+
+def start_loop(
+    name: str, make: Callable[[], asyncio.AbstractEventLoop] = asyncio.new_event_loop
+) -> asyncio.AbstractEventLoop:
     """A new loop on a daemon thread, which goes on whatever its tasks raise."""
 
     def run() -> None:
@@ -28,7 +38,7 @@ def start_loop(name: str) -> asyncio.AbstractEventLoop:
             with contextlib.suppress(SystemExit, KeyboardInterrupt):
                 loop.run_forever()
 
-    loop = asyncio.new_event_loop()
+    loop = make()
     threading.Thread(target=run, name=name, daemon=True).start()
     return loop
 

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any, Literal
 
 from orchestrator.core.definitions.agent import Agent
@@ -66,9 +66,27 @@ class Context(ABC):
         """Whether to give up: the run was cancelled, or this step timed out or moved elsewhere."""
 
     @abstractmethod
-    def ask(self, agent: Agent | str, prompt: str) -> Any:
-        """Get an agent's answer as text, through the journal. In an `async` function, await it."""
+    def ask(self, agent: Agent | str, prompt: str, *, output_type: Any = None) -> Any:
+        """Get the answer of an agent, or of a person for "user". In an `async` function, await it.
+
+        The answer is text, or a value of the `output_type`.
+        """
 
     @abstractmethod
     def call(self, tool: Callable[..., Any] | str, /, *args: Any, **kwargs: Any) -> Any:
         """Call a tool through the journal, and get its result. In an `async` function, await it."""
+
+    @abstractmethod
+    def sleep(self, duration: float | timedelta | str | datetime, /) -> Any:
+        """Wait for a duration or until a time, holding no worker. In an `async` function, await it."""
+
+    @abstractmethod
+    def receive(self, name: str, timeout: float | timedelta | str | None = None) -> Any:
+        """Get the data of the next signal of this name. In an `async` function, await it.
+
+        Raises WaitTimeout if none has come within `timeout`.
+        """
+
+    @abstractmethod
+    def patched(self, name: str) -> bool:
+        """True, unless this function has passed here under code from before this change."""

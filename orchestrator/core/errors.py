@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import difflib
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -100,7 +100,7 @@ class StorageError(OrchestratorError):
 
 
 class WaitTimeout(OrchestratorError, TimeoutError):
-    """`wait` gave up. The run goes on."""
+    """`wait` gave up, and the run goes on; or the signal for a `ctx.receive` didn't come."""
 
     code = "WAIT_TIMEOUT"
 
@@ -166,6 +166,18 @@ def text_of(error: BaseException) -> str:
         with contextlib.suppress(Exception, SystemExit):
             return redacted(show(error))
     return "(its text can't be shown)"
+
+
+def causes(error: BaseException, *, with_handled: bool = True) -> Iterator[BaseException]:
+    """The error and those behind it. `with_handled` adds any that were being handled meanwhile."""
+    seen = set()
+    pending: list[BaseException | None] = [error]
+    while pending:
+        if (cause := pending.pop()) is not None and id(cause) not in seen:
+            seen.add(id(cause))
+            yield cause
+            pending += [cause.__cause__, cause.__context__ if with_handled else None]
+            pending += cause.exceptions if isinstance(cause, BaseExceptionGroup) else ()
 
 
 def folded_name(name: str) -> str:

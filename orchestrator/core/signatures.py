@@ -13,10 +13,10 @@ _signature = once_per_object(inspect.signature)
 
 
 def takes_ctx(function: Callable[..., Any]) -> bool:
-    return "ctx" in _signature_of(function).parameters
+    return "ctx" in signature_of(function).parameters
 
 
-def _signature_of(function: Callable[..., Any]) -> inspect.Signature:
+def signature_of(function: Callable[..., Any]) -> inspect.Signature:
     return (_signature if inspect.isfunction(function) else inspect.signature)(function)
 
 
@@ -27,7 +27,7 @@ def arguments_for(
 
     Raises TypeError if the function needs more.
     """
-    signature = _signature_of(function)
+    signature = signature_of(function)
     remaining = list(offered)
     positional: list[Any] = []
     named: dict[str, Any] = {}

@@ -1,9 +1,12 @@
 """What the engine provides to the code inside a step, and the signals that end a step early."""
 
-from collections.abc import Callable, Mapping, Sequence
+import inspect
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from concurrent.futures import Future
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any, Literal, Protocol, TypeVar
 
 from pydantic import BaseModel
@@ -22,7 +25,7 @@ from orchestrator.core.state_view import StateView
 
 T = TypeVar("T")
 
-CallKind = Literal["model", "tool", "ask", "report", "recall", "request"]
+CallKind = Literal["model", "tool", "ask", "report", "recall", "request", "sleep", "signal"]
 
 GIVEN = "given"
 """The `form` of a result that a person gave for a call in doubt."""
@@ -73,8 +76,38 @@ class DepsFailed(Interruption):
         self.error = error
 
 
+class CannotWait(Interruption):
+    """The step is a callback, which may run after its run has ended, and has come to a wait."""
+
+    def __init__(self, what: str) -> None:
+        self.what = what
+
+
 class CodeMissing(Interruption):
     """This worker lacks a function that the step needs. Another may have it."""
+
+
+@dataclass(frozen=True)
+class PlannedCall:
+    """What a call is, by which it is found in the journal."""
+
+    kind: CallKind
+    name: str
+    request: Any
+    caller: str = ""
+    """The file and line that made it, for errors."""
+
+    @classmethod
+    def by_user(cls, kind: CallKind, name: str, request: Any) -> "PlannedCall":
+        frame = inspect.currentframe()
+        while frame and str(frame.f_globals.get("__name__")).startswith("orchestrator."):
+            frame = frame.f_back
+        caller = f"{frame.f_code.co_filename}:{frame.f_lineno}" if frame else ""
+        return cls(kind, name, request, caller)
+
+
+MODEL_CALL = PlannedCall("model", "", None)
+"""The prompt is not stored: it is rebuilt, and its wording may change in a release."""
 
 
 @dataclass(frozen=True)
@@ -162,7 +195,7 @@ class Models(Protocol):
 
 
 class Journal(Protocol):
-    """A place in a step's journal. The calls made from a place are numbered in order."""
+    """A place in a step's journal. Each call that is made from it gets a place inside it."""
 
     @property
     def key(self) -> str: ...
@@ -173,8 +206,39 @@ class Journal(Protocol):
     @property
     def has_succeeded(self) -> bool: ...
 
-    def next(self) -> "Journal":
-        """Reserve the place of the next call."""
+    @property
+    def is_open(self) -> bool:
+        """Whether an earlier claim has started a call or a wait here that has not ended."""
+
+    def function(self, *, is_users: bool = False) -> AbstractContextManager[None]:
+        """Run a function at this place. Its end cancels the calls that it has left open.
+
+        A user's function that returns must have come to all the calls that it made before.
+        """
+
+    def watched(self, awaitable: Awaitable[Any]) -> Awaitable[Any]:
+        """Wrap the function's coroutine, so that its tasks are known and its calls keep order."""
+
+    def call(self, plan: PlannedCall, body: Callable[["Journal"], Any]) -> Any:
+        """Find the call's place, and run `body` there. In a coroutine, this gives a future."""
+
+    def call_all(
+        self, planned: Sequence[tuple[PlannedCall, Callable[["Journal"], Any]]]
+    ) -> list[Any]:
+        """Make several calls at the same time, and return their results in the order given."""
+
+    def stop(self, reason: Interruption) -> Any:
+        """Stand in for a call that can't be made. The step ends once no other is at work."""
+
+    def unreached(self, tool: str) -> Sequence["Journal"]:
+        """The places of this tool's stored calls that the function has yet to come to."""
+
+    def sleep(self, until: float | datetime) -> Any:
+        """Wait for so many seconds, or until a time. Like `call`, this may give a future."""
+
+    def receive(self, name: str, timeout: float | None) -> Any: ...
+
+    def patched(self, name: str) -> bool: ...
 
     def named(self, name: str) -> "Journal":
         """A place outside the numbering, for a call that an amendment may add or remove."""
@@ -194,6 +258,7 @@ class Journal(Protocol):
         charge: Charge | None = None,
         state: StateView | None = None,
         side: SideChanges | None = None,
+        shares_commit: bool = False,
     ) -> Outcome:
         """Return the outcome stored at this place. If there is none, call `make` and store that.
 
@@ -201,12 +266,17 @@ class Journal(Protocol):
         both the first time and on replay. With `once`, a call whose outcome is unknown is not made
         again: the step waits for a person. `state` is the call's own view. Its changes and those in
         `side` are stored with the outcome, and applied to the caller's view.
+
+        With `shares_commit`, the outcome may be left to the commit of the next intent. The caller
+        must then `commit` before a user's code sees it.
         """
+
+    def commit(self) -> None: ...
 
     def ask(
         self, question: Question, deadline: Deadline | None, about: Any = None
     ) -> RequestAnswered:
-        """Get a person's reply, which is valid only for `about`. The step is parked until then."""
+        """Get a person's reply, which is valid only for `about`. This blocks until then."""
 
     def would_repeat(self, name: str, once: Once) -> bool:
         """Whether another call in the same task or chat may have had this call's effect."""
@@ -268,9 +338,6 @@ class Step(Protocol):
 
     def question(self, request_id: str) -> Question:
         """What one of the run's requests asked."""
-
-    def end_with(self, interruption: Interruption) -> None:
-        """End the step with this interruption, even if a user's function swallows it."""
 
     def should_stop(self) -> bool: ...
 

@@ -49,7 +49,8 @@ def _described(tx: Transaction, step: StepRow) -> OpenStep:
         detail = f"waiting for a worker of the queue {step.queue} for {now - step.since:.0f} s"
         detail += "" if upkeep.serving(tx, step.queue) else ", and it has none"
     elif step.status in ("asking", "queued"):
-        detail = "waiting for a person" if step.status == "asking" else "behind another callback"
+        is_asking = step.status == "asking"
+        detail = "waiting for a person or a signal" if is_asking else "behind another callback"
     elif step.due_at is not None:
         detail = f"due in {max(step.due_at - now, 0):.0f} s"
     else:

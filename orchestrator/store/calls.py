@@ -14,14 +14,23 @@ from orchestrator.store.transaction import Transaction
 
 UNNOTED = "unnoted"
 """The `effect` of a `once` call that can be recognised only by its arguments."""
+TIMED_WAITS = ("sleep", "signal")
+"""The kinds of wait that a step ends by itself. A person's reply ends a `request`."""
 
 _OF_RUN = calls.c.run_id == sa.bindparam("run")
 _OF_STEP = _OF_RUN & (calls.c.step == sa.bindparam("number"))
 _AT_PLACE = _OF_STEP & (calls.c.place == sa.bindparam("at"))
-_SETTLED = sa.select(calls).where(_OF_STEP, calls.c.outcome.is_not(None))
-_STARTS = sa.select(calls).where(_AT_PLACE).order_by(calls.c.epoch)
+_JOURNAL = sa.select(calls).where(_OF_STEP).order_by(calls.c.epoch)
+_ROWS = sa.select(calls).where(_AT_PLACE).order_by(calls.c.epoch)
+_IS_OPEN_WAIT = (
+    calls.c.kind.in_(TIMED_WAITS)
+    & calls.c.finished_at.is_(None)
+    & calls.c.cancelled_after.is_(None)
+)
 _USED = calls.c.model_calls + calls.c.input_tokens + calls.c.output_tokens > 0
-_UNFINISHED_MODEL_CALL = (calls.c.kind == "model") & calls.c.finished_at.is_(None)
+_UNFINISHED_MODEL_CALL = (
+    (calls.c.kind == "model") & calls.c.finished_at.is_(None) & (calls.c.epoch > 0)
+)
 _IN_DOUBT = sa.select(calls).where(_OF_RUN, calls.c.in_doubt).order_by(calls.c.started_at)
 _LEDGER = (
     sa.select(*(column for column in calls.c if column.name not in ("request", "outcome")))
@@ -31,24 +40,28 @@ _LEDGER = (
 _TOKENS = sa.select(sa.func.sum(calls.c.input_tokens + calls.c.output_tokens)).where(_OF_STEP)
 _FAMILY = sa.select(runs.c.family).where(runs.c.id == sa.bindparam("run"))
 _FAMILY_LOCKS = 0x6F72_6366
-_BLANK = dict.fromkeys(calls.c.keys()) | Usage(cost_usd=None).model_dump()
+BLANK = dict.fromkeys(calls.c.keys()) | Usage(cost_usd=None).model_dump()
+BLANK |= {"failed": False, "in_doubt": False}
 
 
-def settled(tx: Transaction, step: StepRow) -> dict[str, CallRow]:
-    """The step's calls that have an outcome, by place."""
-    found = tx.execute(_SETTLED, _key(step))
-    return {call.place: call for call in CallRow.read(found)}
+def of_step(tx: Transaction, step: StepRow) -> list[CallRow]:
+    """The step's journal, with the rows of each place oldest first."""
+    return CallRow.read(tx.execute(_JOURNAL, _key(step)))
+
+
+def rows_at(tx: Transaction, step: StepRow, place: str) -> list[CallRow]:
+    return CallRow.read(tx.execute(_ROWS, _key(step, at=place)))
 
 
 def starts(tx: Transaction, step: StepRow, place: str) -> list[CallRow]:
     """A row for each time that the call at `place` was started, oldest first."""
-    return CallRow.read(tx.execute(_STARTS, _key(step, at=place)))
+    return [call for call in rows_at(tx, step, place) if call.epoch]
 
 
 def start(tx: Transaction, step: StepRow, place: str, **columns: Any) -> CallRow:
     row = {"run_id": step.run_id, "step": step.number, "place": place, "epoch": step.epoch}
-    row |= {"attempt": step.attempt, "started_at": tx.now, "failed": False}
-    tx.insert(calls, [row := _BLANK | row | columns])
+    row |= {"attempt": step.attempt, "started_at": tx.now}
+    tx.insert(calls, [row := BLANK | row | columns])
     return CallRow.of(row)
 
 
@@ -57,12 +70,40 @@ def update(tx: Transaction, step: StepRow, place: str, epoch: int, **columns: An
     tx.update(calls, key, columns)
 
 
-def forget_failure(tx: Transaction, step: StepRow, place: str) -> None:
-    """Clear the failure at `place`, and those inside it, so that a retry makes the call again."""
-    inside = (calls.c.place == place) | calls.c.place.startswith(f"{place}.")
-    tx.execute(
-        sa.update(calls).where(_OF_STEP, inside, calls.c.failed).values(outcome=None), _key(step)
-    )
+def update_all(tx: Transaction, step: StepRow, place: str, **columns: Any) -> None:
+    """Change every row of a place."""
+    tx.execute(sa.update(calls).where(_AT_PLACE).values(**columns), _key(step, at=place))
+
+
+def open_waits(tx: Transaction, run_id: str, of_steps: Collection[int]) -> list[CallRow]:
+    """These steps' sleeps and waits for signals that have not ended, oldest first."""
+    query = sa.select(calls).where(_OF_RUN, calls.c.step.in_(list(of_steps)), _IS_OPEN_WAIT)
+    return CallRow.read(tx.execute(query.order_by(calls.c.started_at), {"run": run_id}))
+
+
+def awaits_signal(tx: Transaction, step: StepRow, name: str) -> bool:
+    found = sa.exists().where(_OF_STEP, _IS_OPEN_WAIT, calls.c.name == name)
+    return bool(tx.execute(sa.select(found), _key(step)).scalar())
+
+
+def escaped(name: str) -> str:
+    """The name as ASCII, since a model can put any characters into the name of a tool."""
+    return name.encode("unicode_escape").decode()
+
+
+def unescaped(name: str) -> str:
+    return name.encode().decode("unicode_escape")
+
+
+def places_around(place: str) -> list[str]:
+    """The place itself and each that it lies inside, innermost first."""
+    parts = place.split(".")
+    return [".".join(parts[:length]) for length in range(len(parts), 0, -1)]
+
+
+def had_effect(call: CallRow) -> bool:
+    """Whether this is a start of a `once` call that took effect, or may have."""
+    return bool(call.effect and (call.in_doubt or (call.outcome and not call.failed)))
 
 
 def outcomes(tx: Transaction, run_id: str, of_steps: Collection[int]) -> list[CallRow]:

@@ -11,7 +11,7 @@ _THIS_STEP = (steps.c.run_id == sa.bindparam("run")) & (steps.c.number == sa.bin
 _FIND = sa.select(steps).where(_THIS_STEP)
 _LOCK = _FIND.with_for_update()
 _OF_RUN = sa.select(steps).where(steps.c.run_id == sa.bindparam("run")).order_by(steps.c.number)
-_UNFINISHED = _OF_RUN.where(steps.c.status.in_(("ready", "running", "parked", "asking", "queued")))
+_UNFINISHED = _OF_RUN.where(steps.c.status.not_in(("done", "failed", "cancelled")))
 _BLANK = dict.fromkeys(steps.c.keys())
 
 
@@ -49,6 +49,11 @@ def unfinished(tx: Transaction, run_id: str) -> list[StepRow]:
 
 def of_run(tx: Transaction, run_id: str) -> list[StepRow]:
     return StepRow.read(tx.execute(_OF_RUN, {"run": run_id}))
+
+
+def has_work(tx: Transaction, run_id: str, work: str) -> bool:
+    found = sa.exists().where(steps.c.run_id == run_id, steps.c.work == work)
+    return bool(tx.execute(sa.select(found)).scalar())
 
 
 def first_queued(tx: Transaction, run_id: str) -> StepRow:

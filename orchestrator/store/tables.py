@@ -98,6 +98,8 @@ class RunRow(Row, table=True):
     """The last event that the flow has seen."""
     last_step: int
     open_requests: int
+    has_waits: bool | None
+    """Whether some step may be put aside. Without this, each turn would have to look."""
     deliveries: int
     """The number of its callbacks that have not ended."""
     woken_at: float | None = _float()
@@ -183,8 +185,8 @@ class StepRow(Row, table=True):
     since: float = _float()
     """When it took its status."""
     status: str
-    """ready, running, parked, asking (a person), queued (behind another delivery), done, failed
-    or cancelled."""
+    """ready, running, parked, asking (for a reply or a signal), sleeping, queued (behind another
+    delivery), done, failed or cancelled."""
     epoch: int
     """Each claim raises this, which fences off the writes of all earlier claims."""
     attempt: int
@@ -200,7 +202,9 @@ class StepRow(Row, table=True):
     """When its model's provider went down."""
     sent_at: float | None = _float()
     due_at: float | None = _float()
-    """When a parked step wakes. With None, it wakes when the run is resumed."""
+    """When it wakes. With None, a parked step wakes when the run is resumed."""
+    guesses: int | None
+    """How often in a row it was put aside though some of its code might have gone on."""
     worker: str | None
     claim_token: str | None
     """This lets a claim whose acknowledgement was lost recognise itself."""
@@ -220,6 +224,16 @@ class CallRow(Row, table=True):
     place: str = Field(primary_key=True)
     """`2` for the step's second call, `2.1` for the first call made inside that one."""
     epoch: int = Field(primary_key=True)
+    """The claim that started it, or 0 for a row which only says that the call was reached."""
+    parent: str | None
+    """The place of the function that made it, or None if its place is a name.
+
+    This and the next five are what `engine/step/scheduler.py` knows of it."""
+    task: str | None
+    made_after: int | None
+    turn: int | None
+    cancelled_after: int | None
+    exempt: bool | None
     attempt: int
     kind: str
     name: str
@@ -243,6 +257,25 @@ class CallRow(Row, table=True):
     finished_at: float | None = _float()
     finished_after: int | None
     """The run's last event when its outcome was stored, not counting its own."""
+    due_at: float | None = _float()
+    """When a sleep ends, or a wait for a signal times out."""
+
+
+class SignalRow(Row, table=True):
+    __tablename__ = "orchestrator_signals"
+    __table_args__ = (
+        Index("orchestrator_signals_by_id", "run_id", "id"),
+        _where("signals_untaken", "step IS NULL", "run_id", "name", "number"),
+    )
+
+    run_id: str = _run_key()
+    number: int = Field(primary_key=True)
+    """The id of the event that holds its data."""
+    name: str
+    id: str
+    step: int | None
+    place: str | None
+    """`step` and `place` name the call that has taken it."""
 
 
 class RequestRow(Row, table=True):
@@ -303,6 +336,7 @@ labels = metadata.tables["orchestrator_labels"]
 teams = metadata.tables["orchestrator_teams"]
 steps = metadata.tables["orchestrator_steps"]
 calls = metadata.tables["orchestrator_calls"]
+signals = metadata.tables["orchestrator_signals"]
 requests = metadata.tables["orchestrator_requests"]
 rates = metadata.tables["orchestrator_rates"]
 memories = metadata.tables["orchestrator_memories"]

@@ -60,6 +60,8 @@ class Agent(Definition):
     policy: Function | None = None
     """`(messages) -> text or Reply`, which stands where a model would."""
     tools: Annotated[Sequence[Function], AS_LIST, FROZEN] = ()
+    parallel_tools: bool = False
+    """Whether the tool calls of one reply run at the same time."""
     mcp: Annotated[Sequence[MCPServer], AS_LIST, FROZEN] = ()
     output_type: Function | None = None
     """A pydantic model, which its answers must fit unless a task has its own."""
@@ -119,7 +121,9 @@ class Agent(Definition):
 
     def _problems(self) -> Iterator[Problem]:
         if self.is_asked:
-            for field in self._set_among(("tools", "mcp", "temperature", "max_tokens")):
+            for field in self._set_among(
+                ("tools", "parallel_tools", "mcp", "temperature", "max_tokens")
+            ):
                 yield Problem("a person answers for a human. Remove this.", (field,))
         if self.policy and self.model:
             yield Problem("a policy stands in for the model. Remove one of the two.", ("policy",))

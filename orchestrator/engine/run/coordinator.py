@@ -30,7 +30,7 @@ from orchestrator.core.commands import (
 from orchestrator.core.definitions import placeholders
 from orchestrator.core.errors import describe
 from orchestrator.core.events import Failure, Held, RunCompleted, RunFailed, TimerFired, start_of
-from orchestrator.engine.run import replies
+from orchestrator.engine.run import replies, step_waits
 from orchestrator.engine.run.engine import Engine
 from orchestrator.engine.run.fold import HoldChange, fold, hold_changes
 from orchestrator.engine.run.locked_run import LockedRun
@@ -51,6 +51,7 @@ def advance(engine: Engine, run: LockedRun, hold: Held | None = None) -> None:
     `fold` explains holds.
     """
     replies.apply_defaults(run)
+    next_wait = step_waits.wake_due(run)
     run.row.woken_at = run.row.due_at = None
     if run.ended:
         return
@@ -61,7 +62,7 @@ def advance(engine: Engine, run: LockedRun, hold: Held | None = None) -> None:
     while _react(engine, run, scopes, hold) and not run.ended:
         due, scope = scopes.next_timer() or (None, 0)
         if due is None or due > run.tx.now:
-            run.wake_at(due, replies.next_deadline(run))
+            run.wake_at(due, next_wait, replies.next_deadline(run))
             if hold:
                 run.stop_waiting()
             else:

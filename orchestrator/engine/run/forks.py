@@ -29,9 +29,10 @@ from orchestrator.engine.run import controls, live_changes
 from orchestrator.engine.run.coordinator import advance
 from orchestrator.engine.run.engine import Engine
 from orchestrator.engine.run.fold import HoldChange, fold, hold_changes
+from orchestrator.engine.run.fork_journal import journal_of_fork
 from orchestrator.engine.run.locked_run import LockedRun
 from orchestrator.engine.run.stored_team import StoredTeam
-from orchestrator.store import calls, requests, runs, steps, tables
+from orchestrator.store import calls, requests, runs, signals, steps, tables
 from orchestrator.store.tables import CallRow
 from orchestrator.teams.scopes import Scopes
 
@@ -212,6 +213,7 @@ def _copy_work(source: LockedRun, run: LockedRun, cut: Cut, failed: set[int]) ->
         changes["state_at"] = step.state_at and min(step.state_at, end)
         if not is_over:
             changes |= dict.fromkeys(("ended_at", "due_at", "outage_since", "declined_by"))
+            changes["guesses"] = None
             changes |= dict.fromkeys(("retries", "losses", "worked"), 0)
             changes |= {"status": "failed" if step.number in failed else "ready", "since": tx.now}
             changes["definition"] = run.row.definition
@@ -219,14 +221,18 @@ def _copy_work(source: LockedRun, run: LockedRun, cut: Cut, failed: set[int]) ->
         copies[step.number] = vars(step) | changes
     journal = calls.of_run(tx, source.row.id)
     kept = [call for call in journal if call.step in copies and cut.keeps(call)]
-    for table, rows in ((tables.steps, copies.values()), (tables.calls, map(vars, kept))):
+    to_replay = {number for number, step in copies.items() if step["status"] in ("ready", "failed")}
+    begun = [call for call in journal if call.step in to_replay]
+    copied_calls = journal_of_fork(begun, kept, cut.log, tx.now)
+    takers = {(call.step, call.place) for call in kept}
+    signals.copy(tx, source.row.id, run.row.id, end, takers)
+    for table, rows in ((tables.steps, copies.values()), (tables.calls, copied_calls)):
         if rows_of_fork := [row | {"run_id": run.row.id} for row in rows]:
             tx.insert(table, rows_of_fork)
     for step in steps.unfinished(tx, run.row.id):
         run.make_ready(step)
     copied = {id(call) for call in kept}
-    happened = (c for c in journal if c.effect and (c.in_doubt or (c.outcome and not c.failed)))
-    return [call for call in happened if id(call) not in copied]
+    return [call for call in filter(calls.had_effect, journal) if id(call) not in copied]
 
 
 def _copy_requests(source: LockedRun, run: LockedRun, cut: Cut) -> None:

@@ -14,7 +14,7 @@ from orchestrator.engine.run import stored_team
 from orchestrator.engine.run.controls import has_ended
 from orchestrator.engine.run.coordinator import advance
 from orchestrator.engine.run.engine import Engine
-from orchestrator.engine.run.locked_run import LockedRun, work_of
+from orchestrator.engine.run.locked_run import PUT_ASIDE, LockedRun, work_of
 from orchestrator.engine.run.stored_team import StoredTeam
 from orchestrator.store import runs, steps
 from orchestrator.teams import nested_flows
@@ -82,7 +82,7 @@ def amend(engine: Engine, run: LockedRun, team: Team, stored: StoredTeam) -> Eve
 def _move_to_their_queues(run: LockedRun, team: Team, scopes: Scopes) -> None:
     """Move waiting steps to the new team's queues, since the old ones may have no worker."""
     for step in steps.of_run(run.tx, run.row.id):
-        if step.status in ("ready", "parked", "asking", "failed") and step.scope in scopes.open:
+        if step.status in ("ready", "parked", *PUT_ASIDE, "failed") and step.scope in scopes.open:
             path = scopes.open[step.scope].path
             queue = nested_flows.queue_of(team, path, work_of(step)) or run.row.queue
             if queue != step.queue:

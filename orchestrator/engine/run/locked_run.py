@@ -12,10 +12,12 @@ from orchestrator.core.requests import RequestOpened, RequestWithdrawn
 from orchestrator.core.result import ENDED, LIVE, Status
 from orchestrator.engine.run.dispatch import Wakeup
 from orchestrator.store import requests, runs, steps
-from orchestrator.store.tables import RunRow, StepRow
+from orchestrator.store.tables import RequestRow, RunRow, StepRow
 from orchestrator.store.transaction import Transaction
 
 NOTIFY_RETRIES, NOTIFY_TIMEOUT = 20, 300.0
+PUT_ASIDE = ("asking", "sleeping")
+"""The statuses of a step that goes on when one of its waits ends."""
 
 
 class Notify(Work):
@@ -89,7 +91,9 @@ class LockedRun:
             work = Notify(
                 agent="notify", event=event_id, status=cast(Status, self.row.status), error=error
             )
-            self.add_step(StartStep(work, NOTIFY_RETRIES, NOTIFY_TIMEOUT, delivery=True), 0)
+            # A run may wake and come to wait again while the same request stays open.
+            if work.status != "waiting" or not steps.has_work(self.tx, self.row.id, work.encode()):
+                self.add_step(StartStep(work, NOTIFY_RETRIES, NOTIFY_TIMEOUT, delivery=True), 0)
 
     def pause(self, cause: Failure | None = None) -> None:
         """Pause the run. Running steps notice at their next call, and ready ones when claimed."""
@@ -137,9 +141,12 @@ class LockedRun:
                 steps.update(self.tx, step, status="cancelled", ended_at=ended_at)
         for request in requests.of_run(self.tx, self.row.id, "open"):
             if scope in (None, request.scope):
-                requests.close(self.tx, request, "withdrawn")
-                self.append(RequestWithdrawn(request=request.id), request.scope)
-                self.row.open_requests -= 1
+                self.withdraw_request(request)
+
+    def withdraw_request(self, request: RequestRow) -> None:
+        requests.close(self.tx, request, "withdrawn")
+        self.append(RequestWithdrawn(request=request.id), request.scope)
+        self.row.open_requests -= 1
 
     def event(self, number: int) -> Event:
         if number > self.found_events:
@@ -147,12 +154,13 @@ class LockedRun:
         return runs.event(self.tx, self.row.id, number)
 
     def mark_waiting_if_idle(self) -> None:
-        """A run is `waiting` when a request is open and nothing else can go on."""
-        if self.live and self.row.open_requests and self.row.woken_at is None:
-            others = steps.unfinished(self.tx, self.row.id)
-            if all(step.delivery or step.status == "asking" for step in others):
+        """A run is `waiting` when it needs a reply or a signal, and nothing else can go on."""
+        asks = self.row.open_requests
+        if self.live and (asks or self.row.has_waits) and self.row.woken_at is None:
+            statuses = {s.status for s in steps.unfinished(self.tx, self.row.id) if not s.delivery}
+            if statuses <= set(PUT_ASIDE) and (asks or "asking" in statuses):
                 self.row.status = "waiting"
-                if self.row.notify:
+                if self.row.notify and asks:
                     self.notify(requests.of_run(self.tx, self.row.id, "open")[-1].opened)
 
     def stop_waiting(self) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 from orchestrator.core.errors import ConflictError, UsageError, unknown
 from orchestrator.core.requests import Decision, Question, RequestAnswered, RequestOpened
 from orchestrator.core.text import named_in
-from orchestrator.engine.run import step_requests
+from orchestrator.engine.run import step_waits
 from orchestrator.engine.run.locked_run import LockedRun
 from orchestrator.store import requests
 from orchestrator.store.tables import RequestRow
@@ -102,4 +102,4 @@ def _answer(
     run.row.open_requests -= 1
     run.stop_waiting()
     if request.place is not None:
-        step_requests.settle(run, request.place, question, answer)
+        step_waits.settle(run, request.place, question, answer)

@@ -71,7 +71,7 @@ class PendingClaim:
     work: Work
     root: Team
     earlier: Log
-    settled: dict[str, CallRow]
+    journal: list[CallRow]
 
     def log(self) -> Log:
         """The events that the step needs. Call this only after the commit.
@@ -117,7 +117,7 @@ def try_claim(host: Host, run: LockedRun, number: int, token: str) -> PendingCla
         work_of(step),
         host.engine.team(run.tx, step.definition),
         host.engine.cache.log(run, _events_needed(step)),
-        calls.settled(run.tx, step) if step.epoch > 1 else {},
+        calls.of_step(run.tx, step) if step.epoch > 1 else [],
     )
 
 
@@ -134,16 +134,20 @@ class Claim:
         self.teams = nested_flows.lineage(pending.root, views.path_of(self.log, step.scope))
         """The run's team, and each nested one down to the step's own."""
         owner = views.state_owner(self.log, step.scope)
-        self.shared = StepState(newest, owner, step, self.work.who, pending.settled)
+        self.shared = StepState(newest, owner, step, self.work.who)
         self.repeats = Repeats(self.log, self.teams, step, self.work.task)
-        self.settled = pending.settled
-        """The calls that earlier claims finished, by place."""
+        self.journal = pending.journal
+        """The rows that earlier claims have stored."""
         self.has_calls = step.epoch > 1
         self.in_outage = step.outage_since is not None
         self.ends_at = time.monotonic() + step.timeout - step.worked
         self.interrupted: Future[Interruption] = Future()
-        self.last_failures: list[str] = []
-        """The places of the calls that have raised into user code since the last success."""
+        self.stirred = threading.Event()
+        """This wakes the step's supervisor."""
+        self.writing = threading.RLock()
+        """The step's threads write one at a time, as the run's lock would have them do anyway."""
+        self.riders: list[Callable[[LockedRun], None]] = []
+        """These writes share the next commit. If its own work is refused, they commit alone."""
         self.told_to_stop = False
         """User code has seen `ctx.cancelled` set, so what it returns may be unfinished."""
 
@@ -151,32 +155,39 @@ class Claim:
     def key(self) -> ClaimKey:
         return self.run_id, self.row.number, self.row.epoch
 
-    def fenced_step(self, run: LockedRun) -> StepRow:
-        """The step's row. Raises ClaimLost if this claim was replaced, whatever its lease says."""
+    def holds(self, run: LockedRun) -> bool:
+        """Whether no other claim has replaced this one, whatever its lease says."""
         step = run.step(self.row.number)
         if step is None or step.status != "running" or step.epoch != self.row.epoch:
-            raise ClaimLost
-        if step.claim_token != self.row.claim_token:  # a restored database counts epochs again
+            return False
+        return step.claim_token == self.row.claim_token  # a restored database counts epochs again
+
+    def fenced_step(self, run: LockedRun) -> StepRow:
+        """The step's row. Raises ClaimLost if this claim was replaced."""
+        if not self.holds(run) or (step := run.step(self.row.number)) is None:
             raise ClaimLost
         return step
 
     def write(self, work: Callable[[LockedRun], T]) -> T:
         """Change the run. This waits out a database outage, since a paid result may be at stake."""
-        change = partial(self.host.engine.change, self.run_id, self._if_same_run(work), patience=2)
-        try:
-            return self._until_reachable(change)
-        except RunNotFound:
-            raise ClaimLost from None
+        return self._with_riders(self._change, work)
 
     def write_quickly(self, work: Callable[[LockedRun], T]) -> T:
         """Like `write`, but tried as a draft first. It is for the writes that every turn makes."""
-        drafted = self.host.engine.draft(self.run_id, self._if_same_run(work))
-        return drafted[0] if drafted else self.write(work)
+        return self._with_riders(self._draft_or_change, work)
+
+    def commit_riders(self) -> None:
+        with self.writing:
+            riders, self.riders = self.riders, []
+            if riders:
+                self._draft_or_change(lambda run: [rider(run) for rider in riders])
 
     def read(self, query: Callable[[Transaction], T]) -> T:
+        self.commit_riders()
         return self._until_reachable(lambda: self.host.engine.database.read(query, patience=2))
 
     def quick_read(self, query: Callable[[Transaction], T]) -> T:
+        self.commit_riders()
         database = self.host.engine.database
         return self._until_reachable(lambda: database.quick_read(query, patience=2))
 
@@ -192,17 +203,44 @@ class Claim:
         """Give up on the step's code. Any thread may call this, and the first reason counts."""
         with contextlib.suppress(concurrent.futures.InvalidStateError):
             self.interrupted.set_result(reason)
+        self.stirred.set()
 
-    def result_of(self, future: Future[T], timeout: float | None = None) -> T:
-        """The future's result. On an interruption or a timeout, cancel the future and raise."""
+    def result_of(self, future: Future[T]) -> T:
+        """The future's result. On an interruption, cancel the future and raise."""
         either: list[Future[Any]] = [future, self.interrupted]
-        seconds = timeout and min(timeout, threading.TIMEOUT_MAX)
-        concurrent.futures.wait(either, seconds, concurrent.futures.FIRST_COMPLETED)
+        concurrent.futures.wait(either, return_when=concurrent.futures.FIRST_COMPLETED)
         if future.done():
             return future.result()
-        self.interrupt(TimedOut())
         future.cancel()
         raise self.interrupted.result()
+
+    def _with_riders(
+        self, commit: Callable[[Callable[[LockedRun], T]], T], work: Callable[[LockedRun], T]
+    ) -> T:
+        def after_riders(run: LockedRun) -> T:
+            for rider in self.riders:
+                rider(run)
+            return work(run)
+
+        with self.writing:
+            try:
+                result = commit(after_riders)
+            except BaseException:
+                self.commit_riders()
+                raise
+            self.riders = []
+            return result
+
+    def _change(self, work: Callable[[LockedRun], T]) -> T:
+        change = partial(self.host.engine.change, self.run_id, self._if_same_run(work), patience=2)
+        try:
+            return self._until_reachable(change)
+        except RunNotFound:
+            raise ClaimLost from None
+
+    def _draft_or_change(self, work: Callable[[LockedRun], T]) -> T:
+        drafted = self.host.engine.draft(self.run_id, self._if_same_run(work))
+        return drafted[0] if drafted else self._change(work)
 
     def _if_same_run(self, work: Callable[[LockedRun], T]) -> Callable[[LockedRun], T]:
         def checked(run: LockedRun) -> T:

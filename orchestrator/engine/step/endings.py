@@ -7,7 +7,7 @@ from orchestrator.core.edits import Edit
 from orchestrator.core.errors import CodeError, StepError
 from orchestrator.core.events import Fact, Failure
 from orchestrator.core.step import Park
-from orchestrator.engine.run import step_requests
+from orchestrator.engine.run import step_waits
 from orchestrator.engine.run.coordinator import advance
 from orchestrator.engine.run.engine import Engine
 from orchestrator.engine.run.locked_run import LockedRun
@@ -41,6 +41,7 @@ def checkpoint(
     except StepError as error:
         retry_or_fail(engine, error, run, step)
         return
+    step_waits.withdraw(run, step)
     last = run.row.last_event + len(facts)
     steps.update(run.tx, step, status="done", claim_token=None, ended_at=last)
     if step.delivery:
@@ -48,12 +49,6 @@ def checkpoint(
         return
     for fact in facts:
         run.append(fact, step.scope)
-    advance(engine, run)
-
-
-def ask(engine: Engine, needed: step_requests.NeedsReply, run: LockedRun, step: StepRow) -> None:
-    """Leave the step to wait for a person's reply."""
-    step_requests.open_request(needed, run, step)
     advance(engine, run)
 
 

@@ -1,5 +1,6 @@
 """The journal's rows: what identifies a call, and how its outcome is written."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,8 +10,9 @@ from orchestrator.core.errors import StepError
 from orchestrator.core.events import Failure
 from orchestrator.core.side_changes import SideChanges
 from orchestrator.core.state_view import StateView
-from orchestrator.core.step import CallKind, Charge, Once, Outcome, Park, PastCall
+from orchestrator.core.step import CallKind, Charge, Once, Outcome, Park, PastCall, PlannedCall
 from orchestrator.core.text import excerpt
+from orchestrator.engine.step.scheduler import StoredCall
 from orchestrator.models import prices
 from orchestrator.store import calls
 from orchestrator.store.tables import CallRow
@@ -30,7 +32,7 @@ class CallIntent:
     side: SideChanges | None = None
 
     def __str__(self) -> str:
-        return _shown(self)
+        return _shown(self.kind, self.name, jsontext.decode(self.request))
 
     def columns(self) -> dict[str, Any]:
         stored = {key: getattr(self, key) for key in ("kind", "name", "request", "agent")}
@@ -40,29 +42,58 @@ class CallIntent:
             stored |= {"estimated_tokens": self.charge.tokens, "estimated_usd": cost}
         return stored | {"in_doubt": self.once is not None}
 
-    def must_match(self, stored: CallRow) -> None:
-        """Pause the run if the journal has another call at this place."""
-        theirs, mine = (
-            (call.kind, call.name, jsontext.digest(jsontext.decode(call.request)))
-            for call in (stored, self)
+
+@dataclass(eq=False, kw_only=True)
+class JournalledCall(StoredCall):
+    row: CallRow
+
+    @classmethod
+    def of(cls, row: CallRow, **standing: Any) -> "JournalledCall":
+        name, request = calls.unescaped(row.name), jsontext.decode(row.request)
+        return cls(
+            row=row,
+            # That of a migrated call's lane, so that a new call's place is above it.
+            number=int(row.place.removeprefix(row.parent or "").lstrip(".").partition(".")[0]),
+            content=content_of(row.kind, name, request),
+            task=row.task or "",
+            after=row.made_after or 0,
+            is_exempt=bool(row.exempt),
+            **standing,
         )
-        # An amendment may change the model. What the old one said still stands.
-        if mine != theirs and not self.kind == stored.kind == "model":
-            message = (
-                f"a step that was run again made a different call: {self}, where its "
-                f"journal has {_shown(stored)}. A function must make the same calls each time: "
-                "move what varies into a tool. Then resume the run, or cancel it."
-            )
-            raise Park(cause=Failure(code="REPLAY_MISMATCH", message=message))
+
+    @property
+    def place(self) -> str:
+        return self.row.place
+
+
+def content_of(kind: str, name: str, request: Any) -> Hashable:
+    """What makes two calls the same. A model may be amended, and its prompt may be reworded."""
+    return kind if kind == "model" else (kind, name, jsontext.digest(request))
+
+
+def order_of(place: str) -> list[int]:
+    return [int(part) for part in place.split(".") if part.isdigit()]
+
+
+def mismatch_of(came: PlannedCall | None, expected: JournalledCall) -> Park:
+    row = expected.row
+    stored = _shown(row.kind, calls.unescaped(row.name), jsontext.decode(row.request))
+    found = "did not come to it"
+    if came is not None:
+        line = f", from {came.caller}" if came.caller else ""
+        found = f"came to {_shown(came.kind, came.name, came.request)}{line}"
+    message = (
+        f"a function that ran again was expected to come to {stored}, which its journal has, but "
+        f"it {found}. Nothing new was started. If its code has changed, put the old calls back, or "
+        "keep them under `if not ctx.patched(NAME)`. If something varies, such as the time or a "
+        "random number, get it through ctx.call. Then resume the run; or fork it from an earlier "
+        "event, or cancel it."
+    )
+    return Park(cause=Failure(code="REPLAY_MISMATCH", message=message))
 
 
 def key_of(nonce: str, step: int, place: str) -> str:
     return jsontext.digest([nonce, step, place])
-
-
-def escaped(name: str) -> str:
-    """The name as ASCII, since a model can put any characters into the name of a tool."""
-    return name.encode("unicode_escape").decode()
 
 
 def with_outcome(starts: list[CallRow]) -> CallRow | None:
@@ -88,5 +119,11 @@ def past_call(call: CallRow) -> PastCall:
     return PastCall(call.name, calls.arguments_text(call.request), jsontext.as_text(result))
 
 
-def _shown(call: CallRow | CallIntent) -> str:
-    return f"the {call.kind} {call.name} {excerpt(calls.arguments_text(call.request), 500)}"
+def _shown(kind: str, name: str, request: Any) -> str:
+    if kind == "sleep":
+        return "a sleep until a given time" if request is None else f"a sleep of {request:g} s"
+    if kind == "signal":
+        return f"a wait for the signal {name}" + ("" if request is None else f" of {request:g} s")
+    if kind == "ask":
+        return f"an ask of {name} with the prompt whose digest is {request[:8]}"
+    return f"the {kind} {name} {excerpt(jsontext.as_text(request), 500)}"

@@ -1,383 +1,366 @@
-"""The journal stores a call's intent before the call is made, and its outcome afterwards.
+"""A step's journal, as one claim has it: the calls that it found there, and its open waits.
 
-A step that runs again finds its finished calls here, and does not repeat them.
+`places.py` is its face to the code in the step. Cancels and waits are only noted where they arise,
+since that may be on the event loop. The notes are stored by the step's supervisor, or before the
+next call starts.
 """
 
-import itertools
-import logging
-from collections.abc import Callable
+import math
+import time
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
-from orchestrator.agents.bound_call import arguments_in
-from orchestrator.core import jsontext
-from orchestrator.core.definitions.deadline import Deadline
-from orchestrator.core.definitions.model import Usage
-from orchestrator.core.errors import StepError, ToolError, describe
-from orchestrator.core.events import CallRepeated, CallReportedLate, ToolCalled
-from orchestrator.core.requests import Question, RequestAnswered
-from orchestrator.core.side_changes import SideChanges
-from orchestrator.core.state_view import StateView
-from orchestrator.core.step import (
-    GIVEN,
-    CallKind,
-    CallRefused,
-    Charge,
-    ClaimLost,
-    Interruption,
-    Once,
-    Outcome,
-    Park,
-)
-from orchestrator.core.text import excerpt
-from orchestrator.engine.run import budgets
-from orchestrator.engine.run.locked_run import LockedRun, step_fields
-from orchestrator.engine.run.step_requests import NeedsReply
-from orchestrator.engine.step import entries, telemetry
+from orchestrator.core.events import Failure, RunAmended
+from orchestrator.core.step import Park
+from orchestrator.engine.run import step_waits
+from orchestrator.engine.run.coordinator import advance
+from orchestrator.engine.run.locked_run import LockedRun
+from orchestrator.engine.step import entries, waits
 from orchestrator.engine.step.claim import Claim
-from orchestrator.engine.step.entries import CallIntent, escaped, with_outcome
+from orchestrator.engine.step.entries import JournalledCall
+from orchestrator.engine.step.frame_set import FrameSet
+from orchestrator.engine.step.frames import LiveCall
+from orchestrator.engine.step.scheduler import Patience
+from orchestrator.engine.step.waits import OpenWaits, Wait
 from orchestrator.store import calls, steps
-from orchestrator.store.tables import CallRow
+from orchestrator.store.tables import CallRow, StepRow
+from orchestrator.store.transaction import Transaction
 
-logger = logging.getLogger(__name__)
+MAX_CALLS = 100_000
+LONGEST_PLAIN_AWAIT = 300.0
+LONGEST_SLEEP_IN_A_WORKER = 1.0
+"""A shorter sleep would cost more to put aside and replay than to sit out."""
+FIRST_WAKE_UP_AFTER_A_GUESS = 10.0
+_SECONDS_TO_ACT_ON_A_REPLY = 5.0
+_POLL_SECONDS, _DAY = 0.25, 86400.0
 
-_FAILURE_CODES = {"tool": "TOOL_FAILED", "model": "MODEL_FAILED"}
+
+@dataclass
+class _Notes:
+    """What is yet to be stored."""
+
+    reached: list[LiveCall] = field(default_factory=list)
+    answers: list[tuple[str, dict[str, Any]]] = field(default_factory=list)
+    """The places and columns of calls that were answered on the spot."""
+    opened: dict[str, Wait] = field(default_factory=dict)
+    cancels: dict[str, int | None] = field(default_factory=dict)
+
+    def __bool__(self) -> bool:
+        return any(vars(self).values())
 
 
-class JournalPlace:
-    """One place in a step's journal. It implements `core.step.Journal`.
-
-    Places nest, so that a finished call can be skipped along with all the calls made inside it.
-    """
-
-    def __init__(self, claim: Claim, place: str = "", keyed_as: str | None = None) -> None:
-        self._claim = claim
-        self.place = place
-        self._keyed_as = place if keyed_as is None else keyed_as
-        self._numbers = itertools.count(1)
-
-    @property
-    def key(self) -> str:
-        return entries.key_of(self._claim.nonce, self._claim.row.number, self._keyed_as)
-
-    @property
-    def has_outcome(self) -> bool:
-        return self.place in self._claim.settled
-
-    @property
-    def has_succeeded(self) -> bool:
-        return self.has_outcome and not self._claim.settled[self.place].failed
-
-    def next(self) -> "JournalPlace":
-        return self.named(str(next(self._numbers)))
-
-    def named(self, name: str) -> "JournalPlace":
-        return JournalPlace(self._claim, f"{self.place}.{name}".lstrip("."))
-
-    def named_with_same_key(self, name: str) -> "JournalPlace":
-        return JournalPlace(self._claim, self.named(name).place, keyed_as=self.place)
-
-    def outcome(
-        self,
-        kind: CallKind,
-        name: str,
-        request: Any,
-        make: Callable[[], Outcome],
-        *,
-        agent: str = "",
-        once: Once | None = None,
-        charge: Charge | None = None,
-        state: StateView | None = None,
-        side: SideChanges | None = None,
-    ) -> Outcome:
-        claim = self._claim
-        claim.has_calls = True
-        text = jsontext.encode(request)
-        entry = CallIntent(kind, escaped(name), text, agent, once, charge, state, side)
-        try:
-            call = claim.settled.get(self.place) or self._begin(entry)
-            if call.outcome is not None:
-                entry.must_match(call)
-                return self._replay(entry, call)
-            with telemetry.calling(entry) as report:
-                return report(self._make(entry, call, make))
-        except _InDoubt as doubt:
-            return self._replay(entry, self._reconcile(entry, doubt))
-
-    def _make(self, entry: CallIntent, intent: CallRow, make: Callable[[], Outcome]) -> Outcome:
-        claim, fault_point = self._claim, self._claim.host.services.fault_point
-        fault_point("before", entry.kind, entry.name)
-        if entry.side:
-            entry.side.begin()
-        try:
-            outcome = make()
-        except CallRefused as refusal:
-            claim.write(lambda run: self._finish(run, entry, intent, None, Outcome(None)))
-            raise Park(cause=refusal.cause) from None  # a call around this one has been cut off
-        except Park:
-            # The provider has turned it down. A tool that is parked midway has been cut off.
-            if entry.charge and not claim.interrupted.done():
-                claim.write(lambda run: self._finish(run, entry, intent, None, Outcome(None)))
-            raise
-        except Interruption:
-            raise
-        except BaseException as error:  # sys.exit() in a tool is just an error
-            logger.debug("%s %s raised", entry.kind, entry.name, exc_info=True)
-            if entry.once and not isinstance(error, ToolError):
-                raise _InDoubt(f"it raised {describe(error)}", has_ended=True) from error
-            outcome = Outcome(StepError.of(error, _FAILURE_CODES.get(entry.kind)))
-        fault_point("after", entry.kind, entry.name)
-        record = self._record(entry, outcome)
-        stored = claim.write_quickly(lambda run: self._finish(run, entry, intent, record, outcome))
-        if stored is None:
-            raise claim.interrupted.result() if claim.interrupted.done() else ClaimLost
-        return self._replay(entry, stored)  # that is another claim's, if it was stored first
-
-    def _record(self, entry: CallIntent, outcome: Outcome) -> dict[str, Any]:
-        try:
-            return entries.record_of(outcome) | self._claim.shared.record_of(entry)
-        except StepError as error:
-            if entry.once and not isinstance(outcome.value, StepError):  # a failure is made again
-                gave = excerpt(jsontext.as_text(outcome.value), 1000)
-                raise self._ask_about_doubt(entry, f"it returned {gave}, but {error}") from None
-            return entries.record_of(Outcome(error))
-
-    def _reconcile(self, entry: CallIntent, doubt: "_InDoubt") -> CallRow:
-        """Have the tool's own function find out what happened, or else ask a person."""
-        claim, once, why = self._claim, entry.once or Once(""), doubt.why
-        try:
-            found = once.reconcile()
-        except ToolError as error:
-            # A call that was cut off may still be running, on an abandoned thread or worker.
-            found = Outcome(StepError.of(error)) if doubt.has_ended else None
-            why = f"{why}, and its reconcile says: {StepError.of(error)}"
-        except Exception as error:
-            found, why = None, f"{why}, and its reconcile raised {describe(error)}"
-        if found is None:
-            raise self._ask_about_doubt(entry, why)
-        record = self._record(entry, found)
-
-        def settle(run: LockedRun) -> CallRow:
-            step = claim.fenced_step(run)
-            starts = calls.starts(run.tx, step, self.place)
-            if stored := with_outcome(starts):
-                return stored
-            self._store(run, starts[-1], record, {"finished_at": run.tx.now})
-            return starts[-1]
-
-        return claim.write(settle)
-
-    def _ask_about_doubt(
-        self, entry: CallIntent, why: str, *, has_deadline: bool = True
-    ) -> NeedsReply:
-        once = entry.once or Once("")
-        prompt = (
-            f"It is unknown whether {entry} took effect: {why.rstrip('.')}. Its key is {self.key}. "
-            "Find out, then resolve it with its result, a retry or a failure."
+class StepJournal:
+    def __init__(self, claim: Claim) -> None:
+        self.claim, found = claim, claim.journal
+        self.found = {row.place: row for row in found}
+        """The newest row of each place that earlier claims have used."""
+        self.settled = {row.place: row for row in found if row.outcome is not None}
+        """The rows that have an outcome, by place. Few of this claim's own are kept here."""
+        self._cancels = {r.place: r.cancelled_after for r in found if r.cancelled_after is not None}
+        effects = filter(calls.had_effect, found)
+        self._with_effect = {place for row in effects for place in calls.places_around(row.place)}
+        self._by_parent: defaultdict[str | None, list[CallRow]] = defaultdict(list)
+        for row in self.found.values():
+            self._by_parent[row.parent].append(row)
+        self.last_failures: list[str] = []
+        """The places of the calls that have raised into user code since the last success."""
+        numbers = (n for row in found for n in (row.turn, row.made_after, row.cancelled_after))
+        self._last_turn = self._first_turn = max(filter(None, numbers), default=0)
+        self._size = len(self.found) - len(self._by_parent[None])
+        self._unhanded: dict[str, CallRow] = {}
+        self._notes, self._waits = _Notes(), OpenWaits()
+        self._began = self._polled_at = time.monotonic()
+        self._replies = {
+            place: row.finished_at or 0
+            for place, row in self.settled.items()
+            if row.kind == "request" and self._is_wanted(place.rpartition(".")[0])
+        }
+        """Waits that ended after one of these replies stay open until it has been acted on."""
+        self._replies_until = math.inf
+        slower = 2 ** min(claim.row.guesses or 0, 6)  # the last guess may have cut work off
+        time_left = claim.ends_at - self._began
+        patience = Patience(
+            stall=min(LONGEST_PLAIN_AWAIT, time_left / 2),
+            plain=LONGEST_PLAIN_AWAIT * slower,
+            locked=Patience.locked * slower,
         )
-        question = Question(
-            kind="in_doubt",
-            prompt=prompt,
-            tool=entry.name,
-            arguments=arguments_in(jsontext.decode(entry.request)),
-            result_schema=once.result_schema,
+        is_amended = bool(found) and any(
+            isinstance(event.data, RunAmended) for event in claim.log[claim.row.made_at :]
         )
-        return NeedsReply(self.place, question, once.deadline if has_deadline else None)
+        self.frames = FrameSet(self, patience, claim.stirred.set, is_amended=is_amended)
 
-    def _ask_again(self, entry: CallIntent, call: CallRow, misfit: str) -> NeedsReply:
-        """Reopen a call whose result, as a person gave it, does not fit the tool's return type.
+    def has_calls_under(self, place: str) -> bool:
+        return place in self._by_parent
 
-        The reply could not be checked in full earlier, since that takes the tool's code.
-        """
-
-        def reopen(run: LockedRun) -> None:
-            step = self._claim.fenced_step(run)
-            calls.update(run.tx, step, self.place, call.epoch, outcome=None, in_doubt=True)
-
-        self._claim.write(reopen)
-        why = f"the result that was given does not fit its return type ({misfit})"
-        return self._ask_about_doubt(entry, why, has_deadline=False)
-
-    def ask(
-        self, question: Question, deadline: Deadline | None, about: Any = None
-    ) -> RequestAnswered:
-        def wait() -> Outcome:
-            raise NeedsReply(self.place, question, deadline)
-
-        return RequestAnswered(**self.outcome("request", question.tool or "", about, wait).value)
-
-    def would_repeat(self, name: str, once: Once) -> bool:
-        repeats = self._claim.repeats
-        return self._claim.read(lambda tx: repeats.any(tx, escaped(name), self.place, once))
-
-    def count_lost_try(self, charge: Charge, agent: str) -> None:
-        claim, place = self._claim, self.named(f"lost{next(self._numbers)}").place
-        entry = CallIntent("model", escaped(charge.model.name), "null", agent, None, charge)
-        columns = entry.columns()
-
-        def enter(run: LockedRun) -> None:
-            step = claim.fenced_step(run)
-            if all(call.epoch != step.epoch for call in calls.starts(run.tx, step, place)):
-                calls.start(run.tx, step, place, **columns, failed=True)
-
-        claim.write(enter)
-
-    def accept_failure(self) -> None:
-        self._claim.last_failures.clear()
-
-    def report(self, agent: str, usage: Usage) -> None:
-        self.named("report").outcome(
-            "report", agent, None, lambda: Outcome(None, usage), agent=agent
-        )
-
-    def _begin(self, entry: CallIntent) -> CallRow:
-        """Store the intent and return its row, or the outcome that an earlier claim has stored."""
-        claim = self._claim
-        if claim.interrupted.done():
-            raise claim.interrupted.result()
-        if claim.host.draining and entry.kind != "report":
-            raise Park(delay=0)
-
-        once, repeats = entry.once, claim.repeats
-        effect = once and repeats.key(once)
-
-        def store_intent(run: LockedRun) -> CallRow | None:
-            step = claim.fenced_step(run)
-            if not run.admits(step) and entry.kind != "report":
-                raise Park
-            starts = self._starts(run)
-            if stored := with_outcome(starts):
-                return stored
-            if starts and starts[-1].epoch == step.epoch:
-                return starts[-1]  # an earlier try committed, and its acknowledgement was lost
-            if starts and (starts[-1].in_doubt or _began_without_once(entry, starts[-1])):
-                entry.must_match(starts[-1])
-                noted = {"in_doubt": True, "effect": starts[-1].effect or effect}
-                calls.update(run.tx, step, self.place, starts[-1].epoch, **noted)
-                return None
-            if starts and starts[-1].finished_at is None:
-                entry.must_match(starts[-1])
-                if entry.kind in ("model", "tool"):
-                    repeated = CallRepeated(**step_fields(step), kind=entry.kind, name=entry.name)
-                    run.append(repeated, step.scope)
-            if once and not once.may_repeat and repeats.any(run.tx, entry.name, self.place, once):
-                raise Park(delay=0)  # another step has just made it, so this one must now ask
-            if entry.charge:
-                claim.charge(run, entry.charge)
-            return calls.start(run.tx, step, self.place, **columns, effect=effect)
-
-        columns = entry.columns()
-        if (call := claim.write_quickly(store_intent)) is None:
-            raise _InDoubt("it was cut off")
-        return call
-
-    def _starts(self, run: LockedRun, *own: CallRow) -> list[CallRow]:
-        """The rows of this place, one for each time that the call was started.
-
-        A draft can't read, but during a step's first claim the journal has only that claim's `own`
-        rows. If the claim uses a place twice, the primary key refuses the draft.
-        """
-        if run.tx.is_draft and self._claim.fenced_step(run).epoch == 1:
-            return [CallRow.of(vars(call)) for call in own]
-        return calls.starts(run.tx, self._claim.row, self.place)
-
-    def _finish(
-        self,
-        run: LockedRun,
-        entry: CallIntent,
-        intent: CallRow,
-        record: dict[str, Any] | None,
-        outcome: Outcome,
-    ) -> CallRow | None:
-        """Store an outcome if the place has none, and return the place's outcome.
-
-        This is the one write that is not fenced: whoever started a call may say how it went.
-        """
-        claim, step, starts = self._claim, self._claim.row, self._starts(run, intent)
-        mine = next((call for call in starts if call.epoch == step.epoch), None)
-        if mine is None or mine.started_at != intent.started_at:  # a restore has removed the intent
-            return with_outcome(starts)
-        if mine.finished_at is not None:
-            if entry.once and record and "error" not in record and self._trusts(run, record):
-                self._report_late(run, mine, starts, record)
-            return with_outcome(starts)
-
-        columns = {"finished_at": run.tx.now, **outcome.usage.model_dump()}
-        columns |= {"name": escaped(outcome.served_by)} if outcome.served_by else {}
-        columns |= {"in_doubt": False, "effect": None} if record is None else {}
-        run.used.append(outcome.usage)
-        stands = record is not None and not with_outcome(starts) and self._trusts(run, record)
-        self._store(run, mine, record if stands else None, columns)
-        is_progress = stands and (step.losses or (entry.charge and claim.in_outage))
-        if is_progress and (current := run.step(step.number)):
-            steps.update(run.tx, current, losses=0, outage_since=None)
-            claim.in_outage = False
-        if entry.charge:
-            used = Usage() if outcome.served_by else outcome.usage
-            budgets.settle_estimate(run.tx, entry.charge, mine.started_at, used)
-        return with_outcome(starts)
-
-    def _report_late(
-        self, run: LockedRun, mine: CallRow, starts: list[CallRow], record: dict[str, Any]
-    ) -> None:
-        """Record that a `once` call took effect after all, though it was settled while running."""
-        stands = with_outcome(starts)
-        if stands is None:  # a retry was ordered, or the failure has been forgotten for one
-            self._store(run, mine, record, {})
-        elif stands.outcome != jsontext.encode(record):
-            step, result = self._claim.row, jsontext.as_text(record["value"])
-            late = CallReportedLate(
-                **step_fields(step), tool=mine.name, result=excerpt(result, 1000)
+    def stored_calls(self, parent: str) -> list[JournalledCall]:
+        """The calls that the function at this place has made in earlier claims, oldest first."""
+        rows = sorted(self._by_parent.get(parent, ()), key=lambda row: entries.order_of(row.place))
+        return [
+            JournalledCall.of(
+                row,
+                turn=self.settled.get(row.place, row).turn,
+                cancelled_after=self._cancels.get(row.place),
+                had_effect=row.place in self._with_effect,
             )
-            run.append(late, step.scope)
-            if stands.failed or stands is not mine:  # so that it is listed, and not made again
-                calls.update(run.tx, step, self.place, mine.epoch, in_doubt=True)
+            for row in rows
+        ]
+
+    def note_finished(self, row: CallRow) -> None:
+        self._unhanded[row.place] = row
+
+    def note_handed(self, place: str) -> None:
+        self._unhanded.pop(place, None)
+
+    def cancelled_outcomes(self) -> list[CallRow]:
+        """The calls that finished though they were cancelled."""
+        finished = self.settled | self._unhanded
+        return [finished[place] for place in list(self._cancels) if place in finished]
+
+    def _is_wanted(self, place: str) -> bool:
+        """Whether neither this call nor one around it has finished or been cancelled."""
+        return not any(p in self.settled or p in self._cancels for p in calls.places_around(place))
+
+    def next_turn(self) -> int:
+        """Hold `claim.writing` from here until the scheduler has been told, to keep the order."""
+        self._last_turn += 1
+        return self._last_turn
+
+    # Notes, which are taken under the frames' lock
+
+    def count(self, call: LiveCall) -> None:
+        self._size += 1
+        if self._size > MAX_CALLS:
+            message = (
+                f"one step has made {MAX_CALLS:,} calls, which is the limit. Do more in each call, "
+                "or split the work among several runs."
+            )
+            self.frames.halt(Park(cause=Failure(code="JOURNAL_FULL", message=message)))
+
+    def reach(self, call: LiveCall | None) -> None:
+        """Have a call stored as reached, with its twins and the calls around it, if it isn't."""
+        with self.frames.lock:
+            while call is not None:
+                self.reach_twins(call)
+                if not (call.has_row or call.stored):
+                    call.has_row = True
+                    self._notes.reached.append(call)
+                call = call.frame.enclosing
+
+    def reach_twins(self, call: LiveCall) -> None:
+        with self.frames.lock:
+            twin, call.twin = call.twin, None
+            while isinstance(twin, LiveCall):
+                if not (twin.has_row or twin.open_wait):
+                    twin.has_row = True
+                    self._notes.reached.append(twin)
+                twin.twin, twin = None, twin.twin
+
+    def answer(self, place: str, columns: dict[str, Any]) -> None:
+        self.settled[place] = CallRow.of(calls.BLANK | columns)
+        self._notes.answers.append((place, columns))
+
+    def open(self, wait: Wait) -> None:
+        if self.frames.halted:
+            wait.on_open()
+        else:
+            self._notes.opened[wait.place] = wait
+            self.claim.stirred.set()
+
+    def cancel(self, call: LiveCall, after: int) -> None:
+        self.reach(call.frame.enclosing if call.open_wait else call)
+        self._notes.cancels[call.place] = after
+        self._cancels[call.place] = after
+        self.claim.stirred.set()
+
+    def revive(self, call: LiveCall) -> None:
+        self._notes.cancels[call.place] = None
+        self._cancels.pop(call.place, None)
+
+    def may_put_aside(self) -> bool:
+        if self._replies or self._notes:
+            self._replies, self._polled_at = {}, 0
+            self.claim.stirred.set()
+            return False
+        timer = self._waits.next_timer
+        # The limit keeps a loop of short sleeps from using up the step's time.
+        is_young = time.monotonic() - self._began < min(30, self.claim.row.timeout / 10)
+        is_soon = self._waits.seconds_until_due() <= LONGEST_SLEEP_IN_A_WORKER
+        return not (timer and timer.signal is None and is_soon and is_young)
+
+    def note_reply_read(self, place: str) -> None:
+        if place in self._replies:
+            self._replies_until = time.monotonic() + _SECONDS_TO_ACT_ON_A_REPLY
+
+    # Writes
+
+    def catch_up(self) -> None:
+        """End the waits that have come to an end while the step was away, before it replays."""
+        timed = (row.place for row in self.found.values() if row.kind in calls.TIMED_WAITS)
+        is_open = (place for place in timed if self.found[place].finished_at is None)
+        places = sorted(filter(self._is_wanted, is_open), key=entries.order_of)
+
+        def end(run: LockedRun) -> list[CallRow]:
+            step = self.claim.fenced_step(run)
+            rows = [calls.rows_at(run.tx, step, place)[-1] for place in places]
+            waits.end_waits(run, step, rows, self.next_turn, self._horizon(run))
+            return rows
+
+        if places:
+            self.settled |= {row.place: row for row in self.claim.write(end) if row.outcome}
+
+    def flush(self, perhaps_over: Sequence[Wait] = ()) -> None:
+        """Store the notes, and end any of these waits, or of the new ones, that are over."""
+        with self.claim.writing:
+            with self.frames.lock:
+                notes, self._notes = self._notes, _Notes()
+                # An older wait for the same signal comes first.
+                names = {wait.columns["name"] for wait in notes.opened.values() if wait.columns}
+                older = [w for name in names for w in self._waits.receivers.get(name, {}).values()]
+                withdrawn = self._withdrawn_by(notes.cancels)
+                looked_at = [
+                    wait
+                    for wait in dict.fromkeys((*older, *perhaps_over, *notes.opened.values()))
+                    if not withdrawn(wait.place)
+                ]
+            if not (notes or looked_at):
+                return
+            rows = self.claim.write(partial(self._store, notes, looked_at, withdrawn))
+            with self.frames.lock:
+                if self.frames.ending is not None:  # they stay open, so the step is seen to be due
+                    looked_at = []
+                for place in filter(withdrawn, list(self._waits.by_place) if notes.cancels else ()):
+                    self._waits.remove(place)
+                self._tell(looked_at, rows)
 
     def _store(
-        self, run: LockedRun, call: CallRow, record: dict[str, Any] | None, columns: dict[str, Any]
-    ) -> None:
-        step = self._claim.row
-        if record is not None:
-            failed = "error" in record
-            columns |= {"outcome": jsontext.encode(record), "failed": failed, "in_doubt": False}
-            columns["finished_after"] = run.row.last_event
-            if call.kind == "tool":
-                called = ToolCalled(
-                    **step_fields(step), tool=call.name, place=self.place, failed=failed
-                )
-                run.append(called, step.scope)
-        calls.update(run.tx, step, self.place, call.epoch, **columns)
-        vars(call).update(columns)
+        self,
+        notes: _Notes,
+        looked_at: Sequence[Wait],
+        withdrawn: Callable[[str], bool],
+        run: LockedRun,
+    ) -> dict[str, CallRow]:
+        tx, step = run.tx, self.claim.fenced_step(run)
+        self._waits.set_clock(tx.now)
+        if self.claim.host.draining or not run.admits(step):
+            self.frames.halt(Park(delay=0))
+        for call in notes.reached:
+            if not calls.rows_at(tx, step, call.place):
+                calls.start(tx, step, call.place, **call.columns(), epoch=0)
+        for place, columns in notes.answers:
+            if not calls.rows_at(tx, step, place):
+                ended = {"finished_at": tx.now, "finished_after": run.row.last_event}
+                calls.start(tx, step, place, **columns, **ended)
+        had_events = run.row.last_event
+        asked = step_waits.asked_places(run, step) if notes.opened else set()
+        rows = {
+            wait.place: waits.open_wait(run, step, wait, asked)
+            for wait in notes.opened.values()
+            if wait.question is None or not withdrawn(wait.place)
+        }
+        for place, after in notes.cancels.items():
+            self._store_cancel(run, step, place, after)
+        if notes.cancels:
+            step_waits.withdraw(run, step, withdrawn)
+        for wait in looked_at:
+            if wait.place not in rows:
+                found = calls.rows_at(tx, step, wait.place)
+                rows[wait.place] = entries.with_outcome(found) or found[-1]
+        still_wanted = [rows[wait.place] for wait in looked_at]
+        waits.end_waits(run, step, still_wanted, self.next_turn, self._horizon(run))
+        if any(
+            event.type.startswith("request:") for event in run.appended if event.id > had_events
+        ):
+            advance(self.claim.host.engine, run)  # the flows keep count, and a deadline is set
+        return rows
 
-    def _trusts(self, run: LockedRun, record: dict[str, Any]) -> bool:
-        """Whether to keep this outcome. One that an interruption may have caused is not kept."""
-        if not self._claim.interrupted.done() or run.row.status == "cancelled":
-            return True
-        return "error" not in record and not self._claim.told_to_stop
+    def _store_cancel(self, run: LockedRun, step: StepRow, place: str, after: int | None) -> None:
+        found = calls.rows_at(run.tx, step, place)
+        if all(row.cancelled_after == after for row in found):
+            return
+        calls.update_all(run.tx, step, place, cancelled_after=after)
+        was_open = found[-1].cancelled_after is None
+        if found[-1].kind in calls.TIMED_WAITS and after is not None and was_open:
+            waits.cancel_wait(run, step, found[-1])
 
-    def _replay(self, entry: CallIntent, call: CallRow) -> Outcome:
-        record = jsontext.decode(call.outcome or "")
-        is_given = record.get("form") == GIVEN
-        if entry.once and is_given and (misfit := entry.once.misfit(record["value"])):
-            raise self._ask_again(entry, call, misfit)
-        self._claim.shared.replay(entry, call, record)
-        if "error" in record:
-            self._claim.last_failures.append(self.place)
-            raise StepError(**record["error"], place=self.place)
-        if call.kind != "report":
-            self._claim.last_failures.clear()
-        return entries.outcome_in(record, call)
+    def _withdrawn_by(self, cancels: dict[str, int | None]) -> Callable[[str], bool]:
+        """Tells whether a place is that of a cancelled call, or of the request to approve one."""
+        places = {place for place, after in cancels.items() if after is not None}
 
+        def withdrawn(place: str) -> bool:
+            call, _, name = place.rpartition(".")
+            return place in places or (call in places and not name.isdigit())
 
-def _began_without_once(entry: CallIntent, last: CallRow) -> bool:
-    """Whether a start from before the tool was `once` was cut off or raised, and so is in doubt.
+        return withdrawn
 
-    A rejection is stored as such a failure too, but the call then has an approval's place.
-    """
-    if entry.once is None or last.effect is not None:
-        return False
-    return last.finished_at is None or (last.failed and not entry.once.was_asked_about)
+    def _tell(self, looked_at: Sequence[Wait], rows: dict[str, CallRow]) -> None:
+        """Tell the scheduler of the waits that have ended, in their turns, and then of new ones."""
+        opened = [wait for wait in looked_at if wait.row is None]
+        for wait in looked_at:
+            wait.row = rows[wait.place]
+        over = [wait for wait in looked_at if waits.is_over(rows[wait.place])]
+        for wait in sorted(over, key=lambda wait: rows[wait.place].turn or 0):
+            self._waits.remove(wait.place)
+            if (row := rows[wait.place]).outcome is not None:
+                self.settled[row.place] = row
+            wait.on_end(row if row.outcome is not None else None)
+        still_open = [wait for wait in opened if not waits.is_over(rows[wait.place])]
+        for wait in still_open:
+            self._waits.add(wait)
+        for wait in still_open:
+            wait.on_open()
 
+    def _horizon(self, run: LockedRun) -> float:
+        if time.monotonic() > self._replies_until:
+            self._replies = {}
+        return min((run.tx.now, *self._replies.values()))
 
-class _InDoubt(Interruption):
-    def __init__(self, why: str, *, has_ended: bool = False) -> None:
-        self.why, self.has_ended = why, has_ended
+    # The supervisor's part
+
+    def serve(self) -> float:
+        """Store the notes and look for waits that have ended. Returns the seconds to the next look."""
+        if not (self._notes or self._waits.by_place):
+            return math.inf
+
+        def look(tx: Transaction) -> list[Wait]:
+            self._waits.set_clock(tx.now)
+            return self._waits.perhaps_over(tx, self.claim.row)
+
+        with self.claim.writing:
+            is_time = self._waits.by_place and self._seconds_to_next_look() <= 0
+            self._polled_at = time.monotonic() if is_time else self._polled_at
+            self.flush(self.claim.read(look) if is_time else ())
+        return max(self._seconds_to_next_look(), 0.005) if self._waits.by_place else math.inf
+
+    def _seconds_to_next_look(self) -> float:
+        with self.frames.lock:
+            until_due = math.inf if self._replies else self._waits.seconds_until_due()
+        return min(until_due, self._polled_at + _POLL_SECONDS - time.monotonic())
+
+    def put_aside(self, is_guess: bool, run: LockedRun, step: StepRow) -> None:
+        """End the claim until a wait ends, or make the step ready if one has ended unseen."""
+        open_waits = self._waits
+        rows = [calls.rows_at(run.tx, step, place) for place in open_waits.by_place]
+        has_ended = any(waits.is_over(entries.with_outcome(some) or some[-1]) for some in rows)
+        # Waking gives fresh retries, unless it is a retry that has opened each of the waits again.
+        retries = 0 if any(len(some) == 1 for some in rows) else step.retries
+        if has_ended or not open_waits.by_place or open_waits.perhaps_over(run.tx, step):
+            run.park(step, worked=0, retries=retries)
+            return
+        is_fresh = self._last_turn > self._first_turn
+        guesses = (1 if is_fresh else (step.guesses or 0) + 1) if is_guess else 0
+        wake_up = min(FIRST_WAKE_UP_AFTER_A_GUESS * 4 ** min(guesses - 1, 10), _DAY)
+        times = (open_waits.next_due, run.tx.now + wake_up if guesses else None)
+        steps.update(
+            run.tx,
+            step,
+            status="asking" if open_waits.asked or open_waits.receivers else "sleeping",
+            due_at=min(filter(None, times), default=None),
+            guesses=guesses or None,
+            worked=0,
+            retries=retries,
+        )
+        run.row.has_waits = True
+        advance(self.claim.host.engine, run)

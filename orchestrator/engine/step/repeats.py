@@ -30,21 +30,22 @@ class Repeats:
         """The digest that is stored as the call's `effect`."""
         return jsontext.digest([self._task, once.effect])
 
-    def any(self, tx: Transaction, name: str, place: str, once: Once) -> bool:
+    def any(self, tx: Transaction, name: str, place: str, parent: str, once: Once) -> bool:
+        """Whether the call at `place`, made by the function at `parent`, would be a repeat."""
         key, spoke_at = self.key(once), 0 if self._task else self._log.fold(_person_spoke, 0)
         found = calls.with_effect(tx, self._step.run_id, name, key, since=spoke_at)
         return calls.made_by_family(tx, self._step.run_id, key) or any(
             call.effect == key or (once.is_same(call.request) and self._is_for_its_task(tx, call))
             for call in found
-            if not self._is_meant(call, place, once)
+            if not self._is_meant(call, place, parent, once)
         )
 
-    def _is_meant(self, call: CallRow, place: str, once: Once) -> bool:
+    def _is_meant(self, call: CallRow, place: str, parent: str, once: Once) -> bool:
         """Whether this is the same call or a deliberate repeat.
 
         A function that makes the same call twice means to. A model, or a revision, may not.
         """
-        is_sibling = call.place.rpartition(".")[0] == place.rpartition(".")[0]
+        is_sibling = call.parent == parent
         same_step = call.step == self._step.number
         return same_step and (call.place == place or (is_sibling and not once.by_model))
 

@@ -6,7 +6,6 @@ quick tries of its own, in `agents/model_calls.py`.
 """
 
 import random
-from collections.abc import Iterable, Iterator
 
 from orchestrator.core.definitions.mcp import ServerUnavailable
 from orchestrator.core.errors import StepError
@@ -19,11 +18,13 @@ from orchestrator.core.events import (
     StepRetrying,
 )
 from orchestrator.core.step import Outage, ServerOutage
+from orchestrator.engine.run import step_waits
 from orchestrator.engine.run.coordinator import advance
 from orchestrator.engine.run.engine import Engine
 from orchestrator.engine.run.locked_run import LockedRun, claim_fields, step_fields
 from orchestrator.engine.step import deliveries
-from orchestrator.store import calls, steps
+from orchestrator.engine.step.forgotten import FailedAttempt, forget
+from orchestrator.store import steps
 from orchestrator.store.tables import StepRow
 
 FIRST_BACKOFF_SECONDS = 0.5
@@ -33,16 +34,17 @@ MAX_LOSSES = 5
 
 
 def retry_or_fail(
-    engine: Engine, raised: BaseException, run: LockedRun, step: StepRow, forget: Iterable[str] = ()
+    engine: Engine,
+    raised: BaseException,
+    run: LockedRun,
+    step: StepRow,
+    attempt: FailedAttempt | None = None,
 ) -> None:
     """End an attempt that raised: retry if the error allows it and retries are left, or else fail.
 
-    The journal is kept, except for the failed calls behind the error and those at the places in
-    `forget`. The next attempt makes those calls again.
+    The journal is kept, except for the failed calls behind the error, which are made again.
     """
-    causes = (cause.place for cause in _causes(raised) if isinstance(cause, StepError))
-    for place in {*forget, *filter(None, causes)}:
-        calls.forget_failure(run.tx, step, place)
+    forget(run.tx, step, raised, attempt or FailedAttempt())
     error = StepError.of(raised)
     details = {**claim_fields(step), "attempt": step.attempt, "error": Failure.of(error)}
     if error.retry and step.retries < step.max_retries:
@@ -51,6 +53,7 @@ def retry_or_fail(
         run.park(step, delay, attempt=step.attempt + 1, retries=step.retries + 1, worked=0)
         return
     steps.update(run.tx, step, status="failed")
+    step_waits.withdraw(run, step)
     if step.delivery:
         deliveries.ended(run, step, CallbackFailed(**step_fields(step), error=Failure.of(error)))
     else:
@@ -95,14 +98,3 @@ def _backoff(retries: int, seed: str) -> float:
     """The delay doubles each time. Jitter spreads out the runs that failed together."""
     delay: float = min(FIRST_BACKOFF_SECONDS * 2 ** min(retries, 20), LONGEST_BACKOFF_SECONDS)
     return round(delay * random.Random(seed).uniform(0.8, 1.2), 3)
-
-
-def _causes(error: BaseException | None) -> Iterator[BaseException]:
-    seen = set()
-    pending = [error]
-    while pending:
-        if (error := pending.pop()) is not None and id(error) not in seen:
-            seen.add(id(error))
-            yield error
-            pending += [error.__cause__, error.__context__]
-            pending += error.exceptions if isinstance(error, BaseExceptionGroup) else ()

@@ -9,13 +9,15 @@ from orchestrator.core.background import in_thread
 from orchestrator.core.edits import Edit
 from orchestrator.core.errors import StepError
 from orchestrator.core.events import Fact
-from orchestrator.core.step import ClaimLost, CodeMissing, DepsFailed, Outage, Park
-from orchestrator.engine.run import step_requests
+from orchestrator.core.step import CannotWait, ClaimLost, CodeMissing, DepsFailed, Outage, Park
 from orchestrator.engine.run.locked_run import LockedRun, Notify
 from orchestrator.engine.step import deliveries, endings, telemetry
 from orchestrator.engine.step.claim import Claim, Host, PendingClaim, TimedOut, try_claim
+from orchestrator.engine.step.forgotten import FailedAttempt
+from orchestrator.engine.step.frame_set import PutAside
 from orchestrator.engine.step.retries import retry_after_outage, retry_or_fail
 from orchestrator.engine.step.running_step import RunningStep
+from orchestrator.engine.step.supervisor import supervise
 from orchestrator.teams.kinds import KINDS
 
 logger = logging.getLogger(__name__)
@@ -71,6 +73,7 @@ def _supervise(claim: Claim) -> endings.Ending:
     The code gets a thread of its own, so that it can be abandoned if it hangs.
     """
     engine, timeout, step = claim.host.engine, claim.row.timeout, RunningStep(claim)
+    journal = step.calls
 
     def failure(message: str, code: str, *, retry: bool = True) -> endings.Ending:
         return partial(retry_or_fail, engine, StepError(message, code=code, retry=retry))
@@ -80,7 +83,7 @@ def _supervise(claim: Claim) -> endings.Ending:
             raise claim.interrupted.result()
         body = in_thread(lambda: step.deps.around(_perform, claim, step), "orchestrator-step")
         try:
-            facts, changes = claim.result_of(body, timeout - claim.row.worked)
+            facts, changes = supervise(journal, body)
         finally:
             claim.ends_at = 0
             claim.host.abandon(body)
@@ -95,11 +98,10 @@ def _supervise(claim: Claim) -> endings.Ending:
         if claim.row.delivery and park.cause:  # a callback's trouble is never the run's
             return failure(park.cause.message, park.cause.code)
         return partial(endings.park, claim.shared.explained(park))
-    except step_requests.NeedsReply as asked:
-        if claim.row.delivery:  # nobody is asked about a run that may have ended
-            message = f"a callback can't wait for a person. {asked.question.prompt}"
-            return failure(message, "TOOL_FAILED", retry=False)
-        return partial(endings.ask, engine, asked)
+    except PutAside as aside:
+        return partial(journal.put_aside, aside.is_guess)
+    except CannotWait as wait:
+        return failure(f"a callback can't wait for {wait.what}.", "TOOL_FAILED", retry=False)
     except CodeMissing as missing:
         return partial(endings.decline, engine, str(missing))
     except DepsFailed as failed:
@@ -118,7 +120,8 @@ def _supervise(claim: Claim) -> endings.Ending:
         logger.info(
             "step %s of run %s raised", claim.row.number, claim.run_id, exc_info=not expected
         )
-        return partial(retry_or_fail, engine, error, forget=tuple(claim.last_failures))
+        attempt = FailedAttempt(tuple(journal.last_failures), journal.frames.failure_turns)
+        return partial(retry_or_fail, engine, error, attempt=attempt)
     return partial(endings.checkpoint, claim, facts, changes)
 
 
@@ -127,12 +130,11 @@ def _perform(claim: Claim, step: RunningStep) -> tuple[list[Fact], list[Edit]]:
     work, fault_point = claim.work, claim.host.services.fault_point
     fault_point("before", "step", work.task or work.agent)
     if isinstance(work, Notify):
-        return [deliveries.notify(step, work)], []
-    try:
+        with step.journal.function():
+            return [deliveries.notify(step, work)], []
+    step.calls.catch_up()
+    with step.journal.function():
         done = KINDS[step.team.kind].perform(step.team, work, step)
-    finally:
-        if step.held_to is not None:
-            raise step.held_to
     fault_point("after", "step", work.task or work.agent)
     if claim.told_to_stop:
         raise claim.interrupted.result()
@@ -140,4 +142,6 @@ def _perform(claim: Claim, step: RunningStep) -> tuple[list[Fact], list[Edit]]:
     for fact in facts:
         if problem := jsontext.size_problem(fact.encode()):
             raise StepError(f"its result can't be stored: {problem}", code="TOO_LARGE", retry=False)
+    for call in step.calls.cancelled_outcomes():
+        claim.shared.drop_changes_of(call)
     return facts, claim.shared.changes_of(step.state)

@@ -14,7 +14,6 @@ from orchestrator.core.result import TeamResult
 from orchestrator.core.step import (
     Charge,
     CodeMissing,
-    Interruption,
     Journal,
     Memory,
     Park,
@@ -24,7 +23,8 @@ from orchestrator.engine.run import reports, run_ends
 from orchestrator.engine.run.locked_run import LockedRun, step_fields
 from orchestrator.engine.step.claim import Claim
 from orchestrator.engine.step.entries import past_call
-from orchestrator.engine.step.journal import JournalPlace
+from orchestrator.engine.step.journal import StepJournal
+from orchestrator.engine.step.outcomes import JournalPlace
 from orchestrator.store import calls, memories, requests, runs
 from orchestrator.teams import views
 
@@ -40,9 +40,9 @@ class RunningStep:
         self.is_dry = claim.teams[0].is_dry
         self.log = views.view(claim.log, claim.row.scope)
         self.state = claim.shared.view
-        self.journal: Journal = JournalPlace(claim)
+        self.calls = StepJournal(claim)
+        self.journal: Journal = JournalPlace(self.calls)
         self.models = claim.host.services.models
-        self.held_to: Interruption | None = None
         self.deps = ClaimDeps(claim.teams)
         self._labels: dict[str, str] | None = None
 
@@ -101,9 +101,6 @@ class RunningStep:
         opened = self.claim.read(lambda tx: requests.opening(tx, self.run_id, request_id)).data
         assert isinstance(opened, RequestOpened)
         return opened.question
-
-    def end_with(self, interruption: Interruption) -> None:
-        self.held_to = self.held_to or interruption
 
     def should_stop(self) -> bool:
         self.claim.told_to_stop = self.claim.interrupted.done()

@@ -5,7 +5,7 @@ runs again on fresh state; or, if a finished call made the change, the run pause
 """
 
 import threading
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Any
 
 from pydantic import BaseModel
@@ -22,8 +22,6 @@ from orchestrator.engine.run.locked_run import LockedRun, step_fields
 from orchestrator.engine.step.entries import CallIntent
 from orchestrator.store import steps
 from orchestrator.store.tables import CallRow, StepRow
-
-_SECONDS_FOR_AN_EARLIER_CALL = 5.0
 
 
 class Clashes(BaseModel):
@@ -64,9 +62,7 @@ class StateConflict(Park):
 
 
 class StepState:
-    def __init__(
-        self, log: Log, owner: int, step: StepRow, who: str, settled: Mapping[str, CallRow]
-    ) -> None:
+    def __init__(self, log: Log, owner: int, step: StepRow, who: str) -> None:
         """`log` ends where the step's view was taken. `owner` is the scope of that state."""
         self._owner, self._who, self._taken_at = owner, who, len(log)
         self._stored = state.state_after(log, owner)
@@ -75,12 +71,7 @@ class StepState:
         self._changed_by_calls: set[Path] = set()
         self._read_by_calls: set[str] = set()
         self._dropped: list[Edit] = []
-        self._to_replay = {
-            place: call.finished_after or 0
-            for place, call in settled.items()
-            if '"state":{"edits":' in (call.outcome or "") and not _is_inside_one(place, settled)
-        }
-        self._applied = threading.Condition()
+        self._applying = threading.Lock()
 
     def changes_of(self, view: StateView) -> list[Edit]:
         """The changes made through a view. Raises StepError if they can't be stored."""
@@ -101,7 +92,7 @@ class StepState:
         }
         return {part: found for part, found in record.items() if found}
 
-    def replay(self, entry: CallIntent, call: CallRow, record: dict[str, Any]) -> None:
+    def replay(self, entry: CallIntent, record: dict[str, Any]) -> None:
         """Apply a call's changes to its caller's view, the first time and on replay alike."""
         view = self.view if entry.state is None else entry.state.around
         self._read_by_calls.update(record.get("read", ()))
@@ -112,28 +103,20 @@ class StepState:
             held = StateChanged(**record["held"])
             self._changed_by_calls |= {edit.checked_path for edit in held.edits}
             if not is_made:
-                self._apply_call_changes(call, held, view)
+                self._apply_call_changes(held, view)
         if entry.side and not is_made:
             entry.side.replay(record.get("arguments", {}))
         if "state" in record:
-            self._apply_call_changes(call, StateChanged(**record["state"]), view)
+            self._apply_call_changes(StateChanged(**record["state"]), view)
 
-    def _apply_call_changes(
-        self, call: CallRow, changed: StateChanged, view: dict[str, Any]
-    ) -> None:
+    def drop_changes_of(self, call: CallRow) -> None:
+        """Have the changes of a call that was cancelled, and finished all the same, logged."""
+        record = jsontext.decode(call.outcome or "")
+        self._dropped += StateChanged(**record.get("state", {})).as_edits()
+
+    def _apply_call_changes(self, changed: StateChanged, view: dict[str, Any]) -> None:
         changes = list(changed.edits)
-
-        def is_its_turn() -> bool:
-            # Calls that were made side by side can be replayed in another order.
-            others = (at for place, at in self._to_replay.items() if place != call.place)
-            return not clashes(changes, view) or all(
-                at > (call.finished_after or 0) for at in others
-            )
-
-        with self._applied:
-            self._applied.wait_for(is_its_turn, _SECONDS_FOR_AN_EARLIER_CALL)
-            self._to_replay.pop(call.place, None)
-            self._applied.notify_all()
+        with self._applying:
             clashing = clashes(changes, view)
             settled = [*self._clashes.with_stored, *self._clashes.among_calls]
             if new := [edit.checked_path for edit in _apart_from(clashing, settled)]:
@@ -225,11 +208,6 @@ class StepState:
 def _dumped(changes: list[Edit]) -> dict[str, Any]:
     dumped = [edit.model_dump(exclude_defaults=True) for edit in changes]
     return {"edits": dumped} if dumped else {}
-
-
-def _is_inside_one(place: str, settled: Mapping[str, CallRow]) -> bool:
-    parts = place.split(".")
-    return any(".".join(parts[:length]) in settled for length in range(1, len(parts)))
 
 
 def _apart_from(changes: list[Edit], paths: Iterable[Path]) -> list[Edit]:

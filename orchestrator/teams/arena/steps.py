@@ -4,8 +4,9 @@ import random
 from functools import partial
 from typing import Any
 
+from orchestrator.agents.asks import ask_agent
 from orchestrator.agents.call_site import CallSite
-from orchestrator.agents.context import ask_agent, site_for
+from orchestrator.agents.context import site_for
 from orchestrator.agents.functions import call_function
 from orchestrator.core import jsontext
 from orchestrator.core.definitions import placeholders, stored

@@ -19,13 +19,14 @@ from orchestrator.teams.chat.steps.situation import ChatSituation
 def check_triggers(chat: BaseChat, job: work.CheckTriggers, step: Step) -> events.NestedBriefed:
     situation = ChatSituation(chat, step)
     site, messages = situation.site(Agent(job.agent)), _up_to(job.message_at, situation)
+    sites = (site.named(str(number)) for number in itertools.count(1))
     for inner in chat.nested_chats:
         is_cued = inner.name in job.cued
         if inner.state_key is not None and step.state.get(inner.state_key):
             del step.state[inner.state_key]
             is_cued = True
         if is_cued or (
-            inner.when and call_function(site.next_call(), inner.when, list(messages), step.state)
+            inner.when and call_function(next(sites), inner.when, list(messages), step.state)
         ):
             prompt = (
                 inner.filled(site.inputs).prompt or event_at(step.log, job.message_at).data.text()

@@ -1,5 +1,6 @@
 """Asking a model or the user's code who speaks next, and whether to stop."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -47,10 +48,11 @@ class _InStep:
         self.messages: Sequence[Message] = situation.messages
         self.state: dict[str, Any] = situation.step.state
         self._site = situation.site(Agent(job.agent))
+        self._numbers = itertools.count(1)
         self._restored: tuple[str, Any] | None = None
 
     def call(self, function: Callable[..., Any], *offered: Any) -> Any:
-        return call_function(self._site.next_call(), function, *offered)
+        return call_function(self._site.named(str(next(self._numbers))), function, *offered)
 
     def ask(self, agent: Agent, prompt: str, read: Callable[[str], Choice]) -> Choice | None:
         brief = Brief(read=read, dry_answer=self._pool.next_in_line)
