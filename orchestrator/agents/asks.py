@@ -91,7 +91,7 @@ def _ask_person(site: CallSite, messages: Sequence[Message], wanted: Annotation 
         prompt=prompt if agent is _ANYONE else f"It is the turn of {agent}.\n\n{prompt}",
         agent=agent.name,
         needs_text=True,
-        result_schema=wanted and wanted.schema,
+        result_schema=wanted.schema if wanted else None,
     )
     deadline = agent.deadline or getattr(site.team, "deadline", None)
     asking = question

@@ -69,7 +69,7 @@ class _StepContext(Context):
         return ask_agent(self._site, agent, [Message(USER, prompt)], output_type)
 
     def sleep(self, duration: float | timedelta | str | datetime, /) -> Any:
-        check = _time if isinstance(duration, datetime) else _duration
+        check: Callable[[Any], Any] = _time if isinstance(duration, datetime) else _duration
         return self._site.journal.sleep(_checked("sleep", check, duration))
 
     def receive(self, name: str, timeout: float | timedelta | str | None = None) -> Any:

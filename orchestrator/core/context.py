@@ -78,7 +78,7 @@ class Context(ABC):
 
     @abstractmethod
     def sleep(self, duration: float | timedelta | str | datetime, /) -> Any:
-        """Wait for a duration or until a time, holding no worker. In an `async` function, await it."""
+        """Wait for a duration or until a time, in no worker. In an `async` function, await it."""
 
     @abstractmethod
     def receive(self, name: str, timeout: float | timedelta | str | None = None) -> Any:

@@ -66,7 +66,7 @@ class FrameSet:
         """Why the step will end once no call is at work. No new call starts meanwhile."""
         self.ending: Interruption | None = None
         self.failure_turns: tuple[int, int] | None = None
-        """The last turns that were handed over before the step's error arose, and before it ended."""
+        """The last turns handed over before the step's error arose, and before the step ended."""
         self._open: dict[OpenFrame, None] = {}
         self._watched: dict[OpenFrame, None] = {}
         self._has_run = threading.Condition(self.lock)

@@ -320,7 +320,7 @@ class StepJournal:
     # The supervisor's part
 
     def serve(self) -> float:
-        """Store the notes and look for waits that have ended. Returns the seconds to the next look."""
+        """Store the notes and look for ended waits. Returns the seconds to the next look."""
         if not (self._notes or self._waits.by_place):
             return math.inf
 

@@ -129,7 +129,7 @@ class Place:
         return self.frame.watch(awaitable)
 
     def _here(self) -> Self:
-        """Where a call is made from. A tool that closes over its caller's `ctx` has its own place."""
+        """Where a call is made from. A tool that closes over its caller's `ctx` is its own."""
         innermost: Self | None = _innermost.get()
         around: Place | None = innermost
         while around is not None and around is not self:

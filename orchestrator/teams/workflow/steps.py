@@ -29,7 +29,7 @@ def perform(workflow: Workflow, job: RunFunction, step: Step) -> WorkflowReturne
         bound.arguments["ctx"] = ctx
     elif workflow.deps:  # they may only set something up around the function
         step.deps_at(site)
-    return WorkflowReturned(output=_output(workflow, function, call_bound(step, function, bound)))
+    return WorkflowReturned(output=_output(workflow, function, call_bound(site, function, bound)))
 
 
 def _argument(
