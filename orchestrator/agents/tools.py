@@ -211,7 +211,8 @@ def _refused(site: CallSite, name: str, request: Any, error: ToolError) -> Outco
 
 def checked_arguments(tool: Tool, arguments: str, site: CallSite) -> inspect.BoundArguments:
     try:
-        return tool.bind(json.loads(arguments.strip() or "{}"), site.context_for(tool.function))
+        given = json.loads(arguments.strip() or "{}")
+        return tool.bind(given, site.context_for(tool.function), site.agent.name)
     except ValidationError as error:
         problem = reasons(error)
     except json.JSONDecodeError as error:

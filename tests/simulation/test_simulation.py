@@ -94,7 +94,7 @@ def take_out_the_fence(patch):
 
 
 def take_out_the_journal_lookup(patch):
-    patch.setattr(calls, "settled", lambda tx, step: {})
+    patch.setattr(calls, "of_step", lambda tx, step: [])
     starts = calls.starts
     patch.setattr(
         calls,

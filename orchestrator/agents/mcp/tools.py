@@ -27,10 +27,10 @@ class _ServersTool(Tool):
 
     on_models_call: Callable[[str], None] = field(kw_only=True)
 
-    def bind(self, given: Mapping[str, Any], ctx: Any) -> inspect.BoundArguments:
+    def bind(self, given: Mapping[str, Any], ctx: Any, agent: str) -> inspect.BoundArguments:
         from orchestrator.agents.mcp.content import argument_problems
 
-        self.on_models_call(ctx.agent.name)
+        self.on_models_call(agent)
         # Checked here, since a server's refusal wouldn't tell us that nothing happened.
         if problems := argument_problems(self.spec.parameters, given):
             raise ToolError(f"bad arguments for {self.spec.name}: {problems}")

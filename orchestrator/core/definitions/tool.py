@@ -134,8 +134,8 @@ class Tool:
     signature: inspect.Signature
     arguments: type[BaseModel]
 
-    def bind(self, given: Mapping[str, Any], ctx: Any) -> inspect.BoundArguments:
-        """Check and convert a call's arguments. Raises pydantic's ValidationError."""
+    def bind(self, given: Mapping[str, Any], ctx: Any, agent: str) -> inspect.BoundArguments:
+        """Check and convert the arguments of an agent's call. Raises pydantic's ValidationError."""
         checked = self.arguments.model_validate(given)
         fields = self.arguments.model_fields
         bound = self.signature.bind_partial()

@@ -46,6 +46,7 @@ class LiveCall(Call):
     is_open: bool = True
     """Whether the function still wants its outcome."""
     cancelled_at: float | None = None
+    cancelled_after: int | None = None
     runs_once_tool: bool = False
     has_row: bool = False
 
@@ -286,9 +287,10 @@ class Frame:
             self._note_error(sys.exception())
             del self._open[call]
             call.is_open, call.cancelled_at = False, time.monotonic()
+            call.cancelled_after = self.scheduler.handed
             self.scheduler.drop(call)
             if is_stored and call.number:
-                self._frames.keeper.cancel(call, self.scheduler.handed)
+                self._frames.keeper.cancel(call)
                 if call.plan.kind == "ask" or any(frame.has_rests for frame in call.inner):
                     self._withdraw_inside(call)
             call.wake.set()

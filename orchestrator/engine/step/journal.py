@@ -153,26 +153,30 @@ class StepJournal:
         with self.frames.lock:
             twin, call.twin = call.twin, None
             while isinstance(twin, LiveCall):
-                if not (twin.has_row or twin.open_wait):
+                if not twin.has_row:
                     twin.has_row = True
                     self._notes.reached.append(twin)
+                    if twin.cancelled_after is not None:  # it was held, and had no place then
+                        self._notes.cancels[twin.place] = twin.cancelled_after
                 twin.twin, twin = None, twin.twin
 
     def answer(self, place: str, columns: dict[str, Any]) -> None:
         self.settled[place] = CallRow.of(calls.BLANK | columns)
         self._notes.answers.append((place, columns))
 
-    def open(self, wait: Wait) -> None:
+    def open(self, wait: Wait, call: LiveCall) -> None:
+        """Open a wait that is this call, or that holds it up."""
         if self.frames.halted:
             wait.on_open()
-        else:
-            self._notes.opened[wait.place] = wait
-            self.claim.stirred.set()
+            return
+        call.has_row |= wait.place == call.place
+        self.reach(call)
+        self._notes.opened[wait.place] = wait
+        self.claim.stirred.set()
 
-    def cancel(self, call: LiveCall, after: int) -> None:
-        self.reach(call.frame.enclosing if call.open_wait else call)
-        self._notes.cancels[call.place] = after
-        self._cancels[call.place] = after
+    def cancel(self, call: LiveCall) -> None:
+        self.reach(call)
+        self._notes.cancels[call.place] = self._cancels[call.place] = call.cancelled_after or 0
         self.claim.stirred.set()
 
     def revive(self, call: LiveCall) -> None:

@@ -217,12 +217,9 @@ class Place:
                 assert row is not None and row.turn is not None
                 call.frame.finish(call, row.turn)
 
-            journal.reach(call.frame.enclosing)
-            on_open = partial(call.frame.rest, call)
-            columns = call.columns()
-            journal.open(
-                Wait(place=call.place, columns=columns, due=due, on_open=on_open, on_end=end)
-            )
+            on_open, columns = partial(call.frame.rest, call), call.columns()
+            wait = Wait(place=call.place, columns=columns, due=due, on_open=on_open, on_end=end)
+            journal.open(wait, call)
 
         def outcome(at: Place) -> Any:
             record = jsontext.decode(journal.settled[at.place].outcome or "")
@@ -268,12 +265,17 @@ class Place:
             call.frame.work(call)
             call.wake.set()
 
+        wait = Wait(
+            place=self.place,
+            columns=columns,
+            question=question,
+            deadline=deadline,
+            on_open=partial(call.frame.rest, call),
+            on_end=end,
+        )
         with journal.frames.lock:
             if call.is_open:
-                journal.reach(call.frame.enclosing if self._call else call)
-                on_open = partial(call.frame.rest, call)
-                asking = {"question": question, "deadline": deadline, "columns": columns}
-                journal.open(Wait(place=self.place, on_open=on_open, on_end=end, **asking))  # type: ignore[arg-type]
+                journal.open(wait, call)
         call.frame.block(call, lambda: bool(ended))
         return ended[0]
 

@@ -51,7 +51,7 @@ def open_wait(run: LockedRun, step: StepRow, wait: Wait, asked: Collection[str])
     if ended := with_outcome(rows):
         return ended
     row = rows[-1] if rows else None
-    is_usable = row and row.finished_at is None and (row.epoch or wait.question is None)
+    is_usable = row and row.finished_at is None and (row.epoch or row.due_at)  # as in a fork
     if wait.columns is not None and not is_usable:
         due_at = wait.due(run.tx.now) if wait.due else None
         row = calls.start(run.tx, step, wait.place, **wait.columns, due_at=due_at)

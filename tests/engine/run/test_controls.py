@@ -154,9 +154,9 @@ def test_a_call_that_outlives_a_cancel_is_recorded_and_the_next_is_not_made(
     run.cancel()
     trace.release("first")
 
-    trace.reached("between")
-    assert [event.data.tool for event in run.events(types="tool:called")] == ["act"]
-    assert (run.status, trace.notes("second")) == ("cancelled", [])
+    called = until(lambda: list(run.events(types="tool:called")))
+    assert [event.data.tool for event in called] == ["act"]
+    assert (run.status, trace.notes("between"), trace.notes("second")) == ("cancelled", [], [])
 
 
 def test_a_completed_run_stays_completed(anywhere):

@@ -198,7 +198,9 @@ def test_calls_that_are_replayed_in_another_order_lose_nothing(client):
         assert is_replay
         return "ok"
 
-    assert client.run(crew_of(policy), state={"count": 0}).state == {"count": 2}
+    crew = crew_of(policy, step_timeout=4)  # an Event may be waited for half of that
+
+    assert client.run(crew, state={"count": 0}).state == {"count": 2}
 
 
 def test_changes_through_a_closure_or_an_argument_survive_a_crash(client):

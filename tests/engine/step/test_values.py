@@ -91,8 +91,7 @@ def got_live_and_on_replay(client, function):
 
     def policy(ctx):
         got.append(ctx.call(function))
-        if len(got) == 1:
-            ctx.call(tool(lambda: 1, name="wait", approval=True))
+        ctx.call(tool(lambda: 1, name="wait", approval=True))
         return "ok"
 
     run = client.submit(crew_of(policy))
