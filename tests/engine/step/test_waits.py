@@ -1,0 +1,444 @@
+"""Sleeps and signals, and what a function sees when its step is put aside."""
+
+import asyncio
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from orchestrator import Agent, ConflictError, Crew, UsageError, WaitTimeout, tool, workflow
+from orchestrator.engine.run import signals
+from orchestrator.engine.step import journal
+from orchestrator.testing import Crashed, IsolatedClient
+from tests.support.teams import crew_of
+from tests.support.waiting import until
+
+pytestmark = pytest.mark.filterwarnings("ignore::orchestrator.NoWorkers")
+
+
+@pytest.fixture
+def isolated():
+    with IsolatedClient() as client:
+        yield client
+
+
+@tool(approval=True)
+def publish(what: str = "it") -> str:
+    return f"published {what}"
+
+
+def status_of_step(run):
+    return [step.status for step in run.steps()]
+
+
+def how_waits_ended(run):
+    return [(event.data.signal, event.data.how) for event in run.events(types="wait:ended")]
+
+
+def test_a_sleeping_run_stays_running_and_holds_no_claim(client, background):
+    run = client.submit(workflow(lambda ctx: ctx.sleep("3d"), name="nap"))
+    waiting = background(run.wait)
+
+    until(lambda: status_of_step(run) == ["sleeping"])
+
+    [started] = run.events(types="wait:started")
+    assert (run.status, started.data.until - started.time) == ("running", timedelta(days=3))
+    run.cancel()
+    assert waiting.result(30).status == "cancelled"
+
+
+def test_a_sleep_is_stored_once_and_wakes_its_step(database_url, client):
+    starts = []
+
+    @workflow
+    def nap(ctx):
+        starts.append(ctx.attempt)
+        ctx.sleep(1.5)
+        ctx.sleep(datetime.now(UTC) - timedelta(hours=1))
+        ctx.sleep(0)
+
+    run = client.submit(nap)
+
+    assert (run.wait().status, set(starts)) == ("completed", {1})
+    first, *_ = run.events(types="wait:started")
+    assert next(run.events(types="wait:ended")).time >= first.data.until
+    assert how_waits_ended(run) == [(None, "due")] * 3
+
+
+def test_signals_are_received_in_order_whether_early_or_late(database_url, client):
+    @workflow
+    async def collect(ctx):
+        early = await asyncio.gather(ctx.receive("n"), ctx.receive("n"))
+        return [*early, await ctx.receive("other"), await ctx.receive("n")]
+
+    run = client.submit(collect)
+    assert [run.signal("n", n, id=f"id{n}") for n in (1, 2, 1)] == [True, True, False]
+    assert (run.wait().status, run.result().requests) == ("waiting", [])
+    run.signal("n", {"a": [0]})
+    assert run.status == "waiting"
+    run.signal("other")
+
+    assert run.wait().output == [1, 2, None, {"a": [0]}]
+    assert run.signal("n", 1, id="id1") is False
+    with pytest.raises(ConflictError, match="is completed, so it can't be signalled"):
+        run.signal("n", 3)
+
+
+def test_a_bad_signal_is_refused_and_stores_nothing(client, monkeypatch):
+    run = client.submit(workflow(lambda ctx: ctx.receive("go"), name="gate"))
+    monkeypatch.setattr(signals, "MAX_INBOX", 1)
+    run.signal("stray")
+
+    for name, data in (("go", object()), ("go", {1: 2}), ("", 1), (7, 1), ("a\0", 1)):
+        with pytest.raises(UsageError):
+            run.signal(name, data)
+    with pytest.raises(ConflictError) as raised:
+        run.signal("go")
+
+    assert (raised.value.code, len([*run.events(types="signal:received")])) == ("INBOX_FULL", 1)
+
+
+def test_a_timeout_stands_though_the_signal_comes_before_the_step_wakes(isolated):
+    @workflow
+    def patient(ctx):
+        try:
+            return ctx.receive("reply", timeout="7d")
+        except WaitTimeout:
+            assert ctx.attempt == 2  # a retry doesn't wait again
+            return f"late {ctx.receive('reply')}"
+
+    run = isolated.submit(patient)
+    assert run.wait().status == "waiting"
+    isolated.advance("8d")
+    run.signal("reply", "yes")
+
+    assert run.wait().output == "late yes"
+
+
+def test_a_timeout_that_fails_the_run_is_waited_for_anew_on_resume(isolated):
+    run = isolated.submit(workflow(lambda ctx: ctx.receive("reply", "1h"), name="strict"))
+    run.wait()
+    isolated.advance("2h")
+    assert run.wait().error.code == "WAIT_TIMEOUT"
+
+    run.resume()
+
+    assert run.wait().status == "waiting"
+    run.signal("reply", 5)
+    assert run.wait().output == 5
+
+
+@workflow
+async def first_of(ctx, other: str):
+    waits = {"signal": ctx.receive("go"), "person": ctx.ask("user", "Go?")}
+    rival, timer = waits.pop(other), ctx.sleep("1d")
+    waits.popitem()[1].cancel()
+    await asyncio.wait([timer, rival], return_when=asyncio.FIRST_COMPLETED)
+    return other if rival.done() else "timer"
+
+
+@pytest.mark.parametrize("other", ["signal", "person"])
+@pytest.mark.parametrize("is_in_time", [True, False])
+def test_waits_that_ended_while_nobody_ran_the_step_end_in_their_order(isolated, other, is_in_time):
+    run = isolated.submit(first_of, inputs={"other": other})
+    asked = run.wait().requests
+
+    isolated.advance("1h" if is_in_time else "2d")
+    run.answer(asked[0].id, "yes") if other == "person" else run.signal("go")
+    isolated.advance("2d")
+
+    assert run.wait().output == (other if is_in_time else "timer")
+
+
+def test_a_signal_that_a_cancelled_receive_had_taken_goes_to_the_next(client):
+    @workflow
+    async def choose(ctx):
+        await ctx.receive("start")
+        both = [ctx.receive("a"), ctx.receive("b")]
+        done, [lost] = await asyncio.wait(both, return_when=asyncio.FIRST_COMPLETED)
+        lost.cancel()
+        return [done.pop().result(), await ctx.receive("b")]
+
+    run = client.submit(choose)
+    for name in ("a", "b", "start"):
+        run.signal(name, name.upper())
+
+    assert run.wait().output == ["A", "B"]
+
+
+def test_a_wait_ends_while_a_long_call_goes_on_beside_it(client, background):
+    released, starts = threading.Event(), []
+
+    @workflow
+    async def busy(ctx):
+        async def beside():
+            got = [await ctx.call(publish), await ctx.receive("go")]
+            released.set()
+            return got
+
+        starts.append(1)
+        return await asyncio.gather(ctx.call(released.wait, 60), beside())
+
+    run = client.submit(busy)
+    finishing = background(run.wait)
+    [request] = until(lambda: run.result().requests)
+    assert run.status == "running"
+    run.approve(request.id)
+    run.signal("go", 1)
+
+    assert (finishing.result(60).output, starts) == ([True, ["published it", 1]], [1])
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+def test_a_function_that_catches_everything_is_put_aside_all_the_same(client, is_async):
+    tries = []
+
+    def stubborn(ctx):
+        while len(tries) < 1000:
+            try:
+                return ctx.receive("go")
+            except BaseException:
+                tries.append(1)
+
+    async def stubborn_async(ctx):
+        while len(tries) < 1000:
+            try:
+                return await ctx.receive("go")
+            except BaseException:
+                tries.append(1)
+
+    run = client.submit(workflow(stubborn_async if is_async else stubborn))
+    assert run.wait().status == "waiting"
+    run.signal("go", "gone")
+
+    assert (run.wait().output, len(tries)) == ("gone", 101)
+
+
+def test_putting_aside_runs_plain_clean_up_and_leaves_a_librarys_task_alone(client):
+    cleaned, pool = [], []
+
+    async def serve(queue):
+        await queue.get()
+
+    @workflow
+    async def tidy(ctx):
+        if not pool:
+            pool.append(asyncio.create_task(serve(asyncio.Queue())))
+        try:
+            return await ctx.receive("go")
+        finally:
+            cleaned.append(1)
+
+    run = client.submit(tidy)
+    assert (run.wait().status, cleaned, pool[0].done()) == ("waiting", [1], False)
+    run.signal("go", 1)
+
+    assert (run.wait().output, cleaned) == (1, [1, 1])
+    pool[0].get_loop().call_soon_threadsafe(pool[0].cancel)
+
+
+def test_approvals_behind_a_semaphore_open_as_it_frees(client):
+    @workflow
+    async def limited(ctx):
+        places = asyncio.Semaphore(2)
+
+        async def one(what):
+            async with places:
+                return await ctx.call(publish, what)
+
+        return await asyncio.gather(*map(one, "abc"))
+
+    run, asked = client.submit(limited), []
+    while requests := run.wait().requests:
+        asked.append(sorted(request.arguments["what"] for request in requests))
+        for request in requests:
+            run.approve(request.id)
+
+    assert (asked, len(run.result().output)) == ([["a", "b"], ["c"]], 3)
+
+
+def test_a_step_that_was_put_aside_on_a_guess_is_woken(isolated):
+    shared = asyncio.Queue()
+
+    @workflow
+    async def fed(ctx):
+        fed_from_outside = asyncio.create_task(shared.get())
+        await asyncio.wait([fed_from_outside, ctx.receive("never")], return_when="FIRST_COMPLETED")
+        return fed_from_outside.result()
+
+    run = isolated.submit(fed)
+    assert run.wait().status == "waiting"
+    for item in ("for the task that was left", "for the next"):
+        shared._loop.call_soon_threadsafe(shared.put_nowait, item)
+    isolated.advance(journal.FIRST_WAKE_UP_AFTER_A_GUESS)
+
+    assert run.wait().output == "for the next"
+
+
+def test_a_wait_beside_plain_code_that_hangs_never_times_the_step_out(client):
+    @workflow(timeout=1, max_retries=0)
+    async def hanging(ctx):
+        beside = asyncio.create_task(asyncio.sleep(3600))
+        got = await ctx.receive("go")
+        beside.cancel()
+        return got
+
+    run = client.submit(hanging)
+    assert run.wait().status == "waiting"
+    run.signal("go", 1)
+
+    assert run.wait().output == 1
+
+
+def test_a_thread_can_wait(client):
+    def policy(ctx):
+        with ThreadPoolExecutor(2) as pool:
+            return " and ".join(pool.map(lambda what: ctx.call(publish, what), "ab"))
+
+    run = client.submit(crew_of(policy))
+    while requests := run.wait().requests:
+        run.approve(requests[-1].id)
+
+    assert run.result().output == "published a and published b"
+
+
+def test_waking_gives_fresh_retries(client):
+    @workflow(max_retries=1)
+    def twice_flaky(ctx):
+        assert ctx.attempt > 1
+        ctx.receive("go")
+        assert ctx.attempt > 2
+
+    run = client.submit(twice_flaky)
+    run.wait()
+    run.signal("go")
+
+    assert run.wait().status == "completed"
+
+
+def test_a_tool_that_waits_runs_again_from_the_top(isolated):
+    made = []
+
+    def note(what):
+        made.append(what)
+
+    def confirm(ctx) -> str:
+        ctx.call(note, "sent")
+        ctx.sleep("3d")
+        return ctx.receive("reply")
+
+    run = isolated.submit(crew_of(lambda ctx: ctx.call(confirm)))
+    isolated.crash("after", "tool:confirm")
+    run.signal("reply", "yes")
+    with pytest.raises(Crashed):
+        run.wait()
+
+    assert (run.wait().output, made) == ("yes", ["sent"])
+
+
+@pytest.mark.parametrize(
+    "wait",
+    [
+        lambda ctx: ctx.sleep(1),
+        lambda ctx: ctx.receive("go"),
+        lambda ctx: ctx.call(publish),
+        lambda ctx: ctx.ask("user", "Well?"),
+    ],
+)
+def test_a_once_tool_cannot_wait(client, wait):
+    @tool(once=True)
+    def pay(ctx) -> str:
+        try:
+            return wait(ctx)
+        except Exception as error:
+            return str(error)
+
+    assert "a `once` tool can't sleep" in client.run(crew_of(lambda ctx: ctx.call(pay))).output
+
+
+def test_a_callback_cannot_wait(client):
+    crew = Crew(
+        "told",
+        agents=[Agent("ann", policy=lambda: "ok")],
+        task_callback=lambda task, ctx: ctx.sleep("1d"),
+    )
+    run = client.submit(crew, "Go")
+
+    assert run.wait().status == "completed"
+    [failed] = run.events(types="callback:failed")
+    assert "a callback can't wait for a sleep" in failed.data.error.message
+
+
+@pytest.mark.parametrize(
+    ("wait", "words"),
+    [
+        (lambda ctx: ctx.sleep(-1), "not a duration"),
+        (lambda ctx: ctx.sleep("soon"), "not a duration"),
+        (lambda ctx: ctx.sleep(1e300), "over the limit"),
+        (lambda ctx: ctx.sleep(datetime(2030, 1, 1)), "no time zone"),
+        (lambda ctx: ctx.sleep(datetime.max.replace(tzinfo=UTC)), "over the limit"),
+        (lambda ctx: ctx.receive(7), "a name as text"),
+        (lambda ctx: ctx.receive("go", timeout=float("nan")), "not a duration"),
+        (lambda ctx: ctx.patched(""), "can't be used"),
+    ],
+)
+def test_a_mistake_in_a_wait_fails_the_run_with_its_cure(client, wait, words):
+    error = client.submit(crew_of(wait)).wait().error
+
+    assert words in error.message
+
+
+def test_a_paused_run_keeps_its_signals_and_its_sleep(isolated):
+    @workflow
+    def both(ctx):
+        got = ctx.receive("go")
+        ctx.sleep("1d")
+        return got
+
+    run = isolated.submit(both)
+    run.wait()
+    run.pause()
+    run.signal("go", 1)
+    assert run.wait().status == "paused"
+
+    run.resume()
+
+    assert run.wait().output == 1
+
+
+def test_a_fork_has_the_signals_from_before_its_point_and_takes_each_once(client):
+    @workflow
+    def three(ctx):
+        return [ctx.receive("n") for _ in range(3)]
+
+    run = client.submit(three)
+    run.signal("n", 1)
+    run.wait()
+    run.signal("n", 2)
+    at = list(run.events())[-1].id
+    run.signal("n", 3)
+    assert run.wait().output == [1, 2, 3]
+
+    fork = run.fork(at=at)
+    assert fork.wait().status == "waiting"
+    fork.signal("n", 4)
+
+    assert fork.wait().output == [1, 2, 4]
+
+
+def test_a_run_that_comes_back_to_the_same_request_notifies_once(client):
+    told = []
+
+    @workflow
+    async def both(ctx):
+        await asyncio.gather(ctx.call(publish), ctx.receive("go"))
+
+    run = client.submit(both, notify=lambda notice: told.append(notice.status))
+    [request] = run.wait().requests
+    run.signal("go")
+    run.wait()
+    run.approve(request.id)
+    run.wait()
+
+    assert told == ["waiting", "completed"]
