@@ -22,6 +22,7 @@ from orchestrator.core import jsontext, values
 from orchestrator.core.definitions import stored
 from orchestrator.core.definitions.agent import Agent
 from orchestrator.core.definitions.definition import repeated_names
+from orchestrator.core.definitions.team import Team
 from orchestrator.core.definitions.tool import Tool, is_once, through_its_guards, tool_name, tool_of
 from orchestrator.core.errors import StepError, ToolError, UsageError, describe, unknown
 from orchestrator.core.exchange import ToolCall
@@ -107,6 +108,9 @@ def call_tool(
     site: CallSite, tool: Callable[..., Any] | str, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> Any:
     """Make the call that a user's function asked for. In a coroutine, this gives a future."""
+    if not isinstance(tool, str) and not callable(tool):
+        cure = "Give a workflow's `function`." if isinstance(tool, Team) else "Give one of those."
+        raise UsageError(f"ctx.call takes a function or a tool's name, not {tool!r:.60}. {cure}")
     name = tool if isinstance(tool, str) else tool_name(tool)
     try:
         known = _unless_served(site, tool)

@@ -33,7 +33,7 @@ def test_they_overlap_and_their_results_keep_their_order(client):
 
     assert results_shown(model)[1:] == [str(10 // n) for n in range(1, 8)]
     assert "ZeroDivisionError" in results_shown(model)[0]
-    assert sorted(result.state["asked"]) == list(range(1, 8))
+    assert sorted(result.state["asked"]) == list(range(8))
 
 
 def test_they_run_in_order_unless_asked(client):

@@ -14,6 +14,7 @@ import time
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from math import inf
 from typing import Any
 
 from orchestrator.core import jsontext
@@ -21,6 +22,7 @@ from orchestrator.core.background import in_thread
 from orchestrator.core.errors import causes
 from orchestrator.core.step import Interruption, PlannedCall
 from orchestrator.core.task_watch import MAIN, Activity, TaskWatch, current_watch
+from orchestrator.engine.step.call_future import CallFuture, Ending, ending_of
 from orchestrator.engine.step.entries import JournalledCall, content_of, mismatch_of
 from orchestrator.engine.step.frame_set import FrameSet, Withdrawn
 from orchestrator.engine.step.scheduler import THREAD, Call, Mismatch, Rest, Scheduler
@@ -47,6 +49,8 @@ class LiveCall(Call):
     """Whether the function still wants its outcome."""
     cancelled_at: float | None = None
     cancelled_after: int | None = None
+    is_withdrawn: bool = False
+    """Whether it is cancelled, and may make no more calls of its own."""
     runs_once_tool: bool = False
     has_row: bool = False
 
@@ -77,13 +81,15 @@ class Frame:
         self,
         frames: FrameSet,
         place: str,
-        stored: Iterable[JournalledCall],
+        stored: Sequence[JournalledCall],
         enclosing: LiveCall | None,
         owner: int,
     ) -> None:
         """`owner` is the id of the thread that runs the function."""
         self.place, self.enclosing = place, enclosing
         self.scheduler = Scheduler(stored, time.monotonic)
+        self._acted_on = max((call.after for call in stored), default=0)
+        """Earlier claims have acted on the outcomes up to this turn, so no cancel can undo one."""
         self.refusal: Interruption | None = None
         """What every call raises, once the frame has been closed."""
         self._frames, self._lock, self._owner = frames, frames.lock, owner
@@ -97,7 +103,7 @@ class Frame:
             frames.add(self)
             if enclosing is not None:
                 enclosing.inner.append(self)
-                if not enclosing.is_open and enclosing.plan.kind == "ask":
+                if enclosing.is_withdrawn:
                     self.close(Withdrawn())
             if frames.ending is not None:
                 self.close(frames.ending)
@@ -125,10 +131,10 @@ class Frame:
 
     def call_all(self, together: Sequence[LiveCall]) -> list[Any]:
         """Make calls at the same time, each on a thread, and return their results in order."""
-        endings: dict[LiveCall, Callable[[], Any]] = {}
+        endings: dict[LiveCall, Ending] = {}
         over = threading.Event()
 
-        def deliver(call: LiveCall, ending: Callable[[], Any]) -> None:
+        def deliver(call: LiveCall, ending: Ending) -> None:
             with self._lock:
                 endings[call] = ending
                 self._done(call)
@@ -137,6 +143,8 @@ class Frame:
 
         with self._blocking(MAIN):
             with self._lock:
+                if self.refusal:
+                    raise self.refusal
                 for call in together:
                     call.abort = over.set
                     self._launch_on_a_thread(call, partial(deliver, call))
@@ -148,45 +156,25 @@ class Frame:
 
     def start(self, call: LiveCall) -> asyncio.Future[Any]:
         """Make a call for a coroutine."""
-        loop, watch = asyncio.get_running_loop(), current_watch.get()
-        future = _CallFuture(partial(self._cancel, call), loop)
-
-        def settle(ending: Callable[[], Any]) -> None:
-            try:
-                if not future.done():
-                    future.set_result(ending())
-            except Interruption:
-                future.abandon()
-            except BaseException as error:
-                future.set_exception(error)
-            self._done(call)
-
-        def on_the_loop(*work: Any) -> None:
-            with contextlib.suppress(RuntimeError):  # the function's own loop has been closed
-                loop.call_soon_threadsafe(*work, context=contextvars.Context())
-
-        if self.refusal or (watch and watch.is_closed):
-            if self._frames.still_answers():
-                loop.call_soon(future.abandon)
-            return future
-        # A coroutine on a loop of the function's own making is as unseen as a thread.
-        is_watched = self._watch is not None and self._watch.loop is loop
-        call.task = (is_watched and self._watch and self._watch.caller()) or THREAD
-        if is_watched and self._watch:
-            self._watch.add_future(future, Activity.STALLED)
-        call.abort = partial(on_the_loop, future.abandon)
-        self._launch_on_a_thread(call, partial(on_the_loop, settle))
-        try:
+        future = CallFuture(partial(self._cancel, call), partial(self._done, call))
+        call.abort = future.abandon_soon
+        self._launch_on_a_thread(call, future.settle_soon)
+        with self._lock:
+            if self.refusal or ((own := current_watch.get()) and own.is_closed):
+                if self._frames.still_answers():
+                    future.abandon_soon()
+                return future
+            # A coroutine on a loop of the function's own making is as unseen as a thread.
+            call.task = THREAD
+            if (watch := self._watch) and watch.loop is future.get_loop():
+                call.task = watch.caller() or THREAD
+                watch.add_future(future, Activity.STALLED)
             self._reach(call)
-        except Interruption:
-            loop.call_soon(future.abandon)
         return future
 
-    def _launch_on_a_thread(
-        self, call: LiveCall, deliver: Callable[[Callable[[], Any]], object]
-    ) -> None:
+    def _launch_on_a_thread(self, call: LiveCall, deliver: Callable[[Ending], None]) -> None:
         def work() -> None:
-            deliver(_ending_of(partial(context.run, self._run, call)))
+            deliver(ending_of(partial(context.run, self._run, call)))
 
         context = contextvars.copy_context()
         call.launch = partial(in_thread, work, "orchestrator-call")
@@ -289,15 +277,19 @@ class Frame:
             call.is_open, call.cancelled_at = False, time.monotonic()
             call.cancelled_after = self.scheduler.handed
             self.scheduler.drop(call)
-            if is_stored and call.number:
-                self._frames.keeper.cancel(call)
-                if call.plan.kind == "ask" or any(frame.has_rests for frame in call.inner):
+            was = call.stored
+            stands = was and was.cancelled_after is None and (was.turn or inf) <= self._acted_on
+            if is_stored and call.number and not stands:
+                was_waiting = self._frames.keeper.cancel(call)
+                # A tool that is at work finishes. An agent is only asked for nothing more.
+                if was_waiting or call.plan.kind == "ask" or any(f.has_rests for f in call.inner):
                     self._withdraw_inside(call)
             call.wake.set()
             call.abort()
             self._changed()
 
     def _withdraw_inside(self, call: LiveCall) -> None:
+        call.is_withdrawn = True
         for frame in list(call.inner):
             frame.close(Withdrawn(), is_stored=True)
 
@@ -405,34 +397,6 @@ class Frame:
     def _note_error(self, error: BaseException | None) -> None:
         if error is not None and self.enclosing is None:
             self._errors.setdefault(id(error), (error, self.scheduler.handed))
-
-
-class _CallFuture(asyncio.Future[Any]):
-    def __init__(self, on_cancel: Callable[[], None], loop: asyncio.AbstractEventLoop) -> None:
-        super().__init__(loop=loop)
-        self._on_cancel = on_cancel
-
-    def cancel(self, msg: Any = None) -> bool:
-        if was_open := super().cancel(msg):
-            self._on_cancel()
-        return was_open
-
-    def abandon(self) -> None:
-        """End the future without counting that as the function's own cancel."""
-        super().cancel()
-
-
-def _ending_of(work: Callable[[], Any]) -> Callable[[], Any]:
-    """Do the work now, and give a function that returns or raises as it did."""
-    try:
-        result = work()
-    except BaseException as error:
-        return partial(_raise, error)
-    return lambda: result
-
-
-def _raise(error: BaseException) -> None:
-    raise error
 
 
 def _as_pause(mismatch: Mismatch) -> Interruption:

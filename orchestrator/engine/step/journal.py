@@ -1,4 +1,4 @@
-"""A step's journal, as one claim has it: the calls that it found there, and its open waits.
+"""A step's journal, as one claim has it: its turns, its frames and its open waits.
 
 `places.py` is its face to the code in the step. Cancels and waits are only noted where they arise,
 since that may be on the event loop. The notes are stored by the step's supervisor, or before the
@@ -7,7 +7,6 @@ next call starts.
 
 import math
 import time
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -20,9 +19,9 @@ from orchestrator.engine.run.coordinator import advance
 from orchestrator.engine.run.locked_run import LockedRun
 from orchestrator.engine.step import entries, waits
 from orchestrator.engine.step.claim import Claim
-from orchestrator.engine.step.entries import JournalledCall
 from orchestrator.engine.step.frame_set import FrameSet
 from orchestrator.engine.step.frames import LiveCall
+from orchestrator.engine.step.known_calls import KnownCalls
 from orchestrator.engine.step.scheduler import Patience
 from orchestrator.engine.step.waits import OpenWaits, Wait
 from orchestrator.store import calls, steps
@@ -54,30 +53,13 @@ class _Notes:
 
 class StepJournal:
     def __init__(self, claim: Claim) -> None:
-        self.claim, found = claim, claim.journal
-        self.found = {row.place: row for row in found}
-        """The newest row of each place that earlier claims have used."""
-        self.settled = {row.place: row for row in found if row.outcome is not None}
-        """The rows that have an outcome, by place. Few of this claim's own are kept here."""
-        self._cancels = {r.place: r.cancelled_after for r in found if r.cancelled_after is not None}
-        effects = filter(calls.had_effect, found)
-        self._with_effect = {place for row in effects for place in calls.places_around(row.place)}
-        self._by_parent: defaultdict[str | None, list[CallRow]] = defaultdict(list)
-        for row in self.found.values():
-            self._by_parent[row.parent].append(row)
+        self.claim, self.known = claim, KnownCalls(claim.journal)
         self.last_failures: list[str] = []
         """The places of the calls that have raised into user code since the last success."""
-        numbers = (n for row in found for n in (row.turn, row.made_after, row.cancelled_after))
-        self._last_turn = self._first_turn = max(filter(None, numbers), default=0)
-        self._size = len(self.found) - len(self._by_parent[None])
-        self._unhanded: dict[str, CallRow] = {}
+        self._last_turn = self.known.last_turn
         self._notes, self._waits = _Notes(), OpenWaits()
         self._began = self._polled_at = time.monotonic()
-        self._replies = {
-            place: row.finished_at or 0
-            for place, row in self.settled.items()
-            if row.kind == "request" and self._is_wanted(place.rpartition(".")[0])
-        }
+        self._replies = self.known.replies_to_act_on()
         """Waits that ended after one of these replies stay open until it has been acted on."""
         self._replies_until = math.inf
         slower = 2 ** min(claim.row.guesses or 0, 6)  # the last guess may have cut work off
@@ -87,41 +69,10 @@ class StepJournal:
             plain=LONGEST_PLAIN_AWAIT * slower,
             locked=Patience.locked * slower,
         )
-        is_amended = bool(found) and any(
+        is_amended = bool(claim.journal) and any(
             isinstance(event.data, RunAmended) for event in claim.log[claim.row.made_at :]
         )
         self.frames = FrameSet(self, patience, claim.stirred.set, is_amended=is_amended)
-
-    def has_calls_under(self, place: str) -> bool:
-        return place in self._by_parent
-
-    def stored_calls(self, parent: str) -> list[JournalledCall]:
-        """The calls that the function at this place has made in earlier claims, oldest first."""
-        rows = sorted(self._by_parent.get(parent, ()), key=lambda row: entries.order_of(row.place))
-        return [
-            JournalledCall.of(
-                row,
-                turn=self.settled.get(row.place, row).turn,
-                cancelled_after=self._cancels.get(row.place),
-                had_effect=row.place in self._with_effect,
-            )
-            for row in rows
-        ]
-
-    def note_finished(self, row: CallRow) -> None:
-        self._unhanded[row.place] = row
-
-    def note_handed(self, place: str) -> None:
-        self._unhanded.pop(place, None)
-
-    def cancelled_outcomes(self) -> list[CallRow]:
-        """The calls that finished though they were cancelled."""
-        finished = self.settled | self._unhanded
-        return [finished[place] for place in list(self._cancels) if place in finished]
-
-    def _is_wanted(self, place: str) -> bool:
-        """Whether neither this call nor one around it has finished or been cancelled."""
-        return not any(p in self.settled or p in self._cancels for p in calls.places_around(place))
 
     def next_turn(self) -> int:
         """Hold `claim.writing` from here until the scheduler has been told, to keep the order."""
@@ -131,8 +82,8 @@ class StepJournal:
     # Notes, which are taken under the frames' lock
 
     def count(self, call: LiveCall) -> None:
-        self._size += 1
-        if self._size > MAX_CALLS:
+        self.known.count += 1
+        if self.known.count > MAX_CALLS:
             message = (
                 f"one step has made {MAX_CALLS:,} calls, which is the limit. Do more in each call, "
                 "or split the work among several runs."
@@ -161,7 +112,7 @@ class StepJournal:
                 twin.twin, twin = None, twin.twin
 
     def answer(self, place: str, columns: dict[str, Any]) -> None:
-        self.settled[place] = CallRow.of(calls.BLANK | columns)
+        self.known.settled[place] = CallRow.of(calls.BLANK | columns)
         self._notes.answers.append((place, columns))
 
     def open(self, wait: Wait, call: LiveCall) -> None:
@@ -174,14 +125,19 @@ class StepJournal:
         self._notes.opened[wait.place] = wait
         self.claim.stirred.set()
 
-    def cancel(self, call: LiveCall) -> None:
+    def cancel(self, call: LiveCall) -> bool:
+        """Returns whether an earlier claim has left a wait open inside it, which goes too."""
         self.reach(call)
-        self._notes.cancels[call.place] = self._cancels[call.place] = call.cancelled_after or 0
-        self.claim.stirred.set()
+        inside, after = self.known.take_waits_inside(call.place), call.cancelled_after or 0
+        for place in (call.place, *(row.place for row in inside if row.kind in calls.TIMED_WAITS)):
+            if self.known.cancels.get(place) != after:
+                self._notes.cancels[place] = self.known.cancels[place] = after
+                self.claim.stirred.set()
+        return bool(inside)
 
     def revive(self, call: LiveCall) -> None:
         self._notes.cancels[call.place] = None
-        self._cancels.pop(call.place, None)
+        self.known.cancels.pop(call.place, None)
 
     def may_put_aside(self) -> bool:
         if self._replies or self._notes:
@@ -202,9 +158,8 @@ class StepJournal:
 
     def catch_up(self) -> None:
         """End the waits that have come to an end while the step was away, before it replays."""
-        timed = (row.place for row in self.found.values() if row.kind in calls.TIMED_WAITS)
-        is_open = (place for place in timed if self.found[place].finished_at is None)
-        places = sorted(filter(self._is_wanted, is_open), key=entries.order_of)
+        timed = (row.place for row in self.known.open_waits if row.kind in calls.TIMED_WAITS)
+        places = sorted(timed, key=entries.order_of)
 
         def end(run: LockedRun) -> list[CallRow]:
             step = self.claim.fenced_step(run)
@@ -213,7 +168,7 @@ class StepJournal:
             return rows
 
         if places:
-            self.settled |= {row.place: row for row in self.claim.write(end) if row.outcome}
+            self.known.settled |= {row.place: row for row in self.claim.write(end) if row.outcome}
 
     def flush(self, perhaps_over: Sequence[Wait] = ()) -> None:
         """Store the notes, and end any of these waits, or of the new ones, that are over."""
@@ -257,7 +212,6 @@ class StepJournal:
             if not calls.rows_at(tx, step, place):
                 ended = {"finished_at": tx.now, "finished_after": run.row.last_event}
                 calls.start(tx, step, place, **columns, **ended)
-        had_events = run.row.last_event
         asked = step_waits.asked_places(run, step) if notes.opened else set()
         rows = {
             wait.place: waits.open_wait(run, step, wait, asked)
@@ -274,9 +228,7 @@ class StepJournal:
                 rows[wait.place] = entries.with_outcome(found) or found[-1]
         still_wanted = [rows[wait.place] for wait in looked_at]
         waits.end_waits(run, step, still_wanted, self.next_turn, self._horizon(run))
-        if any(
-            event.type.startswith("request:") for event in run.appended if event.id > had_events
-        ):
+        if any(event.type.startswith("request:") for event in run.appended):
             advance(self.claim.host.engine, run)  # the flows keep count, and a deadline is set
         return rows
 
@@ -290,14 +242,9 @@ class StepJournal:
             waits.cancel_wait(run, step, found[-1])
 
     def _withdrawn_by(self, cancels: dict[str, int | None]) -> Callable[[str], bool]:
-        """Tells whether a place is that of a cancelled call, or of the request to approve one."""
+        """Tells whether a place is that of a cancelled call, or lies inside one."""
         places = {place for place, after in cancels.items() if after is not None}
-
-        def withdrawn(place: str) -> bool:
-            call, _, name = place.rpartition(".")
-            return place in places or (call in places and not name.isdigit())
-
-        return withdrawn
+        return lambda place: not places.isdisjoint(calls.places_around(place))
 
     def _tell(self, looked_at: Sequence[Wait], rows: dict[str, CallRow]) -> None:
         """Tell the scheduler of the waits that have ended, in their turns, and then of new ones."""
@@ -308,13 +255,15 @@ class StepJournal:
         for wait in sorted(over, key=lambda wait: rows[wait.place].turn or 0):
             self._waits.remove(wait.place)
             if (row := rows[wait.place]).outcome is not None:
-                self.settled[row.place] = row
+                self.known.settled[row.place] = row
             wait.on_end(row if row.outcome is not None else None)
         still_open = [wait for wait in opened if not waits.is_over(rows[wait.place])]
         for wait in still_open:
             self._waits.add(wait)
         for wait in still_open:
             wait.on_open()
+        if still_open:  # another thread may have stored them
+            self.claim.stirred.set()
 
     def _horizon(self, run: LockedRun) -> float:
         if time.monotonic() > self._replies_until:
@@ -353,7 +302,7 @@ class StepJournal:
         if has_ended or not open_waits.by_place or open_waits.perhaps_over(run.tx, step):
             run.park(step, worked=0, retries=retries)
             return
-        is_fresh = self._last_turn > self._first_turn
+        is_fresh = self._last_turn > self.known.last_turn
         guesses = (1 if is_fresh else (step.guesses or 0) + 1) if is_guess else 0
         wake_up = min(FIRST_WAKE_UP_AFTER_A_GUESS * 4 ** min(guesses - 1, 10), _DAY)
         times = (open_waits.next_due, run.tx.now + wake_up if guesses else None)

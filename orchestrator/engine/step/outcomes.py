@@ -66,7 +66,7 @@ class JournalPlace(Place):
         text = jsontext.encode(request)
         entry = CallIntent(kind, escaped(name), text, agent, once, charge, state, side)
         try:
-            call = self._journal.settled.get(self.place) or self._begin(entry)
+            call = self._journal.known.settled.get(self.place) or self._begin(entry)
             if call.outcome is not None:
                 return self._replay(entry, call)
             with telemetry.calling(entry) as report:
@@ -117,7 +117,7 @@ class JournalPlace(Place):
 
     @property
     def _is_new(self) -> bool:
-        return self.place not in self._journal.found
+        return self.place not in self._journal.known.found
 
     def _stored_later(
         self,
@@ -211,7 +211,7 @@ class JournalPlace(Place):
             calls.update(run.tx, step, self.place, call.epoch, **unsettled)
 
         self._claim.write(reopen)
-        self._journal.settled.pop(self.place, None)
+        self._journal.known.settled.pop(self.place, None)
         why = f"the result that was given does not fit its return type ({misfit})"
         return self._ask_about_doubt(entry, why, has_deadline=False)
 

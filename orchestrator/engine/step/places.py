@@ -53,15 +53,15 @@ class Place:
 
     @property
     def has_outcome(self) -> bool:
-        return self.place in self._journal.settled
+        return self.place in self._journal.known.settled
 
     @property
     def has_succeeded(self) -> bool:
-        return self.has_outcome and not self._journal.settled[self.place].failed
+        return self.has_outcome and not self._journal.known.settled[self.place].failed
 
     @property
     def is_open(self) -> bool:
-        row = self._journal.found.get(self.place)
+        row = self._journal.known.found.get(self.place)
         return row is not None and row.finished_at is None and not self.has_outcome
 
     def named(self, name: str) -> Self:
@@ -84,7 +84,7 @@ class Place:
     def frame(self) -> Frame:
         with self._journal.frames.lock:
             if self._frame is None:
-                stored = self._journal.stored_calls(self.place)
+                stored = self._journal.known.made_by(self.place)
                 frames = self._journal.frames
                 self._frame = Frame(frames, self.place, stored, self._nearest, self._owner)
                 if not self._depth:  # a thread that has outlived the function
@@ -109,7 +109,7 @@ class Place:
 
     def _leave(self, error: BaseException | None) -> None:
         journal, frames = self._journal, self._journal.frames
-        had_calls = self._is_users and journal.has_calls_under(self.place)
+        had_calls = self._is_users and journal.known.has_any_under(self.place)
         if self._depth > 1 or not (self._frame or had_calls):
             return
         frame = self.frame
@@ -163,6 +163,7 @@ class Place:
     def _in_turn(self, row: CallRow) -> CallRow:
         """Wait until this outcome, which is stored or soon will be, may be handed over."""
         if (call := self._call) is None:
+            self._journal.known.note_handed(self.place)
             return row
         if row.turn is None:
             starts = partial(calls.starts, step=self._claim.row, place=self.place)
@@ -172,7 +173,7 @@ class Place:
         if call.turn is None:  # it was found in the database, or was taken up after a wait
             call.frame.finish(call, row.turn)
         call.frame.block(call, lambda: call.frame.scheduler.handing is call)
-        self._journal.note_handed(self.place)
+        self._journal.known.note_handed(self.place)
         return row
 
     def _numbered(
@@ -192,7 +193,7 @@ class Place:
             turn = self._journal.next_turn() if call else 0
             row = (claim.write_quickly if quickly else claim.write)(numbered)
             if call and row and row.turn is not None:
-                self._journal.note_finished(row)
+                self._journal.known.unhanded[self.place] = row
                 call.frame.finish(call, row.turn)
             return row
 
@@ -222,7 +223,8 @@ class Place:
             journal.open(wait, call)
 
         def outcome(at: Place) -> Any:
-            record = jsontext.decode(journal.settled[at.place].outcome or "")
+            record = jsontext.decode(journal.known.settled[at.place].outcome or "")
+            journal.known.note_handed(at.place)
             journal.last_failures.clear()
             if "error" in record:
                 failure = StepError(**record["error"], place=at.place)
@@ -240,7 +242,7 @@ class Place:
     def ask(
         self, question: Question, deadline: Deadline | None, about: Any = None
     ) -> RequestAnswered:
-        if (row := self._journal.settled.get(self.place)) is None:
+        if (row := self._journal.known.settled.get(self.place)) is None:
             assert self._nearest is not None
             if self._nearest.is_inside_once:
                 raise _once_cannot_wait()
@@ -283,7 +285,7 @@ class Place:
         here, journal = self._here(), self._journal
         place = here.named(f"patch{jsontext.digest(name)[:16]}").place
         with journal.frames.lock:
-            if place not in journal.settled:
+            if place not in journal.known.settled:
                 # Older code has passed here if it went on to make calls.
                 outcome = jsontext.encode({"value": not here.frame.scheduler.owed})
                 named = {"kind": "patch", "name": calls.escaped(name), "request": "null"}
@@ -291,7 +293,7 @@ class Place:
                     journal.reach(here.frame.enclosing)
                     journal.answer(place, named | {"agent": "", "outcome": outcome})
             else:
-                outcome = journal.settled[place].outcome or ""
+                outcome = journal.known.settled[place].outcome or ""
         return bool(jsontext.decode(outcome)["value"])
 
 

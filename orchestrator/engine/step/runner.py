@@ -110,7 +110,7 @@ def _supervise(claim: Claim) -> endings.Ending:
     except TimedOut:
         message = (
             f"it worked for over {timeout:g} s. Find what it waits for; or raise the `timeout` of "
-            "its task or review, or else the team's `step_timeout`."
+            "its task, review or workflow, or else the team's `step_timeout`."
         )
         telemetry.failed("STEP_TIMEOUT")
         return failure(message, "STEP_TIMEOUT")
@@ -142,6 +142,6 @@ def _perform(claim: Claim, step: RunningStep) -> tuple[list[Fact], list[Edit]]:
     for fact in facts:
         if problem := jsontext.size_problem(fact.encode()):
             raise StepError(f"its result can't be stored: {problem}", code="TOO_LARGE", retry=False)
-    for call in step.calls.cancelled_outcomes():
+    for call in step.calls.known.cancelled_outcomes():
         claim.shared.drop_changes_of(call)
     return facts, claim.shared.changes_of(step.state)

@@ -1,6 +1,7 @@
 """Calls made at the same time, and what becomes of them when their function runs again."""
 
 import asyncio
+import contextlib
 import itertools
 import threading
 from collections import Counter
@@ -122,7 +123,9 @@ def test_a_call_that_timed_out_is_recorded_and_never_handed_back(client, tools):
     run.signal("go", "fell back")
 
     assert (run.wait().output, tools.made, run.result().state) == ("fell back", ["slow"], {})
-    assert [edit.key for e in run.events(types="state:dropped") for edit in e.data.edits] == ["late"]
+    assert [edit.key for e in run.events(types="state:dropped") for edit in e.data.edits] == [
+        "late"
+    ]
 
 
 def test_cancelling_a_call_withdraws_its_request(client, tools):
@@ -357,3 +360,21 @@ def test_a_full_journal_pauses_the_run(client, tools, monkeypatch):
     run = client.submit(workflow(lambda ctx: [ctx.call(tools.note, n) for n in range(9)], name="w"))
 
     assert (run.wait().error.code, tools.made) == ("JOURNAL_FULL", [0, 1, 2])
+
+
+def test_an_error_early_in_a_replay_undoes_nothing_that_was_acted_on(client, tools):
+    starts = itertools.count(1)
+
+    @workflow
+    async def checkout(ctx):
+        card = ctx.call(tools.flaky, "card")
+        assert next(starts) != 2
+        with contextlib.suppress(StepError):
+            return await card
+        return [await ctx.call(tools.note, "bank"), await ctx.receive("go")]
+
+    run = client.submit(checkout)
+    run.wait()
+    run.signal("go")
+
+    assert (run.wait().output, tools.made) == (["bank", None], ["card", "bank"])

@@ -442,3 +442,22 @@ def test_a_run_that_comes_back_to_the_same_request_notifies_once(client):
     run.wait()
 
     assert told == ["waiting", "completed"]
+
+
+def test_a_signal_that_a_cancelled_tool_was_to_get_goes_to_the_next(client):
+    def listen(ctx):
+        return ctx.receive("b")
+
+    @workflow
+    async def choose(ctx):
+        listening = ctx.call(listen)
+        await ctx.receive("a")
+        listening.cancel()
+        return await ctx.receive("b")
+
+    run = client.submit(choose)
+    run.wait()
+    run.signal("a")
+    run.signal("b", "B")
+
+    assert run.wait().output == "B"
