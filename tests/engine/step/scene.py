@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import random
+import time
 from collections import Counter, defaultdict
 
 
@@ -14,15 +15,20 @@ class Declined(Exception):
     pass
 
 
+def seeds_of(request, default):
+    first, _, last = (request.config.getoption("--seeds") or str(default)).partition(":")
+    return range(int(first), int(last) + 1) if last else range(int(first))
+
+
 class Scene:
     """One run of a program, across all its crashes. Tools find the latest in `Scene.current`."""
 
     current: "Scene"
 
-    def __init__(self, seed, *, is_plain, second=1.0):
-        """`second` is the length of a second of plain sleep."""
+    def __init__(self, seed, *, is_plain, second=1.0, slowest_tool=0.0):
+        """`second` is the length of a second of plain sleep. `slowest_tool` is in real seconds."""
         self.random, self.is_plain, self.second = random.Random(seed), is_plain, second
-        self.seed = seed
+        self.seed, self.slowest_tool = seed, slowest_tool
         self.takes: list[Take] = []
         self.serials = itertools.count(1)
         self.failures = Counter()
@@ -70,7 +76,10 @@ class Take:
 
 def ticket(label: str = "") -> str:
     """No two calls give the same, so a call that is made again or swapped shows."""
-    return f"{label}:{next(Scene.current.serials)}"
+    scene = Scene.current
+    if scene.slowest_tool:  # only so that calls end in another order than they began
+        time.sleep(scene.slowest_tool * scene.random.random() ** 3)
+    return f"{label}:{next(scene.serials)}"
 
 
 def record(key: str, value: str) -> str:

@@ -9,16 +9,15 @@ from orchestrator.core.task_watch import Activity, TaskWatch
 from orchestrator.engine.step.scheduler import Mismatch, Rest, Scheduler
 from tests.engine.step.harness import Trial
 from tests.engine.step.programs import PROGRAMS
-from tests.engine.step.scene import BrokenPromise
+from tests.engine.step.scene import BrokenPromise, seeds_of
 
-DEFAULT_SEEDS = "8"
+DEFAULT_SEEDS = 8
 PLAIN = pytest.mark.parametrize("is_plain", [False, True], ids=["pure", "plain"])
 
 
 @pytest.fixture
 def seeds(request):
-    first, _, last = (request.config.getoption("--seeds") or DEFAULT_SEEDS).partition(":")
-    return range(int(first), int(last) + 1) if last else range(int(first))
+    return seeds_of(request, DEFAULT_SEEDS)
 
 
 def play(name, seed, **options):
@@ -34,7 +33,7 @@ def fuzz(name, seeds, record_property, **options):
     for seed in seeds[:: 1 + PROGRAMS[name].calls // 50]:
         endings += play(name, seed, **options).endings
     record_property("crashes", endings["crashed"])
-    if len(seeds) >= int(DEFAULT_SEEDS):
+    if len(seeds) >= DEFAULT_SEEDS:
         assert endings["crashed"]
 
 
