@@ -13,7 +13,8 @@ from orchestrator.client.run import Run
 from orchestrator.core.errors import WaitTimeout
 from orchestrator.core.jsontext import as_text
 from orchestrator.core.result import Result
-from orchestrator.queries.activity import is_unserved
+from orchestrator.queries.activity import activity_of, is_unserved
+from orchestrator.queries.waits import untaken
 
 _TIMED_OUT = 4
 
@@ -36,9 +37,8 @@ def follow(run: Run, *, as_json: bool, timeout: float | None = None) -> NoReturn
         while True:
             with terminal.results_only(), showing_progress(run):
                 result = run.wait(timeout)
-            if not (
-                may_ask and result.status == "waiting" and questions.ask(run, result.requests[0])
-            ):
+            is_asking = may_ask and result.status == "waiting" and result.requests
+            if not (is_asking and questions.ask(run, result.requests[0])):
                 break
     except KeyboardInterrupt:
         state = "The run is stored" if embedded else "The run goes on at the workers"
@@ -47,7 +47,8 @@ def follow(run: Run, *, as_json: bool, timeout: float | None = None) -> NoReturn
     except WaitTimeout:
         if as_json:
             terminal.put_json(run.result())
-        cut = " It was executing here, so any call in flight is cut off." if embedded else ""
+        was_at_work = embedded and not client().backend.read(run.id, activity_of).is_asleep
+        cut = " It was executing here, so any call in flight is cut off." if was_at_work else ""
         terminal.note(f"The run has not ended after {timeout:g} s.{cut} To carry on:\n  {carry_on}")
         raise typer.Exit(_TIMED_OUT) from None
     _report(result, as_json=as_json)
@@ -62,11 +63,24 @@ def report_trouble(result: Result) -> None:
         terminal.note(f"warning: {views.unsettled_line(call)}")
     for request in result.requests:
         terminal.note(f"\n{views.request_text(result.run_id, request)}")
+    if result.status == "waiting":
+        _report_waits(result.run_id)
     if command := views.next_step(result):
         terminal.note(f"To carry on:\n  {command}")
     if result.status == "failed":
         amend = views.command("amend", result.run_id, "TEAM")
         terminal.note(f"A run keeps its team. If you edit that, first:\n  {amend}")
+
+
+def _report_waits(run_id: str) -> None:
+    waits = client().backend.read(run_id, activity_of).waits
+    for wait in waits:
+        terminal.note(f"\n{views.wait_text(run_id, wait)}")
+    if (inbox := client().backend.read(run_id, untaken)).count:
+        terminal.note(f"\n{views.untaken_text(inbox)}")
+    if is_embedded() and any(wait.until for wait in waits):
+        carry_on = views.command("wait", run_id)
+        terminal.note(f"Once that time has passed, a worker carries it on, or:\n  {carry_on}")
 
 
 def _report(result: Result, *, as_json: bool) -> None:

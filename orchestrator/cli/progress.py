@@ -11,13 +11,14 @@ from rich.spinner import Spinner
 from rich.text import Text
 
 from orchestrator.cli import terminal, tracebacks, views
-from orchestrator.cli.options import client
+from orchestrator.cli.options import client, is_embedded
 from orchestrator.client.event_stream import listening
 from orchestrator.client.run import Run
 from orchestrator.core.errors import StorageError
 from orchestrator.core.events import Event, TextReset, TextStreamed
 from orchestrator.core.text import safe
 from orchestrator.queries.activity import activity_of
+from orchestrator.queries.waits import asleep_until
 from orchestrator.teams.kinds import KINDS
 
 _REFRESH_SECONDS = 0.15
@@ -66,6 +67,7 @@ class _Progress:
         self._animated = sys.stderr.isatty() and self._console.is_interactive
         self._spinner = Spinner("dots", "starting")
         self._totals = ""
+        self._has_told_of_sleep = False
         self._backend = client().backend
         self._seen = self._backend.row(run.id).last_event
         self.display: contextlib.AbstractContextManager[object] = contextlib.nullcontext()
@@ -83,8 +85,21 @@ class _Progress:
                 self._seen = event.id
                 if event.type not in _UNSHOWN:
                     self._show(event)
+            if not self._has_told_of_sleep and self._backend.read(self._run.id, asleep_until):
+                self._tell_of_sleep()
             if self._animated:
                 self._update_spinner(changed=bool(events))
+
+    def _tell_of_sleep(self) -> None:
+        """Say once why nothing happens. Later sleeps have their events' lines."""
+        self._has_told_of_sleep, run_id = True, self._run.id
+        for wait in self._backend.read(run_id, activity_of).waits:
+            terminal.note(views.wait_text(run_id, wait))
+        if is_embedded():
+            terminal.note(
+                "This command waits for that. Ctrl-C loses nothing, and the same id resumes it:\n"
+                f"  {views.command('resume', run_id)}"
+            )
 
     def _on_text(self, position: int, part: TextStreamed) -> None:
         so_far = "" if isinstance(part, TextReset) else self._streamed.get(part.step, "")
@@ -100,7 +115,10 @@ class _Progress:
             self._totals = self._run.result().summary
         tokens = activity.usage.input_tokens + activity.usage.output_tokens
         running = {step.number: step.who for step in activity.steps if step.status == "running"}
-        parts = (", ".join(running.values()) or "waiting", self._totals, f"{tokens:,} tokens")
+        idle = "waiting"
+        if activity.is_asleep and (ends := [wait.until for wait in activity.waits if wait.until]):
+            idle = f"asleep until {views.timestamp(min(ends))}"
+        parts = (", ".join(running.values()) or idle, self._totals, f"{tokens:,} tokens")
         line = Text(safe(" · ".join(parts)))
         for step, text in list(self._streamed.items())[-3:]:
             if step in running:

@@ -40,6 +40,8 @@ def ask(
 
 
 def _prompt(request: Request) -> str:
+    if request.is_typed:
+        return f"{request.expected} (Ctrl-D for later)> "
     if request.needs_text:
         return "> "
     if request.kind == "in_doubt":
@@ -54,8 +56,10 @@ def _reply(run: Run, request: Request, typed: str) -> bool:
     match request.kind, word.lower().rstrip(",.:"):
         case _ if not typed:
             return False
+        case _, ("y" | "n") as letter if request.is_yes_or_no and not rest:
+            run.answer(request.id, letter == "y")
         case _ if request.needs_text:
-            run.answer(request.id, typed)
+            run.answer(request.id, request.read_answer(typed))
         case "in_doubt", ("retry" | "fail") as verb if not rest:
             run.resolve(request.id, retry=verb == "retry", fail=verb == "fail")
         case "in_doubt", "result" if rest:

@@ -17,11 +17,13 @@ if TYPE_CHECKING:
     from orchestrator.core.requests import Request
     from orchestrator.core.result import Result
     from orchestrator.queries.activity import Activity
+    from orchestrator.queries.waits import OpenWait, Untaken
 
 
 def command(verb: str, run_id: str, *more: str) -> str:
     """Return a command that can be pasted, whatever the id holds."""
-    dashes = ["--"] if run_id.startswith("-") else []
+    is_like_an_option = run_id.startswith("-") or (verb == "signal" and more[0].startswith("-"))
+    dashes = ["--"] if is_like_an_option else []
     return shlex.join(["orchestrator", verb, *dashes, run_id, *more])
 
 
@@ -61,12 +63,28 @@ def request_text(run_id: str, request: Request) -> str:
     lines = [
         f"request {request.id} ({request.kind}), since {timestamp(request.opened_at)}:",
         _indented(request.prompt),
+        *([f"The answer is {request.expected}."] if request.is_typed else []),
         f"To reply, by {timestamp(request.deadline)}:" if request.deadline else "To reply:",
     ]
     return "\n".join([*lines, *map(_indented, replies)])
 
 
-def details(result: Result, activity: Activity, setback: Event | None) -> str:
+def wait_text(run_id: str, wait: OpenWait) -> str:
+    until = f" until {timestamp(wait.until)}" if wait.until else ""
+    first = f" (the first of {wait.count:,})" if wait.count > 1 else ""
+    if wait.signal is None:
+        return f"{wait.who} is asleep{until}{first}."
+    send = f"{command('signal', run_id, wait.signal)} [JSON]"
+    return f"{wait.who} waits for the signal {wait.signal}{until}{first}. To send it:\n  {send}"
+
+
+def untaken_text(inbox: Untaken) -> str:
+    lines = [_indented(one_line(event.data.describe(), 200)) for event in inbox.oldest]
+    more = [f"  and {inbox.count - len(lines):,} more"] if inbox.count > len(lines) else []
+    return "\n".join(["Signals that nothing has taken:", *lines, *more])
+
+
+def details(result: Result, activity: Activity, setback: Event | None, inbox: Untaken) -> str:
     from orchestrator.core.jsontext import as_text
 
     is_unfinished = result.status != "completed" or bool(activity.steps)
@@ -106,6 +124,8 @@ def details(result: Result, activity: Activity, setback: Event | None) -> str:
     if result.output is not None and not result.messages:
         sections.append(f"output:\n{_indented(as_text(result.output))}")
     sections += [request_text(result.run_id, request) for request in result.requests]
+    sections += [wait_text(result.run_id, wait) for wait in activity.waits]
+    sections += [untaken_text(inbox)] if inbox.count else []
     return "\n\n".join(sections)
 
 

@@ -110,6 +110,10 @@ class Backend:
                 worker = self._embedded
         return halted
 
+    def wait_for_halt(self, run_id: str, halted: threading.Event, seconds: float) -> bool:
+        """Wait for the event that `execute` gave, and return whether it was set in time."""
+        return halted.wait(min(seconds, threading.TIMEOUT_MAX))
+
     def leave(self, owner: object, run_id: str | None = None) -> None:
         """Stop executing one run, or all of them, on behalf of the client `owner`."""
         self._notice_fork()

@@ -85,6 +85,9 @@ class EmbeddedWorker:
             self._worker.sweep_soon()
         return active.halted
 
+    def sweep_soon(self) -> None:
+        self._worker.sweep_soon()
+
     def leave(self, owner: object, run_id: str | None = None) -> None:
         """Stop executing one run, or all, for a client. Those that others wait for go on."""
         for active_id, active in tuple(self._runs.items()):

@@ -11,7 +11,7 @@ from orchestrator.code.resolver import Functions
 from orchestrator.core.code import Function
 from orchestrator.core.errors import CodeError, OrchestratorError
 from orchestrator.engine.run import stored_team
-from orchestrator.queries.activity import is_unserved
+from orchestrator.queries.activity import is_unattended
 from orchestrator.store import upkeep
 from orchestrator.store.presence import revoke_leases_of_the_dead
 from orchestrator.store.tables import RunRow
@@ -38,7 +38,7 @@ class Execution:
             self.gather_code(row)
         except CodeError:
             revoke_leases_of_the_dead(self._backend.database)
-            if self._backend.read(self._run_id, is_unserved):
+            if self._backend.read(self._run_id, is_unattended):
                 raise
             return False
         return self._wait(seconds)
@@ -47,7 +47,7 @@ class Execution:
         try:
             if self._halted is None or self._halted.is_set():
                 self._halted = self._backend.execute(self._run_id, self._owner, self._resolve)
-            return self._halted.wait(min(max(seconds, 0), threading.TIMEOUT_MAX))
+            return self._backend.wait_for_halt(self._run_id, self._halted, max(seconds, 0))
         except KeyboardInterrupt as interrupt:
             self._backend.leave(self._owner, self._run_id)
             interrupt.add_note(f"The same call with run_id={self._run_id!r} resumes the run.")

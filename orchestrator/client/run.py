@@ -41,6 +41,7 @@ from orchestrator.engine.run.placement import span
 from orchestrator.engine.run.stored_team import StoredTeam
 from orchestrator.engine.step import deliveries
 from orchestrator.queries.activity import steps_of
+from orchestrator.queries.inbox import question_of
 from orchestrator.queries.results import ledger_of, result_of
 from orchestrator.store import runs
 from orchestrator.store.tables import RunRow
@@ -201,14 +202,18 @@ class Run:
         """End the run for good. Model calls are aborted, and `ctx.cancelled` is set."""
         self._backend.engine.change(self.id, controls.cancel)
 
-    def answer(self, request_id: str, text: str, *, by: str | None = None) -> bool:
+    def answer(self, request_id: str, data: Any, *, by: str | None = None) -> bool:
         """Answer a request for input. For a task's result, this is feedback that sends it back.
 
-        Like each reply, it returns False if the same one had been given already.
+        The answer is text, or data that fits the request's `result_schema` if it has one. Like
+        each reply, it returns False if the same one had been given already.
         """
-        if not isinstance(text, str) or not text.strip():
-            raise UsageError("an answer needs some text. To just say yes, approve the request.")
-        return self._reply(request_id, "answer", admission.checked_data("the answer", text), by)
+        given = admission.checked_result(data, "the answer")
+        if isinstance(given, str) and not isinstance(data, str):  # a date would pass for text
+            question = self._backend.read(self.id, partial(question_of, request_id=request_id))
+            if question and not question.is_typed:
+                question.checked_answer(data)
+        return self._reply(request_id, "answer", given, by)
 
     def approve(self, request_id: str, *, note: str = "", by: str | None = None) -> bool:
         """Say yes. A `note` is for the record: no agent is shown it."""

@@ -1,5 +1,6 @@
 """The HTTP API. Each route is a call or two of `Client`."""
 
+from functools import partial
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Header, Query, Request, Response
@@ -16,6 +17,7 @@ from orchestrator.core import jsontext
 from orchestrator.core.errors import RunNotFound, StorageError
 from orchestrator.core.operations import OpenRequest, QueueInfo, WorkerInfo
 from orchestrator.core.result import Result, Status
+from orchestrator.queries.inbox import question_of
 
 _PROBLEM = {
     "description": "A problem, with one of the product's error codes.",
@@ -169,8 +171,18 @@ def send_message(run: TheRun, body: bodies.Sending) -> Response:
     return _receipt(run)
 
 
+@router.post("/runs/{run_id}/signals", response_model=bodies.SignalReceipt)
+def send_signal(run: TheRun, body: bodies.Signalling) -> Response:
+    changed = run.signal(body.name, body.data, body.id)
+    return _json(bodies.SignalReceipt(run_id=run.id, status=run.status, changed=changed))
+
+
 @router.post("/runs/{run_id}/requests/{request_id}", response_model=bodies.ReplyReceipt)
-def reply(run: TheRun, request_id: str, body: bodies.Replying) -> Response:
+def reply(client: TheClient, run: TheRun, request_id: str, body: bodies.Replying) -> Response:
+    if body.decision == "answer" and isinstance(body.value, str):
+        question = client.backend.read(run.id, partial(question_of, request_id=request_id))
+        if question and question.misfit(body.value):  # it may be what a person has typed
+            body.value = question.read_answer(body.value)
     changed = body.give(run, request_id)
     return _json(bodies.ReplyReceipt(run_id=run.id, status=run.status, changed=changed))
 

@@ -77,6 +77,12 @@ class Forking(Body):
     repeat_effects: bool = False
 
 
+class Signalling(Body):
+    name: str
+    data: Any = Field(default=None, description="What the run's `ctx.receive` gives.")
+    id: str | None = Field(default=None, description="The same id again changes nothing.")
+
+
 class Replying(Body):
     decision: Annotated[Decision, ANY_CASE]
     value: Any = Field(
@@ -87,9 +93,10 @@ class Replying(Body):
 
     def give(self, run: Run, request_id: str) -> bool:
         decision, value, note, by = self.decision, self.value, self.note, self.by
+        if decision in ("answer", "result") and "value" not in self.model_fields_set:
+            what = "answer" if decision == "answer" else "call's result"
+            raise UsageError(f"give the {what} as `value`.")
         if decision == "result":
-            if "value" not in self.model_fields_set:
-                raise UsageError("give the call's result as `value`.")
             return run.resolve(request_id, result=value, note=note, by=by)
         if decision in ("answer", "reject"):
             if note:
@@ -114,6 +121,10 @@ class Receipt(BaseModel):
 
 class ReplyReceipt(Receipt):
     changed: bool = Field(description="False if the same reply had been given already.")
+
+
+class SignalReceipt(Receipt):
+    changed: bool = Field(description="False if the run has had a signal with this id.")
 
 
 class RunPage(BaseModel):

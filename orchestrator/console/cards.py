@@ -67,6 +67,11 @@ _CARDS: dict[Purpose, Card] = {
         ),
     ),
 }
+_YES_OR_NO = Card(
+    "Question",
+    "A note (optional)",
+    (Button("approve", "Yes", "", "Answered yes"), Button("reject", "No", "", "Answered no")),
+)
 _IN_THE_LAST_ROUND = {
     "fail": "Send back and fail the task",
     "accept": "Accept with objections",
@@ -75,7 +80,7 @@ _IN_THE_LAST_ROUND = {
 
 
 def of(asked: RequestView) -> Card:
-    card = _CARDS[asked.purpose]
+    card = _YES_OR_NO if asked.request.is_yes_or_no else _CARDS[asked.purpose]
     if asked.when_exhausted is None:
         return card
     label = _IN_THE_LAST_ROUND[asked.when_exhausted]
@@ -87,9 +92,9 @@ def outcome(asked: RequestView) -> str:
     """Return what the reply did, as the start of a sentence."""
     assert asked.answer is not None
     decision = asked.answer.decision
-    if decision == "answer" and asked.purpose != "question":
-        return "Answered"  # its words may have approved the draft, or sent it back
-    return next(b.outcome for b in _CARDS[asked.purpose].buttons if b.decision == decision)
+    if decision == "answer":
+        return "Answered"  # its words may have approved a draft, or sent it back
+    return next(b.outcome for b in of(asked).buttons if b.decision == decision)
 
 
 def reply(asked: RequestView, decision: str, text: str, by: str) -> Replying:
@@ -104,20 +109,23 @@ def reply(asked: RequestView, decision: str, text: str, by: str) -> Replying:
         if not text.strip():
             wanted = "your answer" if asked.purpose == "question" else "your feedback"
             raise UsageError(f"the box is empty. Write {wanted} first.")
+        if asked.request.is_typed:
+            return Replying(**given, value=_as_result(asked, text))
         return Replying(**given, value=_as_feedback(text) if asked.purpose == "review" else text)
     return Replying(**given, value=text) if decision == "reject" else Replying(**given, note=text)
 
 
 def _as_result(asked: RequestView, text: str) -> Any:
-    """Read a call's result. JSON that is too deep to store must not pass for plain text."""
+    """Read a result or a typed answer. JSON that is too deep to store must not pass for text."""
     try:
         if asked.request.result_schema != {"type": "string"}:
             with contextlib.suppress(json.JSONDecodeError):
                 jsontext.plain(jsontext.decode(text))
     except (ValueError, RecursionError):
         limit = f"The limit is {jsontext.MAX_DEPTH} levels."
+        what = "answer" if asked.request.is_typed else "result"
         raise UsageError(
-            f"the result is nested too deep, or has too long a number. {limit}"
+            f"the {what} is nested too deep, or has too long a number. {limit}"
         ) from None
     return asked.request.read_result(text)
 

@@ -24,9 +24,11 @@ from orchestrator.console.addresses import (
 )
 from orchestrator.console.problems import status_of
 from orchestrator.console.renderer import page
+from orchestrator.core import jsontext
 from orchestrator.core.definitions.budget import Budget
 from orchestrator.core.definitions.inputs import Entered
 from orchestrator.core.errors import ConflictError, OrchestratorError, UsageError
+from orchestrator.core.waits import read_signal_data
 from orchestrator.engine.run import forks
 from orchestrator.engine.run.admission import RunOptions, checked_id
 from orchestrator.queries import inbox, run_page
@@ -208,6 +210,17 @@ def send_message(request: Request, form: Form, run: ShownRun) -> Response:
         raise UsageError("the message is empty. Write something.")
     run.send(form["content"])
     return _go(request, f"{run_path(run.id)}#end")
+
+
+@router.post("/runs/{run_id}/signals")
+def send_signal(request: Request, form: Form, run: ShownRun) -> Response:
+    name, text = form.get("name", "").strip(), form.get("value", "").strip()
+    if not name:
+        raise UsageError("the signal has no name. Write the one that the run waits for.")
+    # The same form, sent twice, is one signal. With other words in it, it is another.
+    key = jsontext.digest([form.get("offered_id") or generated_id(), name, text])
+    run.signal(name, read_signal_data(text) if text else None, key)
+    return _go(request, run_path(run.id))
 
 
 @router.post("/runs/{run_id}/requests/{request_id}")

@@ -8,13 +8,14 @@ from fastapi import APIRouter, Query, Request, Response
 from starlette.exceptions import HTTPException
 
 from orchestrator.client.filters import MAX_PAGE, page_of
+from orchestrator.client.ids import generated_id
 from orchestrator.console import advice, diagrams, filters, phrases, texts
 from orchestrator.console.addresses import ShownRun, TheClient, TheRun, run_path
 from orchestrator.console.renderer import page
 from orchestrator.core import jsontext
 from orchestrator.core.errors import RunNotFound, UsageError
 from orchestrator.core.result import STATUSES
-from orchestrator.queries import excerpts, inbox, run_lists, run_page
+from orchestrator.queries import excerpts, inbox, journal, run_lists, run_page
 
 router = APIRouter(include_in_schema=False)
 
@@ -61,10 +62,12 @@ def run(
     has: Position = None,
     watch: Annotated[tuple[int, ...], Query(max_length=excerpts.MOST_WATCHED)] = (),
     born: str | None = None,
+    calls: Annotated[int | None, Query(ge=1)] = None,
+    had_waits: bool = False,
 ) -> Response:
-    """`has`, `watch` and `born` are for the page's own updates."""
+    """`has`, `watch`, `born` and `had_waits` are for the page's own updates."""
     watched = sorted({number for number in watch if 0 < number <= (has or 0)})
-    seen = _inspect(client, run, excerpts.Window(since, upto, has, watched))
+    seen = _inspect(client, run, excerpts.Window(since, upto, has, watched), calls)
     created = seen.summary.created_at.isoformat()
     if born not in (None, created):  # the run that the page shows is gone, and this one has its id
         raise RunNotFound("that run has been deleted.")
@@ -76,7 +79,11 @@ def run(
     # The page's next update asks only for what it lacks, so its cost doesn't grow with the page.
     update: dict[str, object] = {"since": shown.since, "has": shown.upto, "watch": shown.watched}
     same = {name: at for name, at in {"since": since, "upto": upto}.items() if at is not None}
-    query = urlencode((update if is_latest else same) | {"born": created}, doseq=True)
+    # Once the form for signals is there it stays, since the reader may be typing in it.
+    has_waits = had_waits or bool(seen.activity.waits or seen.untaken.count)
+    kept = {"born": created, "calls": calls, "had_waits": has_waits}
+    kept = {name: value for name, value in kept.items() if value}
+    query = urlencode((update if is_latest else same) | kept, doseq=True)
     return page(
         request,
         "run.html",
@@ -84,6 +91,8 @@ def run(
         seen=seen,
         has_broker=client.backend.settings.broker_url is not None,
         is_latest=is_latest,
+        has_waits=has_waits,
+        offered_id=generated_id(),
         is_live=is_behind or seen.summary.status not in ("completed", "cancelled"),
         update=f"{run_path(run.id)}?{query}",
         born=f"?{urlencode({'born': created})}",
@@ -112,10 +121,23 @@ def whole_text(client: TheClient, run: ShownRun, event_id: int, part: str) -> Re
     return _plain(text)
 
 
-def _inspect(client: TheClient, run: TheRun, window: excerpts.Window) -> run_page.RunView:
-    return client.backend.read(
-        run.id, partial(run_page.inspect, client.backend.engine, window=window)
-    )
+@router.get("/runs/{run_id}/calls/{step}/{place}/{part}")
+def whole_text_of_call(
+    client: TheClient, run: ShownRun, step: int, place: str, part: str
+) -> Response:
+    is_a_place = 0 < step < 2**31 and place.replace(".", "").isalnum()
+    find = partial(journal.find, step=step, place=place)
+    call = client.backend.read(run.id, find) if is_a_place else None
+    if (text := texts.of_call(call).get(part.capitalize()) if call else None) is None:
+        raise HTTPException(404, "This run has no such text.")
+    return _plain(text)
+
+
+def _inspect(
+    client: TheClient, run: TheRun, window: excerpts.Window, last_call: int | None = None
+) -> run_page.RunView:
+    look = partial(run_page.inspect, client.backend.engine, window=window, last_call=last_call)
+    return client.backend.read(run.id, look)
 
 
 def _plain(text: str, headers: dict[str, str] | None = None) -> Response:

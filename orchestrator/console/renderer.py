@@ -70,6 +70,7 @@ _TEMPLATES.filters |= {
     "as_data": markup.as_data,
     "pretty": markup.pretty,
     "texts": texts.of,
+    "call_texts": texts.of_call,
     "card": cards.of,
     "outcome": cards.outcome,
     "request_path": addresses.request_path,

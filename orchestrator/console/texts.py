@@ -4,11 +4,13 @@ from orchestrator.console.markup import pretty
 from orchestrator.core.events import RunStarted, ToolCalled
 from orchestrator.core.transcript import MessageReceived
 from orchestrator.queries.excerpts import TranscriptEntry
+from orchestrator.queries.journal import Call
 from orchestrator.teams.chat.events import ChatSummarised
 from orchestrator.teams.crew.events import TaskDrafted, VoteCast
 
 LONGEST_SHOWN = 20_000
 LONGEST_OUTPUT = 1_000_000
+_OUTCOMES = {"ask": "Answer", "signal": "Data", "model": "Reply"}
 
 
 def of(entry: TranscriptEntry) -> dict[str, str]:
@@ -28,3 +30,15 @@ def of(entry: TranscriptEntry) -> dict[str, str]:
         case ChatSummarised():
             return {"text": fact.summary}
     return {"text": fact.describe()}
+
+
+def of_call(call: Call) -> dict[str, str]:
+    """The texts of a call in a workflow's journal, by their labels."""
+    found = {}
+    if call.request is not None:
+        found["Arguments" if call.kind == "tool" else "Question"] = pretty(call.request)
+    if "error" in call.outcome:
+        found["Error"] = call.outcome["error"]["message"]
+    elif "value" in call.outcome and call.kind != "sleep":
+        found[_OUTCOMES.get(call.kind, "Result")] = pretty(call.outcome["value"])
+    return found

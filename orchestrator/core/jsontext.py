@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from typing import Any
+from typing import Any, NoReturn
 
 from pydantic_core import to_jsonable_python
 
@@ -29,6 +29,22 @@ def portable(value: Any, **layout: Any) -> str:
 
 def decode(text: str) -> Any:
     return json.loads(text)
+
+
+def decode_typed(text: str) -> Any:
+    """Read JSON that a person typed. A ValueError is a JSONDecodeError if it isn't JSON at all."""
+
+    def not_json(word: str) -> NoReturn:  # Python's reader would take NaN and Infinity
+        raise json.JSONDecodeError(f"{word} is no JSON value", text, text.find(word))
+
+    try:
+        return json.loads(text, parse_constant=not_json)
+    except json.JSONDecodeError:
+        raise
+    except RecursionError:
+        raise ValueError(f"it is nested more than {MAX_DEPTH} deep") from None
+    except ValueError:
+        raise ValueError("a number in it has too many digits") from None
 
 
 def plain(value: Any) -> Any:

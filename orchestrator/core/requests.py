@@ -1,13 +1,13 @@
 """Asking a person."""
 
 import contextlib
-import re
 from datetime import datetime
 from typing import Any, Literal
 
 from pydantic import BaseModel
 
 from orchestrator.core import jsontext
+from orchestrator.core.definitions.inputs import YES_OR_NO, Input
 from orchestrator.core.errors import UsageError
 from orchestrator.core.events import Fact
 from orchestrator.core.text import excerpt
@@ -20,6 +20,13 @@ _DECISIONS: dict[RequestKind, tuple[Decision, ...]] = {
     "approval": ("approve", "reject"),
     "in_doubt": ("result", "fail", "retry"),
 }
+_IN_WORDS: list[tuple[dict[str, Any], str]] = [
+    ({"type": "boolean"}, "yes or no"),
+    ({"type": "integer"}, "a whole number"),
+    ({"type": "number"}, "a number"),
+    ({"type": "string"}, "text"),
+    ({"type": "string", "format": "date"}, "a date, such as 2030-01-31"),
+]
 
 
 class Question(BaseModel, frozen=True):
@@ -31,15 +38,54 @@ class Question(BaseModel, frozen=True):
     choices: tuple[str, ...] = ()
     """If there are any, the answer must be one of them."""
     needs_text: bool = False
-    """Whether the reply must be text, so that approving or rejecting won't do."""
+    """Whether the reply must be an answer, so that approving or rejecting won't do."""
     tool: str | None = None
     arguments: dict[str, Any] | None = None
     result_schema: dict[str, Any] | None = None
-    """For a call in doubt: the JSON Schema of its tool's return type, if it declares one."""
+    """The JSON Schema of the answer, or for a call in doubt that of its tool's return type."""
+
+    @property
+    def is_typed(self) -> bool:
+        """Whether its answer is JSON data that fits `result_schema`, and not just any text."""
+        return self.kind == "input" and self.result_schema is not None
+
+    @property
+    def is_yes_or_no(self) -> bool:
+        schema = self.result_schema or {}
+        return self.is_typed and schema.get("type") == "boolean" and "const" not in schema
+
+    @property
+    def expected(self) -> str:
+        """What fits `result_schema`, in words."""
+        return self.expected_in_brief or (
+            f"JSON that fits {excerpt(jsontext.as_text(self.result_schema), 500)}"
+        )
+
+    @property
+    def expected_in_brief(self) -> str | None:
+        """The same for a type so simple that nobody need read its schema."""
+        schema = self.result_schema or {}
+        if "enum" in schema:
+            return f"one of: {', '.join(map(jsontext.as_text, schema['enum']))}"
+        return next((words for simple, words in _IN_WORDS if simple == schema), None)
 
     @property
     def decisions(self) -> tuple[Decision, ...]:
-        return ("answer",) if self.needs_text else _DECISIONS[self.kind]
+        return ("answer",) if self.needs_text and not self.is_yes_or_no else _DECISIONS[self.kind]
+
+    def read_answer(self, text: str) -> Any:
+        """The answer that a person means by what they typed. Raises UsageError if it won't fit."""
+        return self.read_result(text) if self.is_typed else text
+
+    def checked_answer(self, answer: Any) -> Any:
+        if self.is_typed:
+            return self.checked_result(answer)
+        if not isinstance(answer, str) or not answer.strip():
+            cure = "To just say yes, approve the request."
+            if "approve" not in self.decisions:
+                cure = "This request declares no type, so it takes no other data."
+            raise UsageError(f"an answer needs some text. {cure}")
+        return answer
 
     def read_result(self, text: str) -> Any:
         """The result that a person means by what they typed. Raises UsageError if it won't fit."""
@@ -53,33 +99,26 @@ class Question(BaseModel, frozen=True):
             readings.reverse()
         if self.result_schema == {"type": "string"}:
             return text
-        fitting = (reading for reading in readings if not self._misfit(reading))
+        said = [YES_OR_NO[word]] if (word := text.strip().lower()) in YES_OR_NO else []
+        fitting = (reading for reading in (*readings, *said) if not self.misfit(reading))
         return self.checked_result(next(fitting, min(readings, key=lambda each: each is text)))
 
     def checked_result(self, result: Any) -> Any:
-        if misfit := self._misfit(result):
-            schema = excerpt(jsontext.as_text(self.result_schema), 500)
-            raise UsageError(
-                f"that result does not fit what {self.tool} returns: {excerpt(misfit, 300)}. "
-                f"Give JSON that fits {schema}."
-            )
-        return result
+        if (misfit := self.misfit(result)) is None:
+            return result
+        if self.is_typed:
+            raise UsageError(f"that answer does not fit: {misfit}. Give {self.expected}.")
+        schema = excerpt(jsontext.as_text(self.result_schema), 500)
+        raise UsageError(
+            f"that result does not fit what {self.tool} returns: {misfit}. "
+            f"Give JSON that fits {schema}."
+        )
 
-    def _misfit(self, result: Any) -> str | None:
+    def misfit(self, data: Any) -> str | None:
+        """Why JSON data does not fit `result_schema`, if it doesn't."""
         if self.result_schema is None:
             return None
-        import jsonschema  # these are slow to import
-        import referencing
-
-        validator = jsonschema.Draft202012Validator(
-            self.result_schema,
-            registry=referencing.Registry(),
-            format_checker=jsonschema.FormatChecker(),
-        )
-        with contextlib.suppress(re.error):  # the step checks a pattern that is beyond `re`
-            for error in validator.iter_errors(result):
-                return str(error.message)
-        return None
+        return Input("reply", json_schema=self.result_schema).misfit(data)
 
     def reading(self, default: str) -> tuple[Decision, Any]:
         """Return the decision and the value that a deadline's default stands for."""
@@ -89,6 +128,8 @@ class Question(BaseModel, frozen=True):
         with contextlib.suppress(UsageError):  # then the step asks a person
             if self.kind == "in_doubt":
                 return "result", self.read_result(default)
+            if self.is_typed:
+                return "answer", self.read_result(default)
         return self.decisions[0], default
 
 
@@ -125,13 +166,18 @@ class RequestAnswered(Fact):
     note: str = ""
     """What the person wrote for the record. No agent is shown it."""
 
+    @property
+    def has_value(self) -> bool:
+        """An answer or a result always has one, even if that is False, 0, None or empty."""
+        return self.decision in ("answer", "result") or bool(self.value)
+
     def describe(self) -> str:
-        value = f" ({self.value})" if self.value else ""
+        value = f" ({self.text()})" if self.has_value else ""
         note = f": {self.note}" if self.note else ""
         return f"{self.request}: {self.decision}{value}, by {self.by or 'default'}{note}"
 
     def text(self) -> str:
-        return str(self.value or "")
+        return jsontext.as_text(self.value) if self.has_value else ""
 
 
 class RequestWithdrawn(Fact):

@@ -4,7 +4,19 @@ from datetime import datetime
 from typing import Any, Literal
 
 from orchestrator.core import jsontext
+from orchestrator.core.errors import UsageError
 from orchestrator.core.events import Fact, StepFact
+
+
+def read_signal_data(text: str) -> Any:
+    """The data that a person typed for a signal. Broken JSON must not pass for text."""
+    try:
+        return jsontext.decode_typed(text)
+    except ValueError as error:
+        raise UsageError(
+            f"the signal's data can't be read as JSON ({error}). Write JSON, such as "
+            '{"paid": true}. Text needs its double quotes, as in "yes".'
+        ) from None
 
 
 class SignalReceived(Fact):

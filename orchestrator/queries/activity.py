@@ -7,7 +7,8 @@ from orchestrator.core.definitions.model import Usage
 from orchestrator.core.operations import StepInfo
 from orchestrator.core.result import LIVE
 from orchestrator.engine.run.locked_run import work_of
-from orchestrator.store import calls, runs, steps, upkeep
+from orchestrator.queries.waits import OpenWait, asleep_until, waits_of
+from orchestrator.store import calls, requests, runs, steps, upkeep
 from orchestrator.store.tables import RunRow, StepRow
 from orchestrator.store.transaction import Transaction
 
@@ -26,31 +27,52 @@ class Activity:
     usage: Usage
     unserved: bool
     start_at: datetime | None
+    waits: list[OpenWait]
+    is_asleep: bool
+    """Whether it has nothing to do until a sleep ends."""
 
 
 def activity_of(tx: Transaction, run: RunRow) -> Activity:
-    open_steps = [_described(tx, step) for step in steps.unfinished(tx, run.id)]
-    start_at = runs.moment(run.start_at) if run.start_at and run.start_at > tx.now else None
-    return Activity(open_steps, calls.usage(tx, run.id), is_unserved(tx, run), start_at)
+    unfinished = steps.unfinished(tx, run.id)
+    waits = waits_of(tx, run.id, unfinished)
+    return Activity(
+        steps=[_described(tx, step, waits) for step in unfinished],
+        usage=calls.usage(tx, run.id),
+        unserved=is_unserved(tx, run),
+        start_at=runs.moment(run.start_at) if run.start_at and run.start_at > tx.now else None,
+        waits=waits,
+        is_asleep=asleep_until(tx, run) is not None,
+    )
 
 
 def is_unserved(tx: Transaction, run: RunRow) -> bool:
     """Return whether the run has work to do, and no process is there to do it."""
+    return is_unattended(tx, run) and asleep_until(tx, run) is None
+
+
+def is_unattended(tx: Transaction, run: RunRow) -> bool:
+    """Return whether no process is there for a live run, whose work may come only after a sleep."""
     if run.status not in LIVE or run.attended_until > tx.now:
         return False
     return run.local or not upkeep.serving(tx, run.queue)
 
 
-def _described(tx: Transaction, step: StepRow) -> OpenStep:
+def _described(tx: Transaction, step: StepRow, waits: list[OpenWait]) -> OpenStep:
     now = tx.now
     if step.status == "running":
         detail = f"on {step.worker} for {now - (step.claimed_at or now):.0f} s"
     elif step.status == "ready":
         detail = f"waiting for a worker of the queue {step.queue} for {now - step.since:.0f} s"
         detail += "" if upkeep.serving(tx, step.queue) else ", and it has none"
-    elif step.status in ("asking", "queued"):
-        is_asking = step.status == "asking"
-        detail = "waiting for a person or a signal" if is_asking else "behind another callback"
+    elif step.status == "asking":
+        names = [wait.signal for wait in waits if wait.step == step.number and wait.signal]
+        is_asking = any(r.step == step.number for r in requests.of_run(tx, step.run_id, "open"))
+        awaited = ["a person"] * is_asking + ["a signal"] * bool(names)
+        detail = f"waiting for {' and '.join(awaited) or 'a reply'}"
+    elif step.status == "sleeping":
+        detail = "holding no worker while it sleeps"
+    elif step.status == "queued":
+        detail = "behind another callback"
     elif step.due_at is not None:
         detail = f"due in {max(step.due_at - now, 0):.0f} s"
     else:

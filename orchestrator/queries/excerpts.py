@@ -32,7 +32,11 @@ _SHOWN = (
     *("nested:ended", "model:unavailable", "callback:failed", "context:trimmed"),
     *("step:retrying", "step:lost", "step:failed", "call:reported_late", "state:dropped"),
     *("model:truncated", "mcp:unavailable", "mcp:reopened", "state:clashed"),
+    *("wait:started", "wait:ended", "signal:received"),
     *dict.fromkeys(fact.type for kind in KINDS.values() for fact in kind.transcript_events),
+)
+_BESIDE_A_JOURNAL = tuple(
+    name for name in _SHOWN if name not in ("tool:called", "wait:started", "wait:ended")
 )
 
 
@@ -85,8 +89,8 @@ class Excerpt:
     """The entries that later events may change or move."""
 
 
-def excerpt(tx: Transaction, row: RunRow, window: Window) -> Excerpt:
-    since, upto, events = _stretch(tx, row, window)
+def excerpt(tx: Transaction, row: RunRow, window: Window, *, with_calls: bool = True) -> Excerpt:
+    since, upto, events = _stretch(tx, row, window, _SHOWN if with_calls else _BESIDE_A_JOURNAL)
     if window.watched:
         events = _in_order([*windows.numbered(tx, row.id, window.watched), *events])
     entries = _entries(tx, row, events)
@@ -98,14 +102,16 @@ def entry(tx: Transaction, row: RunRow, event_id: int) -> TranscriptEntry | None
     return next(iter(_entries(tx, row, windows.numbered(tx, row.id, [event_id]))), None)
 
 
-def _stretch(tx: Transaction, row: RunRow, window: Window) -> tuple[int, int, list[Event]]:
+def _stretch(
+    tx: Transaction, row: RunRow, window: Window, types: Sequence[str]
+) -> tuple[int, int, list[Event]]:
     """Return the window's bounds and its events.
 
     It reads twice as much as is shown, to find a bound that parts no turn from its messages.
     """
     most, after = 2 * ENTRIES, window.since if window.has is None else window.has
     if after is not None:
-        events = _in_order(windows.first_of_types(tx, row.id, _SHOWN, after=after, limit=most))
+        events = _in_order(windows.first_of_types(tx, row.id, types, after=after, limit=most))
         events = [event for event in events if event.id <= row.last_event]
         bounds = [at for at in _bounds(events) if at >= ENTRIES]
         count = next(iter(bounds), len(events)) if window.has is None else len(events)
@@ -113,7 +119,7 @@ def _stretch(tx: Transaction, row: RunRow, window: Window) -> tuple[int, int, li
         upto = row.last_event if is_all else max(event.id for event in events[:count])
         return window.since or 0, upto, events[:count]
     upto = min(window.upto or row.last_event, row.last_event)
-    events = _in_order(windows.of_types(tx, row.id, _SHOWN, upto=upto, last=most))
+    events = _in_order(windows.of_types(tx, row.id, types, upto=upto, last=most))
     start = max((at for at in _bounds(events) if at <= len(events) - ENTRIES), default=0)
     if start:
         return max(event.id for event in events[:start]), upto, events[start:]
@@ -143,8 +149,8 @@ def _bounds(events: list[Event]) -> list[int]:
 
 
 def _entries(tx: Transaction, row: RunRow, events: list[Event]) -> list[TranscriptEntry]:
-    calling = {event.data.step for event in events if isinstance(event.data, ToolCalled)}
-    starts = sorted(windows.tool_calls(tx, row.id, calling), key=lambda call: bool(call.outcome))
+    calling = {(e.data.step, e.data.place) for e in events if isinstance(e.data, ToolCalled)}
+    starts = sorted(windows.calls_at(tx, row.id, calling), key=lambda call: bool(call.outcome))
     calls = {(call.step, call.place): call for call in starts}
     verdicts, fork_points = _verdicts(tx, row, events), _fork_points(events)
     chosen = {event.data.draft for event in events if isinstance(event.data, VoteCast)}

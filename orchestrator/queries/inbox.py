@@ -9,7 +9,7 @@ from orchestrator.core import jsontext
 from orchestrator.core.errors import UsageError
 from orchestrator.core.events import NestedStarted
 from orchestrator.core.log import Log
-from orchestrator.core.requests import Request, RequestAnswered, RequestOpened
+from orchestrator.core.requests import Question, Request, RequestAnswered, RequestOpened
 from orchestrator.core.transcript import MessageReceived
 from orchestrator.engine.run.engine import Engine
 from orchestrator.store import requests, runs, windows
@@ -65,6 +65,16 @@ def find(engine: Engine, tx: Transaction, run: RunRow, request_id: str) -> Reque
     if not found:
         raise UsageError(f"run {run.id!r} has no such request.", code="REQUEST_NOT_FOUND")
     return _asked(engine, tx, run, found[0])
+
+
+def question_of(tx: Transaction, run: RunRow, request_id: str) -> Question | None:
+    """Return what a request asks. A closed one counts, so that a repeated reply reads the same."""
+    is_an_id = isinstance(request_id, str) and request_id.isalnum()
+    for row in windows.requests_named(tx, run.id, request_id) if is_an_id else ():
+        opened = runs.event(tx, run.id, row.opened).data
+        assert isinstance(opened, RequestOpened)
+        return opened.question
+    return None
 
 
 def _asked(engine: Engine, tx: Transaction, run: RunRow, row: RequestRow) -> RequestView:

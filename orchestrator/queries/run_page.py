@@ -23,13 +23,15 @@ from orchestrator.core.step import StepRecord
 from orchestrator.engine.run import budgets
 from orchestrator.engine.run.engine import Engine
 from orchestrator.engine.run.locked_run import work_of
-from orchestrator.queries import excerpts, inbox, overview, run_lists
-from orchestrator.queries.activity import Activity, activity_of
+from orchestrator.queries import excerpts, inbox, journal, overview, run_lists, waits
+from orchestrator.queries.activity import Activity, activity_of, is_unattended
 from orchestrator.store import calls, presence, runs, steps, windows
 from orchestrator.store.tables import RunRow
 from orchestrator.store.transaction import Transaction
 from orchestrator.teams.kinds import KINDS
 from orchestrator.teams.scopes import ROOT
+from orchestrator.teams.workflow.definition import Workflow
+from orchestrator.teams.workflow.events import WorkflowReturned
 
 _STEPS = 150
 _LAST_EVENTS = 50
@@ -65,13 +67,25 @@ class RunView:
     """Reports of `once` calls that took effect after a person or a deadline had settled them."""
     requests: list[inbox.RequestView]
     transcript: excerpts.Excerpt
+    journal: journal.JournalPage | None
+    """A workflow's calls, which its transcript then leaves out."""
+    untaken: waits.Untaken
+    is_unattended: bool
     spans: list[ClaimSpan]
     tasks: dict[str, TaskResult]
     usage_by_agent: dict[str, Usage]
 
 
-def inspect(engine: Engine, tx: Transaction, row: RunRow, window: excerpts.Window) -> RunView:
-    team, shown = engine.team(tx, row.definition), excerpts.excerpt(tx, row, window)
+def inspect(
+    engine: Engine,
+    tx: Transaction,
+    row: RunRow,
+    window: excerpts.Window,
+    last_call: int | None = None,
+) -> RunView:
+    team = engine.team(tx, row.definition)
+    has_journal = isinstance(team, Workflow)
+    shown = excerpts.excerpt(tx, row, window, with_calls=not has_journal)
     report, abandoned = _report(tx, row, team), _abandoned(engine, tx, row)
     return RunView(
         summary=overview.summaries(tx, [row])[0],
@@ -87,6 +101,9 @@ def inspect(engine: Engine, tx: Transaction, row: RunRow, window: excerpts.Windo
         late_reports=windows.of_types(tx, row.id, [CallReportedLate.type], upto=row.last_event),
         requests=inbox.of_run(engine, tx, row),
         transcript=shown,
+        journal=journal.page(tx, row, last_call, abandoned) if has_journal else None,
+        untaken=waits.untaken(tx, row),
+        is_unattended=is_unattended(tx, row),
         spans=_spans(tx, row, shown, abandoned),
         tasks=report.get("tasks", {}),
         usage_by_agent=calls.usage_by_agent(tx, row.id),
@@ -148,6 +165,12 @@ def _spans(
 
 def _report(tx: Transaction, row: RunRow, team: Team) -> dict[str, Any]:
     """Return the team's report, from as little of the log as gives its output and its tasks."""
+    if isinstance(team, Workflow):  # its log has an event for each of its calls
+        if row.status != "completed":
+            return {}
+        ends = windows.of_types(tx, row.id, [WorkflowReturned.type], upto=row.last_event, last=1)
+        assert isinstance(ends[0].data, WorkflowReturned)
+        return {"output": ends[0].data.output}
     report = KINDS[team.kind].report
     if not team.has_transcript:  # a chat nested in it may be of any length, and isn't needed
         records = [

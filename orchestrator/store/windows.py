@@ -8,6 +8,7 @@ import sqlalchemy as sa
 from orchestrator.core.events import Event, decode_payload
 from orchestrator.store.runs import event_of
 from orchestrator.store.tables import (
+    CallRow,
     RequestRow,
     StepRow,
     WorkerRow,
@@ -15,6 +16,7 @@ from orchestrator.store.tables import (
     events,
     requests,
     runs,
+    signals,
     steps,
     workers,
 )
@@ -98,12 +100,50 @@ def steps_of_scope(tx: Transaction, run_id: str, scope: int) -> list[StepRow]:
     return StepRow.read(tx.execute(query))
 
 
-def tool_calls(tx: Transaction, run_id: str, of_steps: Collection[int]) -> list[sa.Row[Any]]:
-    """A row for each start of these steps' tool calls, oldest first."""
-    query = sa.select(calls.c.step, calls.c.place, calls.c.request, calls.c.outcome).where(
-        calls.c.run_id == run_id, calls.c.step.in_(list(of_steps)), calls.c.kind == "tool"
+def calls_at(tx: Transaction, run_id: str, places: Collection[tuple[int, str]]) -> list[CallRow]:
+    """The rows at these steps' places, oldest first."""
+    if not places:
+        return []
+    of_steps, names = ({*column} for column in zip(*places, strict=True))
+    query = sa.select(calls).where(
+        calls.c.run_id == run_id, calls.c.step.in_(of_steps), calls.c.place.in_(names)
     )
-    return list(tx.execute(query.order_by(calls.c.epoch))) if of_steps else []
+    found = (row for row in CallRow.read(tx.execute(query)) if (row.step, row.place) in places)
+    return sorted(found, key=lambda row: row.epoch)
+
+
+def _in_journal(run_id: str) -> sa.ColumnElement[bool]:
+    """The calls that functions made. A person's reply is a part of the call that asked for it."""
+    is_a_call = calls.c.parent.is_not(None) & calls.c.kind.not_in(("request", "report"))
+    return (calls.c.run_id == run_id) & is_a_call
+
+
+def count_starts(tx: Transaction, run_id: str) -> int:
+    return int(tx.execute(sa.select(sa.func.count()).where(_in_journal(run_id))).scalar_one())
+
+
+def places_started(
+    tx: Transaction, run_id: str, first: int, last: int, total: int
+) -> set[tuple[int, str]]:
+    """The steps and places of a run's starts after the `first` and up to the `last`, of `total`."""
+    order = [calls.c.started_at, sa.func.length(calls.c.place), calls.c.place, calls.c.epoch]
+    query = sa.select(calls.c.step, calls.c.place).where(_in_journal(run_id))
+    if first <= total - last:  # from the nearer end, so that the sort keeps few rows
+        query = query.order_by(*order).offset(first)
+    else:
+        query = query.order_by(*(column.desc() for column in order)).offset(total - last)
+    return {(step, place) for step, place in tx.execute(query.limit(last - first))}
+
+
+def requests_at(tx: Transaction, run_id: str, places: Collection[str]) -> list[RequestRow]:
+    query = sa.select(requests).where(requests.c.run_id == run_id, requests.c.place.in_(places))
+    return RequestRow.read(tx.execute(query.order_by(requests.c.opened))) if places else []
+
+
+def untaken_signals(tx: Transaction, run_id: str, limit: int) -> list[int]:
+    """The ids of the events of the oldest signals that nothing has taken."""
+    query = sa.select(signals.c.number).where(signals.c.run_id == run_id, signals.c.step.is_(None))
+    return list(tx.execute(query.order_by(signals.c.number).limit(limit)).scalars())
 
 
 def oldest_requests(tx: Transaction, limit: int) -> list[RequestRow]:

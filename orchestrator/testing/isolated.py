@@ -22,10 +22,12 @@ from orchestrator.core.exchange import ModelReply, ModelRequest
 from orchestrator.core.settings import Settings
 from orchestrator.core.step import ClaimLost
 from orchestrator.models.stand_ins import stands_in
+from orchestrator.queries.waits import asleep_until
 from orchestrator.store.database import Database
 from orchestrator.testing.scripted import script_of
 
 _KINDS = ("tool", "model", "step")
+_POLL_SECONDS = 0.01
 
 
 class Crashed(OrchestratorError):
@@ -37,6 +39,7 @@ class Crashed(OrchestratorError):
 class IsolatedClient(Client):
     """A client with a database of its own, whatever the environment says. Use it in a `with` block.
 
+    Waiting for a run that is only asleep moves the clock to the end of that sleep.
     Leaving the block fails if a scripted reply is unused or a crash has not happened.
     """
 
@@ -47,7 +50,6 @@ class IsolatedClient(Client):
             prefix="orchestrator-", ignore_cleanup_errors=True
         )
         self._backend = _IsolatedBackend(f"sqlite:///{self._folder.name}/runs.db")
-        self._scripted: dict[str, Model] = {}
 
     def advance(self, duration: float | timedelta | str) -> None:
         """Move the clock on: past a back-off, a rate limit, a timeout or a deadline."""
@@ -80,14 +82,16 @@ class IsolatedClient(Client):
     def __exit__(self, *exc_info: object) -> None:
         self.close()
         if exc_info[1] is None:
-            for model in self._scripted.values():
+            for model in self._backend.scripted.values():
                 script_of(model).verify()
             if planned := self._backend.planned:
                 raise AssertionError(f"the crash {planned} never happened")
 
     def _start(self, team: Team | str, *args: Any, **kwargs: Any) -> Run:
         used = (part for _, part in walk(team) if isinstance(part, Model))
-        self._scripted |= {model.name: model for model in used if model.provider == SCRIPTED}
+        self._backend.scripted |= {
+            model.name: model for model in used if model.provider == SCRIPTED
+        }
         return super()._start(team, *args, **kwargs)
 
 
@@ -110,7 +114,9 @@ class _IsolatedBackend(Backend):
         self.offset = 0.0
         self.planned: _Crash | None = None
         self.database = Database(url, clock=lambda: time.time() + self.offset)
-        self.services.models, self.services.fault_point = _NoProviders(), self._maybe_crash
+        self.scripted: dict[str, Model] = {}
+        self.services.models = _NoProviders(self.scripted)
+        self.services.fault_point = self._maybe_crash
         self._dying: tuple[_Crash, Future[None]] | None = None
         self._planning = threading.Lock()
 
@@ -120,6 +126,17 @@ class _IsolatedBackend(Backend):
             death.result()
             raise Crashed(f"crashed {crash}, as asked.", run_id=run_id)
         return super().execute(run_id, owner, resolve)
+
+    def wait_for_halt(self, run_id: str, halted: threading.Event, seconds: float) -> bool:
+        deadline = time.monotonic() + seconds
+        while not halted.wait(min(max(deadline - time.monotonic(), 0), _POLL_SECONDS)):
+            if (due := self.read(run_id, asleep_until)) and self._embedded:
+                with self._planning:  # two threads may wait for the same sleep
+                    self.offset = max(self.offset, due - time.time())
+                self._embedded.sweep_soon()
+            if time.monotonic() >= deadline:
+                return False
+        return True
 
     def _maybe_crash(self, when: str, kind: str, name: str) -> None:
         with self._planning:
@@ -140,9 +157,14 @@ class _IsolatedBackend(Backend):
 class _NoProviders:
     has_price = staticmethod(models.has_price)
 
+    def __init__(self, scripted: dict[str, Model]) -> None:
+        self._scripted = scripted
+
     def start_call(self, request: ModelRequest) -> Future[tuple[ModelReply, Usage]]:
         if not stands_in(request.model):
             raise self._refusal(request.model)
+        if request.model.provider == SCRIPTED:  # no definition lists an agent given to `ctx.ask`
+            self._scripted[request.model.name] = request.model
         return models.start_call(request)
 
     def start_embedding(self, model: Model, text: str) -> Future[tuple[list[float], Usage]]:

@@ -16,7 +16,7 @@ from orchestrator import (
     tool,
 )
 from orchestrator.arena import Arena
-from tests.support import workflows
+from tests.support import waiters, workflows
 from tests.support.waiting import until
 
 
@@ -184,3 +184,5 @@ outsourced = Crew(
 )
 
 typed = workflows.typed
+question, two_questions, payment = waiters.question, waiters.two_questions, waiters.payment
+nap, tour, many, till = waiters.nap, waiters.tour, waiters.many, waiters.till

@@ -29,7 +29,10 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
-_WORTH_A_LINE = ("tool:called", "step:retrying", "model:unavailable", "nested:started")
+_WORTH_A_LINE = (
+    *("tool:called", "step:retrying", "model:unavailable", "nested:started"),
+    *("wait:started", "wait:ended", "signal:received"),
+)
 
 
 @app.command(epilog=examples("chat support.yaml --save transcript.md"))
@@ -115,7 +118,7 @@ def _follow(run: "Run", read: Callable[[str], str | None]) -> "Result":
     while True:
         with showing_progress(run, show):
             result = run.wait()
-        request = result.requests[0] if result.status == "waiting" else None
+        request = next(iter(result.requests), None) if result.status == "waiting" else None
         if not (request and questions.ask(run, request, show=request.agent != "user", read=read)):
             if result.status != "completed":
                 report_trouble(result)

@@ -1,18 +1,20 @@
-"""Commands that change a run as it goes: send, stop, update-state and amend."""
+"""Commands that change a run as it goes: send, signal, stop, update-state and amend."""
 
 import json
-from typing import TYPE_CHECKING, Annotated, Any, NoReturn, cast
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import typer
 
 from orchestrator.cli import terminal, views
 from orchestrator.cli.help_layout import examples
 from orchestrator.cli.options import (
+    AsJson,
     ModelName,
     RunId,
     TeamSource,
     ToolModules,
     find,
+    is_embedded,
     key_values,
     load,
 )
@@ -38,6 +40,33 @@ def send(
     """Add a message to a conversation."""
     find(run_id).send(text, source=source, role=cast("Role", role), to=to)
     terminal.note("Sent.")
+
+
+@app.command(epilog=examples("signal order-7 paid '{\"cents\": 500}' --id payment-17"))
+def signal(
+    run_id: RunId,
+    name: Annotated[str, typer.Argument(metavar="NAME", help="As in its `ctx.receive`.")],
+    data: Annotated[
+        str | None, typer.Argument(metavar="JSON", help="Its data. Default: null.")
+    ] = None,
+    signal_id: Annotated[
+        str | None, typer.Option("--id", metavar="ID", help="The same id again changes nothing.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Send a signal, which the run receives now or when it comes to wait for it."""
+    from orchestrator.cli.follower import follow
+    from orchestrator.core.waits import read_signal_data
+
+    run = find(run_id)
+    was_waiting = run.status == "waiting"
+    is_new = run.signal(name, None if data is None else read_signal_data(data), signal_id)
+    terminal.note("Sent." if is_new else "The run has had a signal with that id. Nothing was sent.")
+    if was_waiting and is_embedded():  # else it may be asleep for days, or in another's hands
+        follow(run, as_json=as_json)
+    if as_json:
+        terminal.put_json(run.result())
+    terminal.note(f"The run is {run.status}. To follow it:\n  {views.command('wait', run.id)}")
 
 
 @app.command(epilog=examples('stop debate-1 "We have heard enough"'))
@@ -80,17 +109,13 @@ def amend(
 
 def _data(key: str, text: str) -> Any:
     """Read a value as JSON, or else as text. JSON that can't be stored is refused."""
-    from orchestrator.core.jsontext import MAX_DEPTH
-
-    def not_json(word: str) -> NoReturn:  # Python's reader would take NaN and Infinity
-        raise json.JSONDecodeError(word, text, 0)
+    from orchestrator.core.jsontext import decode_typed
 
     try:
-        return json.loads(text, parse_constant=not_json)
+        return decode_typed(text)
     except json.JSONDecodeError:
         return text
-    except RecursionError:
-        problem = f"it is nested more than {MAX_DEPTH} deep"
-    except ValueError:
-        problem = "a number in it has too many digits"
-    raise UsageError(f"the value of {key} can't be stored: {problem}. For text, add JSON's quotes.")
+    except ValueError as error:
+        raise UsageError(
+            f"the value of {key} can't be stored: {error}. For text, add JSON's quotes."
+        ) from None

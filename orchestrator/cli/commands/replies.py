@@ -1,5 +1,6 @@
 """Commands that reply to a run's requests: answer, approve, reject and resolve."""
 
+from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -7,10 +8,11 @@ import typer
 from orchestrator.cli import completions
 from orchestrator.cli.commands.controls import carry_on
 from orchestrator.cli.help_layout import examples
-from orchestrator.cli.options import AsJson, RunId, find
+from orchestrator.cli.options import AsJson, RunId, client, find
 
 if TYPE_CHECKING:
     from orchestrator.client.run import Run
+    from orchestrator.core.requests import Question
 
 app = typer.Typer()
 
@@ -28,12 +30,22 @@ By = Annotated[str | None, typer.Option(metavar="NAME", help="Who replies. Defau
 def answer(
     run_id: RunId,
     request: RequestId,
-    text: Annotated[str, typer.Argument(metavar="TEXT", help="The answer.")],
+    text: Annotated[
+        str,
+        typer.Argument(
+            metavar="TEXT", help="The answer: text, or JSON of the type that is asked for."
+        ),
+    ],
     by: By = None,
     as_json: AsJson = False,
 ) -> None:
     """Answer a request for input. For a result, this is feedback that sends it back."""
-    carry_on(find(run_id), lambda run: run.answer(request, text, by=by), as_json=as_json)
+
+    def give(run: "Run") -> bool:
+        question = _question(run, request)
+        return run.answer(request, question.read_answer(text) if question else text, by=by)
+
+    carry_on(find(run_id), give, as_json=as_json)
 
 
 @app.command(epilog=examples("approve brief-1 r1"))
@@ -79,17 +91,15 @@ def resolve(
     """Settle a tool call whose outcome is in doubt."""
 
     def settle(run: "Run") -> bool:
-        found = ... if result is None else _typed_result(run, request, result)
+        found: Any = ... if result is None else result
+        if result is not None and (question := _question(run, request)):
+            found = question.read_result(result)
         return run.resolve(request, result=found, retry=retry, fail=fail, note=note, by=by)
 
     carry_on(find(run_id), settle, as_json=as_json)
 
 
-def _typed_result(run: "Run", request_id: str, text: str) -> Any:
-    """Read a result by its request's schema. Closed ones count, so a repeat compares equal."""
-    from orchestrator.core.requests import RequestOpened
+def _question(run: "Run", request_id: str) -> "Question | None":
+    from orchestrator.queries.inbox import question_of
 
-    for event in run.events(types=RequestOpened.type):
-        if isinstance(event.data, RequestOpened) and event.data.request == request_id:
-            return event.data.question.read_result(text)
-    return text
+    return client().backend.read(run.id, partial(question_of, request_id=request_id))

@@ -28,6 +28,7 @@ app = typer.Typer()
 def show(run_id: RunId, as_json: AsJson = False) -> None:
     """Show where a run stands, and what it has produced."""
     from orchestrator.queries.activity import activity_of
+    from orchestrator.queries.waits import untaken
 
     run = find(run_id)
     if as_json:
@@ -35,7 +36,8 @@ def show(run_id: RunId, as_json: AsJson = False) -> None:
     else:
         activity = client().backend.read(run.id, activity_of)
         setbacks = [*run.events(types=("step:retrying", "model:unavailable", "callback:failed"))]
-        terminal.put(views.details(run.result(), activity, setbacks[-1] if setbacks else None))
+        setback, inbox = setbacks[-1] if setbacks else None, client().backend.read(run.id, untaken)
+        terminal.put(views.details(run.result(), activity, setback, inbox))
 
 
 @app.command(epilog=examples("wait brief-1 --timeout 15m"))

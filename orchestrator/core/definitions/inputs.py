@@ -19,7 +19,7 @@ from orchestrator.core.values import Annotation
 
 Schema = dict[str, Any]
 
-_YES_OR_NO = {"true": True, "yes": True, "false": False, "no": False}
+YES_OR_NO = {"true": True, "yes": True, "false": False, "no": False}
 _WHOLE_NUMBER = {"pattern": r"^-?\d+$"}
 _FORMATS = {
     "date": date,
@@ -71,8 +71,8 @@ class Input(Definition):
         readings: list[Any] = [str(text)]
         with contextlib.suppress(ValueError, RecursionError):
             readings.append(jsontext.plain(jsontext.decode(text)))
-        if (word := text.strip().lower()) in _YES_OR_NO:
-            readings.append(_YES_OR_NO[word])
+        if (word := text.strip().lower()) in YES_OR_NO:
+            readings.append(YES_OR_NO[word])
         if not self.type:
             return readings[0 if isinstance(self.json_schema.get("default"), str | None) else -1]
         fitting = (reading for reading in readings if self.misfit(reading) is None)
@@ -176,7 +176,7 @@ def _format_checker() -> Any:
     def fits(annotation: Annotation, data: Any) -> bool:
         return not isinstance(data, str) or annotation.read(data) is not None
 
-    checker = jsonschema.FormatChecker(formats=())
+    checker = jsonschema.FormatChecker(formats=("email", "ipv4", "ipv6"))
     for name, kind in _FORMATS.items():
         checker.checks(name, raises=ValueError)(functools.partial(fits, Annotation(kind)))
     return checker

@@ -169,16 +169,16 @@ def checked_data(what: str, value: Any) -> Any:
     return data
 
 
-def checked_result(result: Any) -> Any:
-    """Check the result of a call in doubt. JSON is enough, as the tool's type restores it."""
+def checked_result(result: Any, what: str = "the result") -> Any:
+    """Check a call's result or a typed answer. JSON is enough, as its declared type restores it."""
     try:
         values.fingerprint(result)
         is_data = values.data_problem(result) is None
-        return checked_data("the result", result if is_data else values.by_its_own_types(result))
+        return checked_data(what, result if is_data else values.by_its_own_types(result))
     except UsageError:
         raise
     except ValueError as error:
-        raise UsageError(f"the result can't be stored ({error}). Give JSON data.") from None
+        raise UsageError(f"{what} can't be stored ({error}). Give JSON data.") from None
 
 
 def checked_dict(what: str, given: Mapping[str, Any] | None) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from orchestrator.core import values
 from orchestrator.core.errors import ConflictError, UsageError, unknown
 from orchestrator.core.requests import Decision, Question, RequestAnswered, RequestOpened
 from orchestrator.core.text import named_in
@@ -27,17 +28,26 @@ def reply(
         message = f"run {run.row.id!r}: {unknown('request', request_id, still_open)}"
         raise UsageError(message, code="REQUEST_NOT_FOUND")
     request = made[request_id]
-    value = _checked(request_id, _opened(run, request).question, decision, value)
+    question = _opened(run, request).question
+    value = _checked(request_id, question, decision, value)
     if request.status == "open":
         _answer(run, request, decision, value, by, note)
         return True
 
     first = request.answered and run.event(request.answered).data
-    if isinstance(first, RequestAnswered) and (first.decision, first.value) == (decision, value):
+    if isinstance(first, RequestAnswered) and values.is_same(
+        _meaning(question, first.decision, first.value), _meaning(question, decision, value)
+    ):
         return False
     how = f"answered ({first.describe()})" if first else request.status
     message = f"request {request_id} was already {how}. This reply changed nothing."
     raise ConflictError(message, code="REQUEST_CLOSED", run_id=run.row.id)
+
+
+def _meaning(question: Question, decision: Decision, value: Any) -> tuple[Decision, Any]:
+    if question.is_yes_or_no and decision != "answer" and not value:
+        return "answer", decision == "approve"
+    return decision, value
 
 
 def apply_defaults(run: LockedRun) -> None:
@@ -70,9 +80,12 @@ def _checked(request_id: str, question: Question, decision: Decision, value: Any
         wants = (
             "needs an answer in words" if question.needs_text else f"is of the kind {question.kind}"
         )
+        wants = f"needs {question.expected}" if question.is_typed else wants
         raise UsageError(f"request {request_id} {wants}. Use {' or '.join(verbs)}.")
     if decision == "result":
         return question.checked_result(value)
+    if decision == "answer":
+        question.checked_answer(value)
     if not question.choices:
         return value
     if len(named := named_in(value, question.choices)) != 1:

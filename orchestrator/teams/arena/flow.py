@@ -17,6 +17,7 @@ class ArenaState(BaseModel):
     playing: bool = False
     asked: str | None = None
     """The agent on whose request the step waits."""
+    open_requests: int = 0
     paused: bool = False
     failure: run.StepFailed | None = None
     ending: ArenaEnded | None = None
@@ -38,11 +39,13 @@ def decide(arena: Arena, state: ArenaState, event: Event) -> tuple[ArenaState, l
         case RequestOpened() | run.StepRetrying() | run.StepFailed() if state.ending:
             state.playing, commands = False, [Cancel()]
         case RequestOpened(question=question):
-            state.asked = question.agent
+            state.asked, state.open_requests = question.agent, state.open_requests + 1
         case RequestAnswered() | RequestWithdrawn():
-            state.asked = None
+            state.open_requests = max(state.open_requests - 1, 0)
+            state.asked = state.asked if state.open_requests else None
         case run.RunAmended() if state.asked not in (None, *_available(arena)):
             state.asked, state.playing, commands = None, False, [Cancel()]
+            state.open_requests = 0
         case run.StepFailed() as failure:
             state.failure = failure
         case run.RunResumed(after_failure=True) if state.failure:

@@ -123,7 +123,9 @@ def _on_outcome(flow: FlowContext, doing: Doing, event: Event) -> None:
         case RequestOpened() | run.StepRetrying() if state.stop and doing.what != "summary":
             flow.cancel()
         case RequestOpened() | RequestAnswered() | RequestWithdrawn():
-            doing.asks_a_person = isinstance(event.data, RequestOpened)
+            change = 1 if isinstance(event.data, RequestOpened) else -1
+            doing.open_requests = max(doing.open_requests + change, 0)
+            doing.asks_a_person = doing.open_requests > 0
         case events.ConditionsChecked(reasons=reasons):
             state.doing = None
             messages.on_checked(flow, reasons)

@@ -31,6 +31,8 @@ class Doing(BaseModel):
     name: str | None = None
     """The name of the speaker, or of the nested chat."""
     asks_a_person: bool = False
+    open_requests: int = 0
+    """How many requests it has open, since a step can ask several things at once."""
     is_stale: bool = False
     """Whether a message or an amendment came meanwhile, so that a choice must be made again."""
 
