@@ -12,7 +12,7 @@ from benchmarks.harness.rounds import Outcome
 from benchmarks.harness.stage import Stage, query
 from benchmarks.harness.verdicts import judge
 from benchmarks.harness.workload import Entry, Target, Workload
-from benchmarks.workloads import WORKLOADS, growth, history
+from benchmarks.workloads import WORKLOADS, growth, history, workflows
 from tests.support.servers import find_program
 
 
@@ -130,3 +130,13 @@ def test_the_operations_work_on_copies_of_a_run(stage):
         assert list(history.operations(player)) == [t.metric for t in history.HISTORY.targets]
         counting = "SELECT count(DISTINCT run_id) FROM orchestrator_events"
         assert query(player.database_url, counting) == [(63,)]
+
+
+def test_the_workflows_make_their_calls_once(stage):
+    with started(stage, roster.OUR_WORKFLOWS, Setup(warm_up_runs=1)) as player:
+        costs = [player.ask("journal_cpu_ms", style, 3) for style in ("sync", "async")]
+
+        assert [len(phases) for phases in costs] == [2, 2]
+        assert list(workflows.tool_round(True, player, seconds=0)) == ["s"]
+        counting = "SELECT count(*) FROM orchestrator_calls WHERE kind = 'tool'"
+        assert query(player.database_url, counting) == [(3 + 3 + 8,)]

@@ -1,7 +1,7 @@
 """The teams that orchestrator runs. Its workers are started with this module."""
 
 from benchmarks.contestants import turns
-from orchestrator import Agent, Context, Crew, GroupChat, Message, Model, Task
+from orchestrator import Agent, Context, Crew, GroupChat, Message, Model, Task, workflow
 
 
 def speak(messages: list[Message], ctx: Context) -> str:
@@ -36,3 +36,33 @@ def crew(size: int) -> Crew:
     agents = [Agent(name, policy=work) for name in turns.AGENTS]
     tasks = [Task(f"task{n}", f"Write part {n}", agent=turns.speaker(n)) for n in range(size)]
     return Crew("crew", agents=agents, tasks=tasks)
+
+
+counted: list[int] = []
+
+
+def count(number: int) -> int:
+    counted.append(number)
+    return 1
+
+
+@workflow
+def count_in_order(ctx: Context, calls: int) -> int:
+    total: int = sum(ctx.call(count, number) for number in range(calls))
+    ctx.receive("go")
+    return total
+
+
+@workflow
+async def count_with_awaits(ctx: Context, calls: int) -> int:
+    total: int = sum([await ctx.call(count, number) for number in range(calls)])
+    await ctx.receive("go")
+    return total
+
+
+COUNTING = {"sync": count_in_order, "async": count_with_awaits}
+
+
+@workflow
+async def sleeper(ctx: Context) -> None:
+    await ctx.sleep("3d")

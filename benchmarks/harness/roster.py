@@ -1,6 +1,6 @@
 """Who competes, and how each is started."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from benchmarks.harness.environments import OURS
@@ -40,6 +40,8 @@ CELERY = Contestant(
     "redis",
 )
 OUR_OPERATIONS = Contestant(EMBEDDED.name, OURS, (f"{_PACKAGE}.our_operations",), broker="redis")
+OUR_WORKFLOWS = replace(EMBEDDED, driver=(f"{_PACKAGE}.our_workflows",))
+OUR_WORKFLOWS_ON_CELERY = replace(CELERY, driver=OUR_WORKFLOWS.driver)
 BARE_CELERY = Contestant(
     "bare-celery",
     OURS,

@@ -1,6 +1,15 @@
 """Every workload, in the order in which they run."""
 
-from benchmarks.workloads import growth, history, instant, scaling, startup, takeover, waiting
+from benchmarks.workloads import (
+    growth,
+    history,
+    instant,
+    scaling,
+    startup,
+    takeover,
+    waiting,
+    workflows,
+)
 
 WORKLOADS = (
     instant.LATENCY,
@@ -8,6 +17,9 @@ WORKLOADS = (
     scaling.SCALING,
     growth.LONG_RUN,
     growth.CREW,
+    workflows.JOURNAL,
+    workflows.SLEEPERS,
+    workflows.PARALLEL_TOOLS,
     waiting.WAITING,
     waiting.SLOW_MODEL,
     takeover.TAKEOVER,

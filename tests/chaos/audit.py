@@ -2,9 +2,13 @@
 
 from collections import Counter, defaultdict
 
+from orchestrator.core import jsontext
 from orchestrator.engine.step.entries import key_of
 from orchestrator.store import calls
+from tests.chaos import workload
 from tests.simulation.trial import essence, story
+
+UNFINISHED = ["pending", "running", "waiting"]
 
 
 def reply_to_all(client):
@@ -13,11 +17,23 @@ def reply_to_all(client):
         run.resolve(request.id, result="paid") if request.kind == "in_doubt" else run.approve(
             request.id
         )
+    signal_all(client)
+
+
+def signal_all(client):
+    """Send each workflow its next signal, whether it waits for it or not, and its last again."""
+    for team in workload.WORKFLOWS:
+        for run in client.list(status=UNFINISHED, team=team.name, limit=1000):
+            had = [event.data.id for event in run.events(types="signal:received")]
+            for key in had[-1:]:
+                assert not run.signal("news", "again", id=key), "a repeated id counted as new"
+            for key in workload.SIGNALS[len(had) :][:1]:
+                run.signal("news", key, id=key)
 
 
 def have_ended(client):
     reply_to_all(client)
-    return not client.list(status=["pending", "running", "waiting"], limit=1)
+    return not client.list(status=UNFINISHED, limit=1)
 
 
 def audit(client, runs, references, trace, provider):
@@ -33,6 +49,12 @@ def audit(client, runs, references, trace, provider):
         nonce, journal = client._backend.read(
             run.id, lambda tx, row: (row.nonce, calls.of_run(tx, row.id))
         )
+        journal = [call for call in journal if call.epoch]  # the others were only reached
+        taken = [c.outcome for c in journal if c.kind == "signal" and c.outcome and not c.failed]
+        if any(team.name == result.team for team in workload.WORKFLOWS):
+            values = sorted(jsontext.decode(outcome)["value"] for outcome in taken)
+            assert values == sorted(workload.SIGNALS), "a signal was not taken just once"
+            figures["signals taken"] += len(taken)
         model_intents += sum(call.kind == "model" for call in journal)
         by_place = defaultdict(list)
         for call in journal:

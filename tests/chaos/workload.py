@@ -1,5 +1,6 @@
 """Deterministic teams of every kind, whose tools note each time that they really start."""
 
+import asyncio
 import os
 import signal
 import threading
@@ -15,15 +16,21 @@ from orchestrator import (
     Swarm,
     Task,
     Verdict,
+    WaitTimeout,
     tool,
+    workflow,
 )
 from orchestrator.arena import Arena
 from orchestrator.core import jsontext
 from tests.support.functions import Trace
-from tests.support.provider import call
+from tests.support.provider import Say, call
 
 WORK_SECONDS = 0.15
 """Long enough for faults to land inside calls."""
+SLEEP_SECONDS = 1.5
+"""Long enough for a step to be put aside."""
+SIGNALS = ["first", "second", "third"]
+"""Each workflow needs these, in this order, under the name `news`."""
 
 if skew := float(os.environ.get("CHAOS_CLOCK_SKEW", 0)):
     _real_time = time.time
@@ -73,6 +80,8 @@ def sign(messages, ctx):
 
 def model(request):
     """The scripted provider's answer."""
+    if not request.results and request.last == "Compare":
+        return Say(calls=[("look_up", {"what": what}) for what in ("this", "that", "the other")])
     if not request.results and "look_up" in request.tools:
         return call("look_up", what="facts")
     return call("transfer_to_payer") if "transfer_to_payer" in request.tools else "An answer"
@@ -99,7 +108,46 @@ board = Crew(
 swarm = Swarm("swarm", agents=[scholar.replace(handoffs="payer"), payer])
 arena = Arena("arena", [thinker, Agent("other", policy=think)], max_steps=4)
 
-TEAMS = [chat, crew, board, swarm, arena]
+
+@workflow
+def in_order(ctx, task: str, trace: str):
+    steps = [ctx.call(look_up, task), ctx.receive("news"), ctx.call(pay, 500)]
+    ctx.sleep(SLEEP_SECONDS)
+    try:
+        ctx.receive("unsent", timeout=SLEEP_SECONDS)
+    except WaitTimeout:
+        steps.append(ctx.call(pay, 5))
+    return [*steps, ctx.receive("news"), ctx.receive("news", timeout="1d")]
+
+
+@workflow
+async def gathering(ctx, task: str, trace: str):
+    async def branch(what):
+        found = await ctx.call(look_up, what)
+        await ctx.sleep(SLEEP_SECONDS)
+        return await ctx.call(look_up, found)
+
+    async def listen():
+        heard = []
+        while len(heard) < len(SIGNALS):
+            news, nap = ctx.receive("news"), ctx.sleep(SLEEP_SECONDS * 2)
+            await asyncio.wait([news, nap], return_when=asyncio.FIRST_COMPLETED)
+            nap.cancel()
+            if not news.cancel():
+                heard.append(news.result())
+        return heard
+
+    return await asyncio.gather(
+        *map(branch, ("a", "a", "b")),
+        ctx.call(pay, 5),
+        ctx.call(pay, 500),
+        ctx.ask(scholar.replace(parallel_tools=True), "Compare"),
+        listen(),
+    )
+
+
+WORKFLOWS = [in_order, gathering]
+TEAMS = [chat, crew, board, swarm, arena, *WORKFLOWS]
 
 
 def hang(messages, ctx):

@@ -6,14 +6,20 @@ from collections import Counter
 import psycopg
 import pytest
 
-from orchestrator import Agent, Client, GroupChat
+from orchestrator import Agent, Client, GroupChat, workflow
+from orchestrator.code.resolver import Resolver
 from orchestrator.core import transcript
+from orchestrator.core.background import in_thread
+from orchestrator.engine.step.services import Services
 from orchestrator.engine.transport.pool import ThreadDispatcher
-from orchestrator.store import runs
+from orchestrator.engine.worker.worker import Worker
+from orchestrator.store import runs, steps
+from orchestrator.testing import ScriptedModel, call
 from tests.support.teams import chat_of, crew_of
+from tests.support.waiting import until
 
 SHORT, LONG = 10, 110
-_STEP_THREADS = ("orchestrator-slot", "orchestrator-step")
+_STEP_THREADS = ("orchestrator-slot", "orchestrator-step", "orchestrator-call")
 
 
 def say_a_kilobyte(messages):
@@ -32,8 +38,30 @@ def chat_on_a_model(turns):
     return GroupChat("chat", agents=[Agent("ann"), Agent("bob")], model="echo", max_rounds=turns)
 
 
+def double(number: int) -> int:
+    return number * 2
+
+
+@workflow
+def call_in_order(ctx, calls: int):
+    ctx.receive("go")
+    return len([ctx.call(double, number) for number in range(calls)])
+
+
+@workflow
+async def call_with_awaits(ctx, calls: int):
+    await ctx.receive("go")
+    return len([await ctx.call(double, number) for number in range(calls)])
+
+
+@workflow
+def sleeper(ctx):
+    ctx.sleep("3d")
+
+
 @pytest.fixture
-def cost_a_turn(postgres_url, monkeypatch):
+def counts(postgres_url, monkeypatch):
+    """Of what the threads of steps do."""
     counts = Counter()
 
     def count(owner, name, measure):
@@ -55,16 +83,31 @@ def cost_a_turn(postgres_url, monkeypatch):
     count(psycopg.Connection, "commit", lambda *_: {"commits": 1})
     count(runs, "sized_log", lambda found, *_: {"events read": len(found[0])})
     count(transcript, "_all_in", lambda *_: {"events looked at": 1})
+    return counts
 
-    def measure(team_of):
+
+@pytest.fixture
+def cost_of_one_more(counts):
+    def measure(play):
         totals = []
         with Client() as client:
             for length in (SHORT, LONG):
                 counts.clear()
-                assert client.run(team_of(length), "Go").metrics["steps"] == length
+                play(client, length)
                 totals.append(counts.copy())
         # Rounded, since a draft may be refused now and then, and take a transaction instead.
         return Counter({k: round((totals[1][k] - totals[0][k]) / (LONG - SHORT)) for k in counts})
+
+    return measure
+
+
+@pytest.fixture
+def cost_a_turn(cost_of_one_more):
+    def measure(team_of):
+        def play(client, length):
+            assert client.run(team_of(length), "Go").metrics["steps"] == length
+
+        return cost_of_one_more(play)
 
     return measure
 
@@ -89,6 +132,55 @@ def test_a_model_call_adds_its_intent_its_outcome_and_a_sum_of_tokens(cost_a_tur
     cost = cost_a_turn(chat_on_a_model)
 
     assert (cost["statements"], cost["commits"]) == (4, 3)
+
+
+def test_a_round_of_the_agent_loop_is_two_commits(cost_of_one_more):
+    def play(client, rounds):
+        with ScriptedModel(*(call("double", number=n) for n in range(rounds)), "Done") as model:
+            agent = Agent("ann", model=model, tools=[double], max_iterations=rounds + 1)
+            assert (
+                client.run(GroupChat("chat", agents=[agent], max_rounds=1), "Go").output == "Done"
+            )
+
+    cost = cost_of_one_more(play)
+
+    assert (cost["statements"], cost["commits"]) == (2, 2)
+
+
+@pytest.mark.filterwarnings("ignore::orchestrator.NoWorkers")
+@pytest.mark.parametrize("team", [call_in_order, call_with_awaits], ids=lambda team: team.name)
+@pytest.mark.parametrize("is_woken", [False, True], ids=["first claim", "woken"])
+def test_a_calls_intent_and_outcome_are_a_statement_each(cost_of_one_more, team, is_woken):
+    def play(client, calls):
+        run = client.submit(team, inputs={"calls": calls})
+        if is_woken:
+            assert run.wait().status == "waiting"
+        run.signal("go")
+        assert run.wait().output == calls
+
+    cost = cost_of_one_more(play)
+
+    assert (cost["statements"], cost["commits"]) == (2, 2)
+
+
+def test_sleeping_workflows_add_no_statement_to_an_idle_sweep(cluster, shell, counts):
+    def statements_of_a_sweep():
+        counts.clear()
+        in_thread(idle.sweeper.sweep, "orchestrator-slot").result()
+        return counts["statements"]
+
+    def is_asleep(run):
+        found = cluster._backend.read(run.id, lambda tx, row: steps.of_run(tx, row.id))
+        return [step.status for step in found] == ["sleeping"]
+
+    idle = Worker(cluster._backend.engine, lease=3, resolver=Resolver(None), services=Services())
+    shell.workers(1, __name__)
+    statements_of_a_sweep()  # which connects
+    with_none = statements_of_a_sweep()
+    sleepers = [cluster.submit(sleeper) for _ in range(5)]
+    until(lambda: all(map(is_asleep, sleepers)))
+
+    assert statements_of_a_sweep() == with_none == 2  # the transaction's start, and one query
 
 
 def test_a_turn_looks_only_at_new_events(cost_a_turn):

@@ -1,6 +1,7 @@
 """Generated teams whose agents are deterministic, and which note every call that they make."""
 
 import random
+import threading
 from collections import Counter
 
 from orchestrator import (
@@ -22,6 +23,7 @@ from orchestrator.core.definitions.model import Usage
 from orchestrator.core.exchange import ModelReply, ToolCall, ToolResult, Unavailable
 from orchestrator.selection import Selector
 from orchestrator.termination import MaxMessageTermination, TextMentionTermination
+from tests.simulation.workflows import WorkflowScript
 
 
 class Counting(Selector):
@@ -44,6 +46,11 @@ class Drawing(Orchestrator):
         return sum(self.drawn) > 900
 
 
+def has_threads(seed):
+    """Whether the seed's team has a workflow or parallel tools, and so may not repeat exactly."""
+    return seed % 7 in (2, 5)
+
+
 class Script:
     def __init__(self, seed):
         self.random = random.Random(seed)
@@ -54,14 +61,18 @@ class Script:
         self.told = []
         self._refused = set()
         self.on_tool = lambda ctx: None
-        self.on_model = lambda: None
+        self._counting = threading.Lock()
         self.functions = {}
-        self.team = self.random.choice(
-            [self._chat, self._chat, self._crew, self._crew, self._swarm, self._arena]
-        )()
+        self.workflow = WorkflowScript(self)
+        self._parallel_tools = has_threads(seed)
+        kinds = [self._chat, self._chat, self._crew, self._crew, self._swarm, self._arena]
+        if has_threads(seed):
+            kinds = [*[self._workflow] * 5, self._crew_with_a_workflow, self._chat]
+        self.team = self.random.choice(kinds)()
 
     def lookup(self, what: str, ctx) -> str:
-        self.calls[ctx.key] += 1
+        with self._counting:
+            self.calls[ctx.key] += 1
         self.on_tool(ctx)
         ctx.state[f"looked up {what}"] = True
         return f"found {what}"
@@ -71,9 +82,9 @@ class Script:
         if seen < "1" and seen not in self._refused:
             self._refused.add(seen)
             raise Unavailable("the provider is down", retry_after=5)
-        self.calls[seen] += 1
-        self.model_calls += 1
-        self.on_model()
+        with self._counting:
+            self.calls[seen] += 1
+            self.model_calls += 1
         reply = ModelReply(text=f"thought {seen[:6]}")
         if "lookup" in [spec.name for spec in request.tools] and not isinstance(
             request.turns[-1], ToolResult
@@ -103,14 +114,26 @@ class Script:
 
     def _agents(self, at_least=1):
         policies = [None, self._plain, self._calling, self._flaky, self._asking]
+        options = {"tools": [self.lookup], "parallel_tools": self._parallel_tools}
         return [
-            Agent(f"agent{n}", policy=self.random.choice(policies), tools=[self.lookup])
+            Agent(f"agent{n}", policy=self.random.choice(policies), **options)
             for n in range(self.random.randint(at_least, 3))
         ]
 
     def _limits(self):
         # With no retries a flaky agent fails its run, and the operator has to resume it.
         return {"model": "openai:scripted", "max_retries": self.random.choice([0, 3])}
+
+    def _workflow(self):
+        return self.workflow.team(**self._limits())
+
+    def _crew_with_a_workflow(self):
+        scholar = Agent("scholar", tools=[self.lookup], parallel_tools=True, memory=False)
+        tasks = [
+            Task("flow", "Go", agent=self._workflow(), async_execution=True),
+            Task("beside", "Look it up", agent="scholar", async_execution=True),
+        ]
+        return Crew("crew", agents=[scholar], tasks=tasks, share_context=False, **self._limits())
 
     def _chat(self):
         pick, agents = self.random.choice, self._agents()
@@ -185,11 +208,12 @@ class Script:
         return f"kept {_gist(messages)}" if ctx.feedback else Delegate("not mine", to="agent0")
 
     def _paying(self, messages, ctx):
-        return ctx.call(self._pay, _gist(messages))
+        return ctx.call(self.pay, _gist(messages))
 
     @tool(once=True, approval=lambda order: order < "8")
-    def _pay(self, order, ctx):
-        self.payments[ctx.key] += 1
+    def pay(self, order, ctx):
+        with self._counting:
+            self.payments[ctx.key] += 1
         self.on_tool(ctx)
         return "paid"
 

@@ -5,9 +5,11 @@ import random
 
 import pytest
 
+from orchestrator.engine.run import step_waits
 from orchestrator.engine.step.claim import Claim
 from orchestrator.engine.worker.sweeper import Sweeper
-from orchestrator.store import calls, runs
+from orchestrator.store import calls, runs, signals
+from tests.simulation.scripts import has_threads
 from tests.simulation.trial import Trial, essence
 from tests.simulation.world import open_database
 
@@ -55,8 +57,9 @@ def test_any_mix_of_faults_gives_the_result_of_a_clean_run(play, seeds):
 
 
 @pytest.mark.timeout(0)
-def test_a_crash_at_each_transaction_boundary_loses_nothing(play, seeds):
-    for seed in seeds[min(7, len(seeds) - 1) :: 40]:  # a short run of many kinds of event
+@pytest.mark.parametrize("first", [7, 16], ids=["a crew", "a workflow"])  # short, and varied
+def test_a_crash_at_each_transaction_boundary_loses_nothing(play, seeds, first):
+    for seed in seeds[min(first, len(seeds) - 1) :: 42]:
         clean = play(seed)
         for boundary in range(1, clean.world.boundaries + 1):
             with naming(seed, f", crash at boundary {boundary}"):
@@ -77,7 +80,7 @@ def test_a_fork_from_any_event_comes_to_the_same_end(play, seeds):
             assert essence(trial.result) == whole
 
 
-def test_a_seed_repeats_exactly(play):
+def test_a_seed_with_no_threads_repeats_exactly(play):
     first, second = (play_with_faults(play, 4) for _ in range(2))
 
     assert first.world.faults == second.world.faults != []
@@ -125,4 +128,17 @@ def test_the_simulation_can_fail(play, monkeypatch, sabotage):
 
     with pytest.raises(AssertionError, match=r"Seed \d+"):
         for seed in range(int(DEFAULT_SEEDS)):
+            play_with_faults(play, seed)
+
+
+@pytest.mark.parametrize(
+    ("module", "safeguard", "finding"),
+    [(signals, "take", "not taken just once"), (step_waits, "wake", "stranded")],
+    ids=["take", "wake"],
+)
+def test_the_simulation_of_workflows_can_fail(play, monkeypatch, module, safeguard, finding):
+    monkeypatch.setattr(module, safeguard, lambda *_: None)
+
+    with pytest.raises(AssertionError, match=finding):
+        for seed in filter(has_threads, range(int(DEFAULT_SEEDS))):
             play_with_faults(play, seed)

@@ -5,10 +5,12 @@ import itertools
 import logging
 from collections import Counter
 from functools import partial
+from unittest import mock
 
 import sqlalchemy as sa
 
 from orchestrator import Budget, ConflictError
+from orchestrator.core import jsontext
 from orchestrator.core.events import RunStarted
 from orchestrator.engine.run import (
     budgets,
@@ -16,13 +18,16 @@ from orchestrator.engine.run import (
     forks,
     live_changes,
     replies,
+    signals,
     stored_team,
     submissions,
 )
+from orchestrator.engine.step import runner
 from orchestrator.queries.results import result_of
-from orchestrator.store import requests, runs, steps, tables
+from orchestrator.store import calls, requests, runs, steps, tables
+from orchestrator.store import signals as inbox
 from tests.simulation.scripts import Script
-from tests.simulation.world import World
+from tests.simulation.world import Process, World, supervise_in_a_process
 
 RUN = "run"
 MOST_MOVES = 800
@@ -35,8 +40,8 @@ class Trial(logging.Handler):
         self.world = World(database, seed, self.script, **faults)
         self.world.after_commit = self._check_not_stranded
         self.script.on_tool = self._before_tool
-        self.script.on_model = self.world.maybe_stall
         self.run_id = RUN
+        self._signals_sent = 0
         self._operator = operator
         self._nonce = f"seed {seed}"
         self._cancels = operator and seed % 5 == 0
@@ -68,7 +73,7 @@ class Trial(logging.Handler):
         self.world.as_client(
             lambda engine: engine.change(RUN, lambda run: forks.fork(engine, run, "fork", **how))
         )
-        self.run_id = "fork"
+        self.run_id, self._signals_sent = "fork", 0
         self._drive()
         self._check_records()
         assert not self._findings, "\n".join(self._findings[:3])
@@ -113,6 +118,7 @@ class Trial(logging.Handler):
         )
         self.world.as_client(lambda engine: submissions.submit(engine, submission))
 
+    @mock.patch.object(runner, "supervise", supervise_in_a_process)
     def _drive(self):
         world = self.world
         if self._operator:
@@ -125,6 +131,7 @@ class Trial(logging.Handler):
                 return
             if world.random.random() < 0.3:
                 self._reply_to_a_request()
+            self._maybe_signal()
             if status in ("failed", "paused") and world.random.random() < 0.3:
                 self._raise_the_budget()
                 self._control(controls.resume)
@@ -139,6 +146,7 @@ class Trial(logging.Handler):
             self._control(lambda run: budgets.change_budget(run.row, self._budget))
 
     def _meddle(self):
+        self._maybe_signal()
         chance = self.world.random.random()
         if chance < 0.03:
             self._control(controls.pause)
@@ -151,6 +159,18 @@ class Trial(logging.Handler):
             with contextlib.suppress(ConflictError):
                 self.world.as_client(lambda engine: live_changes.apply(engine, self.run_id, stop))
 
+    def _maybe_signal(self):
+        """Send the next signal, be that early or late; or send an old id again with other data."""
+        needed, sent, random = self.script.workflow.signals, self._signals_sent, self.world.random
+        if not needed or random.random() > 0.25:
+            return
+        is_new = sent < len(needed) and (not sent or random.random() < 0.7)
+        name, data, key = needed[sent] if is_new else random.choice(needed[:sent])
+        send = partial(signals.send, name=name, data=data if is_new else "again", signal_id=key)
+        with contextlib.suppress(ConflictError):
+            self.world.as_client(lambda engine: engine.change(self.run_id, send))
+            self._signals_sent = max(self._signals_sent, sent + is_new)
+
     def _reply_to_a_request(self):
         for request in self._read(lambda tx, run: requests.of_run(tx, self.run_id, "open"))[:1]:
             opened = self._read(lambda tx, run, at=request.opened: runs.event(tx, self.run_id, at))
@@ -160,6 +180,8 @@ class Trial(logging.Handler):
             )
             if question.needs_text:
                 decision, value = "answer", (*question.choices, "Hello")[0]
+            if question.kind == "input" and question.result_schema:
+                decision, value = "answer", True
             self._control(
                 partial(
                     replies.reply, request_id=request.id, decision=decision, value=value, by="me"
@@ -174,16 +196,11 @@ class Trial(logging.Handler):
         return self.world.database.read(lambda tx: look(tx, runs.find(tx, self.run_id)))
 
     def _before_tool(self, ctx):
-        calls = tables.calls
-        query = sa.select(calls.c.epoch, calls.c.outcome).where(
-            calls.c.run_id == self.run_id,
-            calls.c.step == ctx._site.step.row.number,
-            calls.c.place == ctx._site.journal.place,
-        )
-        rows = self._read(lambda tx, run: tx.execute(query).all())
-        if ctx._site.step.row.epoch not in [epoch for epoch, _ in rows]:
+        step, place = ctx._site.step.row, ctx._site.journal.place
+        rows = self._read(lambda tx, run: calls.rows_at(tx, step, place))
+        if step.epoch not in [row.epoch for row in rows]:
             self._findings.append("a tool was called with no intent stored")
-        self.world.maybe_stall()
+        Process.of(ctx._site.step.claim).maybe_stall()
 
     def _check_not_stranded(self):
         """Something must always be there to move an unfinished run on."""
@@ -198,8 +215,11 @@ class Trial(logging.Handler):
             ]
             if run.deliveries and not any(step.delivery for step in moving):
                 return True
+            awaited = _awaited_signals(tx, run)
+            if awaited & inbox.untaken_names(tx, run.id):  # its wake-up was lost
+                return True
             if run.status == "waiting":
-                return not requests.of_run(tx, self.run_id, "open")
+                return not (awaited or requests.of_run(tx, self.run_id, "open"))
             own = [step for step in moving if not step.delivery]
             return run.status in ("pending", "running") and not own and run.woken_at is None
 
@@ -221,6 +241,31 @@ class Trial(logging.Handler):
         for call in journal:
             first = settled.get((call.step, call.place))
             assert not first or call.started_at <= first.finished_at, "a stored call was made again"
+        winners = self.script.workflow.winners.values()
+        assert all(len(seen) == 1 for seen in winners), "a race changed its winner"
+        if self.result.status == "completed":
+            self._check_signals(journal)
+
+    def _check_signals(self, journal):
+        """Each signal was stored once, and was taken by one call that nobody cancelled."""
+        needed = self.script.workflow.signals
+        stored = [event.data for event in self.log if event.type == "signal:received"]
+        assert [(signal.name, signal.data, signal.id) for signal in stored] == needed
+        taken = [
+            jsontext.decode(call.outcome)["value"]
+            for call in journal
+            if call.kind == "signal" and call.outcome and not call.failed
+        ]
+        assert sorted(taken) == sorted(s.data for s in needed), "a signal was not taken just once"
+        assert not self._read(lambda tx, run: inbox.count_untaken(tx, run.id))
+
+
+def _awaited_signals(tx, run):
+    """The names of the signals for which steps have been put aside."""
+    unfinished = steps.unfinished(tx, run.id)
+    aside = [step.number for step in unfinished if step.status in ("asking", "sleeping")]
+    waits = calls.open_waits(tx, run.id, aside) if aside else []
+    return {wait.name for wait in waits if wait.kind == "signal"}
 
 
 def essence(result):

@@ -2,11 +2,16 @@
 
 One thing happens at a time, chosen by a seeded generator. Every transaction boundary is a point
 at which a process may die, lose its commit's acknowledgement, or stall while the others go on.
+
+One process acts at a time, but a step may have several threads. They take turns at their process's
+lock, in an order that the seed doesn't decide. A stall holds that lock, and so freezes them all.
 """
 
+import concurrent.futures
 import itertools
 import random
 import sqlite3
+import threading
 from concurrent.futures import Future
 
 import sqlalchemy as sa
@@ -17,12 +22,15 @@ from orchestrator.core.queues import DEFAULT_RANK
 from orchestrator.core.step import ClaimLost
 from orchestrator.engine.run.engine import Engine
 from orchestrator.engine.step.services import Services
+from orchestrator.engine.step.supervisor import supervise
 from orchestrator.engine.worker.worker import Worker
 from orchestrator.store import schema, tables
 from orchestrator.store.database import Database
 
 LEASE = 10.0
+TICK = LEASE / 5
 WORKERS = 3
+_SECONDS_TO_UNWIND = 60
 
 
 class Crash(ClaimLost):
@@ -49,17 +57,55 @@ class SimulatedDatabase(Database):
                     raise StorageError("simulated") from error
 
     def _transact(self, work, *, write):
-        self._world.boundary(self._process, committed=False)
-        result = super()._transact(work, write=write)
-        if write:
-            self._world.boundary(self._process, committed=True)
-        return result
+        with self._process.lock:
+            self._world.boundary(self._process, committed=False)
+            result = super()._transact(work, write=write)
+            if write:
+                self._world.boundary(self._process, committed=True)
+            return result
 
 
 class Process:
+    """Also the models of its worker."""
+
     def __init__(self, world):
+        self.lock = threading.RLock()
+        self.steps = []
+        """The journal and the body of each step that it has started, until their threads end."""
+        self._world = world
         self.alive, self.busy, self.at_upkeep = True, False, False
         self.engine = Engine(SimulatedDatabase(world, self), world)
+
+    @staticmethod
+    def of(claim):
+        return claim.host.services.models
+
+    def has_price(self, model):
+        return False
+
+    def start_call(self, request):
+        future = Future()
+        future.set_result(self._world.script.model(request))
+        self.maybe_stall()
+        return future
+
+    def maybe_stall(self):
+        with self.lock:
+            self._world.maybe_stall()
+
+    def await_threads(self):
+        """A step's calls may outlast its claim, and must not act while another process does."""
+        while self.steps:
+            journal, body = self.steps.pop()
+            concurrent.futures.wait([body], _SECONDS_TO_UNWIND)
+            journal.frames.await_threads(_SECONDS_TO_UNWIND)
+            assert body.done() and not journal.frames.running, "a step's thread never ended"
+
+
+def supervise_in_a_process(journal, body):
+    """Stands in for the runner's `supervise`, to learn of each step's threads."""
+    Process.of(journal.claim).steps.append((journal, body))
+    return supervise(journal, body)
 
 
 class World:
@@ -138,7 +184,7 @@ class World:
             process = self.random.choice(free)
             self._act(process, process.worker.handle, wakeup)
             return
-        self.now += LEASE / 5
+        self.now += TICK
         for process in free:
             self._act(process, process.worker.heartbeat.beat)
         if free:
@@ -152,6 +198,7 @@ class World:
         except (Crash, StorageError):
             pass
         finally:
+            process.await_threads()
             process.busy = False
 
     def _start_worker(self):
@@ -160,18 +207,10 @@ class World:
             process.engine,
             lease=LEASE,
             resolver=Resolver(lambda run, name: self.script.functions[name]),
-            services=Services(models=self),
+            services=Services(models=process),
         )
         process.worker.id = f"worker-{next(self._names)}"
         return process
-
-    def has_price(self, model):
-        return False
-
-    def start_call(self, request):
-        future = Future()
-        future.set_result(self.script.model(request))
-        return future
 
     def _strikes(self, fault, weight=1.0):
         struck = self.random.random() < self.fault_rate * weight

@@ -2,18 +2,24 @@
 
 python -m tests.stored.record kinds > tests/stored/SCHEMA.sql
 python -m tests.stored.record journals > tests/stored/SCHEMA-journals.sql
+python -m tests.stored.record workflows > tests/stored/SCHEMA-workflows.sql
 """
 
 import contextlib
 import os
 import sys
+import time
 from unittest import mock
 
-from orchestrator import Budget, RunError, models
-from orchestrator.store import tables
+from orchestrator import Budget, RunError, WaitTimeout, models
+from orchestrator.store import steps, tables
 from orchestrator.testing import Crashed, IsolatedClient
-from tests.stored import journal_teams, teams
+from tests.stored import journal_teams, teams, workflows
 from tests.support.provider import Provider
+from tests.support.waiting import until
+
+LONG_AGO = 1_600_000_000
+"""When the workflows are recorded, so that their sleep is over by any reader's clock."""
 
 # By run: its team, its inputs, and where it dies.
 CRASHES = {
@@ -66,9 +72,28 @@ def stop_journals_midway(client):
     client.submit(journal_teams.remembering, run_id="recall", inputs={"answer": ""})
 
 
+def stop_workflows_midway(client):
+    def is_asleep():
+        with contextlib.suppress(WaitTimeout):
+            asleep.wait(0)
+        found = client._backend.read(asleep.id, lambda tx, run: steps.of_run(tx, run.id))
+        return [step.status for step in found] == ["sleeping"]
+
+    client._backend.offset = LONG_AGO - time.time()
+    shipping = client.submit(workflows.ship, run_id="signal")
+    shipping.signal("paid", 40)
+    shipping.signal("address", "Quay 7", id="address-1")
+    shipping.wait()
+    client.run(workflows.race, run_id="cancelled")
+    client.run(workflows.order, run_id="question")
+    asleep = client.submit(workflows.remind, run_id="asleep")
+    until(is_asleep)
+
+
 SETS = {
     "kinds": (stop_runs_midway, teams.model),
     "journals": (stop_journals_midway, journal_teams.model),
+    "workflows": (stop_workflows_midway, teams.model),
 }
 
 

@@ -4,14 +4,16 @@ from pathlib import Path
 
 import pytest
 
-from orchestrator import Budget, Client
+from orchestrator import Budget, Client, UsageError
 from orchestrator.store import schema
 from orchestrator.store.database import Database
-from tests.stored import journal_teams, teams
+from tests.stored import journal_teams, teams, workflows
 
 FILES = sorted(Path(__file__).parent.glob("????.sql"))
 
 JOURNALS = sorted(Path(__file__).parent.glob("????-journals.sql"))
+
+WORKFLOWS = sorted(Path(__file__).parent.glob("????-workflows.sql"))
 
 FOUND_AS = {
     "approval": "waiting",
@@ -58,7 +60,9 @@ def finish(run):
 
 
 def test_the_newest_schema_has_its_files():
-    assert (FILES[-1].stem, JOURNALS[-1].stem) == (schema.HEAD, f"{schema.HEAD}-journals")
+    newest = [files[-1].stem for files in (FILES, JOURNALS, WORKFLOWS)]
+
+    assert newest == [schema.HEAD, f"{schema.HEAD}-journals", f"{schema.HEAD}-workflows"]
 
 
 @pytest.mark.parametrize("file", FILES, ids=lambda file: file.stem)
@@ -156,3 +160,37 @@ def test_stored_journals_replay_as_they_were(file, database_url, provider, monke
     ]
     basket = {"items": ["bag", "tea", "jam", "rye"], "owner": "kim"}
     assert results["state"].state == {"basket": basket, "count": 3}
+
+
+@pytest.mark.parametrize("file", WORKFLOWS, ids=lambda file: file.stem)
+def test_stored_workflows_go_on_from_their_waits(file, database_url, monkeypatch):
+    load(database_url, file, monkeypatch)
+    monkeypatch.setattr(workflows, "called", [])
+
+    with Client() as client:
+        runs = {run.id: run for run in client.list()}
+        found_as = {run_id: run.status for run_id, run in runs.items()}
+        is_new = runs["signal"].signal("address", "Elsewhere", id="address-1")
+        runs["signal"].signal("packed", "a box")
+        runs["cancelled"].signal("offer", 9)
+        runs["cancelled"].signal("go", "now")
+        [question] = runs["question"].result().requests
+        with pytest.raises(UsageError, match="price"):
+            runs["question"].answer(question.id, {"item": "tea"})
+        runs["question"].answer(question.id, {"item": "tea", "price": "4.50"})
+        outputs = {run_id: run.wait().output for run_id, run in runs.items()}
+
+    waiting = dict.fromkeys(["signal", "cancelled", "question"], "waiting")
+    assert (found_as, is_new) == ({"asleep": "running", **waiting}, False)
+    assert outputs == {
+        "asleep": ["invoice", "reminder"],
+        "cancelled": ["own price", "now", "late offer of 9"],
+        "question": "two of tea for 9.00",
+        "signal": ["paid 40", "a box", "sent to Quay 7"],
+    }
+    assert sorted(workflows.called) == [
+        ("asleep", "reminder"),
+        ("cancelled", "late offer of 9"),
+        ("question", "two of tea for 9.00"),
+        ("signal", "sent to Quay 7"),
+    ]
