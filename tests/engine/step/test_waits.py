@@ -200,6 +200,7 @@ def test_a_function_that_catches_everything_is_put_aside_all_the_same(client, is
                 return ctx.receive("go")
             except BaseException:
                 tries.append(1)
+        return None
 
     async def stubborn_async(ctx):
         while len(tries) < 1000:
@@ -207,6 +208,7 @@ def test_a_function_that_catches_everything_is_put_aside_all_the_same(client, is
                 return await ctx.receive("go")
             except BaseException:
                 tries.append(1)
+        return None
 
     run = client.submit(workflow(stubborn_async if is_async else stubborn))
     assert run.wait().status == "waiting"
