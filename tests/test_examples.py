@@ -3,14 +3,17 @@
 import os
 from pathlib import Path
 
+import psycopg
 import pytest
 
 from tests.support.processes import ROOT
 from tests.support.provider import call
+from tests.support.waiting import until
 
 STOCK, DEBATE, REVIEW = (
     ROOT / "examples" / name / "team.yaml" for name in ("stock_reply", "debate", "source_review")
 )
+OUTREACH = ROOT / "examples/outreach/outreach.py"
 REAL_URL = os.environ.get("TEST_MODEL_URL")
 
 
@@ -139,6 +142,56 @@ def test_the_help_desk_refunds_once_a_person_approves(shell, provider):
     assert shell.run(*approve).stdout == "It is on its way\n"
     assert "changed nothing" in shell.run(*approve).stderr
     assert Path("refunds.jsonl").read_text().count('"cents": 3900') == 1
+
+
+def outreach_log():
+    lines = Path("outreach.log").read_text().splitlines()
+    assert sorted(lines[:2]) == ["searched the north", "searched the south"]
+    return lines[2:]
+
+
+def test_the_outreach_mails_nothing_without_a_yes(shell):
+    [request] = shell.run("run", f"{OUTREACH}:outreach", "--id", "r", "--json", code=3).json[
+        "requests"
+    ]
+
+    assert shell.run("answer", "r", request["id"], "no").stdout == "Nothing was sent.\n"
+    assert outreach_log() == []
+
+
+def move_the_clock(url, interval):
+    """For connections made from now on, by shadowing the function from which we read the time."""
+    with psycopg.connect(url, autocommit=True) as database:
+        database.execute(
+            "CREATE FUNCTION public.clock_timestamp() RETURNS timestamptz LANGUAGE sql"
+            f" AS $$ SELECT pg_catalog.clock_timestamp() + interval '{interval}' $$"
+        )
+        database.execute(
+            f"ALTER DATABASE {database.info.dbname} SET search_path = public, pg_catalog"
+        )
+
+
+def test_the_outreach_is_killed_in_its_sleep_and_finishes_on_another_worker(
+    cluster, postgres_url, shell
+):
+    offer, reminder = (f"mailed the {what} to Acme, Brix, Coda" for what in ("offer", "reminder"))
+    [first] = shell.workers(1, OUTREACH)
+    shell.run("submit", "outreach", "--id", "spring")
+    run = cluster.get("spring")
+    [request] = run.wait(60).requests
+    shell.run("answer", "spring", request.id, "yes")
+    until(lambda: "is asleep until" in shell.run("show", "spring").stdout, "the sleep")
+
+    first.kill()
+    assert (run.status, outreach_log()) == ("running", [offer])
+    move_the_clock(postgres_url, "3 days")
+    shell.workers(1, OUTREACH)
+    assert "signal spring reply" in shell.run("wait", "spring", code=3).stderr
+    shell.run("signal", "spring", "reply", '{"from": "Acme", "text": "Yes, please"}')
+
+    assert shell.run("wait", "spring").stdout == "Acme replied: Yes, please\n"
+    assert outreach_log() == [offer, reminder]
+    assert [event.data.how for event in run.events(types="wait:ended")] == ["due", "received"]
 
 
 @pytest.mark.skipif(not REAL_URL, reason="set TEST_MODEL_URL to an OpenAI-compatible server")

@@ -1,5 +1,7 @@
 """A workflow that mails an offer, and follows it up days later. It needs no model.
 
+orchestrator run examples/outreach/outreach.py:outreach -i pause=30s
+
 Each tool notes what it does in outreach.log, in the working folder, and sends nothing.
 """
 
