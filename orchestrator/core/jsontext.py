@@ -31,14 +31,25 @@ def decode(text: str) -> Any:
     return json.loads(text)
 
 
-def decode_typed(text: str) -> Any:
+def decode_typed(text: str, *, unique_keys: bool = False) -> Any:
     """Read JSON that a person typed. A ValueError is a JSONDecodeError if it isn't JSON at all."""
 
     def not_json(word: str) -> NoReturn:  # Python's reader would take NaN and Infinity
         raise json.JSONDecodeError(f"{word} is no JSON value", text, text.find(word))
 
+    def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        found: dict[str, Any] = {}
+        for key, value in pairs:
+            if key in found:
+                raise KeyError(key)
+            found[key] = value
+        return found
+
     try:
-        return json.loads(text, parse_constant=not_json)
+        hook = unique if unique_keys else None
+        return json.loads(text, parse_constant=not_json, object_pairs_hook=hook)
+    except KeyError as error:
+        raise ValueError(f"the key {error.args[0]!r:.60} is there twice") from None
     except json.JSONDecodeError:
         raise
     except RecursionError:

@@ -68,7 +68,7 @@ def read_document(file: Path, *, last_key_wins: bool = False) -> Document:
     try:
         parse = _parse_json if file.suffix.lower() == ".json" else _parse_yaml
         repeats: list[Problem] = []
-        root = parse(_read_text(file), repeats)
+        root = parse(read_text(file, MAX_BYTES, "Pass long texts as inputs."), repeats)
         data = _data(root)
         for repeat in repeats:
             if not last_key_wins:
@@ -85,14 +85,15 @@ def _refusal(message: str, line: int | None = None, path: FieldPath = ()) -> Def
     return DefinitionError(Problem(message, path, line=line))
 
 
-def _read_text(file: Path) -> str:
+def read_text(file: Path, max_bytes: int, if_too_large: str) -> str:
+    """A file's text, with plain newlines and no BOM. `if_too_large` is the cure for that."""
     try:
         with file.open("rb") as stream:
-            raw = stream.read(MAX_BYTES + 1)
+            raw = stream.read(max_bytes + 1)
     except OSError as error:
         raise _refusal(f"can't be read ({error.strerror}). Check the path.") from None
-    if len(raw) > MAX_BYTES:
-        raise _refusal(f"is over {MAX_BYTES // 2**20} MB. Pass long texts as inputs.")
+    if len(raw) > max_bytes:
+        raise _refusal(f"is over {max_bytes // 2**20} MB. {if_too_large}")
     try:
         text = raw.decode(json.detect_encoding(raw))
     except UnicodeDecodeError as error:
