@@ -76,11 +76,11 @@ def _report_waits(run_id: str) -> None:
     waits = client().backend.read(run_id, activity_of).waits
     for wait in waits:
         terminal.note(f"\n{views.wait_text(run_id, wait)}")
-    if (inbox := client().backend.read(run_id, untaken)).count:
-        terminal.note(f"\n{views.untaken_text(inbox)}")
     if is_embedded() and any(wait.until for wait in waits):
         carry_on = views.command("wait", run_id)
         terminal.note(f"Once that time has passed, a worker carries it on, or:\n  {carry_on}")
+    if (inbox := client().backend.read(run_id, untaken)).count:
+        terminal.note(f"\n{views.untaken_text(inbox)}")
 
 
 def _report(result: Result, *, as_json: bool) -> None:

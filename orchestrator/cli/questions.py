@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable
 
-from orchestrator.cli import terminal
+from orchestrator.cli import terminal, views
 from orchestrator.client.run import Run
 from orchestrator.core.errors import ConflictError, UsageError
 from orchestrator.core.requests import Request
@@ -41,7 +41,7 @@ def ask(
 
 def _prompt(request: Request) -> str:
     if request.is_typed:
-        return f"{request.expected} (Ctrl-D for later)> "
+        return f"{views.expected(request)} (Ctrl-D for later)> "
     if request.needs_text:
         return "> "
     if request.kind == "in_doubt":

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from orchestrator.core.operations import RunSummary
     from orchestrator.core.requests import Request
     from orchestrator.core.result import Result
-    from orchestrator.queries.activity import Activity
+    from orchestrator.queries.activity import Activity, OpenStep
     from orchestrator.queries.waits import OpenWait, Untaken
 
 
@@ -63,10 +63,16 @@ def request_text(run_id: str, request: Request) -> str:
     lines = [
         f"request {request.id} ({request.kind}), since {timestamp(request.opened_at)}:",
         _indented(request.prompt),
-        *([f"The answer is {request.expected}."] if request.is_typed else []),
+        *([f"The answer is {expected(request)}."] if request.is_typed else []),
         f"To reply, by {timestamp(request.deadline)}:" if request.deadline else "To reply:",
     ]
     return "\n".join([*lines, *map(_indented, replies)])
+
+
+def expected(request: Request) -> str:
+    from orchestrator.queries.outlines import outline
+
+    return request.expected_in_brief or f"JSON, of the form {outline(request.result_schema or {})}"
 
 
 def wait_text(run_id: str, wait: OpenWait) -> str:
@@ -97,7 +103,7 @@ def details(result: Result, activity: Activity, setback: Event | None, inbox: Un
         ("since", timestamp(result.updated_at)),
         ("started", timestamp(result.created_at)),
         ("progress", result.summary),
-        *(("step", f"{step.who}: {step.status}, {step.detail}") for step in activity.steps),
+        *(("step", _step_line(step)) for step in activity.steps),
         ("starts", activity.start_at and timestamp(activity.start_at)),
         ("workers", activity.unserved and "none serves it"),
         ("last error", setback and is_unfinished and event_line(setback, width=300)),
@@ -127,6 +133,11 @@ def details(result: Result, activity: Activity, setback: Event | None, inbox: Un
     sections += [wait_text(result.run_id, wait) for wait in activity.waits]
     sections += [untaken_text(inbox)] if inbox.count else []
     return "\n\n".join(sections)
+
+
+def _step_line(step: OpenStep) -> str:
+    status = "" if step.status == "asking" else f"{step.status}, "  # a signal isn't asked for
+    return f"{step.who}: {status}{step.detail}"
 
 
 def run_table(runs: Sequence[RunSummary]) -> str:

@@ -12,6 +12,7 @@ from markupsafe import Markup
 from orchestrator.console import addresses, cards, filters, markup, phrases, texts
 from orchestrator.core import jsontext
 from orchestrator.core.text import safe
+from orchestrator.queries.outlines import outline
 
 
 def page(request: Request, template: str, status: int = 200, /, **values: Any) -> HTMLResponse:
@@ -28,7 +29,7 @@ def compile_templates() -> None:
 def duration(seconds: float) -> str:
     for unit, size in (("d", 86400), ("h", 3600), ("min", 60)):
         if seconds >= 2 * size:
-            return f"{seconds // size:.0f} {unit}"
+            return f"{seconds / size:.0f} {unit}"
     return f"{seconds:.0f} s" if seconds >= 1 else f"{seconds * 1000:.0f} ms"
 
 
@@ -69,6 +70,7 @@ _TEMPLATES.filters |= {
     "exact": markup.exact,
     "as_data": markup.as_data,
     "pretty": markup.pretty,
+    "outline": outline,
     "texts": texts.of,
     "call_texts": texts.of_call,
     "card": cards.of,

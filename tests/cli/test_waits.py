@@ -29,6 +29,12 @@ def test_a_typed_answer_is_read_by_its_schema(shell):
     assert f"{request}: answer (0)" in shell.run("logs", "q").stdout
 
 
+def test_a_model_to_answer_with_is_outlined(shell):
+    asking = shell.run("run", f"{FLOWS}:question", "-i", "kind=order", code=3)
+
+    assert 'The answer is JSON, of the form {"item": string, "price": ' in asking.stderr
+
+
 def test_the_terminal_asks_each_typed_question_until_it_fits(terminal):  # noqa: F811
     session = terminal("run", f"{FLOWS}:two_questions", "--id", "q")
     session.sees("(Ctrl-D")

@@ -42,6 +42,16 @@ def test_a_typed_card_says_what_it_takes_and_keeps_what_does_not_fit(site, page)
     expect(page.locator("#output .exact")).to_have_text("0")
 
 
+def test_a_card_outlines_its_type_and_folds_the_schema_away(site, page):
+    visit(page, site, path(site.halted("question", inputs={"kind": "list"}).id))
+    card = page.locator(".request")
+
+    expect(card).to_contain_text("The answer is JSON, of the form [integer, …].")
+    expect(card.locator("details .exact")).to_be_hidden()
+    card.get_by_text("Its schema").click()
+    expect(card.locator("details .exact")).to_be_visible()
+
+
 @pytest.mark.parametrize(
     ("kind", "value", "output"),
     [
