@@ -7,6 +7,7 @@ import pytest
 from hypothesis import settings
 
 from orchestrator import Client
+from orchestrator.testing import IsolatedClient
 from tests.support.functions import Trace
 from tests.support.processes import ROOT, Shell
 from tests.support.provider import Provider
@@ -27,6 +28,7 @@ _SETTINGS = ("ORCHESTRATOR_", "OPENAI_", "ANTHROPIC_", "CELERY_", "OTEL_")
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "no_shortcuts: see tests/support/shortcuts.py")
+    config.addinivalue_line("markers", "isolated_client: `client` is an IsolatedClient")
     # A shell's background job ignores SIGINT, and so would every process that a test interrupts.
     if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
         signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -105,9 +107,10 @@ def database_url(request, tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def client():
-    """Embedded, on SQLite."""
-    with Client() as client:
+def client(request):
+    """Embedded, on SQLite. An `IsolatedClient` for a test that is marked `isolated_client`."""
+    kind = IsolatedClient if request.node.get_closest_marker("isolated_client") else Client
+    with kind() as client:
         yield client
 
 

@@ -8,16 +8,13 @@ from pydantic import BaseModel, Field
 
 from orchestrator import Agent, Crew, Deadline, Task, tool
 from orchestrator.core import values
-from orchestrator.testing import IsolatedClient, ScriptedModel, call
+from orchestrator.testing import ScriptedModel, call
 from tests.support.teams import chat_of, crew_of, model_crew
 
-pytestmark = pytest.mark.filterwarnings("ignore::orchestrator.DefinitionChanged")
-
-
-@pytest.fixture
-def client():
-    with IsolatedClient() as client:
-        yield client
+pytestmark = [
+    pytest.mark.isolated_client,
+    pytest.mark.filterwarnings("ignore::orchestrator.DefinitionChanged"),
+]
 
 
 @pytest.fixture

@@ -12,15 +12,9 @@ from pydantic import BaseModel, Field, field_validator
 from orchestrator import Agent, Deadline, GroupChat, RunError, UsageError, tool
 from orchestrator.core.requests import Question
 from orchestrator.core.values import Annotation
-from orchestrator.testing import Crashed, IsolatedClient, ScriptedModel, call
+from orchestrator.testing import Crashed, ScriptedModel, call
 from tests.support.teams import chat_of, crew_of, model_crew
 from tests.support.waiting import until
-
-
-@pytest.fixture
-def client():
-    with IsolatedClient() as client:
-        yield client
 
 
 class Bank:
@@ -55,7 +49,10 @@ def bank(client, request):
     return Bank(client, request.param == "by a model")
 
 
-pytestmark = pytest.mark.filterwarnings("ignore::orchestrator.DefinitionChanged")
+pytestmark = [
+    pytest.mark.isolated_client,
+    pytest.mark.filterwarnings("ignore::orchestrator.DefinitionChanged"),
+]
 
 
 def test_an_approved_call_runs_with_the_defaults_that_were_shown(bank):

@@ -20,19 +20,16 @@ from orchestrator import (
     ToolError,
     tool,
 )
-from orchestrator.testing import Crashed, IsolatedClient, ScriptedModel, call
+from orchestrator.testing import Crashed, ScriptedModel, call
 from tests.support import functions
 from tests.support.processes import CODE
 from tests.support.teams import crew_of, model_crew
 from tests.support.waiting import until
 
-pytestmark = pytest.mark.filterwarnings("ignore::orchestrator.NoWorkers")
-
-
-@pytest.fixture
-def client():
-    with IsolatedClient() as client:
-        yield client
+pytestmark = [
+    pytest.mark.isolated_client,
+    pytest.mark.filterwarnings("ignore::orchestrator.NoWorkers"),
+]
 
 
 class Bank:

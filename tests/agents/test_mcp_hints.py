@@ -3,16 +3,12 @@
 import pytest
 
 from orchestrator import Agent, Crew, MCPServer, Review, Task
-from orchestrator.testing import IsolatedClient, ScriptedModel, call
+from orchestrator.testing import ScriptedModel, call
 from tests.agents import bare_mcp_server
 from tests.agents.test_mcp_sessions import calls, crew, results_shown, session_events
 from tests.support.waiting import until
 
-
-@pytest.fixture
-def client():
-    with IsolatedClient() as client:
-        yield client
+pytestmark = pytest.mark.isolated_client
 
 
 @pytest.fixture

@@ -11,15 +11,11 @@ import pytest
 from orchestrator import Agent, Crew, MCPServer, StepError, tool
 from orchestrator.agents.mcp import sessions as mcp_sessions
 from orchestrator.agents.mcp.requests import REOPENED
-from orchestrator.testing import IsolatedClient, ScriptedModel, call
+from orchestrator.testing import ScriptedModel, call
 from tests.agents import bare_mcp_server
 from tests.support.waiting import until
 
-
-@pytest.fixture
-def client():
-    with IsolatedClient() as client:
-        yield client
+pytestmark = pytest.mark.isolated_client
 
 
 @pytest.fixture

@@ -8,15 +8,10 @@ import pytest
 
 from orchestrator import Agent, ConflictError, Deadline, GroupChat, UsageError, workflow
 from orchestrator.arena import Arena
-from orchestrator.testing import IsolatedClient
 from tests.support.waiters import TYPES, question, two_questions
 from tests.support.workflows import Order
 
-
-@pytest.fixture
-def client():
-    with IsolatedClient() as client:
-        yield client
+pytestmark = pytest.mark.isolated_client
 
 
 def asked(client, kind):

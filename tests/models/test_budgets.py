@@ -12,18 +12,14 @@ from orchestrator import (
     Task,
     UsageError,
 )
-from orchestrator.testing import Crashed, IsolatedClient, ScriptedModel
+from orchestrator.testing import Crashed, ScriptedModel
 from tests.support.activity import activity
 from tests.support.processes import CODE
 from tests.support.provider import INPUT_TOKENS
 from tests.support.teams import chat_of, model_crew
 from tests.support.waiting import until
 
-
-@pytest.fixture
-def client():
-    with IsolatedClient() as client:
-        yield client
+pytestmark = pytest.mark.isolated_client
 
 
 def talk(model, **options):

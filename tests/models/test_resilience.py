@@ -3,16 +3,12 @@
 import pytest
 
 from orchestrator import Agent, GroupChat, Message, RunError, WaitTimeout
-from orchestrator.testing import IsolatedClient, ScriptedModel, call, error
+from orchestrator.testing import ScriptedModel, call, error
 from tests.support.activity import activity
 from tests.support.teams import model_crew
 from tests.support.waiting import until
 
-
-@pytest.fixture
-def client():
-    with IsolatedClient() as client:
-        yield client
+pytestmark = pytest.mark.isolated_client
 
 
 def parked(run):

@@ -9,11 +9,7 @@ from orchestrator import Agent, WaitTimeout, workflow
 from orchestrator.testing import Crashed, IsolatedClient, ScriptedModel
 from tests.support.waiters import echo, nap, payment
 
-
-@pytest.fixture
-def client():
-    with IsolatedClient() as client:
-        yield client
+pytestmark = pytest.mark.isolated_client
 
 
 def test_a_sleep_of_days_passes_at_once_however_the_run_is_waited_for(client):

@@ -3,18 +3,15 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from orchestrator import Agent, ConflictError, GroupChat, Task, UsageError
-from orchestrator.testing import IsolatedClient, ScriptedModel, call, error
+from orchestrator.testing import ScriptedModel, call, error
 from tests.support import functions
 from tests.support.teams import crew_of, model_crew, traced_chat, traced_crew
 from tests.support.waiting import until
 
-pytestmark = pytest.mark.filterwarnings("ignore::orchestrator.NoWorkers")
-
-
-@pytest.fixture
-def client():
-    with IsolatedClient() as client:
-        yield client
+pytestmark = [
+    pytest.mark.isolated_client,
+    pytest.mark.filterwarnings("ignore::orchestrator.NoWorkers"),
+]
 
 
 def event(run, kind, nth=1):

@@ -8,19 +8,15 @@ import pytest
 from orchestrator import Agent, Client, tool
 from orchestrator.core import edits
 from orchestrator.core.state_view import StateView
-from orchestrator.testing import IsolatedClient
 from tests.engine.step.test_state import side_by_side
 from tests.support.teams import crew_of
 
-pytestmark = pytest.mark.filterwarnings("ignore::orchestrator.NoWorkers")
+pytestmark = [
+    pytest.mark.isolated_client,
+    pytest.mark.filterwarnings("ignore::orchestrator.NoWorkers"),
+]
 
 wait = tool(lambda: "ok", name="wait", approval=True)
-
-
-@pytest.fixture
-def client():
-    with IsolatedClient() as client:
-        yield client
 
 
 def add(cart):

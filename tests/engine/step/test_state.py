@@ -15,16 +15,13 @@ from orchestrator import Agent, Client, Crew, RunError, Task, UsageError, tool
 from orchestrator.core import edits, jsontext
 from orchestrator.core.state import State, StateChanged
 from orchestrator.core.state_view import StateView, clashes
-from orchestrator.testing import Crashed, IsolatedClient
+from orchestrator.testing import Crashed
 from tests.support.teams import chat_of, crew_of
 
-pytestmark = pytest.mark.filterwarnings("ignore::orchestrator.NoWorkers")
-
-
-@pytest.fixture
-def client():
-    with IsolatedClient() as client:
-        yield client
+pytestmark = [
+    pytest.mark.isolated_client,
+    pytest.mark.filterwarnings("ignore::orchestrator.NoWorkers"),
+]
 
 
 def side_by_side(**work):

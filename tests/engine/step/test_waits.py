@@ -7,20 +7,13 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from orchestrator import Agent, ConflictError, Crew, UsageError, WaitTimeout, tool, workflow
-from orchestrator.engine.run import signals
+from orchestrator import Agent, Crew, WaitTimeout, tool, workflow
 from orchestrator.engine.step import journal
-from orchestrator.testing import Crashed, IsolatedClient
+from orchestrator.testing import Crashed
 from tests.support.teams import crew_of
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.filterwarnings("ignore::orchestrator.NoWorkers")
-
-
-@pytest.fixture
-def isolated():
-    with IsolatedClient() as client:
-        yield client
 
 
 @tool(approval=True)
@@ -66,40 +59,8 @@ def test_a_sleep_is_stored_once_and_wakes_its_step(database_url, client):
     assert how_waits_ended(run) == [(None, "due")] * 3
 
 
-def test_signals_are_received_in_order_whether_early_or_late(database_url, client):
-    @workflow
-    async def collect(ctx):
-        early = await asyncio.gather(ctx.receive("n"), ctx.receive("n"))
-        return [*early, await ctx.receive("other"), await ctx.receive("n")]
-
-    run = client.submit(collect)
-    assert [run.signal("n", n, id=f"id{n}") for n in (1, 2, 1)] == [True, True, False]
-    assert (run.wait().status, run.result().requests) == ("waiting", [])
-    run.signal("n", {"a": [0]})
-    assert run.status == "waiting"
-    run.signal("other")
-
-    assert run.wait().output == [1, 2, None, {"a": [0]}]
-    assert run.signal("n", 1, id="id1") is False
-    with pytest.raises(ConflictError, match="is completed, so it can't be signalled"):
-        run.signal("n", 3)
-
-
-def test_a_bad_signal_is_refused_and_stores_nothing(client, monkeypatch):
-    run = client.submit(workflow(lambda ctx: ctx.receive("go"), name="gate"))
-    monkeypatch.setattr(signals, "MAX_INBOX", 1)
-    run.signal("stray")
-
-    for name, data in (("go", object()), ("go", {1: 2}), ("", 1), (7, 1), ("a\0", 1)):
-        with pytest.raises(UsageError):
-            run.signal(name, data)
-    with pytest.raises(ConflictError) as raised:
-        run.signal("go")
-
-    assert (raised.value.code, len([*run.events(types="signal:received")])) == ("INBOX_FULL", 1)
-
-
-def test_a_timeout_stands_though_the_signal_comes_before_the_step_wakes(isolated):
+@pytest.mark.isolated_client
+def test_a_timeout_stands_though_the_signal_comes_before_the_step_wakes(client):
     @workflow
     def patient(ctx):
         try:
@@ -108,18 +69,19 @@ def test_a_timeout_stands_though_the_signal_comes_before_the_step_wakes(isolated
             assert ctx.attempt == 2  # a retry doesn't wait again
             return f"late {ctx.receive('reply')}"
 
-    run = isolated.submit(patient)
+    run = client.submit(patient)
     assert run.wait().status == "waiting"
-    isolated.advance("8d")
+    client.advance("8d")
     run.signal("reply", "yes")
 
     assert run.wait().output == "late yes"
 
 
-def test_a_timeout_that_fails_the_run_is_waited_for_anew_on_resume(isolated):
-    run = isolated.submit(workflow(lambda ctx: ctx.receive("reply", "1h"), name="strict"))
+@pytest.mark.isolated_client
+def test_a_timeout_that_fails_the_run_is_waited_for_anew_on_resume(client):
+    run = client.submit(workflow(lambda ctx: ctx.receive("reply", "1h"), name="strict"))
     run.wait()
-    isolated.advance("2h")
+    client.advance("2h")
     assert run.wait().error.code == "WAIT_TIMEOUT"
 
     run.resume()
@@ -140,31 +102,16 @@ async def first_of(ctx, other: str):
 
 @pytest.mark.parametrize("other", ["signal", "person"])
 @pytest.mark.parametrize("is_in_time", [True, False])
-def test_waits_that_ended_while_nobody_ran_the_step_end_in_their_order(isolated, other, is_in_time):
-    run = isolated.submit(first_of, inputs={"other": other})
+@pytest.mark.isolated_client
+def test_waits_that_ended_while_nobody_ran_the_step_end_in_their_order(client, other, is_in_time):
+    run = client.submit(first_of, inputs={"other": other})
     asked = run.wait().requests
 
-    isolated.advance("1h" if is_in_time else "2d")
+    client.advance("1h" if is_in_time else "2d")
     run.answer(asked[0].id, "yes") if other == "person" else run.signal("go")
-    isolated.advance("2d")
+    client.advance("2d")
 
     assert run.wait().output == (other if is_in_time else "timer")
-
-
-def test_a_signal_that_a_cancelled_receive_had_taken_goes_to_the_next(client):
-    @workflow
-    async def choose(ctx):
-        await ctx.receive("start")
-        both = [ctx.receive("a"), ctx.receive("b")]
-        done, [lost] = await asyncio.wait(both, return_when=asyncio.FIRST_COMPLETED)
-        lost.cancel()
-        return [done.pop().result(), await ctx.receive("b")]
-
-    run = client.submit(choose)
-    for name in ("a", "b", "start"):
-        run.signal(name, name.upper())
-
-    assert run.wait().output == ["A", "B"]
 
 
 def test_a_wait_ends_while_a_long_call_goes_on_beside_it(client, background):
@@ -260,7 +207,8 @@ def test_approvals_behind_a_semaphore_open_as_it_frees(client):
     assert (asked, len(run.result().output)) == ([["a", "b"], ["c"]], 3)
 
 
-def test_a_step_that_was_put_aside_on_a_guess_is_woken(isolated):
+@pytest.mark.isolated_client
+def test_a_step_that_was_put_aside_on_a_guess_is_woken(client):
     shared = asyncio.Queue()
 
     @workflow
@@ -269,11 +217,11 @@ def test_a_step_that_was_put_aside_on_a_guess_is_woken(isolated):
         await asyncio.wait([fed_from_outside, ctx.receive("never")], return_when="FIRST_COMPLETED")
         return fed_from_outside.result()
 
-    run = isolated.submit(fed)
+    run = client.submit(fed)
     assert run.wait().status == "waiting"
     for item in ("for the task that was left", "for the next"):
         shared._loop.call_soon_threadsafe(shared.put_nowait, item)
-    isolated.advance(journal.FIRST_WAKE_UP_AFTER_A_GUESS)
+    client.advance(journal.FIRST_WAKE_UP_AFTER_A_GUESS)
 
     assert run.wait().output == "for the next"
 
@@ -319,7 +267,8 @@ def test_waking_gives_fresh_retries(client):
     assert run.wait().status == "completed"
 
 
-def test_a_tool_that_waits_runs_again_from_the_top(isolated):
+@pytest.mark.isolated_client
+def test_a_tool_that_waits_runs_again_from_the_top(client):
     made = []
 
     def note(what):
@@ -330,8 +279,8 @@ def test_a_tool_that_waits_runs_again_from_the_top(isolated):
         ctx.sleep("3d")
         return ctx.receive("reply")
 
-    run = isolated.submit(crew_of(lambda ctx: ctx.call(confirm)))
-    isolated.crash("after", "tool:confirm")
+    run = client.submit(crew_of(lambda ctx: ctx.call(confirm)))
+    client.crash("after", "tool:confirm")
     run.signal("reply", "yes")
     with pytest.raises(Crashed):
         run.wait()
@@ -391,14 +340,15 @@ def test_a_mistake_in_a_wait_fails_the_run_with_its_cure(client, wait, words):
     assert words in error.message
 
 
-def test_a_paused_run_keeps_its_signals_and_its_sleep(isolated):
+@pytest.mark.isolated_client
+def test_a_paused_run_keeps_its_signals_and_its_sleep(client):
     @workflow
     def both(ctx):
         got = ctx.receive("go")
         ctx.sleep("1d")
         return got
 
-    run = isolated.submit(both)
+    run = client.submit(both)
     run.wait()
     run.pause()
     run.signal("go", 1)
@@ -407,26 +357,6 @@ def test_a_paused_run_keeps_its_signals_and_its_sleep(isolated):
     run.resume()
 
     assert run.wait().output == 1
-
-
-def test_a_fork_has_the_signals_from_before_its_point_and_takes_each_once(client):
-    @workflow
-    def three(ctx):
-        return [ctx.receive("n") for _ in range(3)]
-
-    run = client.submit(three)
-    run.signal("n", 1)
-    run.wait()
-    run.signal("n", 2)
-    at = list(run.events())[-1].id
-    run.signal("n", 3)
-    assert run.wait().output == [1, 2, 3]
-
-    fork = run.fork(at=at)
-    assert fork.wait().status == "waiting"
-    fork.signal("n", 4)
-
-    assert fork.wait().output == [1, 2, 4]
 
 
 def test_a_run_that_comes_back_to_the_same_request_notifies_once(client):
@@ -444,22 +374,3 @@ def test_a_run_that_comes_back_to_the_same_request_notifies_once(client):
     run.wait()
 
     assert told == ["waiting", "completed"]
-
-
-def test_a_signal_that_a_cancelled_tool_was_to_get_goes_to_the_next(client):
-    def listen(ctx):
-        return ctx.receive("b")
-
-    @workflow
-    async def choose(ctx):
-        listening = ctx.call(listen)
-        await ctx.receive("a")
-        listening.cancel()
-        return await ctx.receive("b")
-
-    run = client.submit(choose)
-    run.wait()
-    run.signal("a")
-    run.signal("b", "B")
-
-    assert run.wait().output == "B"

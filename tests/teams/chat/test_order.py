@@ -15,17 +15,13 @@ from orchestrator import (
     tool,
 )
 from orchestrator.selection import PrioritySelector, Rule
-from orchestrator.testing import IsolatedClient
 from tests.support.provider import call
 from tests.teams.chat.teams import chat
 
-pytestmark = pytest.mark.filterwarnings("ignore::orchestrator.NoWorkers")
-
-
-@pytest.fixture
-def client():
-    with IsolatedClient() as client:
-        yield client
+pytestmark = [
+    pytest.mark.isolated_client,
+    pytest.mark.filterwarnings("ignore::orchestrator.NoWorkers"),
+]
 
 
 @pytest.fixture

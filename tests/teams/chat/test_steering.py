@@ -10,7 +10,6 @@ from orchestrator.termination import (
     SourceMatchTermination,
     TextMentionTermination,
 )
-from orchestrator.testing import IsolatedClient
 from tests.support import functions
 from tests.teams.chat.test_running import chat, sources
 
@@ -18,10 +17,7 @@ HUMAN = Agent("h", kind="human")
 STOP = TextMentionTermination("STOP")
 
 
-@pytest.fixture
-def client():
-    with IsolatedClient() as client:
-        yield client
+pytestmark = pytest.mark.isolated_client
 
 
 def contents(result):
