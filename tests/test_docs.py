@@ -41,11 +41,12 @@ def brief(shell, provider, monkeypatch):
 
 @pytest.mark.filterwarnings("ignore::orchestrator.NoWorkers")
 @pytest.mark.parametrize("code", blocks("python", lambda code: code not in JOBS.values()))
-def test_python_blocks_run_a_team_to_the_end(code, provider):
+def test_python_blocks_run_a_team_to_the_end(code, provider, run_id):
     provider.answer_with("An answer")
-    Path("snippet.py").write_text(code)
+    script = f"snippet_{run_id}.py"  # a process refuses two modules of one name
+    Path(script).write_text(code)
 
-    names = runpy.run_path("snippet.py", run_name="__main__")
+    names = runpy.run_path(script, run_name="__main__")
 
     if "app" in names:  # it only sets up a worker
         assert "orchestrator.step" in names["app"].tasks

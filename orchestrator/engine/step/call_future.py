@@ -12,6 +12,8 @@ from orchestrator.core.step import Interruption
 Ending = Callable[[], Any]
 """This returns what a call returned, or raises what it raised."""
 
+_hanging: list["CallFuture"] = []
+
 
 def ending_of(work: Callable[[], Any]) -> Ending:
     try:
@@ -41,6 +43,14 @@ class CallFuture(asyncio.Future[Any]):
     def abandon_soon(self) -> None:
         """Cancel the future, without counting that as the function's own doing."""
         self._on_its_loop(super().cancel)
+
+    def hang(self) -> None:
+        """Keep its task waiting for good.
+
+        The garbage collector would otherwise close that task's coroutine, and so run a user's
+        `except` on whichever thread it interrupts, even in the middle of a transaction.
+        """
+        _hanging.append(self)
 
     def _settle(self, ending: Ending) -> None:
         try:

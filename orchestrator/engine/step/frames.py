@@ -163,6 +163,8 @@ class Frame:
             if self.refusal or ((own := current_watch.get()) and own.is_closed):
                 if self._frames.still_answers():
                     future.abandon_soon()
+                else:
+                    future.hang()
                 return future
             # A coroutine on a loop of the function's own making is as unseen as a thread.
             call.task = THREAD

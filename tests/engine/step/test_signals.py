@@ -1,6 +1,7 @@
 """Which `receive` gets which signal."""
 
 import asyncio
+import threading
 
 import pytest
 
@@ -80,7 +81,10 @@ def test_a_fork_has_the_signals_from_before_its_point_and_takes_each_once(client
 
 
 def test_a_signal_that_a_cancelled_tool_was_to_get_goes_to_the_next(client):
+    may_listen = threading.Event()
+
     def listen(ctx):
+        may_listen.wait(60)  # or it could have the signal before it is cancelled
         return ctx.receive("b")
 
     @workflow
@@ -88,10 +92,13 @@ def test_a_signal_that_a_cancelled_tool_was_to_get_goes_to_the_next(client):
         listening = ctx.call(listen)
         await ctx.receive("a")
         listening.cancel()
+        may_listen.set()
         return await ctx.receive("b")
 
+    may_listen.set()
     run = client.submit(choose)
     run.wait()
+    may_listen.clear()
     run.signal("a")
     run.signal("b", "B")
 

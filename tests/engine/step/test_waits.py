@@ -1,6 +1,7 @@
 """Sleeps and signals, and what a function sees when its step is put aside."""
 
 import asyncio
+import gc
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
@@ -162,6 +163,8 @@ def test_a_function_that_catches_everything_is_put_aside_all_the_same(client, is
     run.signal("go", "gone")
 
     assert (run.wait().output, len(tries)) == ("gone", 101)
+    gc.collect()  # which must not run the abandoned coroutine on this thread
+    assert len(tries) == 101
 
 
 def test_putting_aside_runs_plain_clean_up_and_leaves_a_librarys_task_alone(client):
