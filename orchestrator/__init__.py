@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from orchestrator.core.events import Event as Event
     from orchestrator.core.messages import Message as Message
     from orchestrator.core.messages import Reply as Reply
+    from orchestrator.core.result import ChildResult as ChildResult
     from orchestrator.core.result import Result as Result
     from orchestrator.core.result import RunError as RunError
     from orchestrator.teamfiles.loader import load_team as load_team
@@ -72,7 +73,7 @@ _EXPORTS = {
     ],
     "core.events": ["Event"],
     "core.messages": ["Message", "Reply"],
-    "core.result": ["Result", "RunError"],
+    "core.result": ["ChildResult", "Result", "RunError"],
     "teamfiles.loader": ["load_team"],
     "teams.chat.definition": ["GroupChat"],
     "teams.chat.nested": ["NestedChat"],

@@ -1,15 +1,17 @@
 """The `ctx` that users' functions get: a facade over a `CallSite`, the agent loop and tools."""
 
-from collections.abc import Callable, Generator, Mapping
+from collections.abc import Callable, Generator, Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import Any, TypeVar, cast
 
 from orchestrator.agents.asks import ask_agent
 from orchestrator.agents.call_site import CallSite
+from orchestrator.agents.children import map_children, run_child
 from orchestrator.agents.tools import call_tool
 from orchestrator.core import jsontext
 from orchestrator.core.background import in_coroutine
+from orchestrator.core.children import DEFAULT_CONCURRENCY
 from orchestrator.core.context import Context
 from orchestrator.core.definitions.agent import Agent
 from orchestrator.core.definitions.definition import checked_name, seconds
@@ -67,6 +69,18 @@ class _StepContext(Context):
 
     def ask(self, agent: Agent | str, prompt: str, *, output_type: Any = None) -> Any:
         return ask_agent(self._site, agent, [Message(USER, prompt)], output_type)
+
+    def run(self, team: Team | str, task: str | None = None, **options: Any) -> Any:
+        return run_child(self._site, team, task, options)
+
+    def map(
+        self,
+        team: Team | str,
+        items: Iterable[Mapping[str, Any] | str],
+        concurrency: int = DEFAULT_CONCURRENCY,
+        allow_failures: bool = False,
+    ) -> Any:
+        return map_children(self._site, team, items, concurrency, allow_failures)
 
     def sleep(self, duration: float | timedelta | str | datetime, /) -> Any:
         check: Callable[[Any], Any] = _time if isinstance(duration, datetime) else _duration

@@ -109,7 +109,7 @@ def call_tool(
 ) -> Any:
     """Make the call that a user's function asked for. In a coroutine, this gives a future."""
     if not isinstance(tool, str) and not callable(tool):
-        cure = "Give a workflow's `function`." if isinstance(tool, Team) else "Give one of those."
+        cure = "Run a team with ctx.run." if isinstance(tool, Team) else "Give one of those."
         raise UsageError(f"ctx.call takes a function or a tool's name, not {tool!r:.60}. {cure}")
     name = tool if isinstance(tool, str) else tool_name(tool)
     try:

@@ -14,7 +14,7 @@ from orchestrator.engine.run.dispatch import Dispatcher, RecordOnly
 from orchestrator.engine.run.engine import Engine
 from orchestrator.engine.step.services import Services
 from orchestrator.engine.transport.bell import Bell
-from orchestrator.store import runs, schema
+from orchestrator.store import notices, runs, schema
 from orchestrator.store.database import Database
 from orchestrator.store.tables import RunRow
 from orchestrator.store.transaction import Transaction
@@ -87,11 +87,14 @@ class Backend:
 
     def row(self, run_id: str) -> RunRow:
         """Read a run's row in one round trip. Raises RunNotFound."""
-        return self.engine.database.quick_read(lambda tx: self._find(tx, run_id))
+        row = self.engine.database.quick_read(lambda tx: runs.find(tx, run_id))
+        # A child and its orders must be read from one snapshot.
+        return row if row and not row.parent_id else self.read(run_id, lambda tx, found: found)
 
     def _find(self, tx: Transaction, run_id: str) -> RunRow:
         if (row := runs.find(tx, run_id)) is None:
             raise self.engine.not_found(run_id)
+        notices.as_ordered(tx, [row])
         return row
 
     def listening(self, run_id: str) -> AbstractContextManager[threading.Event]:

@@ -23,16 +23,17 @@ from orchestrator.engine.step import deliveries
 from orchestrator.engine.step.services import Services
 from orchestrator.engine.transport.pool import ThreadDispatcher
 from orchestrator.engine.worker.worker import HAND_BACK_SECONDS, Worker, WorkerIdentity
-from orchestrator.store import runs, upkeep
+from orchestrator.store import runs, trees, upkeep
 from orchestrator.store.presence import Presence, revoke_leases_of_the_dead
 from orchestrator.store.tables import RunRow
+from orchestrator.store.transaction import Transaction
 
 logger = logging.getLogger(__name__)
 
 THREADS = 256
 _POLL_SECONDS = 0.2
 
-Resolve = Callable[[str], Function]
+Resolve = Callable[[StoredRun, str], Function]
 
 
 @dataclass
@@ -130,7 +131,7 @@ class EmbeddedWorker:
             self._closed = True
 
     def _on_commit(self, run: LockedRun) -> None:
-        if not run.live and not run.row.deliveries:
+        if not run.live and not run.row.deliveries and not run.row.parent_id:
             self._halting.put(run.row.id)
 
     def _reserve(self, run: LockedRun) -> bool:
@@ -138,7 +139,7 @@ class EmbeddedWorker:
 
         It returns whether it also started the run, in which case no work waits for a sweep.
         """
-        if run.live or run.row.deliveries:
+        if run.live or run.row.deliveries or run.row.has_open_batches:
             run.row.attended_by = self._worker.id
             run.row.attended_until = run.tx.now + self._worker.lease
         if is_new := run.row.status == "pending":
@@ -150,9 +151,9 @@ class EmbeddedWorker:
             run.row.attended_by, run.row.attended_until = None, 0
 
     def _resolve(self, run: StoredRun, name: str) -> Function:
-        if (active := self._runs.get(run.id)) is None:
+        if (active := self._runs.get(run.root_id or run.id)) is None:
             raise Park(delay=0)
-        return active.resolve(name)
+        return active.resolve(run, name)
 
     def _watch(self) -> None:
         next_poll = 0.0
@@ -179,10 +180,14 @@ class EmbeddedWorker:
                 found.add(self._halting.get_nowait())
         return found & set(self._runs)
 
-    def _is_delivering(self, row: RunRow) -> bool:
-        return bool(row.deliveries) and self._engine.database.read(
-            lambda tx: deliveries.are_imminent(tx, row)
-        )
+    def _has_work_left(self, row: RunRow) -> bool:
+        """Whether a run that has halted has callbacks to deliver, or children that go on."""
+
+        def look(tx: Transaction) -> bool:
+            goes_on = row.has_children and trees.is_at_work(tx, row.id)
+            return goes_on or deliveries.are_imminent(tx, row)
+
+        return bool(row.deliveries or row.has_children) and self._engine.database.read(look)
 
     def _leave_if_halted(self, run_ids: set[str]) -> None:
         if not run_ids:
@@ -194,7 +199,7 @@ class EmbeddedWorker:
                 for claim in self._worker.claims(run_id):
                     if not claim.row.delivery:
                         claim.interrupt(ClaimLost())
-            if row is None or not (row.status in LIVE or self._is_delivering(row)):
+            if row is None or not (row.status in LIVE or self._has_work_left(row)):
                 # A paused run's calls in flight are let finish, or exiting would throw them away.
                 forget = partial(self._runs.pop, run_id, None)
                 left = self._worker.once_free(run_id, 0.05, forget)

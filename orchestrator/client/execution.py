@@ -1,16 +1,23 @@
-"""The execution of one run in this process, for a `Run` that waits with no broker."""
+"""The execution of one root and its children in this process, when there is no broker."""
 
 import contextlib
+import math
 import threading
+import time
 import warnings
+from functools import partial
 
 from orchestrator.client.backend import Backend
 from orchestrator.code.origin import Origin
 from orchestrator.code.program import ProgramCode
-from orchestrator.code.resolver import Functions
-from orchestrator.core.code import Function
+from orchestrator.code.resolver import Functions, StoredRun, kept_for_children
+from orchestrator.core.code import LOCAL_PREFIX, Function
 from orchestrator.core.errors import CodeError, OrchestratorError
-from orchestrator.engine.run import stored_team
+from orchestrator.core.result import LIVE
+from orchestrator.core.step import Park
+from orchestrator.engine.run import step_waits, stored_team, tree_controls
+from orchestrator.engine.run.coordinator import advance
+from orchestrator.engine.step import deliveries
 from orchestrator.queries.activity import is_unattended
 from orchestrator.store import upkeep
 from orchestrator.store.presence import revoke_leases_of_the_dead
@@ -18,12 +25,54 @@ from orchestrator.store.tables import RunRow
 from orchestrator.store.transaction import Transaction
 from orchestrator.teamfiles import loader
 
+_SECONDS_FOR_A_REPLAY = 0.1
+
 
 class Execution:
     def __init__(self, backend: Backend, owner: object, run_id: str, functions: Functions) -> None:
         self._backend, self._owner, self._run_id = backend, owner, run_id
         self.code = ProgramCode(run_id, functions, backend.local_functions)
+        self.parent: Execution | None = None
+        """For a child: that of an ancestor, which may have functions that can't be imported."""
         self._halted: threading.Event | None = None
+        self._imported: dict[str, Function] = {}
+        """The functions of children that were started by an earlier process."""
+
+    def has_halted(self, deadline: float) -> bool:
+        """Do what can be done for the run in this process by then, and say if it has halted."""
+        backend = self._backend
+        while True:
+            row = backend.row(self._run_id)
+            if row.status == "waiting" and backend.read(row.id, _is_due):
+                tree_controls.change(backend.engine, row.id, partial(advance, backend.engine))
+            elif not (self._catch_up(row) or self._execute(row, deadline)):
+                return row.status not in LIVE
+
+    def _catch_up(self, row: RunRow) -> bool:
+        """Act on what is due below a run that only waits for its children, if anything is."""
+        waits = row.has_open_batches and (row.status == "waiting" or row.is_paused_below)
+        return bool(waits) and tree_controls.catch_up(self._backend.engine, row)
+
+    def _execute(self, row: RunRow, deadline: float) -> bool:
+        """Return False if there is nothing to execute here, or if time runs out."""
+        backend = self._backend
+        if backend.settings.broker_url is not None:
+            return False
+        if row.root_id is not None:  # a child is executed as a part of its root
+            if row.status in LIVE:
+                self._of_root(row.root_id).until_halted(backend.row(row.root_id), 0)
+            return False
+        if row.status in LIVE or (
+            (row.deliveries or row.has_children) and backend.read(row.id, deliveries.are_imminent)
+        ):
+            return self.until_halted(row, deadline - time.monotonic())
+        return False
+
+    def _of_root(self, root_id: str) -> "Execution":
+        if self._run_id == root_id:
+            return self
+        self.parent = self.parent or Execution(self._backend, self._owner, root_id, {})
+        return self.parent._of_root(root_id)  # noqa: SLF001
 
     def until_halted(self, row: RunRow, seconds: float) -> bool:
         """Execute the run here, and return whether it halted within `seconds`.
@@ -62,10 +111,29 @@ class Execution:
         names = [*stored_team.references(team), *also]
         self.code.gather(names, Origin.decode(row.origin), _functions_at)
 
-    def _resolve(self, name: str) -> Function:
+    def _resolve(self, run: StoredRun, name: str) -> Function:
+        if run.batch is not None:
+            return self._resolve_for_child(run, run.batch, name)
         if name not in self.code.known():  # an amendment has added it
             self.gather_code(self._backend.row(self._run_id), name)
         return self.code.known()[name]
+
+    def _resolve_for_child(self, run: StoredRun, batch: str, name: str) -> Function:
+        """The step that started the child has left its functions, if it ran in this process."""
+        local, kept = self._backend.local_functions, kept_for_children(batch)
+        if function := local.get(run.id, {}).get(name) or (kept or {}).get(name):
+            return function
+        known = {} if name.startswith(LOCAL_PREFIX) else self.code.known()
+        code = ProgramCode(run.id, {**known, **self._imported}, {})
+        try:
+            code.gather([name], Origin.decode(run.origin), _functions_at)
+        except CodeError:
+            replay = partial(step_waits.wake_caller, batch=batch)
+            if kept is None and self._backend.engine.change(run.parent_id or "", replay):
+                raise Park(delay=_SECONDS_FOR_A_REPLAY) from None
+            raise
+        self._imported[name] = code.known()[name]
+        return self._imported[name]
 
 
 def _functions_at(source: str) -> Functions:
@@ -73,6 +141,11 @@ def _functions_at(source: str) -> Functions:
     with contextlib.suppress(OrchestratorError), warnings.catch_warnings(action="ignore"):
         return stored_team.freeze(loader.load(source).team).functions
     return {}
+
+
+def _is_due(tx: Transaction, run: RunRow) -> bool:
+    """Return whether a waiting run needs its coordinator, as when a deadline has passed."""
+    return run.status == "waiting" and bool(run.woken_at or (run.due_at or math.inf) <= tx.now)
 
 
 def _has_workers(tx: Transaction, run: RunRow) -> bool:

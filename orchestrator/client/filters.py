@@ -26,6 +26,10 @@ class Filters(TypedDict, total=False):
     older_than: Span | None
     newer_than: Span | None
     """Both ages are counted from when the run was submitted."""
+    children: bool
+    """Whether to include child runs. Default: only roots."""
+    parent: str | None
+    """Only the children of the run with this id."""
 
 
 def page_of(
@@ -35,6 +39,21 @@ def page_of(
     wanted, limit = filter_of(filters), checked_limit(limit)
     last = None if after is None else backend.read(checked_id("after", after), lambda _, row: row)
     return lambda tx: searches.newest(tx, wanted, limit, last)
+
+
+def children_page(
+    backend: Backend,
+    parent: str,
+    status: str | Collection[str] | None,
+    limit: int | None,
+    after: str | None,
+) -> Callable[[Transaction], list[str]]:
+    """Check the arguments, and return a query for the ids of that page of a run's children."""
+    wanted, limit = filter_of({"parent": parent, "status": status}), checked_limit(limit)
+    last = None if after is None else backend.row(checked_id("after", after))
+    if last and last.parent_id != parent:
+        raise UsageError(f"after: run {after!r} is no child of run {parent!r}. Give one that is.")
+    return lambda tx: searches.children_of(tx, wanted, limit, last)
 
 
 def checked_limit(limit: int | None) -> int | None:
@@ -61,4 +80,6 @@ def filter_of(given: Filters) -> Filter:
         error_code=None if code is None else checked_id("the error code", code).upper(),
         older_than=None if older is None else span("older_than", older),
         newer_than=None if newer is None else span("newer_than", newer),
+        children=bool(given.get("children")),
+        parent=None if (parent := given.get("parent")) is None else checked_id("parent", parent),
     )

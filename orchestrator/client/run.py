@@ -6,48 +6,51 @@ import logging
 import math
 import secrets
 import time
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from datetime import timedelta
 from functools import partial
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
 from orchestrator.client.backend import Backend
 from orchestrator.client.execution import Execution
+from orchestrator.client.filters import children_page
 from orchestrator.client.ids import generated_id
 from orchestrator.code.origin import Origin
 from orchestrator.code.resolver import Functions
 from orchestrator.core.definitions.budget import Budget, LedgerEntry
 from orchestrator.core.definitions.team import Team
+from orchestrator.core.direct_calls import in_step
 from orchestrator.core.errors import StorageError, UsageError, WaitTimeout, unknown
 from orchestrator.core.events import Event, event_types, start_of
 from orchestrator.core.messages import USER, Message, Role
 from orchestrator.core.operations import StepInfo
 from orchestrator.core.requests import Decision
 from orchestrator.core.result import LIVE, Result, Status
-from orchestrator.core.step import in_step
 from orchestrator.engine.run import (
     admission,
     budgets,
     controls,
-    coordinator,
     forks,
     live_changes,
     replies,
     signals,
+    tree_controls,
 )
 from orchestrator.engine.run.engine import Engine
 from orchestrator.engine.run.locked_run import LockedRun
 from orchestrator.engine.run.placement import span
 from orchestrator.engine.run.stored_team import StoredTeam
-from orchestrator.engine.step import deliveries
 from orchestrator.queries.activity import steps_of
 from orchestrator.queries.inbox import question_of
 from orchestrator.queries.results import ledger_of, result_of
 from orchestrator.store import runs
+from orchestrator.store.requests import child_named_by
 from orchestrator.store.tables import RunRow
 from orchestrator.store.transaction import Transaction
 from orchestrator.teams import nested_flows
 from orchestrator.teams.scopes import Scopes
+
+T = TypeVar("T")
 
 logger = logging.getLogger(__name__)
 
@@ -101,7 +104,7 @@ class Run:
                 _LONGEST_POLL_SECONDS if embedded else _LONGEST_POLL_WITH_BROKER_SECONDS
             ):
                 try:
-                    if result := self._result_once_halted(deadline):
+                    if self._execution.has_halted(deadline) and (result := self._halted_result()):
                         return result
                 except StorageError as error:
                     if error.code != StorageError.code:
@@ -113,31 +116,12 @@ class Run:
                 halted.clear()
         raise self._timed_out(timeout)
 
-    def _result_once_halted(self, deadline: float) -> Result | None:
-        """Return the result, or None if the run goes on elsewhere or outlasts the deadline."""
-        backend = self._backend
-        while True:
-            row = backend.row(self.id)
-            if row.status == "waiting" and backend.read(self.id, _is_due):
-                coordinator.coordinate(backend.engine, self.id)
-            elif not self._execute_until_halted(row, deadline):
-                break
-        if row.status in LIVE or (result := self.result()).status in LIVE:
+    def _halted_result(self) -> Result | None:
+        if (result := self.result()).status in LIVE:
             return None
         if result.status in ("completed", "cancelled"):
-            backend.local_functions.pop(self.id, None)
+            self._backend.local_functions.pop(self.id, None)
         return result
-
-    def _execute_until_halted(self, row: RunRow, deadline: float) -> bool:
-        """Return False if there is nothing to execute here, or if time runs out."""
-        backend = self._backend
-        if backend.settings.broker_url is not None:
-            return False
-        if row.status in LIVE or (
-            row.deliveries and backend.read(self.id, deliveries.are_imminent)
-        ):
-            return self._execution.until_halted(row, deadline - time.monotonic())
-        return False
 
     async def wait_async(self, timeout: float | timedelta | None = None) -> Result:
         """Like `wait`, but leave the event loop free. Cancelling it leaves the run going."""
@@ -179,15 +163,33 @@ class Run:
             time.sleep(next(intervals))
 
     def ledger(self) -> list[LedgerEntry]:
-        """Return an entry for each model call, oldest first."""
-        return self._backend.read(self.id, lambda tx, row: ledger_of(tx, row.id))
+        """Return an entry for each model call, its descendants' too, oldest first."""
+        return self._backend.read(self.id, ledger_of)
+
+    def children(
+        self,
+        *,
+        status: str | Collection[str] | None = None,
+        limit: int | None = None,
+        after: str | None = None,
+    ) -> "list[Run]":
+        """Return the children that have started, in the order of their calls and items.
+
+        For pages, give a `limit`, and then the id of the last child so far as `after`.
+        """
+        backend = self._backend
+        found = backend.query(children_page(backend, self.id, status, limit, after))
+        children = [Run(backend, self._client, child_id) for child_id in found]
+        for child in children:
+            child._execution.parent = self._execution  # noqa: SLF001
+        return children
 
     def steps(self) -> list[StepInfo]:
         return self._backend.read(self.id, steps_of)
 
     def pause(self) -> None:
         """Let calls in flight finish, and start no more until `resume`."""
-        self._backend.engine.change(self.id, controls.pause)
+        self._change(controls.pause)
 
     def resume(self, *, budget: Budget | None = None) -> None:
         """Go on after a pause, or give what failed fresh attempts. Finished work is kept.
@@ -196,11 +198,11 @@ class Run:
         """
         if budget is not None:
             admission.check_budget(budget, self.team)
-        self._backend.engine.change(self.id, lambda run: controls.resume(run, budget))
+        tree_controls.resume(self._backend.engine, self._backend.row(self.id), budget)
 
     def cancel(self) -> None:
         """End the run for good. Model calls are aborted, and `ctx.cancelled` is set."""
-        self._backend.engine.change(self.id, controls.cancel)
+        self._change(controls.cancel)
 
     def answer(self, request_id: str, data: Any, *, by: str | None = None) -> bool:
         """Answer a request for input. For a task's result, this is feedback that sends it back.
@@ -210,7 +212,8 @@ class Run:
         """
         given = admission.checked_result(data, "the answer")
         if isinstance(given, str) and not isinstance(data, str):  # a date would pass for text
-            question = self._backend.read(self.id, partial(question_of, request_id=request_id))
+            asked = partial(question_of, request_id=request_id)
+            question = self._backend.read(self._asking_run(request_id), asked)
             if question and not question.is_typed:
                 question.checked_answer(data)
         return self._reply(request_id, "answer", given, by)
@@ -251,7 +254,7 @@ class Run:
         # With an id, a commit whose acknowledgement is lost can be repeated.
         key = generated_id() if id is None else admission.checked_id("id", id)
         send = partial(signals.send, name=name, data=data, signal_id=key)
-        return self._backend.engine.change(self.id, send) or id is None
+        return self._change(send) or id is None
 
     def amend(self, team: Team) -> None:
         """Store a new revision of the team, which the steps made from now on use."""
@@ -364,14 +367,19 @@ class Run:
     ) -> bool:
         note = admission.checked_data("the note", str(note or ""))
         who = _login() if by is None else admission.checked_id("by", by)
-        return self._backend.engine.change(
-            self.id, lambda run: replies.reply(run, request_id, decision, value, who, note)
+        return tree_controls.change(
+            self._backend.engine,
+            self._asking_run(request_id),
+            lambda run: replies.reply(run, request_id, decision, value, who, note),
         )
 
+    def _asking_run(self, request_id: str) -> str:
+        if not (isinstance(request_id, str) and child_named_by(request_id)):
+            return self.id
+        return self._backend.read(self.id, partial(tree_controls.asking_run, request_id=request_id))
 
-def _is_due(tx: Transaction, run: RunRow) -> bool:
-    """Return whether a waiting run needs its coordinator, as when a deadline has passed."""
-    return run.status == "waiting" and bool(run.woken_at or (run.due_at or math.inf) <= tx.now)
+    def _change(self, work: Callable[[LockedRun], T]) -> T:
+        return tree_controls.change(self._backend.engine, self.id, work)
 
 
 def _login() -> str:
@@ -385,7 +393,7 @@ def refuse_inside_step(what: str) -> None:
     if in_step.get():
         raise UsageError(
             f"{what} can't be called inside a step: it would hold a worker, and be repeated after "
-            "a crash. Nest the work in this run with ctx.ask(agent, prompt), or submit() it.",
+            "a crash. Use ctx.run(team, task) or ctx.ask(agent, prompt), or submit() it.",
             code="NESTED_RUN",
         )
 

@@ -2,26 +2,28 @@
 
 import contextlib
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from orchestrator.client.backend import Backend
 from orchestrator.client.ids import generated_id
 from orchestrator.code.origin import Origin
+from orchestrator.core.children import DEFAULT_CONCURRENCY, Item, checked_concurrency, items_in
 from orchestrator.core.definitions.model import ECHO, Model, as_model
 from orchestrator.core.definitions.team import Team
-from orchestrator.core.errors import DefinitionChanged, NoWorkers, RunNotFound, UsageError, unknown
+from orchestrator.core.errors import DefinitionChanged, NoWorkers, RunNotFound, UsageError
+from orchestrator.core.events import RunStarted
 from orchestrator.core.messages import Message
 from orchestrator.core.settings import default_model
-from orchestrator.engine.run import admission, controls, submissions
+from orchestrator.engine.run import admission, controls, item_admission, submissions
 from orchestrator.engine.run.admission import RunOptions, checked_id
 from orchestrator.engine.run.engine import Engine
 from orchestrator.engine.run.placement import placement_of
 from orchestrator.queries.activity import is_unserved
-from orchestrator.store import searches
 from orchestrator.store.transaction import Transaction
 from orchestrator.teamfiles import loader
+from orchestrator.teams.batch.definition import Batch
 
 _SECONDS_TO_BEGIN_WAITING = 3
 
@@ -49,13 +51,19 @@ def start(
     if isinstance(team, str):
         team, origin = _registered(backend, outer_tx, team)
         team = team.with_model(how.model) if how.model else team
-    team, started = admission.checked_request(team, task, options)
+    each = options.get("each")
+    if each is None and options.get("concurrency") is not None:
+        raise UsageError("concurrency is for a batch. Give `each` too, or remove it.")
+    shared = options if each is None else options | {"inputs": None}
+    team, started = admission.checked_request(team, task, shared)
     given_id = options.get("run_id")
     run_id = generated_id() if given_id is None else checked_id("run_id", given_id)
     needs_default = given_id is not None and team.could_use_default_model()
-    team, stored = admission.admit(
-        team, started, settings, _model_of(backend, run_id) if needs_default else None
-    )
+    fixed_model, items = _model_of(backend, run_id) if needs_default else None, None
+    if each is not None:
+        team = admission.with_default_model(team, fixed_model)
+        team, started, items = _as_batch(team, task, options)
+    team, stored = admission.admit(team, started, settings, fixed_model)
     admission.check_budget(options.get("budget"), team)
     placement, functions = placement_of(options, settings)
     functions |= stored.functions
@@ -69,6 +77,7 @@ def start(
         (origin or _origin_of(how.source).with_functions(functions)).encode(),
         reserve_for=_SECONDS_TO_BEGIN_WAITING if how.to_wait and embedded and not origin else 0,
         id_is_generated=given_id is None or how.id_is_generated,
+        items=items,
     )
 
     if outer_tx is None:
@@ -84,7 +93,7 @@ def start(
     if stored.local or placement.is_local:
         backend.local_functions[run_id] = functions
     if how.to_wait and not submitted.is_new:
-        backend.engine.change(run_id, controls.resume_if_stopped_by_error)
+        backend.engine.change(run_id, controls.recover)
     needs_a_worker = embedded and backend.expects_workers and not how.to_wait
     if needs_a_worker and outer_tx is None and backend.read(run_id, is_unserved):
         message = (
@@ -95,6 +104,25 @@ def start(
     return run_id, functions
 
 
+def _as_batch(
+    team: Team, task: str | None, options: RunOptions
+) -> tuple[Team, RunStarted, list[str]]:
+    """Return a batch's own team and first event, and the first event of each of its children."""
+    if options.get("agent") is not None:
+        raise UsageError(
+            "a batch takes no `agent`. List first in the team the one that is to start."
+        )
+    given, inputs = options.get("concurrency"), options.get("inputs") or {}
+    batch = Batch.of(team, checked_concurrency(DEFAULT_CONCURRENCY if given is None else given))
+    if not isinstance(inputs, Mapping):
+        raise UsageError("inputs must be a dict with text keys.")
+    common = {name: options.get(name) for name in ("state", "messages", "sender")}
+    items = items_in("each", options["each"])
+    starts = item_admission.checked_starts("each", team, items, common, Item(task, inputs))
+    each = {"items": len(starts), "digest": item_admission.digest_of(starts)}
+    return batch, RunStarted(each=each), starts
+
+
 def _origin_of(source: str | None) -> Origin:
     if not source or loader.holds_a_team(source):
         return Origin(source=source)
@@ -103,22 +131,15 @@ def _origin_of(source: str | None) -> Origin:
 
 def _registered(backend: Backend, outer_tx: Transaction | None, name: str) -> tuple[Team, Origin]:
     def find(engine: Engine, tx: Transaction) -> tuple[Team, Origin]:
-        for row in searches.registered_teams(tx, name):
-            origin = replace(Origin.decode(row.origin), registered=True)
-            return engine.team(tx, row.definition), origin
-        raise _not_registered(name, [row.name for row in searches.registered_teams(tx)])
+        team, origin = admission.registered_team(engine, tx, name)
+        return team, replace(origin, registered=True)
 
     checked_id("the team's name", name)
     if outer_tx is not None:
         return find(backend.engine, outer_tx)
     if not backend.has_database:
-        raise _not_registered(name, [])
+        raise admission.not_registered(name, [])
     return backend.query(lambda tx: find(backend.engine, tx))
-
-
-def _not_registered(name: str, known: list[str]) -> UsageError:
-    cure = "A worker registers the teams that it loads; a team file is read with load_team()."
-    return UsageError(f"{unknown('registered team', name, known)} {cure}", code="TEAM_NOT_FOUND")
 
 
 def _model_of(backend: Backend, run_id: str) -> Model | str | None:

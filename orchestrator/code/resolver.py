@@ -21,6 +21,7 @@ Functions = Mapping[str, Function]
 # an embedded worker and its resolver last only until the run next waits.
 _kept: LRUCache[tuple[str, str], Function] = LRUCache(10_000)
 _kept_lock = threading.Lock()
+_of_batches: LRUCache[str, Functions] = LRUCache(10_000)
 
 
 class StoredRun(Protocol):
@@ -29,6 +30,21 @@ class StoredRun(Protocol):
     id: str
     nonce: str
     team: str
+    origin: str
+    parent_id: str | None
+    root_id: str | None
+    batch: str | None
+
+
+def keep_for_children(batch: str, functions: Functions) -> None:
+    """Remember the functions of a batch's team, in a program that executes its own runs."""
+    with _kept_lock:
+        _of_batches[batch] = functions
+
+
+def kept_for_children(batch: str) -> Functions | None:
+    with _kept_lock:
+        return _of_batches.get(batch)
 
 
 class Resolver:

@@ -1,12 +1,14 @@
 """What a user's function gets when it takes a parameter named `ctx`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any, Literal
 
+from orchestrator.core.children import DEFAULT_CONCURRENCY
 from orchestrator.core.definitions.agent import Agent
+from orchestrator.core.definitions.team import Team
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,6 +77,28 @@ class Context(ABC):
     @abstractmethod
     def call(self, tool: Callable[..., Any] | str, /, *args: Any, **kwargs: Any) -> Any:
         """Call a tool through the journal, and get its result. In an `async` function, await it."""
+
+    @abstractmethod
+    def run(self, team: Team | str, task: str | None = None, **options: Any) -> Any:
+        """Run a team as a child, and get its `ChildResult`. In an `async` function, await it.
+
+        The options are `inputs`, `state`, `labels`, `messages`, `sender` and `tasks`. Raises
+        RunError if the child fails or is cancelled.
+        """
+
+    @abstractmethod
+    def map(
+        self,
+        team: Team | str,
+        items: Iterable[Mapping[str, Any] | str],
+        concurrency: int = DEFAULT_CONCURRENCY,
+        allow_failures: bool = False,
+    ) -> Any:
+        """Run a child for each dict of inputs or task's text, and get their results in order.
+
+        In an `async` function, await it. Unless failures are allowed, it raises RunError once all
+        have ended, if any failed.
+        """
 
     @abstractmethod
     def sleep(self, duration: float | timedelta | str | datetime, /) -> Any:

@@ -8,10 +8,9 @@ from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from typing import Any
 
-from orchestrator.core.step import in_step
-
 _A_STEP = object()
 
+in_step: ContextVar[bool] = ContextVar("in_step", default=False)
 _being_called: ContextVar[Callable[..., Any] | None] = ContextVar("being_called", default=None)
 _in_progress: list[object] = []
 """The running steps and journalled functions, for threads that inherit no context variables."""

@@ -103,6 +103,8 @@ class RunStarted(Fact):
     """The source of a flow's random choices."""
     tasks_given: bool = False
     """The caller gave the crew's tasks, so they are part of what was asked."""
+    each: dict[str, Any] | None = None
+    """For a batch: the number of its `items`, and their `digest`."""
 
     @property
     def opening(self) -> list[Message]:
@@ -158,6 +160,14 @@ class RunFailed(Fact):
 
 class RunCancelled(Fact):
     type = "run:cancelled"
+    by_parent: bool = False
+    """Whether its parent gave up the call. If the parent makes it again, the run goes on."""
+    steps: tuple[int, ...] = ()
+    requests: tuple[str, ...] = ()
+    """The steps that the parent cancelled, and the requests of its flows that it withdrew."""
+
+    def describe(self) -> str:
+        return "by its parent" if self.by_parent else ""
 
 
 class NestedStarted(Fact):

@@ -63,6 +63,9 @@ class Kind(Generic[TeamT, StateT]):
     """Gives the fields of `Result` that belong to this kind, `output` among them."""
     progress: ProgressMeter[TeamT]
 
+    outputs_its_items: bool = False
+    """Whether its output is the list of its children's, which is read from them when needed."""
+
     # Starting a run
     needs_task: Callable[[TeamT], bool] = lambda team: False
     """Says whether a run of this team can't start without a task."""

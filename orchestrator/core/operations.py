@@ -15,6 +15,7 @@ class RunSummary(BaseModel, frozen=True):
     run_id: str
     team: str
     status: Status
+    parent_run_id: str | None = None
     labels: dict[str, str]
     queue: str
     priority: Priority
@@ -27,7 +28,6 @@ class RunSummary(BaseModel, frozen=True):
 
 
 class OpenRequest(Request, frozen=True):
-    run_id: str
     team: str
 
 

@@ -135,6 +135,9 @@ class Question(BaseModel, frozen=True):
 
 class Request(Question, frozen=True):
     id: str
+    """It is unique in its tree of runs."""
+    run_id: str
+    """The run that asks, which may be a child."""
     opened_at: datetime
     deadline: datetime | None = None
 

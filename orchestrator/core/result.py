@@ -2,6 +2,7 @@
 
 import contextlib
 import operator
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Any, Literal, TypeVar, cast, get_args
 
@@ -138,7 +139,11 @@ class Result(TeamResult):
     run_id: str
     labels: dict[str, str] = Field(default_factory=dict)
     forked_from: str | None = None
+    parent_run_id: str | None = None
+    children: dict[Status, int] = Field(default_factory=dict)
+    """How many of its children have each status. Those that are yet to start are `pending`."""
     requests: list[Request] = Field(default_factory=list)
+    """Like `usage`, `unsettled` and `lost_calls`, this includes those of its descendants."""
     unsettled: list[UnsettledCall] = Field(default_factory=list)
     state: dict[str, Any] = Field(default_factory=dict)
     budget: Budget | None = None
@@ -156,20 +161,7 @@ class Result(TeamResult):
 
     def output_as(self, kind: type[T]) -> T:
         """Parse the output as a pydantic model, a dataclass or any other type."""
-        if self.output_is_typed:
-            with contextlib.suppress(ValueError):
-                return cast(T, values.Annotation(kind).read(self.output))
-        adapter = TypeAdapter(kind)
-        try:
-            if isinstance(self.output, str) and kind is not str:
-                return adapter.validate_json(self.output, by_name=True)
-            return values.validated(adapter, self.output)
-        except ValidationError as error:
-            raise UsageError(
-                f"the output of run {self.run_id!r} ({self.status}) is not of that type. "
-                f"Read `output` to see what it is. {error}",
-                code="OUTPUT_MISMATCH",
-            ) from error
+        return _output_as(self, kind)
 
     def model_dump_json(self, **options: Any) -> str:
         try:
@@ -180,9 +172,48 @@ class Result(TeamResult):
             return jsontext.portable(self.model_dump(**options), indent=indent)
 
 
-class RunError(OrchestratorError):
-    """The run failed, was cancelled, or paused for a cause. `result` has what it did finish."""
+class ChildResult(BaseModel, frozen=True):
+    """How a child run has ended, as `ctx.run` and `ctx.map` give it."""
 
-    def __init__(self, message: str, *, code: str, result: Result) -> None:
+    run_id: str
+    status: Status
+    output: Any = None
+    output_is_typed: bool = Field(default=False, exclude_if=operator.not_)
+    error: Failure | None = None
+    usage: Usage = Usage()
+
+    def output_as(self, kind: type[T]) -> T:
+        """Parse the output as a pydantic model, a dataclass or any other type."""
+        return _output_as(self, kind)
+
+
+def _output_as(result: Result | ChildResult, kind: type[T]) -> T:
+    if result.output_is_typed:
+        with contextlib.suppress(ValueError):
+            return cast(T, values.Annotation(kind).read(result.output))
+    adapter = TypeAdapter(kind)
+    try:
+        if isinstance(result.output, str) and kind is not str:
+            return adapter.validate_json(result.output, by_name=True)
+        return values.validated(adapter, result.output)
+    except ValidationError as error:
+        raise UsageError(
+            f"the output of run {result.run_id!r} ({result.status}) is not of that type. "
+            f"Read `output` to see what it is. {error}",
+            code="OUTPUT_MISMATCH",
+        ) from error
+
+
+class RunError(OrchestratorError):
+    """The run failed, was cancelled, or paused for a cause. `result` has what it did finish.
+
+    From `ctx.run` and `ctx.map`, `result` is the `ChildResult` of the first child that failed, and
+    `results` has that of each child.
+    """
+
+    def __init__(
+        self, message: str, *, code: str, result: Any, results: Sequence[ChildResult] = ()
+    ) -> None:
         super().__init__(message, code=code, run_id=result.run_id, status=result.status)
-        self.result = result
+        self.result: Result = result
+        self.results = list(results)

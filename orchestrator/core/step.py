@@ -4,13 +4,13 @@ import inspect
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import AbstractContextManager
-from contextvars import ContextVar
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal, Protocol, TypeVar
 
 from pydantic import BaseModel
 
+from orchestrator.core.children import FanOut
 from orchestrator.core.commands import Work
 from orchestrator.core.definitions.deadline import Deadline
 from orchestrator.core.definitions.model import Model, RateLimit, Usage
@@ -25,12 +25,12 @@ from orchestrator.core.state_view import StateView
 
 T = TypeVar("T")
 
-CallKind = Literal["model", "tool", "ask", "report", "recall", "request", "sleep", "signal"]
+CallKind = Literal[
+    "model", "tool", "ask", "report", "recall", "request", "sleep", "signal", "children"
+]
 
 GIVEN = "given"
 """The `form` of a result that a person gave for a call in doubt."""
-
-in_step: ContextVar[bool] = ContextVar("in_step", default=False)
 
 
 class Interruption(BaseException):
@@ -237,6 +237,9 @@ class Journal(Protocol):
         """Wait for so many seconds, or until a time. Like `call`, this may give a future."""
 
     def receive(self, name: str, timeout: float | None) -> Any: ...
+
+    def children(self, plan: PlannedCall, fan_out: FanOut) -> Any:
+        """Run children, and wait until all have ended. Like `call`, this may give a future."""
 
     def patched(self, name: str) -> bool: ...
 

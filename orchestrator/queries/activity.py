@@ -8,7 +8,7 @@ from orchestrator.core.operations import StepInfo
 from orchestrator.core.result import LIVE
 from orchestrator.engine.run.locked_run import work_of
 from orchestrator.queries.waits import OpenWait, asleep_until, waits_of
-from orchestrator.store import calls, requests, runs, steps, upkeep
+from orchestrator.store import batches, calls, requests, runs, steps, upkeep
 from orchestrator.store.tables import RunRow, StepRow
 from orchestrator.store.transaction import Transaction
 
@@ -37,7 +37,7 @@ def activity_of(tx: Transaction, run: RunRow) -> Activity:
     waits = waits_of(tx, run.id, unfinished)
     return Activity(
         steps=[_described(tx, step, waits) for step in unfinished],
-        usage=calls.usage(tx, run.id),
+        usage=calls.usage(tx, run),
         unserved=is_unserved(tx, run),
         start_at=runs.moment(run.start_at) if run.start_at and run.start_at > tx.now else None,
         waits=waits,
@@ -52,7 +52,8 @@ def is_unserved(tx: Transaction, run: RunRow) -> bool:
 
 def is_unattended(tx: Transaction, run: RunRow) -> bool:
     """Return whether no process is there for a live run, whose work may come only after a sleep."""
-    if run.status not in LIVE or run.attended_until > tx.now:
+    root = runs.find(tx, run.root_id) if run.root_id and run.status in LIVE else None
+    if run.status not in LIVE or (root or run).attended_until > tx.now:
         return False
     return run.local or not upkeep.serving(tx, run.queue)
 
@@ -70,7 +71,8 @@ def _described(tx: Transaction, step: StepRow, waits: list[OpenWait]) -> OpenSte
         awaited = ["a person"] * is_asking + ["a signal"] * bool(names)
         detail = f"waiting for {' and '.join(awaited) or 'a reply'}"
     elif step.status == "sleeping":
-        detail = "holding no worker while it sleeps"
+        has_children = batches.open_places(tx, step)
+        detail = "waiting for its children" if has_children else "holding no worker while it sleeps"
     elif step.status == "queued":
         detail = "behind another callback"
     elif step.due_at is not None:

@@ -4,13 +4,10 @@ from typing import cast
 
 from orchestrator.core import jsontext
 from orchestrator.core.definitions.model import Usage
-from orchestrator.core.events import NestedStarted
-from orchestrator.core.log import Log
 from orchestrator.core.operations import OpenRequest, QueueInfo, RunSummary, WorkerInfo
 from orchestrator.core.queues import PRIORITIES
-from orchestrator.core.requests import RequestOpened
 from orchestrator.core.result import Status
-from orchestrator.queries.results import open_requests
+from orchestrator.queries.results import events_for, open_requests
 from orchestrator.store import calls, runs, searches, windows
 from orchestrator.store import requests as stored_requests
 from orchestrator.store.tables import RunRow
@@ -26,12 +23,13 @@ def summaries(tx: Transaction, rows: list[RunRow]) -> list[RunSummary]:
 
 def _summaries(tx: Transaction, rows: list[RunRow]) -> list[RunSummary]:
     ids = [row.id for row in rows]
-    labels, used = runs.labels_of(tx, ids), calls.usage_by_run(tx, ids)
+    labels, used = runs.labels_of(tx, ids), calls.usage_by_run(tx, rows)
     return [
         RunSummary(
             run_id=row.id,
             team=row.team,
             status=cast(Status, row.status),
+            parent_run_id=row.parent_id,
             labels=labels[row.id],
             queue=row.queue,
             priority=PRIORITIES[row.rank],
@@ -53,16 +51,8 @@ def requests(tx: Transaction, limit: int | None) -> list[OpenRequest]:
 def requests_of(tx: Transaction, row: RunRow) -> list[OpenRequest]:
     if not (asking := stored_requests.of_run(tx, row.id, "open") if row.open_requests else []):
         return []
-    needed = windows.numbered(tx, row.id, [request.opened for request in asking])
-    about = [e.data.about for e in needed if isinstance(e.data, RequestOpened) and e.data.about]
-    needed += windows.numbered(tx, row.id, about)
-    if any(event.scope for event in needed):
-        needed += windows.of_types(tx, row.id, [NestedStarted.type], upto=row.last_event)
-    log = Log(sorted(needed, key=lambda event: event.id))
-    return [
-        OpenRequest(**dict(request), run_id=row.id, team=row.team)
-        for request in open_requests(tx, row, log)
-    ]
+    log = events_for(tx, row.id, windows.numbered(tx, row.id, [each.opened for each in asking]))
+    return [OpenRequest(**dict(request), team=row.team) for request in open_requests(tx, row, log)]
 
 
 def workers(tx: Transaction) -> list[WorkerInfo]:

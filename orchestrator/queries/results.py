@@ -6,7 +6,7 @@ from typing import cast
 from orchestrator.core import jsontext
 from orchestrator.core.definitions.budget import LedgerEntry, UnsettledCall
 from orchestrator.core.definitions.model import Usage
-from orchestrator.core.events import StepLost, StepRetrying, event_at
+from orchestrator.core.events import Event, NestedStarted, StepLost, StepRetrying, event_at
 from orchestrator.core.log import Log
 from orchestrator.core.requests import Request, RequestOpened
 from orchestrator.core.result import ENDED, Result, Status
@@ -14,19 +14,23 @@ from orchestrator.core.state import state_after
 from orchestrator.engine.run import budgets, reports
 from orchestrator.engine.run.engine import Engine
 from orchestrator.engine.step.entries import key_of
-from orchestrator.store import calls, requests, runs, steps
+from orchestrator.queries import children
+from orchestrator.store import calls, notices, requests, runs, steps, windows
 from orchestrator.store.calls import arguments_text
 from orchestrator.store.tables import CallRow, RequestRow, RunRow
 from orchestrator.store.transaction import Transaction
 from orchestrator.teams import views
+from orchestrator.teams.kinds import KINDS
 
 
 def result_of(engine: Engine, tx: Transaction, run: RunRow) -> Result:
     team = engine.team(tx, run.definition)
     # Not from the engine's cache: the caller may change what it is given.
     log = Log(runs.log(tx, run.id, upto=run.last_event))
-    report = reports.report(tx, run.id, team, log)
-    ledger = ledger_of(tx, run.id)
+    report = reports.report(tx, run, team, log)
+    if KINDS[team.kind].outputs_its_items and run.status == "completed":
+        report["output"] = list(children.outputs(tx, run))
+    ledger = ledger_of(tx, run)
     metrics = {
         "steps": run.last_step,
         "retries": sum(event.type == StepRetrying.type for event in log),
@@ -37,14 +41,16 @@ def result_of(engine: Engine, tx: Transaction, run: RunRow) -> Result:
         run_id=run.id,
         labels=runs.labels_of(tx, [run.id])[run.id],
         forked_from=run.forked_from,
+        parent_run_id=run.parent_id,
+        children=children.counts(tx, run),
         status=cast(Status, run.status),
         state=jsontext.plain(state_after(log).data),
         unsettled=_unsettled(tx, run),
-        budget=budgets.budget_of(run),
+        budget=budgets.budget_of_tree(tx, run),
         usage_by_agent=_usage_by("agent", ledger),
         usage_by_model=_usage_by("model", ledger),
         lost_calls=[entry for entry in ledger if entry.status == "lost"],
-        requests=open_requests(tx, run, log),
+        requests=[*open_requests(tx, run, log), *requests_below(tx, run)],
         error=jsontext.decode(run.error or "null"),
         ended_at=runs.moment(run.updated_at) if run.status in ENDED else None,
         created_at=runs.moment(run.created_at),
@@ -62,42 +68,61 @@ def _usage_by(field: str, ledger: list[LedgerEntry]) -> dict[str, Usage]:
 
 
 def _unsettled(tx: Transaction, run: RunRow) -> list[UnsettledCall]:
-    doubtful = calls.in_doubt(tx, run.id)
-    in_hand = {step.number for step in steps.unfinished(tx, run.id)} if doubtful else set()
+    doubtful = calls.in_doubt(tx, run)
+    theirs = runs.find_all(tx, {call.run_id for call in doubtful}) if doubtful else {}
+    notices.as_ordered(tx, list(theirs.values()))
+    going_on = [row.id for row in theirs.values() if row.status != "cancelled" or row.deliveries]
+    in_hand = {(each, step.number) for each in going_on for step in steps.unfinished(tx, each)}
     return [
         UnsettledCall(
             tool=call.name,
             arguments=arguments_text(call.request),
-            key=key_of(run.nonce, call.step, call.place),
+            key=key_of(theirs[call.run_id].nonce, call.step, call.place),
             agent=call.agent,
         )
         for call in doubtful
-        if call.outcome or call.step not in in_hand
+        if call.outcome or (call.run_id, call.step) not in in_hand
     ]
 
 
 def open_requests(tx: Transaction, run: RunRow, log: Log) -> list[Request]:
-    def request(row: RequestRow) -> Request:
-        event = event_at(log, row.opened)
-        opened = event.data
-        assert isinstance(opened, RequestOpened)
-        shown = f"\n\n{event_at(log, opened.about).data.text()}" if opened.about else ""
-        asked = requests.request_of(row, event, views.path_of(log, event.scope))
-        return asked.model_copy(update={"prompt": asked.prompt + shown})
-
     rows = requests.of_run(tx, run.id, "open") if run.open_requests else []
-    return [request(row) for row in rows]
+    return [_request(row, log) for row in rows]
 
 
-def ledger_of(tx: Transaction, run_id: str) -> list[LedgerEntry]:
-    """Return an entry for each call that used a model, or may have."""
-    rows = calls.ledger(tx, run_id)
-    unfinished = steps.unfinished(tx, run_id) if any(r.finished_at is None for r in rows) else []
-    running = {(step.number, step.epoch) for step in unfinished if step.status == "running"}
+def requests_below(tx: Transaction, run: RunRow) -> list[Request]:
+    """The open requests of the run's descendants, oldest first."""
+    found = requests.open_below(tx, run) if run.has_children else []
+    return [_request(row, events_for(tx, row.run_id, [opening])) for row, opening in found]
+
+
+def events_for(tx: Transaction, run_id: str, openings: list[Event]) -> Log:
+    """These openings of requests, with the other events that it takes to show them."""
+    about = [e.data.about for e in openings if isinstance(e.data, RequestOpened) and e.data.about]
+    needed = [*openings, *windows.numbered(tx, run_id, about)]
+    if any(event.scope for event in needed):
+        needed += windows.of_types(tx, run_id, [NestedStarted.type], upto=openings[-1].id)
+    return Log(sorted(needed, key=lambda event: event.id))
+
+
+def _request(row: RequestRow, log: Log) -> Request:
+    event = event_at(log, row.opened)
+    opened = event.data
+    assert isinstance(opened, RequestOpened)
+    shown = f"\n\n{event_at(log, opened.about).data.text()}" if opened.about else ""
+    asked = requests.request_of(row, event, views.path_of(log, event.scope))
+    return asked.model_copy(update={"prompt": asked.prompt + shown})
+
+
+def ledger_of(tx: Transaction, run: RunRow) -> list[LedgerEntry]:
+    """Return an entry for each call of the run or a descendant that used a model, or may have."""
+    rows = calls.ledger(tx, run)
+    running = steps.claims_within(tx, run) if any(r.finished_at is None for r in rows) else set()
 
     def entry(call: CallRow) -> LedgerEntry:
-        is_live = (call.step, call.epoch) in running and not call.failed
+        is_live = (call.run_id, call.step, call.epoch) in running and not call.failed
         return LedgerEntry(
+            run_id=call.run_id,
             agent=call.agent,
             model=call.name if call.kind == "model" else None,
             status="served" if call.finished_at is not None else "in_flight" if is_live else "lost",

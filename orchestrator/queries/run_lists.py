@@ -7,7 +7,7 @@ from orchestrator.core.events import Event
 from orchestrator.core.operations import RunSummary
 from orchestrator.core.result import ENDED
 from orchestrator.engine.run.engine import Engine
-from orchestrator.queries import overview
+from orchestrator.queries import children, overview
 from orchestrator.queries.activity import is_unserved
 from orchestrator.store import runs, windows
 from orchestrator.store.tables import RunRow
@@ -61,6 +61,10 @@ def progress(engine: Engine, tx: Transaction, rows: list[RunRow]) -> dict[str, P
             done = {key: meter.number(fact) for key, fact in latest.items()}
         for key in ids:
             made[key] = Progress(meter.unit, done.get(key, 0), meter.total(teams[key]))
+    for row in rows:
+        if KINDS[teams[row.id].kind].outputs_its_items:
+            counts = children.counts(tx, row)
+            made[row.id] = Progress("item", counts.get("completed", 0), sum(counts.values()))
     return made
 
 

@@ -25,7 +25,7 @@ from orchestrator.engine.run.engine import Engine
 from orchestrator.engine.run.locked_run import work_of
 from orchestrator.queries import excerpts, inbox, journal, overview, run_lists, waits
 from orchestrator.queries.activity import Activity, activity_of, is_unattended
-from orchestrator.store import calls, presence, runs, steps, windows
+from orchestrator.store import accounts, calls, presence, runs, steps, windows
 from orchestrator.store.tables import RunRow
 from orchestrator.store.transaction import Transaction
 from orchestrator.teams.kinds import KINDS
@@ -95,7 +95,7 @@ def inspect(
         abandoned=abandoned,
         is_local=row.local,
         forked_from=row.forked_from,
-        budget=budgets.budget_of(row),
+        budget=budgets.budget_of_tree(tx, row),
         spent=_spent(tx, row) if row.error_code == "BUDGET_EXCEEDED" else {},
         output=report.get("output"),
         late_reports=windows.of_types(tx, row.id, [CallReportedLate.type], upto=row.last_event),
@@ -106,13 +106,13 @@ def inspect(
         is_unattended=is_unattended(tx, row),
         spans=_spans(tx, row, shown, abandoned),
         tasks=report.get("tasks", {}),
-        usage_by_agent=calls.usage_by_agent(tx, row.id),
+        usage_by_agent=calls.usage_by_agent(tx, row),
     )
 
 
 def spent_limits(tx: Transaction, row: RunRow, change: Budget | None) -> dict[str, float]:
     """Return the amount used of each limit that would stop the run again after this change."""
-    budget = budgets.budget_of(row)
+    budget = budgets.budget_of_tree(tx, row)
     if budget is None or row.error_code != "BUDGET_EXCEEDED":
         return {}
     limits, used = budget.changed_by(change) if change else budget, _spent(tx, row)
@@ -120,12 +120,8 @@ def spent_limits(tx: Transaction, row: RunRow, change: Budget | None) -> dict[st
 
 
 def _spent(tx: Transaction, row: RunRow) -> dict[str, float]:
-    totals = calls.spending(tx, row.id)
-    return {
-        "usd": totals["cost_usd"] or 0,
-        "tokens": totals["input_tokens"] + totals["output_tokens"],
-        "model_calls": totals["model_calls"],
-    }
+    used = budgets.usage_in(accounts.look_up(tx, row)[1])
+    return {"usd": used.cost_usd or 0, "tokens": used.input_tokens, "model_calls": used.model_calls}
 
 
 def _abandoned(engine: Engine, tx: Transaction, row: RunRow) -> dict[int, str]:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from orchestrator.core.events import Event
-from orchestrator.engine.run.locked_run import PUT_ASIDE, work_of
-from orchestrator.store import calls, runs, signals, steps, windows
+from orchestrator.engine.run.locked_run import work_of
+from orchestrator.store import calls, runs, signals, trees, windows
 from orchestrator.store.tables import RunRow, StepRow
 from orchestrator.store.transaction import Transaction
 
@@ -60,8 +60,12 @@ def untaken(tx: Transaction, run: RunRow) -> Untaken:
 
 def asleep_until(tx: Transaction, run: RunRow) -> float | None:
     """Return when a run next has work to do, if until then it only sleeps."""
-    is_idle = run.status == "running" and run.has_waits and run.woken_at is None
-    if not is_idle or run.due_at is None or run.due_at <= tx.now:
+    if not (run.status == "running" and run.is_asleep and run.woken_at is None):
         return None
-    is_asleep = all(step.status in PUT_ASIDE for step in steps.unfinished(tx, run.id))
-    return run.due_at if is_asleep else None
+    root_id, times = run.root_id or run.id, [run.due_at]
+    if run.has_open_batches:
+        if trees.is_at_work(tx, root_id):
+            return None
+        times.append(trees.next_due(tx, root_id))
+    due = min(filter(None, times), default=None)
+    return due if due is not None and due > tx.now and not run.deliveries else None

@@ -1,20 +1,22 @@
 """Queries on the journal, which is also the usage ledger."""
 
 import functools
-import zlib
 from collections.abc import Collection
 from typing import Any
 
 import sqlalchemy as sa
 
 from orchestrator.core import jsontext
-from orchestrator.core.definitions.model import ECHO, Usage
-from orchestrator.store.tables import CallRow, StepRow, calls, runs, steps
+from orchestrator.core.definitions.model import Usage
+from orchestrator.store import effects, trees
+from orchestrator.store.tables import CallRow, RunRow, StepRow, calls, runs
 from orchestrator.store.transaction import Transaction
+from orchestrator.store.tree_tables import batches
 
 UNNOTED = "unnoted"
 """The `effect` of a `once` call that can be recognised only by its arguments."""
-TIMED_WAITS = ("sleep", "signal")
+CHILDREN = "children"
+TIMED_WAITS = ("sleep", "signal", CHILDREN)
 """The kinds of wait that a step ends by itself. A person's reply ends a `request`."""
 
 _OF_RUN = calls.c.run_id == sa.bindparam("run")
@@ -23,7 +25,7 @@ _AT_PLACE = _OF_STEP & (calls.c.place == sa.bindparam("at"))
 _JOURNAL = sa.select(calls).where(_OF_STEP).order_by(calls.c.epoch)
 _ROWS = sa.select(calls).where(_AT_PLACE).order_by(calls.c.epoch)
 _IS_OPEN_WAIT = (
-    calls.c.kind.in_(TIMED_WAITS)
+    calls.c.kind.in_(("sleep", "signal"))
     & calls.c.finished_at.is_(None)
     & calls.c.cancelled_after.is_(None)
 )
@@ -31,15 +33,16 @@ _USED = calls.c.model_calls + calls.c.input_tokens + calls.c.output_tokens > 0
 _UNFINISHED_MODEL_CALL = (
     (calls.c.kind == "model") & calls.c.finished_at.is_(None) & (calls.c.epoch > 0)
 )
-_IN_DOUBT = sa.select(calls).where(_OF_RUN, calls.c.in_doubt).order_by(calls.c.started_at)
-_LEDGER = (
-    sa.select(*(column for column in calls.c if column.name not in ("request", "outcome")))
-    .where(_OF_RUN, _USED | _UNFINISHED_MODEL_CALL)
-    .order_by(calls.c.started_at, calls.c.step)
+_IN_DOUBT = sa.select(calls).where(calls.c.in_doubt).order_by(calls.c.started_at)
+_WITHOUT_TEXTS = sa.select(
+    *(column for column in calls.c if column.name not in ("request", "outcome"))
+).order_by(calls.c.started_at, calls.c.step)
+_SUMS = (
+    (sa.func.count() - sa.func.count(calls.c.cost_usd)).label("unpriced"),
+    *(sa.func.sum(calls.c[name]).label(name) for name in Usage.model_fields),
 )
 _TOKENS = sa.select(sa.func.sum(calls.c.input_tokens + calls.c.output_tokens)).where(_OF_STEP)
 _FAMILY = sa.select(runs.c.family).where(runs.c.id == sa.bindparam("run"))
-_FAMILY_LOCKS = 0x6F72_6366
 BLANK = dict.fromkeys(calls.c.keys()) | Usage(cost_usd=None).model_dump()
 BLANK |= {"failed": False, "in_doubt": False}
 
@@ -106,6 +109,11 @@ def had_effect(call: CallRow) -> bool:
     return bool(call.effect and (call.in_doubt or (call.outcome and not call.failed)))
 
 
+def is_binding(call: CallRow) -> bool:
+    """Whether every replay must come to this call: it has had an effect, or has children."""
+    return had_effect(call) or (call.kind == CHILDREN and call.epoch > 0)
+
+
 def outcomes(tx: Transaction, run_id: str, of_steps: Collection[int]) -> list[CallRow]:
     query = sa.select(calls).where(
         calls.c.run_id == run_id, calls.c.step.in_(list(of_steps)), calls.c.outcome.is_not(None)
@@ -137,9 +145,7 @@ def made_by_family(tx: Transaction, run_id: str, effect: str) -> bool:
     """
     if (family := tx.execute(_FAMILY, {"run": run_id}).scalar()) is None:
         return False
-    if tx.connection.dialect.name == "postgresql":
-        key = _FAMILY_LOCKS << 32 | zlib.crc32(family.encode())
-        tx.execute(sa.select(sa.func.pg_advisory_xact_lock(key)))
+    effects.lock(tx, family)
     own = calls.alias()
     same_call = (own.c[name] == calls.c[name] for name in ("step", "place", "started_at"))
     theirs = sa.exists().where(
@@ -151,43 +157,24 @@ def made_by_family(tx: Transaction, run_id: str, effect: str) -> bool:
     return bool(tx.execute(sa.select(theirs)).scalar())
 
 
-def in_doubt(tx: Transaction, run_id: str) -> list[CallRow]:
-    return CallRow.read(tx.execute(_IN_DOUBT, {"run": run_id}))
+def in_doubt(tx: Transaction, run: RunRow) -> list[CallRow]:
+    """The run's calls in doubt, and those of its descendants."""
+    return CallRow.read(tx.execute(_IN_DOUBT.where(trees.is_within(run, calls.c.run_id))))
 
 
-def ledger(tx: Transaction, run_id: str) -> list[CallRow]:
-    """The calls that used something or may have, without their texts."""
-    return CallRow.read(tx.execute(_LEDGER, {"run": run_id}))
-
-
-def spending(tx: Transaction, run_id: str) -> sa.RowMapping:
-    """The totals that a budget is checked against.
-
-    A model call that is in flight or was cut off counts as a call. One that was cut off also counts
-    with its estimated tokens and cost.
-    """
-
-    def total(name: str, amount: sa.ColumnElement[Any]) -> sa.ColumnElement[Any]:
-        return sa.func.coalesce(sa.func.sum(amount), 0).label(name)
-
-    is_running = sa.exists().where(
-        (steps.c.run_id == calls.c.run_id) & (steps.c.number == calls.c.step),
-        (steps.c.epoch == calls.c.epoch) & (steps.c.status == "running"),
+def ledger(tx: Transaction, run: RunRow, *, with_reports: bool = False) -> list[CallRow]:
+    """The calls of the run and its descendants that used something or may have, without texts."""
+    counts = _USED | _UNFINISHED_MODEL_CALL | ((calls.c.kind == "report") & with_reports)
+    return CallRow.read(
+        tx.execute(_WITHOUT_TEXTS.where(trees.is_within(run, calls.c.run_id), counts))
     )
-    is_lost = _UNFINISHED_MODEL_CALL & (calls.c.failed | ~is_running)
-    is_served = calls.c.model_calls > 0
-    is_uncounted = is_served & (calls.c.input_tokens == 0) & (calls.c.name != ECHO)
-    sent = sa.case((is_lost, calls.c.estimated_tokens), else_=calls.c.input_tokens)
-    query = sa.select(
-        sa.func.count().filter(is_served | _UNFINISHED_MODEL_CALL).label("model_calls"),
-        total("input_tokens", sent),
-        total("output_tokens", calls.c.output_tokens),
-        total("cost_usd", sa.case((is_lost, calls.c.estimated_usd), else_=calls.c.cost_usd)),
-        sa.func.min(calls.c.name).filter(is_uncounted).label("uncounted"),
-        sa.func.count().filter(calls.c.kind == "report").label("reports"),
-        sa.func.min(calls.c.name).filter(is_served & calls.c.cost_usd.is_(None)).label("unpriced"),
-    )
-    return tx.execute(query.where(calls.c.run_id == run_id)).mappings().one()
+
+
+def with_effects_below(tx: Transaction, chosen: sa.ColumnElement[bool]) -> list[CallRow]:
+    """The `once` calls of some runs and of all below them that took effect, or may have."""
+    below = calls.c.run_id.in_(sa.select(trees.from_children(chosen).c.id))
+    query = sa.select(calls).where(below, calls.c.effect.is_not(None)).order_by(calls.c.started_at)
+    return list(filter(had_effect, CallRow.read(tx.execute(query))))
 
 
 def tokens(tx: Transaction, step: StepRow) -> int:
@@ -203,37 +190,43 @@ def usage_of(call: CallRow) -> Usage:
     return Usage(**{name: getattr(call, name) for name in Usage.model_fields})
 
 
-def usage(tx: Transaction, run_id: str) -> Usage:
-    return usage_by_run(tx, [run_id]).get(run_id, Usage())
+def usage(tx: Transaction, run: RunRow) -> Usage:
+    """What the run and its descendants have used."""
+    return Usage.total(usage_by_agent(tx, run).values())
 
 
-def usage_by_run(tx: Transaction, run_ids: Collection[str]) -> dict[str, Usage]:
-    return _usage_by(tx, calls.c.run_id, run_ids)
+def usage_by_agent(tx: Transaction, run: RunRow) -> dict[str, Usage]:
+    return _usage_by(tx, _usage_query(calls.c.agent).where(trees.is_within(run, calls.c.run_id)))
 
 
-def usage_by_step(tx: Transaction, run_id: str) -> dict[int, Usage]:
-    return _usage_by(tx, calls.c.step, [run_id])
+def usage_by_run(tx: Transaction, rows: Collection[RunRow]) -> dict[str, Usage]:
+    """The `usage` of each run that has any."""
+    lone = calls.c.run_id.in_([row.id for row in rows if not row.has_children])
+    used = _usage_by(tx, _usage_query(calls.c.run_id).where(lone))
+    return used | {row.id: usage(tx, row) for row in rows if row.has_children}
 
 
-def usage_by_agent(tx: Transaction, run_id: str) -> dict[str, Usage]:
-    return _usage_by(tx, calls.c.agent, [run_id])
+def usage_by_step(tx: Transaction, run: RunRow) -> dict[int, Usage]:
+    """What each step has used, with the children that it started."""
+    used = _usage_by(tx, _usage_query(calls.c.step).where(_OF_RUN), run=run.id)
+    if run.has_children:
+        below = trees.from_children(runs.c.parent_id == run.id)
+        joined = (calls.c.run_id == below.c.id, batches.c.key == below.c.batch)
+        for step, more in _usage_by(tx, _usage_query(batches.c.step).where(*joined)).items():
+            used[step] = Usage.total([used.get(step, Usage()), more])
+    return used
 
 
-def _usage_by(tx: Transaction, key: sa.Column[Any], run_ids: Collection[str]) -> dict[Any, Usage]:
+def _usage_by(tx: Transaction, query: sa.Executable, **parameters: Any) -> dict[Any, Usage]:
     return {
-        row[key.name]: Usage.model_validate(
-            {**row, **({"cost_usd": None} if row["unpriced"] else {})}
-        )
-        for row in tx.execute(_usage_query(key.name), {"runs": list(run_ids)}).mappings()
+        row["key"]: Usage.model_validate({**row, **({"cost_usd": None} if row["unpriced"] else {})})
+        for row in tx.execute(query, parameters).mappings()
     }
 
 
 @functools.cache
-def _usage_query(key: str) -> sa.Executable:
-    sums = [sa.func.sum(calls.c[name]).label(name) for name in Usage.model_fields]
-    unpriced = (sa.func.count() - sa.func.count(calls.c.cost_usd)).label("unpriced")
-    of_runs = calls.c.run_id.in_(sa.bindparam("runs", expanding=True))
-    return sa.select(calls.c[key], unpriced, *sums).where(of_runs, _USED).group_by(key)
+def _usage_query(key: sa.Column[Any]) -> sa.Select[*tuple[Any, ...]]:
+    return sa.select(key.label("key"), *_SUMS).where(_USED).group_by(key)
 
 
 def of_run(tx: Transaction, run_id: str) -> list[CallRow]:

@@ -1,7 +1,8 @@
 """A change to a run that is worked out in memory, and then committed in one round trip.
 
 The process remembers how its last commit left the run. A draft starts from that and reads nothing,
-and its writes land only if the run's `version` is still the remembered one.
+and its writes land only if the run's `version` is still the remembered one, and no ancestor
+has left it an order.
 """
 
 import functools
@@ -12,6 +13,7 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from orchestrator.core import jsontext
+from orchestrator.store import notices
 from orchestrator.store.tables import runs
 from orchestrator.store.transaction import CLOCK, Columns, Transaction
 
@@ -23,8 +25,9 @@ class _Update(NamedTuple):
 
 
 class Draft(Transaction):
-    def __init__(self, run_id: str, version: int, now: float) -> None:
+    def __init__(self, run_id: str, version: int, now: float, *, is_child: bool = False) -> None:
         super().__init__(None, now)
+        self._is_child = is_child
         self._guard = {"id": run_id, "version": version}
         self._inserts: dict[sa.Table, list[Columns]] = {}
         self._updates: list[_Update] = []
@@ -44,6 +47,8 @@ class Draft(Transaction):
     def replay(self, tx: Transaction) -> bool:
         """Make the writes in a real transaction. Returns False if the run has changed."""
         guard, *updates = self._guarded_updates()
+        if self._is_child and notices.orders(tx, guard.key["id"]):
+            return False
         if not tx.update_counted(*guard):
             return False
         for update in updates:
@@ -68,6 +73,7 @@ class Draft(Transaction):
         return _statement(
             tuple((table.name, tuple(key), tuple(columns)) for table, key, columns in updates),
             tuple(self._inserts),
+            self._is_child,
         ), values
 
     def _guarded_updates(self) -> list[_Update]:
@@ -78,7 +84,9 @@ class Draft(Transaction):
 
 @functools.lru_cache(maxsize=256)
 def _statement(
-    updates: tuple[tuple[str, tuple[str, ...], tuple[str, ...]], ...], inserts: tuple[sa.Table, ...]
+    updates: tuple[tuple[str, tuple[str, ...], tuple[str, ...]], ...],
+    inserts: tuple[sa.Table, ...],
+    is_child: bool,
 ) -> str:
     """Its parameters are the guard's, a time and a leeway, each update's, and each table's rows."""
 
@@ -89,6 +97,9 @@ def _statement(
         f"UPDATE {table} SET {', '.join(equal(columns))} WHERE {' AND '.join(equal(key))}"
         for table, key, columns in updates
     )
+    if is_child:
+        orders = f"run_id = {runs.name}.id AND kind != '{notices.REPORT}'"
+        guard += f" AND NOT EXISTS (SELECT FROM orchestrator_notices WHERE {orders})"
     for table in inserts:
         names = ", ".join(f'"{column.name}"' for column in table.c)
         rows = f"json_populate_recordset(CAST(NULL AS {table.name}), %s)"

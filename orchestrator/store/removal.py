@@ -13,12 +13,16 @@ import sqlalchemy as sa
 from orchestrator.core.result import Status
 from orchestrator.store.tables import calls, definitions, revisions, runs, steps, teams
 from orchestrator.store.transaction import Transaction
+from orchestrator.store.tree_tables import batches
 
 _DIGEST = definitions.c.digest
-_IS_UNUSED = sa.and_(
-    *(~sa.exists().where(user.c.definition == _DIGEST) for user in (runs, revisions, steps, teams))
+_USERS = (runs, revisions, steps, teams, batches)
+_IS_UNUSED = sa.and_(*(~sa.exists().where(user.c.definition == _DIGEST) for user in _USERS))
+_MEMBER = runs.alias()
+_IS_MEMBER = _MEMBER.c.root_id == runs.c.id
+_IS_UNSETTLED = sa.exists().where(calls.c.run_id == runs.c.id, calls.c.in_doubt) | (
+    sa.exists().where(_IS_MEMBER, calls.c.run_id == _MEMBER.c.id, calls.c.in_doubt)
 )
-_IS_UNSETTLED = sa.exists().where(calls.c.run_id == runs.c.id, calls.c.in_doubt)
 _DIGESTS_A_QUERY = 1000
 
 
@@ -27,7 +31,7 @@ class OldRun:
     id: str
     created_at: float
     is_unsettled: bool
-    """One of its `once` calls may have taken effect, and has no outcome."""
+    """One of its tree's `once` calls may have taken effect, and has no outcome."""
 
 
 def old_runs(
@@ -39,12 +43,14 @@ def old_runs(
     *,
     lock: bool,
 ) -> list[OldRun]:
-    """The next batch of old runs with no callback left to deliver. `lock` skips busy ones."""
+    """The next batch of old roots with no callback left to deliver. `lock` skips busy ones."""
     query = sa.select(runs.c.id, runs.c.created_at, _IS_UNSETTLED).where(
         runs.c.status == status,
         runs.c.created_at <= ended_before,  # this follows from the next, and has the index
         runs.c.updated_at <= ended_before,
         runs.c.deliveries == 0,
+        runs.c.parent_id.is_(None),
+        ~sa.exists().where(_IS_MEMBER, _MEMBER.c.deliveries > 0),
     )
     if after is not None:
         query = query.where(sa.tuple_(runs.c.created_at, runs.c.id) > (after.created_at, after.id))
@@ -54,14 +60,20 @@ def old_runs(
 
 
 def delete_runs(tx: Transaction, run_ids: Collection[str]) -> None:
+    """Delete these roots, each with its whole tree."""
     if not (ids := list(run_ids)):
         return
+    in_trees = runs.c.id.in_(ids) | runs.c.root_id.in_(ids)
     used = sa.union(
-        sa.select(runs.c.definition).where(runs.c.id.in_(ids)),
-        sa.select(revisions.c.definition).where(revisions.c.run_id.in_(ids)),
+        sa.select(runs.c.definition).where(in_trees),
+        *(
+            sa.select(user.c.definition).where(user.c.run_id == runs.c.id, in_trees)
+            for user in (revisions, batches)
+        ),
     )
     digests = sorted(tx.execute(used).scalars())
     tx.erases = True
+    tx.execute(sa.delete(runs).where(runs.c.root_id.in_(ids)))  # they lock the root's account
     tx.execute(sa.delete(runs).where(runs.c.id.in_(ids)))
     for at in range(0, len(digests), _DIGESTS_A_QUERY):
         _discard_unused(tx, digests[at : at + _DIGESTS_A_QUERY])

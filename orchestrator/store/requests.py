@@ -7,9 +7,31 @@ import sqlalchemy as sa
 
 from orchestrator.core.events import Event
 from orchestrator.core.requests import Request, RequestOpened
-from orchestrator.store import runs
-from orchestrator.store.tables import RequestRow, requests
+from orchestrator.store import notices, runs, trees
+from orchestrator.store.tables import RequestRow, RunRow, events, requests
 from orchestrator.store.transaction import Transaction
+
+IS_OPEN = (requests.c.status == sa.literal_column("'open'")) & ~notices.is_to_be_cancelled(
+    requests.c.run_id
+)
+
+
+def new_id(run: RunRow) -> str:
+    """The id of the request that the run's next event opens. It is unique in the run's tree."""
+    return f"r{run.last_event + 1}" + (f"-{run.id}" if run.parent_id else "")
+
+
+def child_named_by(request_id: str) -> str:
+    return request_id.partition("-")[2]
+
+
+def open_below(tx: Transaction, run: RunRow) -> list[tuple[RequestRow, Event]]:
+    """The open requests of the run's descendants with their opening events, oldest first."""
+    opened = (events.c.run_id == requests.c.run_id) & (events.c.number == requests.c.opened)
+    query = sa.select(requests, *(events.c[name] for name in ("number", "type", "time", "data")))
+    query = query.where(opened, IS_OPEN, requests.c.run_id.in_(trees.ids_below(run)))
+    found = RequestRow.read(tx.execute(query.order_by(events.c.time, requests.c.id)))
+    return [(row, runs.event_of(row)) for row in found]
 
 
 def create(tx: Transaction, **columns: Any) -> None:
@@ -37,6 +59,7 @@ def request_of(row: RequestRow, opening: Event, teams: Sequence[str]) -> Request
     return Request(
         **dict(question.model_copy(update={"task": task or None})),
         id=row.id,
+        run_id=row.run_id,
         opened_at=opening.time,
         deadline=runs.moment(row.deadline) if row.deadline else None,
     )

@@ -77,9 +77,7 @@ def revisions_of(tx: Transaction, run: RunRow) -> set[str]:
 
 def create(tx: Transaction, **columns: Any) -> bool:
     """Insert a run, unless its id is taken or its definition isn't stored."""
-    counters = ("last_event", "last_read", "last_step", "open_requests", "deliveries")
-    fresh = {"status": "pending", "created_at": tx.now, "updated_at": tx.now, "attended_until": 0}
-    row = dict.fromkeys(counters, 0) | fresh | columns | {"version": new_version()}
+    row = _new_row(tx, columns)
     return tx.execute(_creation(tx.connection.dialect.name, tuple(row)), row).rowcount > 0
 
 
@@ -91,6 +89,17 @@ def _creation(dialect: str, names: tuple[str, ...]) -> sa.Executable:
     source = sa.select(*values).where(definitions.c.digest == digest)
     insert = upsert(runs, dialect).from_select(names, _key_shared(source)).on_conflict_do_nothing()
     return insert.execution_options(preserve_rowcount=True)
+
+
+def add_child(tx: Transaction, **columns: Any) -> None:
+    """Insert a run whose id is its own, and whose definition its parent keeps from removal."""
+    tx.insert(runs, [_new_row(tx, columns)])
+
+
+def _new_row(tx: Transaction, columns: Mapping[str, Any]) -> dict[str, Any]:
+    counters = ("last_event", "last_read", "last_step", "open_requests", "deliveries")
+    fresh = {"status": "pending", "created_at": tx.now, "updated_at": tx.now, "attended_until": 0}
+    return {**dict.fromkeys(counters, 0), **fresh, **columns, "version": new_version()}
 
 
 def add_labels(tx: Transaction, run_id: str, pairs: Mapping[str, str]) -> None:

@@ -7,6 +7,8 @@ from typing import Any
 import sqlalchemy as sa
 
 from orchestrator.core.result import Status
+from orchestrator.store import notices, trees
+from orchestrator.store.requests import IS_OPEN
 from orchestrator.store.tables import (
     RunRow,
     TeamRow,
@@ -32,18 +34,35 @@ class Filter:
     older_than: float | None = None
     newer_than: float | None = None
     """Seconds since the run was submitted."""
+    children: bool = False
+    """Whether children are wanted too, and not only roots."""
+    parent: str | None = None
 
 
 def newest(
     tx: Transaction, wanted: Filter, limit: int | None, after: RunRow | None = None
 ) -> list[RunRow]:
     """The newest runs that match, without their flows' state, which can be large."""
-    columns = [column for column in runs.c if column.name not in ("flow_state", "holds")]
-    query = sa.select(*columns).where(*_conditions(tx, wanted))
+    query = sa.select(*trees.WITHOUT_STATE).where(*_conditions(tx, wanted))
     if after is not None:
         query = query.where(sa.tuple_(runs.c.created_at, runs.c.id) < (after.created_at, after.id))
     query = query.order_by(runs.c.created_at.desc(), runs.c.id.desc()).limit(limit)
-    return RunRow.read(tx.execute(query))
+    notices.as_ordered(tx, found := RunRow.read(tx.execute(query)))
+    return found
+
+
+def children_of(
+    tx: Transaction, wanted: Filter, limit: int | None, after: RunRow | None
+) -> list[str]:
+    return trees.children(tx, wanted.parent or "", sa.and_(*_conditions(tx, wanted)), limit, after)
+
+
+def _status(wanted: Filter) -> sa.ColumnElement[str]:
+    """A run's status. A child counts as cancelled from the moment that its tree is."""
+    if not (wanted.children or wanted.parent):
+        return runs.c.status
+    is_cancelled = runs.c.status.in_(trees.UNFINISHED) & notices.is_to_be_cancelled(runs.c.id)
+    return sa.case((is_cancelled, "cancelled"), else_=runs.c.status)
 
 
 def _conditions(tx: Transaction, wanted: Filter) -> list[sa.ColumnElement[bool]]:
@@ -54,10 +73,12 @@ def _conditions(tx: Transaction, wanted: Filter) -> list[sa.ColumnElement[bool]]
         for key, value in wanted.labels.items()
     ]
     equal = {runs.c.team: wanted.team, runs.c.error_code: wanted.error_code}
+    equal[runs.c.parent_id] = wanted.parent
     return [
         *found,
         *(column == value for column, value in equal.items() if value is not None),
-        *([runs.c.status.in_(list(wanted.statuses))] if wanted.statuses else []),
+        *([] if wanted.children or wanted.parent else [runs.c.parent_id.is_(None)]),
+        *([_status(wanted).in_(list(wanted.statuses))] if wanted.statuses else []),
         *([] if wanted.older_than is None else [runs.c.created_at <= tx.now - wanted.older_than]),
         *([] if wanted.newer_than is None else [runs.c.created_at > tx.now - wanted.newer_than]),
     ]
@@ -73,7 +94,7 @@ def generated_ids_that_begin(tx: Transaction, prefix: str, limit: int) -> list[s
 def with_open_requests(tx: Transaction, limit: int | None) -> list[RunRow]:
     """The runs of the `limit` open requests that have waited longest."""
     opened = (events.c.run_id == requests.c.run_id) & (events.c.number == requests.c.opened)
-    asking = sa.select(requests.c.run_id).where(requests.c.status == sa.literal_column("'open'"))
+    asking = sa.select(requests.c.run_id).where(IS_OPEN)
     oldest = asking.join(events, opened).order_by(events.c.time, requests.c.run_id).limit(limit)
     return RunRow.read(tx.execute(sa.select(runs).where(runs.c.id.in_(oldest)).order_by(runs.c.id)))
 
@@ -81,7 +102,7 @@ def with_open_requests(tx: Transaction, limit: int | None) -> list[RunRow]:
 def unfinished_definitions(tx: Transaction) -> list[sa.Row[Any]]:
     """Each definition that workers may still need, with a count of its runs and one run's id."""
     has_work = runs.c.status.not_in(("completed", "cancelled")) | (runs.c.deliveries > 0)
-    is_open = ~runs.c.local & has_work
+    is_open = ~runs.c.local & has_work & ~notices.is_to_be_cancelled(runs.c.id)
     of_steps = sa.select(steps.c.definition, runs.c.notify, runs.c.id).where(
         is_open, steps.c.run_id == runs.c.id, steps.c.status.not_in(("done", "cancelled", "failed"))
     )

@@ -4,7 +4,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from orchestrator.store.tables import StepRow, steps
+from orchestrator.store import trees
+from orchestrator.store.tables import RunRow, StepRow, steps
 from orchestrator.store.transaction import Transaction
 
 _THIS_STEP = (steps.c.run_id == sa.bindparam("run")) & (steps.c.number == sa.bindparam("step"))
@@ -45,6 +46,14 @@ def update(tx: Transaction, step: StepRow, **columns: Any) -> None:
 
 def unfinished(tx: Transaction, run_id: str) -> list[StepRow]:
     return StepRow.read(tx.execute(_UNFINISHED, {"run": run_id}))
+
+
+def claims_within(tx: Transaction, run: RunRow) -> set[tuple[str, int, int]]:
+    """The run, number and epoch of each running step of a run and its descendants."""
+    query = sa.select(steps.c.run_id, steps.c.number, steps.c.epoch).where(
+        steps.c.status == "running", trees.is_within(run, steps.c.run_id)
+    )
+    return {(run_id, number, epoch) for run_id, number, epoch in tx.execute(query)}
 
 
 def of_run(tx: Transaction, run_id: str) -> list[StepRow]:

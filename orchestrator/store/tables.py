@@ -1,53 +1,21 @@
 """The schema. Times are seconds since 1970 on the database's clock; data is JSON text."""
 
-from collections.abc import Mapping
-from types import SimpleNamespace
-from typing import Any, TypeVar, cast
+from sqlalchemy import BigInteger, Index
+from sqlmodel import Field
 
-from sqlalchemy import BigInteger, Double, Index, Result, text
-from sqlalchemy.orm import registry
-from sqlmodel import Field, SQLModel
-
-RowT = TypeVar("RowT", bound="Row")
-
-
-class Row(SQLModel, registry=registry()):
-    """The base of our tables. Its own registry keeps them out of the user's `SQLModel.metadata`."""
-
-    @classmethod
-    def of(cls: type[RowT], columns: Mapping[Any, Any]) -> RowT:
-        """A plain record with the table's fields, at a fraction of the cost of an ORM object."""
-        return cast(RowT, SimpleNamespace(**columns))
-
-    @classmethod
-    def read(cls: type[RowT], found: Result[*tuple[Any, ...]]) -> list[RowT]:
-        names = list(found.keys())
-        return [cls.of(dict(zip(names, row, strict=True))) for row in found.all()]
-
-
-def _where(name: str, condition: str, *columns: str) -> Index:
-    """A partial index, so that finished work never slows the search for unfinished work."""
-    clause = text(condition)
-    return Index(f"orchestrator_{name}", *columns, postgresql_where=clause, sqlite_where=clause)
-
-
-def _float(**options: Any) -> Any:
-    return Field(sa_type=Double, **options)
-
-
-def _run_key() -> Any:
-    return Field(primary_key=True, foreign_key="orchestrator_runs.id", ondelete="CASCADE")
+from orchestrator.store import tree_tables
+from orchestrator.store.rows import Row, double, partial_index, run_key
 
 
 class DefinitionRow(Row, table=True):
     """A team as it was submitted, shared by all runs of the same one."""
 
     __tablename__ = "orchestrator_definitions"
-    __table_args__ = (_where("definitions_loose", "loose_since IS NOT NULL", "loose_since"),)
+    __table_args__ = (partial_index("definitions_loose", "loose_since IS NOT NULL", "loose_since"),)
 
     digest: str = Field(primary_key=True)
     body: str
-    loose_since: float | None = _float()
+    loose_since: float | None = double()
     """The time since which it may be unused, so that a prune should check it again."""
 
 
@@ -58,11 +26,16 @@ class RunRow(Row, table=True):
         Index("orchestrator_runs_by_status", "status", "created_at", "id"),
         Index("orchestrator_runs_by_team", "team", "created_at", "id"),
         Index("orchestrator_runs_by_definition", "definition"),
-        _where("runs_by_error", "error_code IS NOT NULL", "error_code", "created_at"),
-        _where("runs_by_family", "family IS NOT NULL", "family"),
-        _where("runs_attended", "attended_by IS NOT NULL", "attended_by"),
-        _where("runs_woken", "woken_at IS NOT NULL", "woken_at"),
-        _where("runs_due", "due_at IS NOT NULL", "due_at"),
+        partial_index("runs_by_error", "error_code IS NOT NULL", "error_code", "created_at"),
+        partial_index("runs_by_family", "family IS NOT NULL", "family"),
+        partial_index("runs_attended", "attended_by IS NOT NULL", "attended_by"),
+        partial_index("runs_woken", "woken_at IS NOT NULL", "woken_at"),
+        partial_index("runs_due", "due_at IS NOT NULL", "due_at"),
+        partial_index("runs_roots_by_age", "parent_id IS NULL", "created_at", "id"),
+        partial_index("runs_roots_by_status", "parent_id IS NULL", "status", "created_at", "id"),
+        partial_index("runs_by_parent", "parent_id IS NOT NULL", "parent_id"),
+        partial_index("runs_by_root", "root_id IS NOT NULL", "root_id", "status"),
+        partial_index("runs_by_batch", "batch IS NOT NULL", "batch", "item"),
     )
 
     id: str = Field(primary_key=True)
@@ -84,7 +57,7 @@ class RunRow(Row, table=True):
     queue: str
     rank: int
     """The rank of its priority, where 0 goes first."""
-    start_at: float | None = _float()
+    start_at: float | None = double()
     notify: str | None
     forked_from: str | None
     family: str | None
@@ -100,17 +73,32 @@ class RunRow(Row, table=True):
     open_requests: int
     has_waits: bool | None
     """Whether some step may be put aside. Without this, each turn would have to look."""
+    is_asleep: bool | None
+    """Whether it is `running`, and nothing in it or below it goes on until a sleep ends."""
+    parent_id: str | None
+    root_id: str | None
+    batch: str | None
+    item: int | None
+    """These four say where a child stands in its tree. A root has none of them."""
+    reported: str | None
+    """The `ItemRow.status` of which a child has last told its parent."""
+    has_children: bool | None
+    has_open_batches: bool | None
+    has_halted_child: bool | None
+    """Whether a child has come to wait or has paused, since this run last halted for one."""
+    is_paused_below: bool | None
+    """Whether it is `paused` only because its children are. It then goes on when they do."""
     deliveries: int
     """The number of its callbacks that have not ended."""
-    woken_at: float | None = _float()
+    woken_at: float | None = double()
     """When the coordinator was asked to run, or None if it has nothing to do."""
-    due_at: float | None = _float()
+    due_at: float | None = double()
     """When its first timer or deadline passes."""
     attended_by: str | None
-    attended_until: float = _float()
+    attended_until: float = double()
     """Until then the run is reserved for the embedded process `attended_by`, not for workers."""
-    created_at: float = _float()
-    updated_at: float = _float()
+    created_at: float = double()
+    updated_at: float = double()
 
 
 class RevisionRow(Row, table=True):
@@ -119,18 +107,18 @@ class RevisionRow(Row, table=True):
     __tablename__ = "orchestrator_revisions"
     __table_args__ = (Index("orchestrator_revisions_by_definition", "definition"),)
 
-    run_id: str = _run_key()
+    run_id: str = run_key()
     definition: str = Field(primary_key=True, foreign_key="orchestrator_definitions.digest")
 
 
 class EventRow(Row, table=True):
     __tablename__ = "orchestrator_events"
 
-    run_id: str = _run_key()
+    run_id: str = run_key()
     number: int = Field(primary_key=True)
     type: str
     scope: int
-    time: float = _float()
+    time: float = double()
     after_read: int | None
     """The last event that the flows had read by then, or None for one that they made themselves."""
     data: str
@@ -140,7 +128,7 @@ class LabelRow(Row, table=True):
     __tablename__ = "orchestrator_labels"
     __table_args__ = (Index("orchestrator_labels_by_value", "key", "value"),)
 
-    run_id: str = _run_key()
+    run_id: str = run_key()
     key: str = Field(primary_key=True)
     value: str
 
@@ -159,12 +147,12 @@ class StepRow(Row, table=True):
     __tablename__ = "orchestrator_steps"
     __table_args__ = (
         Index("orchestrator_steps_by_definition", "definition"),
-        _where("steps_ready", "status = 'ready'", "queue", "rank", "sent_at"),
-        _where("steps_running", "status = 'running'", "worker"),
-        _where("steps_parked", "status = 'parked'", "due_at"),
+        partial_index("steps_ready", "status = 'ready'", "queue", "rank", "sent_at"),
+        partial_index("steps_running", "status = 'running'", "worker"),
+        partial_index("steps_parked", "status = 'parked'", "due_at"),
     )
 
-    run_id: str = _run_key()
+    run_id: str = run_key()
     number: int = Field(primary_key=True)
     type: str
     work: str
@@ -182,7 +170,7 @@ class StepRow(Row, table=True):
     """The run's last event when the step was made, and when it was done or cancelled."""
     queue: str
     rank: int
-    since: float = _float()
+    since: float = double()
     """When it took its status."""
     status: str
     """ready, running, parked, asking (for a reply or a signal), sleeping, queued (behind another
@@ -195,21 +183,21 @@ class StepRow(Row, table=True):
     """The retries that were used since the step was made or resumed."""
     losses: int
     """The number of workers that died while running it, since its journal last grew."""
-    timeout: float = _float()
-    worked: float = _float()
+    timeout: float = double()
+    worked: float = double()
     """The seconds that earlier claims of this attempt took."""
-    outage_since: float | None = _float()
+    outage_since: float | None = double()
     """When its model's provider went down."""
-    sent_at: float | None = _float()
-    due_at: float | None = _float()
+    sent_at: float | None = double()
+    due_at: float | None = double()
     """When it wakes. With None, a parked step wakes when the run is resumed."""
     guesses: int | None
     """How often in a row it was put aside though some of its code might have gone on."""
     worker: str | None
     claim_token: str | None
     """This lets a claim whose acknowledgement was lost recognise itself."""
-    claimed_at: float | None = _float()
-    lease_until: float | None = _float()
+    claimed_at: float | None = double()
+    lease_until: float | None = double()
     declined_by: str | None
     """The workers that lack its code."""
 
@@ -219,7 +207,7 @@ class CallRow(Row, table=True):
 
     __tablename__ = "orchestrator_calls"
 
-    run_id: str = _run_key()
+    run_id: str = run_key()
     step: int = Field(primary_key=True)
     place: str = Field(primary_key=True)
     """`2` for the step's second call, `2.1` for the first call made inside that one."""
@@ -249,15 +237,15 @@ class CallRow(Row, table=True):
     model_calls: int
     input_tokens: int = Field(sa_type=BigInteger)
     output_tokens: int = Field(sa_type=BigInteger)
-    cost_usd: float | None = _float()
+    cost_usd: float | None = double()
     estimated_tokens: int | None = Field(sa_type=BigInteger)
-    estimated_usd: float | None = _float()
+    estimated_usd: float | None = double()
     """A budget counts these two estimates for a request that was sent and never answered."""
-    started_at: float = _float()
-    finished_at: float | None = _float()
+    started_at: float = double()
+    finished_at: float | None = double()
     finished_after: int | None
     """The run's last event when its outcome was stored, not counting its own."""
-    due_at: float | None = _float()
+    due_at: float | None = double()
     """When a sleep ends, or a wait for a signal times out."""
 
 
@@ -265,10 +253,10 @@ class SignalRow(Row, table=True):
     __tablename__ = "orchestrator_signals"
     __table_args__ = (
         Index("orchestrator_signals_by_id", "run_id", "id"),
-        _where("signals_untaken", "step IS NULL", "run_id", "name", "number"),
+        partial_index("signals_untaken", "step IS NULL", "run_id", "name", "number"),
     )
 
-    run_id: str = _run_key()
+    run_id: str = run_key()
     number: int = Field(primary_key=True)
     """The id of the event that holds its data."""
     name: str
@@ -280,9 +268,9 @@ class SignalRow(Row, table=True):
 
 class RequestRow(Row, table=True):
     __tablename__ = "orchestrator_requests"
-    __table_args__ = (_where("requests_open", "status = 'open'", "run_id"),)
+    __table_args__ = (partial_index("requests_open", "status = 'open'", "run_id"),)
 
-    run_id: str = _run_key()
+    run_id: str = run_key()
     id: str = Field(primary_key=True)
     status: str
     """open, answered or withdrawn."""
@@ -290,7 +278,7 @@ class RequestRow(Row, table=True):
     answered: int | None
     """`opened` and `answered` are the ids of the events that hold the texts."""
     scope: int
-    deadline: float | None = _float()
+    deadline: float | None = double()
     step: int | None
     place: str | None
     """The call that waits for the answer, if it isn't the flow that asked."""
@@ -313,21 +301,22 @@ class MemoryRow(Row, table=True):
     scope: str
     run_nonce: str
     data: str
-    created_at: float = _float()
+    created_at: float = double()
 
 
 class WorkerRow(Row, table=True):
     __tablename__ = "orchestrator_workers"
 
     id: str = Field(primary_key=True)
-    alive_until: float = _float()
+    alive_until: float = double()
     queues: str
     slots: int
-    started_at: float = _float()
+    started_at: float = double()
     schema_version: str
 
 
-metadata = Row.metadata
+metadata = tree_tables.batches.metadata
+"""It has the tables of both files."""
 definitions = metadata.tables["orchestrator_definitions"]
 runs = metadata.tables["orchestrator_runs"]
 revisions = metadata.tables["orchestrator_revisions"]

@@ -9,21 +9,21 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
+from orchestrator.store.notices import is_to_be_cancelled
 from orchestrator.store.runs import new_version
 from orchestrator.store.searches import live_workers
 from orchestrator.store.tables import runs, steps, workers
 from orchestrator.store.transaction import Transaction
+from orchestrator.store.tree_tables import notices
 from orchestrator.store.version import STORED_VERSION
 
-UNSENT = 0.0
-"""The sending time of a message that was not sent. It is so old that the next sweep sends it."""
 REVOKED = 0.0
 """The lease of a step whose holder is known to be dead."""
 
 ClaimKey = tuple[str, int, int]
 """A claim is identified by its run, step and epoch."""
 OwnRuns = Collection[str] | None
-"""The runs that an embedded process executes, or None for a worker, which serves all others."""
+"""The roots that an embedded process executes, or None for a worker, which serves all others."""
 Lost = Mapping[tuple[str | None, int], float]
 """For a queue (or any) and a rank, the time before which unanswered messages count as lost."""
 
@@ -48,6 +48,7 @@ _HAS_WORK_TO_SWEEP = sa.select(
     sa.exists().where(_has_status("ready"))
     | sa.exists().where(_has_status("parked"), steps.c.due_at <= _NOW)
     | sa.exists().where(_has_status("running"), steps.c.lease_until <= _NOW)
+    | sa.exists(sa.select(notices.c.run_id))
     | sa.exists().where(runs.c.woken_at.is_not(None))
     | sa.exists().where(runs.c.due_at.is_not(None), runs.c.due_at <= _NOW)
 )
@@ -65,7 +66,10 @@ def renew(tx: Transaction, worker: str, held: Collection[ClaimKey], until: float
     claim = (steps.c.run_id, steps.c.number, steps.c.epoch)
     mine = _has_status("running") & (steps.c.worker == worker)
     _update_steps(tx, mine & sa.tuple_(*claim).in_(list(held)), len(held), lease_until=until)
-    return {(run, step, epoch) for run, step, epoch in tx.execute(sa.select(*claim).where(mine))}
+    # An order to cancel can't wait its turn in a queue, since this step may hold the only slot.
+    is_wanted = steps.c.delivery | ~is_to_be_cancelled(steps.c.run_id)
+    kept = tx.execute(sa.select(*claim).where(mine, is_wanted))
+    return {(run, step, epoch) for run, step, epoch in kept}
 
 
 def revoke(tx: Transaction, worker: str) -> None:
@@ -102,6 +106,17 @@ def rewake_runs(tx: Transaction, own_runs: OwnRuns, lost: Lost, limit: int) -> l
 def wake_due_runs(tx: Transaction, own_runs: OwnRuns, limit: int) -> list[Sent]:
     due = runs.c.due_at.is_not(None) & (runs.c.due_at <= tx.now) & _runs_in(tx, own_runs)
     return _update_runs(tx, due, limit, woken_at=tx.now, due_at=None, version=new_version())
+
+
+def resend_notices(tx: Transaction, own_runs: OwnRuns, lost: Lost, limit: int) -> list[Sent]:
+    own = sa.exists().where(runs.c.id == notices.c.run_id, _runs_in(tx, own_runs))
+    query = sa.select(notices.c.run_id, notices.c.token, notices.c.queue, notices.c.rank)
+    query = query.where(_is_lost(notices, notices.c.sent_at, lost), own)
+    first = query.order_by(notices.c.rank, notices.c.sent_at).limit(limit)
+    if found := tx.execute(first.with_for_update(skip_locked=True)).all():
+        chosen = sa.tuple_(notices.c.run_id, notices.c.token).in_([row[:2] for row in found])
+        tx.execute(sa.update(notices).where(chosen).values(sent_at=tx.now))
+    return list(dict.fromkeys(Sent(run_id, None, queue, rank) for run_id, _, queue, rank in found))
 
 
 def _is_lost(table: sa.Table, sent_at: sa.Column[Any], lost: Lost) -> sa.ColumnElement[bool]:
@@ -156,14 +171,14 @@ def serving(tx: Transaction, queue: str) -> set[str]:
 
 def _runs_in(tx: Transaction, own_runs: OwnRuns) -> sa.ColumnElement[bool]:
     if own_runs is not None:
-        return runs.c.id.in_(list(own_runs))
-    return ~runs.c.local & (runs.c.attended_until <= tx.now)
+        return runs.c.id.in_(list(own_runs)) | runs.c.root_id.in_(list(own_runs))
+    root = runs.alias()
+    is_attended = sa.exists().where(root.c.id == runs.c.root_id, root.c.attended_until > tx.now)
+    return ~runs.c.local & (runs.c.attended_until <= tx.now) & ~is_attended.correlate(runs)
 
 
 def _steps_in(tx: Transaction, own_runs: OwnRuns) -> sa.ColumnElement[bool]:
-    if own_runs is not None:
-        return steps.c.run_id.in_(list(own_runs))
-    return sa.exists().where(runs.c.id == steps.c.run_id, _runs_in(tx, None))
+    return sa.exists().where(runs.c.id == steps.c.run_id, _runs_in(tx, own_runs))
 
 
 def _update_steps(

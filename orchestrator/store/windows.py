@@ -6,6 +6,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from orchestrator.core.events import Event, decode_payload
+from orchestrator.store.requests import IS_OPEN
 from orchestrator.store.runs import event_of
 from orchestrator.store.tables import (
     CallRow,
@@ -150,7 +151,7 @@ def oldest_requests(tx: Transaction, limit: int) -> list[RequestRow]:
     """The open requests of all runs, the oldest first."""
     opening = (events.c.run_id == requests.c.run_id) & (events.c.number == requests.c.opened)
     query = sa.select(requests).join(events, opening)
-    query = query.where(requests.c.status == sa.literal_column("'open'"))
+    query = query.where(IS_OPEN)
     order = (events.c.time, requests.c.run_id, requests.c.opened)
     return RequestRow.read(tx.execute(query.order_by(*order).limit(limit)))
 

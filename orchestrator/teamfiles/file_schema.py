@@ -14,9 +14,8 @@ from pydantic.json_schema import CoreRef, GenerateJsonSchema
 
 from orchestrator.core.definitions.definition import AS_LIST, BY_NAME, Definition
 from orchestrator.core.definitions.model import Model
-from orchestrator.core.definitions.team import Team, as_team
+from orchestrator.core.definitions.team import Team, as_team, team_classes
 from orchestrator.core.file_forms import HINTS, FileForms, Tagged, in_any_case
-from orchestrator.teams.kinds import KINDS
 
 Schema = dict[str, Any]
 
@@ -96,7 +95,7 @@ class _Generator(GenerateJsonSchema):
         for name, field in fields.items():
             if notes.get(name):
                 fields[name] = _with(field, {"description": notes[name]})
-        if any(kind is each.definition for each in KINDS.values()):
+        if kind in team_classes().values():
             fields |= {"kind": _choice(kind.kind), "$schema": {"type": "string"}}
         return form | {"required": _required(kind)}
 
@@ -117,9 +116,9 @@ class _Generator(GenerateJsonSchema):
         return reference
 
     def _team(self) -> Schema:
-        forms = {name: self._form(kind.definition) for name, kind in KINDS.items()}
+        forms = {name: self._form(kind) for name, kind in team_classes().items()}
         kinds = [{"if": _of_kind(name), "then": form} for name, form in forms.items()]
-        return _of_kind(*KINDS) | {"allOf": kinds}
+        return _of_kind(*team_classes()) | {"allOf": kinds}
 
     def _hinted(self, forms: FileForms) -> Schema:
         return self._defined(forms.name, lambda: _with(self._one_of(forms.types()), forms.keywords))
@@ -139,7 +138,11 @@ class _Generator(GenerateJsonSchema):
         elif not any(map(_is_definition, others)):
             shape = _MAPPING
         else:
-            shape = _of_kind(*KINDS) if first is Team else _MAPPING | {"required": _required(first)}
+            shape = (
+                _of_kind(*team_classes())
+                if first is Team
+                else _MAPPING | {"required": _required(first)}
+            )
         return _branch(shape, self._form(first), self._one_of(others))
 
     def _tagged(self, kinds: Mapping[str, Any]) -> tuple[Schema, Schema]:

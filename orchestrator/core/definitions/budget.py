@@ -13,7 +13,7 @@ from orchestrator.core.events import Failure
 
 
 class Budget(Definition):
-    """Checked before every model call of a run. Reaching it pauses the run."""
+    """Checked before every model call of a run and its children. Reaching it pauses them."""
 
     positional = ("usd", "tokens", "model_calls")
 
@@ -59,6 +59,7 @@ def unknown_price(model: str) -> Failure:
 class LedgerEntry(BaseModel, frozen=True):
     """One call of a model, or what one policy reported."""
 
+    run_id: str
     agent: str
     model: str | None
     status: Literal["served", "in_flight", "lost"]

@@ -22,6 +22,7 @@ from orchestrator.core.definitions.definition import (
     depth_problems,
     mapped,
     repeated_names,
+    trusted,
     walk,
 )
 from orchestrator.core.definitions.inputs import Input
@@ -67,6 +68,8 @@ class Team(Definition):
     """Whether it holds a conversation, and so takes opening messages, `send` and `stop`."""
     lists_its_agents: ClassVar[bool] = True
     """If not, its code picks agents as it runs, so it needs no members but may need a model."""
+    is_declared: ClassVar[bool] = True
+    """Whether users make teams of its kind. If not, no team file can hold one."""
     size_limits: ClassVar[Mapping[str, int]] = {"agents": MAX_AGENTS}
     """The fields that list the team's parts, with the most that each may hold."""
 
@@ -189,6 +192,10 @@ class Team(Definition):
         """The model for an agent that only the team's functions know, and `with_model` missed."""
         return Model(ECHO) if self.model and as_model(self.model).name == ECHO else own
 
+    def as_its_child(self, team: "Team") -> "Team":
+        """A team as it runs when one of this team's functions starts it."""
+        return team.with_model(ECHO) if self.is_dry else team.with_default_model(self.model)
+
     @property
     @once_per_object
     def is_dry(self) -> bool:
@@ -266,18 +273,24 @@ def in_place_of(old: Model, new: Model) -> Model:
     return new.replace(**{key: own[key] for key in _KEPT if own[key] != plain[key]})
 
 
+def team_classes() -> dict[str, type[Team]]:
+    """The class of each kind that a file may name or, while a stored team loads, of every kind."""
+    known = handed_down.team_classes().items()
+    return {name: kind for name, kind in known if kind.is_declared or trusted.get()}
+
+
 def is_team(value: Any) -> bool:
     """Whether it is a team, or a mapping that says it is."""
     if not isinstance(value, Mapping) or not isinstance(value.get("kind"), str):
         return isinstance(value, Team)
-    classes = handed_down.team_classes()
+    classes = team_classes()
     return as_choice(value["kind"], classes) in classes
 
 
 @written_as("named_team", lambda: [Team], required=["name"])
 def as_team(fields: Mapping[str, Any]) -> Team:
     """The team that a file or storage holds as a mapping with a `kind`."""
-    classes: Mapping[str, type[Team]] = handed_down.team_classes()
+    classes = team_classes()
     kind = as_choice(fields.get("kind"), classes)
     if not isinstance(kind, str):
         message = f"say what kind of team this is: {', '.join(classes)}."

@@ -1,11 +1,12 @@
 """The checks on what a caller hands in, which are made before anything is stored."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any, TypedDict
 
 from orchestrator.code import imports
+from orchestrator.code.origin import Origin
 from orchestrator.core import code, jsontext, values
 from orchestrator.core.definitions.agent import Agent, name_of_member
 from orchestrator.core.definitions.budget import Budget, unknown_price
@@ -19,8 +20,11 @@ from orchestrator.core.messages import USER, Message
 from orchestrator.core.queues import Priority
 from orchestrator.core.settings import Settings, default_model
 from orchestrator.engine.run import stored_team
+from orchestrator.engine.run.engine import Engine
 from orchestrator.engine.run.stored_team import StoredTeam
 from orchestrator.models.prices import has_price
+from orchestrator.store import searches
+from orchestrator.store.transaction import Transaction
 from orchestrator.teams.crew.task import Task
 from orchestrator.teams.kinds import KINDS
 
@@ -50,6 +54,10 @@ class RunOptions(TypedDict, total=False):
     """The name that the task is sent under. Default: `user`."""
     agent: Agent | str | None
     """The agent that speaks first."""
+    each: Iterable[Mapping[str, Any] | str] | None
+    """Makes a batch: a child run for each of these dicts of inputs, or texts of a task."""
+    concurrency: int | None
+    """How many of a batch's children are at work at once. Default: 10."""
 
 
 def checked_request(team: Team, task: str | None, options: RunOptions) -> tuple[Team, RunStarted]:
@@ -63,16 +71,33 @@ def checked_request(team: Team, task: str | None, options: RunOptions) -> tuple[
         raise UsageError(unknown("argument", name, sorted(RunOptions.__optional_keys__)))
     if not isinstance(task, str | None):
         raise UsageError(f"the task is a {type(task).__name__}. Give text, and data as `inputs`.")
-    if (tasks := options.get("tasks")) is not None:
-        if (with_tasks := KINDS[team.kind].with_tasks) is None:
-            raise UsageError(f"only a crew takes `tasks`. Give a {team.kind} its `task`.")
-        team = with_tasks(team, tasks)
+    team = with_tasks(team, options.get("tasks"))
     given = options.get("inputs")
     typed = team.inputs_as_data(given) if isinstance(given, Mapping) else given
     inputs = checked_dict("inputs", typed)
     state = checked_dict("state", options.get("state"))
     start = RunStarted(task=task, inputs=inputs, state=state)
     return _with_opening(team, start, options)
+
+
+def with_tasks(team: Team, tasks: Sequence[Task] | None) -> Team:
+    if tasks is None:
+        return team
+    if (change := KINDS[team.kind].with_tasks) is None:
+        raise UsageError(f"only a crew takes `tasks`. Give a {team.kind} its `task`.")
+    changed: Team = change(team, tasks)
+    return changed
+
+
+def registered_team(engine: Engine, tx: Transaction, name: str) -> tuple[Team, Origin]:
+    for row in searches.registered_teams(tx, checked_id("the team's name", name)):
+        return engine.team(tx, row.definition), Origin.decode(row.origin)
+    raise not_registered(name, [row.name for row in searches.registered_teams(tx)])
+
+
+def not_registered(name: str, known: list[str]) -> UsageError:
+    cure = "A worker registers the teams that it loads; a team file is read with load_team()."
+    return UsageError(f"{unknown('registered team', name, known)} {cure}", code="TEAM_NOT_FOUND")
 
 
 def _with_opening(team: Team, start: RunStarted, options: RunOptions) -> tuple[Team, RunStarted]:
@@ -113,15 +138,27 @@ def admit(
 
     `fixed_model` is the default model that its run already has, if any.
     """
-    team = team.for_run(start)
+    team = with_default_model(team.for_run(start), fixed_model)
+    check_start(team, start)
+    return team, checked_frozen(team, is_embedded=not settings.broker_url)
+
+
+def with_default_model(team: Team, fixed_model: Model | str | None = None) -> Team:
     if team.could_use_default_model():
-        team = team.with_default_model(fixed_model or default_model())
+        return team.with_default_model(fixed_model or default_model())
+    return team
+
+
+def check_start(team: Team, start: RunStarted) -> None:
     refuse(list(team.start_problems(start)))
-    stored = _frozen(team)
-    refuse_if_too_large("the team", stored.body)
     for name, value in start.model_dump(exclude_defaults=True).items():
         refuse_if_too_large(f"the {name}", jsontext.encode(value))
-    if stored.local and settings.broker_url:
+
+
+def checked_frozen(team: Team, *, is_embedded: bool) -> StoredTeam:
+    stored = _frozen(team)
+    refuse_if_too_large("the team", stored.body)
+    if stored.local and not is_embedded:
         listed = ", ".join(
             f"{getattr(function, '__qualname__', code.name_of(function))} (at {path})"
             for path, function in stored.local.items()
@@ -131,7 +168,7 @@ def admit(
             "only with no broker: define a function at the top level of a module.",
             code="LOCAL_CODE",
         )
-    return team, stored
+    return stored
 
 
 def check_budget(budget: object, team: Team) -> None:

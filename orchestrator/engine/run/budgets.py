@@ -7,13 +7,23 @@ from orchestrator.core.definitions.budget import Budget, unknown_price
 from orchestrator.core.definitions.model import Model, RateLimit, Usage
 from orchestrator.core.events import Failure
 from orchestrator.core.step import Charge, Park
-from orchestrator.store import calls, rates
-from orchestrator.store.tables import RunRow
+from orchestrator.models import prices
+from orchestrator.store import accounts, rates
+from orchestrator.store.accounts import Spending
+from orchestrator.store.tables import CallRow, RunRow
 from orchestrator.store.transaction import Transaction
 
 
 def budget_of(run: RunRow) -> Budget | None:
-    return Budget(**jsontext.decode(run.budget)) if run.budget else None
+    return _decoded(run.budget)
+
+
+def budget_of_tree(tx: Transaction, run: RunRow) -> Budget | None:
+    return _decoded(accounts.look_up(tx, run)[0] if run.root_id else run.budget)
+
+
+def _decoded(stored: str | None) -> Budget | None:
+    return Budget(**jsontext.decode(stored)) if stored else None
 
 
 def change_budget(run: RunRow, budget: Budget, *, only_raise: bool = False) -> None:
@@ -25,33 +35,50 @@ def change_budget(run: RunRow, budget: Budget, *, only_raise: bool = False) -> N
 def check_budget(
     tx: Transaction,
     run: RunRow,
-    model: Model | None,
+    charge: Charge | None,
     has_price: Callable[[Model], bool],
     *,
     counted: bool = False,
 ) -> None:
-    """Raise Park unless the run can afford a call.
+    """Raise Park unless the run's tree can afford a call. The account stays locked.
 
-    `counted` says that the call's intent is stored already, and so is in the totals. With no
-    `model`, the call is a policy's. Only a budget in tokens can stop that, and only once a policy
+    `counted` says that the call's intent is stored already, and so is in the account. With no
+    `charge`, the call is a policy's. Only a budget in tokens can stop that, and only once a policy
     has reported some.
     """
-    if (budget := budget_of(run)) is None:
+    if not (run.budget or run.root_id):
         return
-    totals = calls.spending(tx, run.id)
-    used = Usage.model_validate({**totals, "model_calls": totals["model_calls"] - counted})
-    if model is None:
+    stored, spent = accounts.look_up(tx, run, lock=True)
+    if (budget := _decoded(stored)) is None:
+        return
+    if charge is None:
         only_tokens = budget.model_copy(update={"usd": None, "model_calls": None})
-        cause = only_tokens.reached_by(used) if totals["reports"] else None
-    elif budget.usd is not None and (totals["unpriced"] or not has_price(model)):
-        cause = unknown_price(totals["unpriced"] or model.name)
-    elif budget.tokens is not None and totals["uncounted"]:
-        message = f"a budget in tokens can't hold, since {totals['uncounted']} reports none."
+        cause = only_tokens.reached_by(usage_in(spent)) if spent.reports else None
+    elif budget.usd is not None and (spent.unpriced or not has_price(charge.model)):
+        cause = unknown_price(spent.unpriced or charge.model.name)
+    elif budget.tokens is not None and spent.uncounted:
+        message = f"a budget in tokens can't hold, since {spent.uncounted} reports none."
         cause = Failure(code="USAGE_UNKNOWN", message=f"{message} Budget a new run in model_calls.")
     else:
-        cause = budget.reached_by(used)
+        own = Spending(1, charge.tokens, estimated_usd(charge) or 0) if counted else Spending()
+        cause = budget.reached_by(usage_in(spent.plus(own, -1)))
     if cause is not None:
         raise Park(cause=cause)
+
+
+def usage_in(spent: Spending) -> Usage:
+    # Estimates that were added and taken off again leave a rounding error.
+    cost = round(spent.cost_usd, 12)
+    return Usage(model_calls=spent.model_calls, input_tokens=spent.tokens, cost_usd=cost)
+
+
+def estimated_usd(charge: Charge) -> float | None:
+    return prices.usage_of(charge.model, Usage(input_tokens=charge.tokens)).cost_usd
+
+
+def enter(tx: Transaction, run: RunRow, call: CallRow, counted: Spending | None = None) -> None:
+    """Charge a call to the run's account, less what was `counted` for it before."""
+    accounts.add(tx, run, Spending.of(call).plus(counted or Spending(), -1))
 
 
 def take_from_rate_limits(tx: Transaction, limits: Iterable[RateLimit]) -> None:

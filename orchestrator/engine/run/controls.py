@@ -1,12 +1,15 @@
-"""Pausing, resuming, cancelling and deleting a run. Each is one transaction, and safe to repeat."""
+"""Pausing, resuming, cancelling and deleting a run. Each is one transaction, and safe to repeat.
+
+Each reaches the run's descendants too, by orders that they carry out in `orders.py`.
+"""
 
 from orchestrator.core.definitions.budget import Budget
 from orchestrator.core.errors import CodeError, ConflictError
 from orchestrator.core.events import RunCancelled, RunPaused, RunResumed
 from orchestrator.core.text import excerpt
-from orchestrator.engine.run import budgets
+from orchestrator.engine.run import batch_changes, budgets
 from orchestrator.engine.run.locked_run import LockedRun
-from orchestrator.store import calls, removal, steps
+from orchestrator.store import calls, removal, steps, trees
 
 
 def pause(run: LockedRun) -> None:
@@ -16,6 +19,7 @@ def pause(run: LockedRun) -> None:
     if run.row.error_code == CodeError.code:
         run.set_status("paused", RunPaused())
     run.pause()
+    batch_changes.pass_down(run, "pause")
 
 
 def resume(run: LockedRun, budget: Budget | None = None) -> None:
@@ -23,6 +27,13 @@ def resume(run: LockedRun, budget: Budget | None = None) -> None:
         raise has_ended(run, "resumed")
     if budget and run.row.status != "completed":
         budgets.change_budget(run.row, budget)
+    _go_on(run)
+    batch_changes.pass_down(run, "resume")
+
+
+def _go_on(run: LockedRun) -> None:
+    if run.row.is_paused_below:
+        run.stop_waiting()
     if run.row.status not in ("paused", "failed"):
         return
     had_cause = run.row.error is not None
@@ -35,19 +46,22 @@ def resume(run: LockedRun, budget: Budget | None = None) -> None:
     run.wake()
 
 
-def resume_if_stopped_by_error(run: LockedRun) -> None:
+def recover(run: LockedRun) -> None:
     """Resume a run that failed or that an error paused. An operator's pause stays in force."""
     if run.row.error is not None:
-        resume(run)
+        _go_on(run)
+    if run.row.status != "paused":
+        batch_changes.pass_down(run, "recover")
 
 
-def cancel(run: LockedRun) -> None:
+def cancel(run: LockedRun, fact: RunCancelled | None = None) -> None:
     if run.row.status == "completed":
         raise has_ended(run, "cancelled")
     if run.row.status != "cancelled":
         run.cancel_work()
-        run.set_status("cancelled", RunCancelled())
+        run.set_status("cancelled", fact or RunCancelled())
         run.row.woken_at = run.row.due_at = None
+        batch_changes.drop_unwanted(run)
 
 
 def has_ended(run: LockedRun, verb: str) -> ConflictError:
@@ -61,14 +75,19 @@ def has_ended(run: LockedRun, verb: str) -> ConflictError:
 
 
 def delete(run: LockedRun) -> list[str]:
-    """Delete a run that has ended. Returns its `once` calls in doubt, whose record is now gone."""
+    """Delete a tree that has ended. Returns its `once` calls in doubt, whose record is now gone."""
     run_id = run.row.id
+    if root_id := run.row.root_id:
+        message = (
+            f"run {run_id!r} is a part of run {root_id!r}. Delete that, and this goes with it."
+        )
+        raise ConflictError(message, code="RUN_IS_A_CHILD", run_id=run_id)
     if not run.ended:
         message = f"run {run_id!r} is {run.row.status}. Cancel it first, and then delete it."
         raise ConflictError(message, code="RUN_UNFINISHED", run_id=run_id)
-    if run.row.deliveries:
+    if run.row.deliveries or (run.row.has_children and trees.delivering(run.tx, run_id, 1)):
         message = f"run {run_id!r} has callbacks still to deliver. Wait for it, and try again."
         raise ConflictError(message, code="RUN_UNFINISHED", run_id=run_id)
-    doubtful = calls.in_doubt(run.tx, run_id)
+    doubtful = calls.in_doubt(run.tx, run.row)
     removal.delete_runs(run.tx, [run_id])
     return [f"{call.name} {excerpt(calls.arguments_text(call.request), 200)}" for call in doubtful]

@@ -30,7 +30,7 @@ from orchestrator.core.commands import (
 from orchestrator.core.definitions import placeholders
 from orchestrator.core.errors import describe
 from orchestrator.core.events import Failure, Held, RunCompleted, RunFailed, TimerFired, start_of
-from orchestrator.engine.run import replies, step_waits
+from orchestrator.engine.run import batch_changes, children, idleness, replies, step_waits
 from orchestrator.engine.run.engine import Engine
 from orchestrator.engine.run.fold import HoldChange, fold, hold_changes
 from orchestrator.engine.run.locked_run import LockedRun
@@ -52,9 +52,12 @@ def advance(engine: Engine, run: LockedRun, hold: Held | None = None) -> None:
     """
     replies.apply_defaults(run)
     next_wait = step_waits.wake_due(run)
-    run.row.woken_at = run.row.due_at = None
+    children.hear_reports(engine, run)
+    run.row.woken_at = run.row.due_at = run.row.is_asleep = None
     if run.ended:
         return
+    if run.row.is_paused_below:
+        run.show_status("running")
     if not hold and (run.row.start_at or 0) > run.tx.now:
         run.wake_at(run.row.start_at)
         return
@@ -63,12 +66,14 @@ def advance(engine: Engine, run: LockedRun, hold: Held | None = None) -> None:
         due, scope = scopes.next_timer() or (None, 0)
         if due is None or due > run.tx.now:
             run.wake_at(due, next_wait, replies.next_deadline(run))
+            open_batches = children.tend(engine, run)
             if hold:
                 run.stop_waiting()
             else:
-                run.mark_waiting_if_idle()
+                idleness.mark_if_idle(run, open_batches, has_timer=next_wait is not None)
             return
         run.append(TimerFired(seconds=scopes.open[scope].timer or 0), scope)
+    batch_changes.drop_unwanted(run)
 
 
 def _react(engine: Engine, run: LockedRun, scopes: Scopes, hold: Held | None) -> bool:

@@ -7,7 +7,7 @@ from typing import TypeVar
 from orchestrator.core.definitions.team import Team
 from orchestrator.core.errors import RunNotFound
 from orchestrator.core.step import Interruption
-from orchestrator.engine.run import run_ends
+from orchestrator.engine.run import orders, run_ends
 from orchestrator.engine.run.dispatch import Dispatcher
 from orchestrator.engine.run.locked_run import LockedRun
 from orchestrator.engine.run.run_cache import RunCache
@@ -44,6 +44,7 @@ class Engine:
             if row is None:
                 raise self.not_found(run_id)
             run = LockedRun(tx, row)
+            orders.carry_out(run)
             result = work(run)
             run.save()
             return result, run

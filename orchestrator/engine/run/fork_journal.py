@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from orchestrator.core.children import ChildrenStarted
 from orchestrator.core.events import Event
 from orchestrator.core.waits import WaitStarted
 from orchestrator.store import calls
@@ -20,7 +21,8 @@ def journal_of_fork(
     reached call keeps its place, so that the finished calls inside it and beside it are found.
     """
     settled = {(call.step, call.place) for call in kept}
-    reached = {(e.data.step, e.data.place) for e in log if isinstance(e.data, WaitStarted)}
+    waits = (e.data for e in log if isinstance(e.data, WaitStarted | ChildrenStarted))
+    reached = {(wait.step, wait.place) for wait in waits}
     reached |= {(call.step, around) for call in kept for around in calls.places_around(call.place)}
     last_made: dict[_Place, int] = {}
     """For each function, the turn after which it made the last of its reached calls."""

@@ -23,12 +23,14 @@ from orchestrator.core.events import (
     RunResumed,
     StepFailed,
 )
+from orchestrator.core.log import Log
 from orchestrator.core.requests import RequestAnswered, RequestOpened, RequestWithdrawn
 from orchestrator.core.text import excerpt
-from orchestrator.engine.run import controls, live_changes
+from orchestrator.engine.run import budgets, controls, live_changes, reports
 from orchestrator.engine.run.coordinator import advance
 from orchestrator.engine.run.engine import Engine
 from orchestrator.engine.run.fold import HoldChange, fold, hold_changes
+from orchestrator.engine.run.fork_children import copy_batches
 from orchestrator.engine.run.fork_journal import journal_of_fork
 from orchestrator.engine.run.locked_run import LockedRun
 from orchestrator.engine.run.stored_team import StoredTeam
@@ -81,6 +83,8 @@ def fork(
     cut = _cut(source, at)
     scopes, definition, failed = _state_at(engine, source, cut)
     inherited = {name: getattr(old, name) for name in _INHERITED}
+    if old.root_id and (budget := budgets.budget_of_tree(tx, old)):  # the fork is a root
+        inherited["budget"] = jsontext.encode(budget.model_dump())
     old.family = old.family or old.nonce
     is_new = runs.create(
         tx,
@@ -153,7 +157,7 @@ def _cut(source: LockedRun, at: int | None) -> Cut:
     log = runs.log(source.tx, source.row.id, upto=last)
     after_read = runs.reading_order(source.tx, source.row.id)
     end = at or last
-    for event in log[:end]:
+    for event in reports.without_undone_cancels(Log(log))[:end]:
         if isinstance(event.data, RunCancelled) or event.type == "run:completed":
             end = event.id - 1
             break
@@ -232,7 +236,8 @@ def _copy_work(source: LockedRun, run: LockedRun, cut: Cut, failed: set[int]) ->
     for step in steps.unfinished(tx, run.row.id):
         run.make_ready(step)
     copied = {id(call) for call in kept}
-    return [call for call in filter(calls.had_effect, journal) if id(call) not in copied]
+    own = [call for call in filter(calls.had_effect, journal) if id(call) not in copied]
+    return [*own, *copy_batches(source, run, copied_calls, end)]
 
 
 def _copy_requests(source: LockedRun, run: LockedRun, cut: Cut) -> None:

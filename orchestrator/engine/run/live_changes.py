@@ -10,7 +10,7 @@ from orchestrator.core.events import Event, Fact, Held, RunAmended
 from orchestrator.core.messages import Message
 from orchestrator.core.state import StateChanged
 from orchestrator.core.transcript import MessageReceived, StopRequested
-from orchestrator.engine.run import stored_team
+from orchestrator.engine.run import stored_team, tree_controls
 from orchestrator.engine.run.controls import has_ended
 from orchestrator.engine.run.coordinator import advance
 from orchestrator.engine.run.engine import Engine
@@ -33,7 +33,7 @@ def apply(engine: Engine, run_id: str, control: Control) -> None:
         if event := control(engine, run):
             written.append(event)
 
-    engine.change(run_id, once)
+    tree_controls.change(engine, run_id, once)
 
 
 def send(engine: Engine, run: LockedRun, message: Message, to: str | None) -> Event:

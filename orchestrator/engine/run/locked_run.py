@@ -1,5 +1,6 @@
 """A run under its row lock. Every change to a run goes through one, and commits as a whole."""
 
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Any, cast
 
@@ -11,7 +12,7 @@ from orchestrator.core.events import Event, Fact, Failure, RunPaused, decode_pay
 from orchestrator.core.requests import RequestOpened, RequestWithdrawn
 from orchestrator.core.result import ENDED, LIVE, Status
 from orchestrator.engine.run.dispatch import Wakeup
-from orchestrator.store import requests, runs, steps
+from orchestrator.store import notices, requests, runs, steps
 from orchestrator.store.tables import RequestRow, RunRow, StepRow
 from orchestrator.store.transaction import Transaction
 
@@ -56,8 +57,20 @@ class LockedRun:
         return self.row.status in ENDED
 
     @property
+    def is_only_waiting(self) -> bool:
+        """Whether it has halted for a reply, a signal or a child, and goes on once that comes."""
+        return self.row.status == "waiting" or bool(self.row.is_paused_below)
+
+    @property
     def has_just_halted(self) -> bool:
         return self._as_read["status"] in LIVE and not self.live
+
+    @property
+    def standing(self) -> str:
+        """Its status as its parent counts it."""
+        if not self.live:
+            return self.row.status
+        return "sleeping" if self.row.is_asleep and self.row.woken_at is None else "running"
 
     def admits(self, step: StepRow) -> bool:
         """Whether the step may be claimed, and start calls."""
@@ -79,12 +92,16 @@ class LockedRun:
         return stored + [event for event in self.appended if event.id > after]
 
     def set_status(self, status: Status, fact: Fact, error: Failure | None = None) -> None:
-        self.row.status = status
-        self.row.error = None if error is None else jsontext.encode(error.model_dump())
-        self.row.error_code = error.code if error else None
+        self.show_status(status, error)
         event = self.append(fact)
         if not self.live:
             self.notify(event.id, error)
+
+    def show_status(self, status: Status, error: Failure | None = None) -> None:
+        """Change the status with no event, as for one that only follows from its waits."""
+        self.row.status, self.row.is_paused_below = status, None
+        self.row.error = None if error is None else jsontext.encode(error.model_dump())
+        self.row.error_code = error.code if error else None
 
     def notify(self, event_id: int, error: Failure | None = None) -> None:
         if self.row.notify:
@@ -97,13 +114,18 @@ class LockedRun:
 
     def pause(self, cause: Failure | None = None) -> None:
         """Pause the run. Running steps notice at their next call, and ready ones when claimed."""
-        if self.live or self.row.status == "waiting":
+        if self.live or self.is_only_waiting:
             self.set_status("paused", RunPaused(error=cause), cause)
 
     def wake(self) -> None:
         """Ask for the coordinator to run."""
         self.row.woken_at = self.tx.now
         self.outbox.append(Wakeup(self.row.id, None, self.tx.now, self.row.queue, self.row.rank))
+
+    def wake_others(self, run_ids: Iterable[str]) -> None:
+        """Send a message to each of these runs of its tree, for which it has left a notice."""
+        queue, rank = self.row.queue, self.row.rank
+        self.outbox += [Wakeup(run_id, None, self.tx.now, queue, rank) for run_id in run_ids]
 
     def wake_at(self, *times: float | None) -> None:
         """Have the sweep wake the coordinator at the earliest of these times."""
@@ -114,7 +136,7 @@ class LockedRun:
     ) -> None:
         """Ask a person. `step` and `place` name the call that waits for the reply, if any does."""
         opened = RequestOpened(
-            request=f"r{self.row.last_event + 1}",
+            request=requests.new_id(self.row),
             question=ask.question,
             about=ask.about,
             default=ask.deadline.default if ask.deadline else None,
@@ -153,20 +175,10 @@ class LockedRun:
             return self.appended[number - self.found_events - 1]
         return runs.event(self.tx, self.row.id, number)
 
-    def mark_waiting_if_idle(self) -> None:
-        """A run is `waiting` when it needs a reply or a signal, and nothing else can go on."""
-        asks = self.row.open_requests
-        if self.live and (asks or self.row.has_waits) and self.row.woken_at is None:
-            statuses = {s.status for s in steps.unfinished(self.tx, self.row.id) if not s.delivery}
-            if statuses <= set(PUT_ASIDE) and (asks or "asking" in statuses):
-                self.row.status = "waiting"
-                if self.row.notify and asks:
-                    self.notify(requests.of_run(self.tx, self.row.id, "open")[-1].opened)
-
     def stop_waiting(self) -> None:
         """Have the flow look again, as soon as the run is allowed to go on."""
-        if self.row.status == "waiting":
-            self.row.status = "running"
+        if self.is_only_waiting:
+            self.show_status("running")
         if not self.ended:
             self.wake()
 
@@ -232,6 +244,10 @@ class LockedRun:
         self._texts = runs.append(self.tx, self.row.id, new)
         if self.ended and not self.row.deliveries:
             self.row.attended_by, self.row.attended_until = None, 0
+        if self.row.parent_id and self.row.reported != self.standing:
+            self.row.reported = self.standing
+            notices.report(self.tx, self.row)
+            self.wake_others([self.row.parent_id])
         self.row.version = runs.new_version()
         changed = {
             key: value for key, value in vars(self.row).items() if value != self._as_read[key]

@@ -75,7 +75,7 @@ class RunCache:
         if (cached := self._snapshots.get(run_id)) is None:
             return None
         row = RunRow.of(vars(cached[0].row))
-        draft = Draft(run_id, row.version, max(now, row.updated_at))
+        draft = Draft(run_id, row.version, max(now, row.updated_at), is_child=bool(row.parent_id))
         draft.steps = dict(cached[0].steps)
         return LockedRun(draft, row)
 

@@ -12,7 +12,7 @@ from orchestrator.core.definitions.deadline import Deadline
 from orchestrator.core.requests import Question, RequestAnswered
 from orchestrator.core.step import GIVEN
 from orchestrator.engine.run.locked_run import PUT_ASIDE, LockedRun, work_of
-from orchestrator.store import calls, requests, steps
+from orchestrator.store import batches, calls, requests, steps
 from orchestrator.store.tables import StepRow
 
 
@@ -49,6 +49,15 @@ def wake(run: LockedRun, step: StepRow) -> None:
     if step.status in PUT_ASIDE:
         run.stop_waiting()
         run.park(step)
+
+
+def wake_caller(run: LockedRun, batch: str) -> bool:
+    """Have the step that waits for a batch run again. Returns False if none waits for it."""
+    found = batches.find(run.tx, batch)
+    if not (found and found.status == "open" and (step := run.step(found.step or 0))):
+        return False
+    wake(run, step)
+    return run.live
 
 
 def wake_due(run: LockedRun) -> float | None:

@@ -1,7 +1,7 @@
 """Making a run, or finding the one that has its id."""
 
 import secrets
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -16,7 +16,7 @@ from orchestrator.engine.run.dispatch import Wakeup
 from orchestrator.engine.run.engine import Engine
 from orchestrator.engine.run.locked_run import LockedRun
 from orchestrator.engine.run.stored_team import StoredTeam
-from orchestrator.store import runs, upkeep
+from orchestrator.store import batches, notices, runs
 from orchestrator.store.transaction import Transaction
 
 
@@ -47,6 +47,8 @@ class Submission:
     reserve_for: float = 0
     """For this many seconds, workers leave the run to the process that submitted it."""
     id_is_generated: bool = False
+    items: Sequence[str] | None = None
+    """For a batch: the first event of each child."""
     nonce: str = field(default_factory=lambda: secrets.token_hex(16))
 
 
@@ -74,7 +76,7 @@ def submit_within(engine: Engine, tx: Transaction, submission: Submission) -> Su
         else:  # in their transaction, the new row would block all who use that team
             engine.database.write(lambda ours: _define(ours, submission))
 
-    return _create_or_join(engine, tx, submission, upkeep.UNSENT, define)[0]
+    return _create_or_join(engine, tx, submission, notices.UNSENT, define)[0]
 
 
 def _define(tx: Transaction, submission: Submission) -> None:
@@ -101,8 +103,31 @@ def _create_or_join(
     start = submission.start.model_copy(update={"seed": jsontext.digest(submission.nonce)})
     runs.append(tx, run_id, [(Event.of(start, 1, runs.moment(tx.now)), 0)])
     runs.add_labels(tx, run_id, placement.labels)
+    if submission.items is not None:
+        _add_items(tx, submission, row)
     wakeup = Wakeup(run_id, None, sent_at, placement.queue, placement.rank)
     return Submitted(True), wakeup if is_due else None
+
+
+def _add_items(tx: Transaction, submission: Submission, row: Mapping[str, Any]) -> None:
+    """Store a batch's items. Its step fills in the children's team when it opens the batch."""
+    batches.create(
+        tx,
+        submission.items or (),
+        key=key_of_given_items(submission.nonce),
+        run_id=submission.run_id,
+        **{name: row[name] for name in ("team", "definition", "origin", "local")},
+        made_at=1,
+        status="unopened",
+        labels="{}",
+        lineage="[]",
+        concurrency=1,
+        allows_failures=False,
+    )
+
+
+def key_of_given_items(nonce: str) -> str:
+    return jsontext.digest([nonce, "each"])
 
 
 def _row(submission: Submission, now: float) -> dict[str, Any]:
@@ -117,6 +142,7 @@ def _row(submission: Submission, now: float) -> dict[str, Any]:
         "local": bool(submission.stored.local) or placement.is_local,
         "attended_until": now + submission.reserve_for if submission.reserve_for else 0,
         "last_event": 1,
+        "has_children": submission.items is not None or None,
         "queue": placement.queue,
         "rank": placement.rank,
         "start_at": now + placement.start_in if placement.start_in else placement.start_at,
@@ -174,4 +200,5 @@ def _differences(run: LockedRun, revisions: list[Team], submission: Submission) 
 
 
 def _tasks_in(stored: StoredTeam) -> str:
-    return jsontext.digest(jsontext.decode(stored.body)["team"].get("tasks"))
+    team = jsontext.decode(stored.body)["team"]
+    return jsontext.digest(team.get("team", team).get("tasks"))  # a batch holds its team

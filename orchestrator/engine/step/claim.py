@@ -48,6 +48,10 @@ class Host(Protocol):
     stopped: threading.Event
     resolver: Resolver
 
+    @property
+    def is_embedded(self) -> bool:
+        """Whether it runs a program's own runs, which may so use lambdas."""
+
     def may_claim(self, run: RunRow, step: StepRow, token: str) -> bool:
         """Whether the slot with this token may run the step now."""
 
@@ -129,13 +133,14 @@ class Claim:
         self.host = host
         self.row, self.run_row, self.work = step, pending.run.row, pending.work
         self.run_id, self.nonce = step.run_id, self.run_row.nonce
+        self.root_id = self.run_row.root_id or self.run_id
         self.log = newest.first(step.position)
         """The events of all the run's teams, up to the step's position."""
         self.teams = nested_flows.lineage(pending.root, views.path_of(self.log, step.scope))
         """The run's team, and each nested one down to the step's own."""
         owner = views.state_owner(self.log, step.scope)
         self.shared = StepState(newest, owner, step, self.work.who)
-        self.repeats = Repeats(self.log, self.teams, step, self.work.task)
+        self.repeats = Repeats(self.run_row, self.log, self.teams, step, self.work.task)
         self.journal = pending.journal
         """The rows that earlier claims have stored."""
         self.has_calls = step.epoch > 1
@@ -193,8 +198,8 @@ class Claim:
 
     def charge(self, run: LockedRun, charge: Charge | None, *, counted: bool = False) -> None:
         """Check the budget and take from the rate limits. Raises Park if the call can't be made."""
-        model, has_price = charge.model if charge else None, self.host.services.models.has_price
-        budgets.check_budget(run.tx, run.row, model, has_price, counted=counted and bool(model))
+        has_price = self.host.services.models.has_price
+        budgets.check_budget(run.tx, run.row, charge, has_price, counted=counted)
         if charge is not None:
             limits = [limit for team in self.teams for limit in team.rate_limits()]
             budgets.take_from_rate_limits(run.tx, [*limits, *charge.rate_limits])

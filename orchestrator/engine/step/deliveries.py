@@ -9,11 +9,12 @@ from orchestrator.core.events import CallbackDelivered, Fact
 from orchestrator.core.operations import Notification
 from orchestrator.engine.run.locked_run import LockedRun, Notify
 from orchestrator.engine.step.running_step import RunningStep
-from orchestrator.store import runs, steps
+from orchestrator.store import runs, steps, trees
 from orchestrator.store.tables import RunRow, StepRow
 from orchestrator.store.transaction import Transaction
 
 _RETRIES_WORTH_WAITING_FOR = 3
+_CHILDREN_LOOKED_AT = 20
 
 
 def ended(run: LockedRun, step: StepRow, fact: Fact) -> None:
@@ -29,6 +30,14 @@ def are_imminent(tx: Transaction, run: RunRow) -> bool:
 
     One that keeps failing is left in the database for later.
     """
+    if run.has_children and any(
+        _are_imminent(tx, child) for child in trees.delivering(tx, run.id, _CHILDREN_LOOKED_AT)
+    ):
+        return True
+    return _are_imminent(tx, run)
+
+
+def _are_imminent(tx: Transaction, run: RunRow) -> bool:
     return bool(run.deliveries) and not any(
         step.delivery and step.retries > _RETRIES_WORTH_WAITING_FOR and (step.due_at or 0) > tx.now
         for step in steps.unfinished(tx, run.id)

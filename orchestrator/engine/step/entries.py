@@ -5,15 +5,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from orchestrator.core import jsontext
-from orchestrator.core.definitions.model import Usage
 from orchestrator.core.errors import StepError
 from orchestrator.core.events import Failure
 from orchestrator.core.side_changes import SideChanges
 from orchestrator.core.state_view import StateView
 from orchestrator.core.step import CallKind, Charge, Once, Outcome, Park, PastCall, PlannedCall
 from orchestrator.core.text import excerpt
+from orchestrator.engine.run import budgets
 from orchestrator.engine.step.scheduler import StoredCall
-from orchestrator.models import prices
 from orchestrator.store import calls
 from orchestrator.store.tables import CallRow
 
@@ -37,8 +36,7 @@ class CallIntent:
     def columns(self) -> dict[str, Any]:
         stored = {key: getattr(self, key) for key in ("kind", "name", "request", "agent")}
         if self.charge:
-            sent = Usage(input_tokens=self.charge.tokens)
-            cost = prices.usage_of(self.charge.model, sent).cost_usd
+            cost = budgets.estimated_usd(self.charge)
             stored |= {"estimated_tokens": self.charge.tokens, "estimated_usd": cost}
         return stored | {"in_doubt": self.once is not None}
 
@@ -124,6 +122,8 @@ def _shown(kind: str, name: str, request: Any) -> str:
         return "a sleep until a given time" if request is None else f"a sleep of {request:g} s"
     if kind == "signal":
         return f"a wait for the signal {name}" + ("" if request is None else f" of {request:g} s")
+    if kind == calls.CHILDREN:
+        return f"a child run of {name} with {excerpt(jsontext.as_text(request), 500)}"
     if kind == "ask":
         return f"an ask of {name} with the prompt whose digest is {request[:8]}"
     return f"the {kind} {name} {excerpt(jsontext.as_text(request), 500)}"

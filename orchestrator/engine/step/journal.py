@@ -56,6 +56,10 @@ class StepJournal:
         self.claim, self.known = claim, KnownCalls(claim.journal)
         self.last_failures: list[str] = []
         """The places of the calls that have raised into user code since the last success."""
+        self.has_given_up_children = any(
+            row.kind == calls.CHILDREN and row.cancelled_after is not None for row in claim.journal
+        )
+        """If so, they are cancelled before any other call starts."""
         self._last_turn = self.known.last_turn
         self._notes, self._waits = _Notes(), OpenWaits()
         self._began = self._polled_at = time.monotonic()
@@ -186,6 +190,9 @@ class StepJournal:
                 ]
             if not (notes or looked_at):
                 return
+            for wait in notes.opened.values():
+                if wait.children and not withdrawn(wait.place):
+                    wait.children.prepare()
             rows = self.claim.write(partial(self._store, notes, looked_at, withdrawn))
             with self.frames.lock:
                 if self.frames.ending is not None:  # they stay open, so the step is seen to be due
@@ -214,10 +221,13 @@ class StepJournal:
                 calls.start(tx, step, place, **columns, **ended)
         asked = step_waits.asked_places(run, step) if notes.opened else set()
         rows = {
-            wait.place: waits.open_wait(run, step, wait, asked)
+            wait.place: waits.open_wait(run, step, wait, asked, self.next_turn)
             for wait in notes.opened.values()
-            if wait.question is None or not withdrawn(wait.place)
+            if not ((wait.question or wait.children) and withdrawn(wait.place))
         }
+        for wait in notes.opened.values():
+            if wait.children and wait.columns and not calls.rows_at(tx, step, wait.place):
+                calls.start(tx, step, wait.place, **wait.columns, epoch=0)  # to hold its cancel
         for place, after in notes.cancels.items():
             self._store_cancel(run, step, place, after)
         if notes.cancels:
@@ -228,8 +238,10 @@ class StepJournal:
                 rows[wait.place] = entries.with_outcome(found) or found[-1]
         still_wanted = [rows[wait.place] for wait in looked_at]
         waits.end_waits(run, step, still_wanted, self.next_turn, self._horizon(run))
-        if any(event.type.startswith("request:") for event in run.appended):
-            advance(self.claim.host.engine, run)  # the flows keep count, and a deadline is set
+        # The flows keep count of requests, a deadline is set, and children are started.
+        has_children = any(wait.children for wait in notes.opened.values())
+        if has_children or any(event.type.startswith("request:") for event in run.appended):
+            advance(self.claim.host.engine, run)
         return rows
 
     def _store_cancel(self, run: LockedRun, step: StepRow, place: str, after: int | None) -> None:
@@ -238,6 +250,7 @@ class StepJournal:
             return
         calls.update_all(run.tx, step, place, cancelled_after=after)
         was_open = found[-1].cancelled_after is None
+        self.has_given_up_children |= found[-1].kind == calls.CHILDREN
         if found[-1].kind in calls.TIMED_WAITS and after is not None and was_open:
             waits.cancel_wait(run, step, found[-1])
 

@@ -19,7 +19,7 @@ class KnownCalls:
         """This claim's outcomes that have not been handed over."""
         turns = (n for row in rows for n in (row.turn, row.made_after, row.cancelled_after))
         self.last_turn = max(filter(None, turns), default=0)
-        effects = filter(calls.had_effect, rows)
+        effects = filter(calls.is_binding, rows)
         self._with_effect = {place for row in effects for place in calls.places_around(row.place)}
         self._by_parent: defaultdict[str | None, list[CallRow]] = defaultdict(list)
         for row in self.found.values():

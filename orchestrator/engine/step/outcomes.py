@@ -28,12 +28,13 @@ from orchestrator.core.step import (
     Park,
 )
 from orchestrator.core.text import excerpt
-from orchestrator.engine.run import budgets, step_waits
+from orchestrator.engine.run import batch_changes, budgets, step_waits
 from orchestrator.engine.run.locked_run import LockedRun, step_fields
 from orchestrator.engine.step import entries, telemetry
 from orchestrator.engine.step.entries import CallIntent, with_outcome
 from orchestrator.engine.step.places import Place
 from orchestrator.store import calls, steps
+from orchestrator.store.accounts import Spending
 from orchestrator.store.calls import escaped
 from orchestrator.store.tables import CallRow
 from orchestrator.store.transaction import Transaction
@@ -231,7 +232,8 @@ class JournalPlace(Place):
         def enter(run: LockedRun) -> None:
             step = claim.fenced_step(run)
             if all(call.epoch != step.epoch for call in calls.starts(run.tx, step, place)):
-                calls.start(run.tx, step, place, **columns, failed=True)
+                lost = calls.start(run.tx, step, place, **columns, failed=True)
+                budgets.enter(run.tx, run.row, lost)
 
         claim.write(enter)
 
@@ -279,9 +281,15 @@ class JournalPlace(Place):
                 run.append(repeated, step.scope)
             if once and not once.may_repeat and self._repeats(run.tx, entry.name, once):
                 raise Park(delay=0)  # another step has just made it, so this one must now ask
+            if journal.has_given_up_children:
+                batch_changes.drop_unwanted(run)
+            if once:
+                repeats.tell_ancestors(run.tx, self.place, once)
             if entry.charge:
                 claim.charge(run, entry.charge)
-            return calls.start(run.tx, step, self.place, **columns, effect=effect)
+            intent = calls.start(run.tx, step, self.place, **columns, effect=effect)
+            budgets.enter(run.tx, run.row, intent)
+            return intent
 
         columns = entry.columns() | (call.position() if call else {})
         if (row := claim.write_quickly(store_intent)) is None:
@@ -326,7 +334,9 @@ class JournalPlace(Place):
         columns |= {"in_doubt": False, "effect": None} if record is None else {}
         run.used.append(outcome.usage)
         stands = record is not None and not with_outcome(starts) and self._trusts(run, record)
+        estimate = Spending.of(mine)
         self._store(run, mine, record if stands else None, columns)
+        budgets.enter(run.tx, run.row, mine, estimate)
         is_progress = stands and (step.losses or (entry.charge and claim.in_outage))
         if is_progress and (current := run.step(step.number)):
             steps.update(run.tx, current, losses=0, outage_since=None)

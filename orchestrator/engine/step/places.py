@@ -13,12 +13,14 @@ from typing import Any, Self
 
 from orchestrator.core import jsontext
 from orchestrator.core.background import in_coroutine
+from orchestrator.core.children import FanOut
 from orchestrator.core.definitions.deadline import Deadline
 from orchestrator.core.errors import StepError, UsageError, WaitTimeout
 from orchestrator.core.requests import Question, RequestAnswered
 from orchestrator.core.step import CannotWait, ClaimLost, Interruption, PlannedCall
 from orchestrator.engine.run.locked_run import LockedRun
 from orchestrator.engine.step import entries
+from orchestrator.engine.step.child_calls import ChildCall
 from orchestrator.engine.step.frame_set import Withdrawn
 from orchestrator.engine.step.frames import Frame, LiveCall
 from orchestrator.engine.step.journal import StepJournal
@@ -209,9 +211,19 @@ class Place:
         due = None if timeout is None else lambda now: now + timeout
         return self._timed_wait(PlannedCall.by_user("signal", name, timeout), due)
 
-    def _timed_wait(self, plan: PlannedCall, due: Callable[[float], float] | None) -> Any:
+    def children(self, plan: PlannedCall, fan_out: FanOut) -> Any:
+        return self._timed_wait(plan, None, fan_out)
+
+    def _timed_wait(
+        self, plan: PlannedCall, due: Callable[[float], float] | None, fan_out: FanOut | None = None
+    ) -> Any:
         """A wait that needs no thread until it is handed over."""
         journal = self._journal
+
+        def child_call() -> ChildCall | None:
+            return (
+                ChildCall(self._claim, fan_out, call.place, call.frame.place) if fan_out else None
+            )
 
         def open_wait(call: LiveCall) -> None:
             def end(row: CallRow | None) -> None:
@@ -220,12 +232,15 @@ class Place:
 
             on_open, columns = partial(call.frame.rest, call), call.columns()
             wait = Wait(place=call.place, columns=columns, due=due, on_open=on_open, on_end=end)
+            wait.children = child_call()
             journal.open(wait, call)
 
         def outcome(at: Place) -> Any:
             record = jsontext.decode(journal.known.settled[at.place].outcome or "")
             journal.known.note_handed(at.place)
             journal.last_failures.clear()
+            if children := child_call():
+                return children.result(record)
             if "error" in record:
                 failure = StepError(**record["error"], place=at.place)
                 raise WaitTimeout(str(failure), signal=plan.name) from failure
@@ -235,7 +250,7 @@ class Place:
         if call.frame.enclosing and call.frame.enclosing.is_inside_once:
             raise _once_cannot_wait()
         if self._claim.row.delivery:
-            call.stops_with = CannotWait("a sleep or a signal")
+            call.stops_with = CannotWait("a child run" if fan_out else "a sleep or a signal")
         call.open_wait = open_wait
         return self._make_call(call)
 
@@ -299,6 +314,6 @@ class Place:
 
 def _once_cannot_wait() -> UsageError:
     return UsageError(
-        "a `once` tool can't sleep, or wait for a signal or a person, since it can't be started "
-        "again afterwards. Wait before or after its call."
+        "a `once` tool can't sleep, or wait for a signal, a person or a child run, since it can't "
+        "be started again afterwards. Wait before or after its call."
     )

@@ -1,4 +1,9 @@
-"""The check for a `once` call that would repeat the effect of an earlier call."""
+"""The check for a `once` call that would repeat the effect of an earlier call.
+
+A child's call also counts in each of its ancestors, as a call of the function there that led to it.
+"""
+
+from typing import Any, NamedTuple
 
 from orchestrator.core import jsontext
 from orchestrator.core.definitions.team import Team
@@ -8,10 +13,35 @@ from orchestrator.core.requests import RequestAnswered
 from orchestrator.core.step import Once
 from orchestrator.core.transcript import MessageReceived
 from orchestrator.engine.run.locked_run import work_of
-from orchestrator.store import calls, steps
-from orchestrator.store.tables import CallRow, StepRow
+from orchestrator.store import batches, calls, effects, runs, steps
+from orchestrator.store.tables import CallRow, RunRow, StepRow
 from orchestrator.store.transaction import Transaction
 from orchestrator.teams import views
+
+
+class Caller(NamedTuple):
+    """A function that makes a call, or whose children do."""
+
+    run_id: str
+    nonce: str
+    family: str
+    """What the run shares with its forks."""
+    task: Any
+    since: int
+    """The event from which earlier calls count."""
+    step: int
+    place: str
+    position: int
+
+    @property
+    def name(self) -> str:
+        return f"{self.nonce} {self.step} {self.place}"
+
+    def effect(self, once: Once) -> str:
+        return jsontext.digest([self.task, once.effect])
+
+    def key(self, once: Once) -> str:
+        return jsontext.digest([self.family, self.effect(once)])
 
 
 class Repeats:
@@ -21,8 +51,10 @@ class Repeats:
     was delegated to. In a chat, they are the calls since a person last spoke.
     """
 
-    def __init__(self, log: Log, teams: list[Team], step: StepRow, task: str | None) -> None:
-        self._log, self._step = log, step
+    def __init__(
+        self, run: RunRow, log: Log, teams: list[Team], step: StepRow, task: str | None
+    ) -> None:
+        self._run, self._log, self._step = run, log, step
         is_for_a_task = task or not all(team.has_transcript for team in teams)
         self._task = [views.path_of(log, step.scope), task] if is_for_a_task else None
 
@@ -32,13 +64,43 @@ class Repeats:
 
     def any(self, tx: Transaction, name: str, place: str, parent: str, once: Once) -> bool:
         """Whether the call at `place`, made by the function at `parent`, would be a repeat."""
-        key, spoke_at = self.key(once), 0 if self._task else self._log.fold(_person_spoke, 0)
-        found = calls.with_effect(tx, self._step.run_id, name, key, since=spoke_at)
-        return calls.made_by_family(tx, self._step.run_id, key) or any(
+        own, ancestors = self._caller(parent), self._ancestors(tx)
+        key, run = self.key(once), runs.find(tx, own.run_id)
+        if is_in_a_tree := ancestors or (run and run.has_children):
+            effects.lock(tx, [*ancestors, own][0].family + once.effect)
+        found = calls.with_effect(tx, own.run_id, name, key, since=own.since)
+        if calls.made_by_family(tx, own.run_id, key) or any(
             call.effect == key or (once.is_same(call.request) and self._is_for_its_task(tx, call))
             for call in found
             if not self._is_meant(call, place, parent, once)
+        ):
+            return True
+        meant = "" if once.by_model else own.name
+        return bool(is_in_a_tree) and (
+            effects.made_by_others(tx, own.key(once), meant, own.since)
+            or any(_repeats_in(tx, ancestor, name, once) for ancestor in ancestors)
         )
+
+    def tell_ancestors(self, tx: Transaction, place: str, once: Once) -> None:
+        """Note a call that is about to be made."""
+        for each in self._ancestors(tx):
+            effects.add(tx, self._step, place, each.key(once), each.name, each.position)
+
+    def lineage_of_children(self, tx: Transaction, parent: str) -> list[Caller]:
+        """The callers from the root down to the function at the place `parent`."""
+        return [*self._ancestors(tx), self._caller(parent)]
+
+    def _caller(self, parent: str) -> Caller:
+        run, step = self._run, self._step
+        since = 0 if self._task else self._log.fold(_person_spoke, 0)
+        family = run.family or run.nonce
+        return Caller(
+            run.id, run.nonce, family, self._task, since, step.number, parent, step.position
+        )
+
+    def _ancestors(self, tx: Transaction) -> list[Caller]:
+        batch = batches.find(tx, self._run.batch) if self._run.batch else None
+        return [Caller(*fields) for fields in jsontext.decode(batch.lineage)] if batch else []
 
     def _is_meant(self, call: CallRow, place: str, parent: str, once: Once) -> bool:
         """Whether this is the same call or a deliberate repeat.
@@ -59,6 +121,15 @@ class Repeats:
         step = steps.find(tx, call.run_id, call.step)
         is_known = step.scope == 0 or step.made_at <= len(self._log)
         return is_known and [views.path_of(self._log, step.scope), work_of(step).task] == self._task
+
+
+def _repeats_in(tx: Transaction, caller: Caller, name: str, once: Once) -> bool:
+    """Whether another of an ancestor's functions has made the call, itself or through a child."""
+    effect = caller.effect(once)
+    return effects.made_by_others(tx, caller.key(once), caller.name, caller.since) or any(
+        call.effect == effect and (call.step, call.parent) != (caller.step, caller.place)
+        for call in calls.with_effect(tx, caller.run_id, name, effect, since=caller.since)
+    )
 
 
 def _person_spoke(last: int, event: Event) -> int:

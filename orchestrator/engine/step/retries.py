@@ -24,7 +24,7 @@ from orchestrator.engine.run.engine import Engine
 from orchestrator.engine.run.locked_run import LockedRun, claim_fields, step_fields
 from orchestrator.engine.step import deliveries
 from orchestrator.engine.step.forgotten import FailedAttempt, forget
-from orchestrator.store import steps
+from orchestrator.store import batches, steps
 from orchestrator.store.tables import StepRow
 
 FIRST_BACKOFF_SECONDS = 0.5
@@ -44,16 +44,19 @@ def retry_or_fail(
 
     The journal is kept, except for the failed calls behind the error, which are made again.
     """
-    forget(run.tx, step, raised, attempt or FailedAttempt())
+    is_from_child = forget(run.tx, step, raised, attempt or FailedAttempt())
     error = StepError.of(raised)
     details = {**claim_fields(step), "attempt": step.attempt, "error": Failure.of(error)}
-    if error.retry and step.retries < step.max_retries:
+    # A child has had retries of its own.
+    if error.retry and not is_from_child and step.retries < step.max_retries:
         delay = _backoff(step.retries, seed=f"{run.row.nonce}/{step.number}/{step.attempt}")
         run.append(StepRetrying(**details, delay=delay), step.scope)
         run.park(step, delay, attempt=step.attempt + 1, retries=step.retries + 1, worked=0)
         return
     steps.update(run.tx, step, status="failed")
     step_waits.withdraw(run, step)
+    if run.row.has_children:  # a resume then tries their failures again too
+        batches.drop_unseen_ends(run.tx, step)
     if step.delivery:
         deliveries.ended(run, step, CallbackFailed(**step_fields(step), error=Failure.of(error)))
     else:

@@ -19,13 +19,14 @@ from orchestrator.core.step import (
     Park,
     PastCall,
 )
-from orchestrator.engine.run import reports, run_ends
+from orchestrator.engine.run import budgets, reports, run_ends
 from orchestrator.engine.run.locked_run import LockedRun, step_fields
 from orchestrator.engine.step.claim import Claim
 from orchestrator.engine.step.entries import past_call
 from orchestrator.engine.step.journal import StepJournal
 from orchestrator.engine.step.outcomes import JournalPlace
 from orchestrator.store import calls, memories, requests, runs
+from orchestrator.store.transaction import Transaction
 from orchestrator.teams import views
 
 T = TypeVar("T")
@@ -89,12 +90,16 @@ class RunningStep:
         return tell if listeners else None
 
     def pay(self, charge: Charge | None) -> None:
+        def has_budget(tx: Transaction) -> bool:
+            return budgets.budget_of_tree(tx, row) is not None
+
         def take(run: LockedRun) -> None:
             if not run.admits(self.claim.fenced_step(run)):
                 raise Park
             self.claim.charge(run, charge, counted=True)
 
-        if charge is not None or self.claim.run_row.budget is not None:
+        row = self.claim.run_row
+        if charge or row.budget or (row.root_id and self.claim.quick_read(has_budget)):
             self.claim.write(take)
 
     def question(self, request_id: str) -> Question:
@@ -119,9 +124,8 @@ class RunningStep:
         return self.claim.result_of(future)
 
     def report(self, child: int | None = None) -> TeamResult:
-        fields = self.claim.read(
-            lambda tx: reports.report(tx, self.run_id, self.team, self.claim.log, self.row.scope)
-        )
+        row, log = self.claim.run_row, self.claim.log
+        fields = self.claim.read(lambda tx: reports.report(tx, row, self.team, log, self.row.scope))
         own = TeamResult(status="running", **fields)
         return own if child is None else next(team for team in own.nested if team.scope == child)
 

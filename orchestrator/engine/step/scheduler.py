@@ -45,7 +45,7 @@ class StoredCall:
     is_exempt: bool = False
     """Whether the function may go on without making this call again."""
     had_effect: bool = False
-    """Whether it is or holds a `once` call that may have taken effect. That is always owed."""
+    """Whether it is or holds a child, or a `once` call with an effect. That is always owed."""
 
 
 @dataclass(eq=False, kw_only=True)

@@ -15,6 +15,7 @@ from orchestrator.core.errors import OrchestratorError
 from orchestrator.core.secrets import redacted
 from orchestrator.core.step import Outcome
 from orchestrator.core.text import encodable, excerpt
+from orchestrator.engine.run.children import tree_nonce
 from orchestrator.engine.step.claim import Claim
 from orchestrator.engine.step.entries import CallIntent
 from orchestrator.store.calls import arguments_text
@@ -40,13 +41,14 @@ def working_on(claim: Claim) -> Iterator[None]:
         "gen_ai.agent.name": work.agent,
         "gen_ai.conversation.id": claim.run_id,
         **{f"orchestrator.{key}": value for key, value in fields.items()},
+        **({"orchestrator.parent_run": parent} if (parent := claim.run_row.parent_id) else {}),
         "orchestrator.work": work.type,
         "orchestrator.task": work.task or "",
         "orchestrator.worker": claim.host.id,
     }
     token = current_step.set(fields)
     try:
-        with _span(f"invoke_agent {work.agent}", attributes, nonce=claim.nonce):
+        with _span(f"invoke_agent {work.agent}", attributes, nonce=tree_nonce(claim.nonce)):
             yield
     finally:
         logger.info("%s by %s took %.3f s", work.type, work.agent, time.monotonic() - began)

@@ -16,14 +16,19 @@ from typing import Any
 from orchestrator.core import jsontext
 from orchestrator.core.definitions.deadline import Deadline
 from orchestrator.core.errors import WaitTimeout
+from orchestrator.core.events import Fact
 from orchestrator.core.requests import Question
 from orchestrator.core.waits import SignalReceived, WaitEnded, WaitStarted
 from orchestrator.engine.run import step_waits
 from orchestrator.engine.run.locked_run import LockedRun, step_fields
+from orchestrator.engine.step import child_calls
+from orchestrator.engine.step.child_calls import ChildCall
 from orchestrator.engine.step.entries import with_outcome
-from orchestrator.store import calls, requests, runs, signals
+from orchestrator.store import batches, calls, requests, runs, signals
 from orchestrator.store.tables import CallRow, StepRow
 from orchestrator.store.transaction import Transaction
+
+_SECONDS_TO_UNWIND = 0.25
 
 
 @dataclass(eq=False, kw_only=True)
@@ -38,6 +43,7 @@ class Wait:
     deadline: Deadline | None = None
     due: Callable[[float], float] | None = None
     """Gives the time at which it ends by itself, from the time at which it is first opened."""
+    children: ChildCall | None = None
     row: CallRow | None = None
 
     @property
@@ -45,20 +51,26 @@ class Wait:
         return self.row.name if self.row and self.row.kind == "signal" else None
 
 
-def open_wait(run: LockedRun, step: StepRow, wait: Wait, asked: Collection[str]) -> CallRow:
+def open_wait(
+    run: LockedRun, step: StepRow, wait: Wait, asked: Collection[str], turns: Callable[[], int]
+) -> CallRow:
     """Store the wait, unless it is stored. `asked` are the places that have an open request."""
     rows = calls.rows_at(run.tx, step, wait.place)
     if ended := with_outcome(rows):
         return ended
+    if wait.children and wait.columns and (refusal := wait.children.refusal):
+        return child_calls.store_refusal(run, step, wait.place, wait.columns, refusal, turns())
     row = rows[-1] if rows else None
     is_usable = row and row.finished_at is None and (row.epoch or row.due_at)  # as in a fork
     if wait.columns is not None and not is_usable:
         due_at = wait.due(run.tx.now) if wait.due else None
         row = calls.start(run.tx, step, wait.place, **wait.columns, due_at=due_at)
-        if wait.question is None:
+        if wait.question is None and wait.children is None:
             until = None if due_at is None else runs.moment(due_at)
             run.append(WaitStarted(**_about(step, row), until=until), step.scope)
     assert row is not None
+    if wait.children:
+        wait.children.open(run, step, is_new=not is_usable)
     if wait.question and wait.place not in asked and not is_over(row):
         step_waits.open_request(run, step, wait.place, wait.question, wait.deadline)
     return row
@@ -72,15 +84,18 @@ def is_over(row: CallRow) -> bool:
 def end_waits(
     run: LockedRun, step: StepRow, rows: Sequence[CallRow], turns: Callable[[], int], until: float
 ) -> None:
-    """End those of these sleeps and waits for signals that were over by `until`, oldest first.
+    """End those of these waits for a time, a signal or children that were over by `until`.
 
-    A signal is taken in the commit that gives it its turn.
+    They end oldest first. A signal is taken in the commit that gives it its turn.
     """
     tx, receivers = run.tx, defaultdict(list)
     rows = [row for row in rows if row.kind in calls.TIMED_WAITS and row.outcome is None]
     for row in rows:
         receivers[row.name if row.kind == "signal" else None].append(row)
-    endings = [(row.due_at, 0, row) for row in receivers.pop(None, [])]
+    endings = [
+        (child_calls.ended_at(run, step, row) if row.kind == calls.CHILDREN else row.due_at, 0, row)
+        for row in receivers.pop(None, [])
+    ]
     for name, waiting in receivers.items():
         inbox = signals.oldest_untaken(tx, step.run_id, name or "", len(waiting))[::-1]
         for row in waiting:
@@ -90,7 +105,10 @@ def end_waits(
     over = (ending for ending in endings if ending[0] is not None and ending[0] <= until)
     for _, number, row in sorted(over, key=lambda ending: ending[:2]):
         record: dict[str, Any] = {"value": None}
-        if number:
+        fact: Fact = WaitEnded(**_about(step, row), how="received" if number else "due")
+        if row.kind == calls.CHILDREN:
+            record, fact = child_calls.end(run, step, row)
+        elif number:
             signal = run.event(number).data
             assert isinstance(signal, SignalReceived)
             record = {"value": signal.data}
@@ -102,11 +120,16 @@ def end_waits(
         ended |= {"finished_at": tx.now, "finished_after": run.row.last_event}
         calls.update(tx, step, row.place, row.epoch, **ended)
         vars(row).update(ended)
-        run.append(WaitEnded(**_about(step, row), how="received" if number else "due"), step.scope)
+        run.append(fact, step.scope)
 
 
 def cancel_wait(run: LockedRun, step: StepRow, row: CallRow) -> None:
     """Log that a sleep or a wait for a signal is given up. A signal that it took is put back."""
+    if row.kind == calls.CHILDREN:
+        # Its children are cancelled once the function goes on, or at this time. If it is about to
+        # fail and be retried, they are not disturbed.
+        run.wake_at(run.tx.now + _SECONDS_TO_UNWIND)
+        return
     if row.kind == "signal" and row.outcome is not None and not row.failed:
         signals.put_back(run.tx, step, row.place)
         unended = dict.fromkeys(("outcome", "turn", "finished_at", "finished_after"))
@@ -128,6 +151,7 @@ class OpenWaits:
     by_place: dict[str, Wait] = field(default_factory=dict)
     asked: dict[str, Wait] = field(default_factory=dict)
     receivers: dict[str, dict[str, Wait]] = field(default_factory=dict)
+    for_children: dict[str, Wait] = field(default_factory=dict)
     _timers: list[tuple[float, int, Wait]] = field(default_factory=list)
     _ties: "itertools.count[int]" = field(default_factory=itertools.count)
     _clock_offset: float = 0
@@ -137,6 +161,8 @@ class OpenWaits:
         self.by_place[wait.place] = wait
         if wait.question:
             self.asked[wait.place] = wait
+        if wait.children:
+            self.for_children[wait.place] = wait
         if wait.signal is not None:
             self.receivers.setdefault(wait.signal, {})[wait.place] = wait
         if wait.row.due_at is not None:
@@ -146,6 +172,7 @@ class OpenWaits:
         if (wait := self.by_place.pop(place, None)) is None:
             return
         self.asked.pop(place, None)
+        self.for_children.pop(place, None)
         if wait.signal is not None:
             del self.receivers[wait.signal][place]
             if not self.receivers[wait.signal]:
@@ -169,12 +196,15 @@ class OpenWaits:
         return (self.next_due or math.inf) - time.monotonic() - self._clock_offset
 
     def perhaps_over(self, tx: Transaction, step: StepRow) -> list[Wait]:
-        """The waits that a reply, a signal or the time may have ended."""
+        """The waits that a reply, a signal, a child or the time may have ended."""
         found: list[Iterable[Wait]] = []
         if self.asked:
             still_open = requests.of_run(tx, step.run_id, "open")
             places = {request.place for request in still_open if request.step == step.number}
             found.append(wait for wait in self.asked.values() if wait.place not in places)
+        if self.for_children:
+            at_work = batches.open_places(tx, step)
+            found.append(wait for wait in self.for_children.values() if wait.place not in at_work)
         names = signals.untaken_names(tx, step.run_id) if self.receivers else set()
         found += [self.receivers[name].values() for name in self.receivers if name in names]
         if (self.next_due or math.inf) <= tx.now:

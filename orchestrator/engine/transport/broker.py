@@ -17,7 +17,8 @@ from orchestrator.core.queues import DEFAULT_QUEUE, PRIORITIES
 from orchestrator.core.settings import masked
 from orchestrator.engine.run.dispatch import Wakeup
 from orchestrator.engine.transport.bell import CHANNEL, Bell
-from orchestrator.store.upkeep import UNSENT, Lost
+from orchestrator.store.notices import UNSENT
+from orchestrator.store.upkeep import Lost
 
 logger = logging.getLogger(__name__)
 

@@ -62,6 +62,7 @@ class Sweeper:
                 *upkeep.wake_due_steps(tx, own_runs, BATCH),
                 *upkeep.rewake_runs(tx, own_runs, lost, BATCH),
                 *upkeep.wake_due_runs(tx, own_runs, BATCH),
+                *upkeep.resend_notices(tx, own_runs, lost, BATCH),
             ]
             return [Wakeup(sent.run_id, sent.step, tx.now, sent.queue, sent.rank) for sent in found]
 

@@ -96,6 +96,10 @@ class Worker:
         self._sweep_now = threading.Event()
         self._abandoned: dict[Future[Any], float] = {}
 
+    @property
+    def is_embedded(self) -> bool:
+        return self.own_runs() is not None
+
     def handle(self, wakeup: Wakeup) -> None:
         """Act on one message. This never raises, since the sweep resends what wasn't stored."""
         try:
@@ -215,8 +219,9 @@ class Worker:
             return action() if self.block_until_free(run_id, timeout) else None
 
     def claims(self, run_id: str | None = None) -> list[Claim]:
+        """The claims of one root and its descendants, or all."""
         with self._claims_changed:
-            return [claim for claim in self._claims.values() if run_id in (None, claim.run_id)]
+            return [claim for claim in self._claims.values() if run_id in (None, claim.root_id)]
 
     @contextlib.contextmanager
     def _slot(self) -> Iterator[str]:
@@ -236,7 +241,7 @@ class Worker:
             if token in self._claims:
                 self._suspects.pop(token, None)
             self._claims[token] = claim
-        if not self._serves(claim.run_id):
+        if not self._serves(claim.root_id):
             # The worker was told to release the run while this step was being claimed.
             claim.interrupt(Park(delay=0))
 
@@ -250,7 +255,7 @@ class Worker:
                 if list(self._suspects.values()).count(step.losses) >= most:
                     return False
                 self._suspects[token] = step.losses
-        return self._serves(step.run_id)
+        return self._serves(run.root_id or run.id)
 
     def _serves(self, run_id: str) -> bool:
         own_runs = self.own_runs()

@@ -141,6 +141,11 @@ class Workflow(Team):
             own = in_place_of(own, as_model(self.model))
         return super().model_of_unlisted(own)
 
+    def as_its_child(self, team: Team) -> Team:
+        if self.force_model and self.model:
+            return team.with_model(self.model)
+        return super().as_its_child(team)
+
     def _typed_parameters(self) -> dict[str, Parameter]:
         return parameters_of(function) if (function := live(self.function)) else {}
 

@@ -3,7 +3,7 @@
 The step's requests, sleeps and signals belong to its journal, so the flow need not follow them.
 """
 
-from typing import Literal
+from typing import Literal, Protocol
 
 from pydantic import BaseModel
 
@@ -11,7 +11,16 @@ from orchestrator.core import events as run
 from orchestrator.core.commands import Command, Emit, Finish, RetryStep, StartStep
 from orchestrator.core.events import Event
 from orchestrator.teams.workflow import events
-from orchestrator.teams.workflow.definition import Workflow
+
+
+class OneStepTeam(Protocol):
+    """A workflow, or a batch."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def limits(self) -> tuple[int, float]: ...
 
 
 class WorkflowState(BaseModel):
@@ -21,7 +30,7 @@ class WorkflowState(BaseModel):
 
 
 def decide(
-    workflow: Workflow, state: WorkflowState, event: Event
+    workflow: OneStepTeam, state: WorkflowState, event: Event
 ) -> tuple[WorkflowState, list[Command]]:
     commands: list[Command] = []
     match event.data:

@@ -1,0 +1,45 @@
+"""Opening a batch again, and giving one up. `children.py` does all that happens in between."""
+
+from orchestrator.engine.run.locked_run import LockedRun
+from orchestrator.store import batches, notices, trees
+from orchestrator.store.tables import runs
+from orchestrator.store.tree_tables import BatchRow
+
+
+def reopen(run: LockedRun, batch: BatchRow, *, retries_failures: bool) -> None:
+    """Let a batch go on. The children that were cancelled with it go on where they were."""
+    if batch.status != "open":
+        kept = ["completed"] if retries_failures else ["completed", "failed"]
+        batches.requeue(run.tx, batch, but=kept)
+        batches.update(run.tx, batch, status="open", ended_at=None)
+    run.row.has_open_batches = True
+
+
+def drop(run: LockedRun, batch: BatchRow) -> None:
+    """Start no more of its children, and cancel those that haven't ended."""
+    batches.update(run.tx, batch, status="dropped")
+    run.wake_others(notices.order_below(run.tx, "cancel", runs.c.batch == batch.key))
+
+
+def drop_unwanted(run: LockedRun) -> list[BatchRow]:
+    """Drop the open batches that nothing waits for any more, and return the others."""
+    wanted = []
+    found = batches.open_of(run.tx, run.row.id) if run.row.has_open_batches else []
+    for batch, is_unwanted in found:
+        if is_unwanted or run.ended:
+            drop(run, batch)
+        else:
+            wanted.append(batch)
+    run.row.has_open_batches = bool(wanted) or None
+    return wanted
+
+
+def pass_down(run: LockedRun, order: notices.Order) -> None:
+    """Have the run's descendants pause, resume or recover."""
+    tx, row = run.tx, run.row
+    if not row.has_open_batches:
+        return
+    if order == "pause" or trees.may_have_paused(tx, row.root_id or row.id):
+        run.wake_others(notices.order_below(tx, order, runs.c.parent_id == row.id))
+        if run.is_only_waiting:
+            run.stop_waiting()

@@ -1,0 +1,47 @@
+"""What a fork takes over of its source's children: their results, and none of the runs."""
+
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any
+
+import sqlalchemy as sa
+
+from orchestrator.core import jsontext
+from orchestrator.engine.run.locked_run import LockedRun
+from orchestrator.engine.run.submissions import key_of_given_items
+from orchestrator.store import batches, calls
+from orchestrator.store.tables import CallRow, runs
+from orchestrator.store.tree_tables import items
+
+
+def copy_batches(
+    source: LockedRun, fork: LockedRun, journal: Collection[Mapping[str, Any]], end: int
+) -> Iterator[CallRow]:
+    """Copy the batches of the calls in the fork's journal, as they stood at the event `end`.
+
+    Yields the `once` calls of each descendant that the fork would make anew.
+    """
+    tx = fork.tx
+    reached = {(call["step"], call["place"]) for call in journal}
+    settled = {(call["step"], call["place"]) for call in journal if call["outcome"] is not None}
+    # A child's end is no event of its parent's, so a fork from the last event has all so far.
+    is_early = items.c.ended_after < end + (end == source.row.last_event)
+    for batch in batches.of_run(tx, source.row.id) if source.row.has_children else ():
+        call, is_given = (
+            (batch.step, batch.place),
+            batch.key == key_of_given_items(source.row.nonce),
+        )
+        kept: sa.ColumnElement[bool] = (items.c.status == "completed") & is_early
+        columns: dict[str, Any] = {"run_id": fork.row.id, "status": "unopened"}
+        if call in settled:
+            kept, columns["status"] = sa.true(), "ended"
+        elif call not in reached:
+            kept, columns = sa.false(), columns | {"step": None, "place": None}
+        if call in reached or is_given:
+            key = jsontext.digest([fork.row.nonce, *call])
+            columns["key"] = key_of_given_items(fork.row.nonce) if is_given else key
+            batches.copy(tx, batch, kept, **columns)
+            fork.row.has_children = True
+        anew = sa.select(items.c.child_id).where(
+            items.c.batch == batch.key, sa.case((kept, False), else_=True)
+        )
+        yield from calls.with_effects_below(tx, runs.c.id.in_(anew))

@@ -1,0 +1,39 @@
+"""The base of our tables, and the kinds of column and index that they share."""
+
+from collections.abc import Mapping
+from types import SimpleNamespace
+from typing import Any, TypeVar, cast
+
+from sqlalchemy import Double, Index, Result, text
+from sqlalchemy.orm import registry
+from sqlmodel import Field, SQLModel
+
+RowT = TypeVar("RowT", bound="Row")
+
+
+class Row(SQLModel, registry=registry()):
+    """The base of our tables. Its own registry keeps them out of the user's `SQLModel.metadata`."""
+
+    @classmethod
+    def of(cls: type[RowT], columns: Mapping[Any, Any]) -> RowT:
+        """A plain record with the table's fields, at a fraction of the cost of an ORM object."""
+        return cast(RowT, SimpleNamespace(**columns))
+
+    @classmethod
+    def read(cls: type[RowT], found: Result[*tuple[Any, ...]]) -> list[RowT]:
+        names = list(found.keys())
+        return [cls.of(dict(zip(names, row, strict=True))) for row in found.all()]
+
+
+def partial_index(name: str, condition: str, *columns: str) -> Index:
+    """A partial index, so that finished work never slows the search for unfinished work."""
+    clause = text(condition)
+    return Index(f"orchestrator_{name}", *columns, postgresql_where=clause, sqlite_where=clause)
+
+
+def double(**options: Any) -> Any:
+    return Field(sa_type=Double, **options)
+
+
+def run_key() -> Any:
+    return Field(primary_key=True, foreign_key="orchestrator_runs.id", ondelete="CASCADE")

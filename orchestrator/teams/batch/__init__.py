@@ -1,0 +1,1 @@
+"""A batch: the run that `each=` makes, whose children are its items."""
