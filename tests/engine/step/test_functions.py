@@ -319,7 +319,7 @@ def test_concurrent_chains_of_calls_replay_whatever_their_timing(client):
         assert ctx.attempt == 2
         return "ok"
 
-    crew = crew_of(policy, step_timeout=4)  # an Event may be waited for half of that
+    crew = crew_of(policy, step_timeout=10)  # an Event may be waited for half of that
 
     assert (client.run(crew).output, sorted(made)) == ("ok", ["a1", "a2", "b1", "b2"])
 

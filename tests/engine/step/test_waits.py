@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
@@ -10,7 +11,7 @@ import pytest
 
 from orchestrator import Agent, Crew, WaitTimeout, tool, workflow
 from orchestrator.engine.step import journal
-from orchestrator.testing import Crashed
+from orchestrator.testing import Crashed, IsolatedClient
 from tests.support.teams import crew_of
 from tests.support.waiting import until
 
@@ -163,8 +164,27 @@ def test_a_function_that_catches_everything_is_put_aside_all_the_same(client, is
     run.signal("go", "gone")
 
     assert (run.wait().output, len(tries)) == ("gone", 101)
-    gc.collect()  # which must not run the abandoned coroutine on this thread
-    assert len(tries) == 101
+
+
+def test_the_garbage_collector_never_runs_a_coroutine_that_was_abandoned():
+    caught, tasks = [], []
+
+    async def stubborn(ctx):
+        tasks.append(weakref.ref(asyncio.current_task()))
+        while GeneratorExit not in caught:
+            try:
+                return await ctx.receive("go")
+            except BaseException as error:
+                caught.append(type(error))
+        return None
+
+    for _ in range(2):  # the shared loop keeps the step that started it in memory
+        with IsolatedClient() as client:
+            assert client.run(workflow(stubborn)).status == "waiting"
+        gc.collect()
+
+    assert GeneratorExit not in caught
+    assert [task() is not None for task in tasks] == [True, True]
 
 
 def test_putting_aside_runs_plain_clean_up_and_leaves_a_librarys_task_alone(client):
