@@ -101,7 +101,12 @@ def with_open_requests(tx: Transaction, limit: int | None) -> list[RunRow]:
 
 def unfinished_definitions(tx: Transaction) -> list[sa.Row[Any]]:
     """Each definition that workers may still need, with a count of its runs and one run's id."""
-    has_work = runs.c.status.not_in(("completed", "cancelled")) | (runs.c.deliveries > 0)
+    final, above = ("completed", "cancelled"), runs.alias()
+    # A child that failed can't be resumed once its parent or its root has gone on without it.
+    is_passed = sa.exists().where(
+        above.c.id.in_([runs.c.parent_id, runs.c.root_id]), above.c.status.in_(final)
+    )
+    has_work = runs.c.status.not_in(final) & ~is_passed | (runs.c.deliveries > 0)
     is_open = ~runs.c.local & has_work & ~notices.is_to_be_cancelled(runs.c.id)
     of_steps = sa.select(steps.c.definition, runs.c.notify, runs.c.id).where(
         is_open, steps.c.run_id == runs.c.id, steps.c.status.not_in(("done", "cancelled", "failed"))
