@@ -8,6 +8,7 @@ from tests.support import surface
 from tests.support.pages import PAGES, quoted, rows, section
 
 FILTERS = ["--status", "--team", "--label", "--error-code", "--older-than", "--newer-than"]
+FILTERS += ["--children", "--parent"]
 
 
 def reference(heading):

@@ -5,7 +5,7 @@ from typing import NoReturn
 
 import typer
 
-from orchestrator.cli import questions, terminal, views
+from orchestrator.cli import child_views, questions, terminal, views
 from orchestrator.cli.options import EXIT_CODES, client, is_embedded
 from orchestrator.cli.progress import showing_progress
 from orchestrator.client.client import explain, failure_of
@@ -61,13 +61,19 @@ def report_trouble(result: Result) -> None:
         terminal.note(f"error: {explain(result, failure)}")
     for call in result.unsettled:
         terminal.note(f"warning: {views.unsettled_line(call)}")
-    for request in result.requests:
-        terminal.note(f"\n{views.request_text(result.run_id, request)}")
+    for text in views.request_texts(result):
+        terminal.note(f"\n{text}")
+    if result.children and result.status in ("failed", "paused", "waiting"):
+        for text in child_views.trouble_texts(result):
+            terminal.note(text)
+    is_batch = bool(result.children) and child_views.is_batch(result.run_id)
+    if is_batch:
+        terminal.note(f"For a table of the rows:\n  {child_views.export_command(result.run_id)}")
     if result.status == "waiting":
         _report_waits(result.run_id)
     if command := views.next_step(result):
         terminal.note(f"To carry on:\n  {command}")
-    if result.status == "failed":
+    if result.status == "failed" and not is_batch:
         amend = views.command("amend", result.run_id, "TEAM")
         terminal.note(f"A run keeps its team. If you edit that, first:\n  {amend}")
 
@@ -88,6 +94,9 @@ def _report(result: Result, *, as_json: bool) -> None:
         used = result.usage.model_calls or result.usage.output_tokens
         usage = f" ({views.usage_line(result.usage)})" if used else ""
         terminal.note(f"{result.status}: {result.summary}{usage}")
+    if result.children and result.status != "completed":
+        spent = f" ({views.usage_line(result.usage)})" if failure_of(result) else ""
+        terminal.note(f"children: {views.counts_line(result.children)}{spent}")
     report_trouble(result)
     if as_json:
         terminal.put_json(result)

@@ -56,6 +56,16 @@ ErrorCode = Annotated[
 ]
 OlderThan = Annotated[str | None, typer.Option(metavar="AGE", help="Such as 90s, 2h or 30d.")]
 NewerThan = Annotated[str | None, typer.Option(metavar="AGE", help="Such as 90s, 2h or 30d.")]
+WithChildren = Annotated[bool, typer.Option("--children", help="Child runs too.")]
+OfParent = Annotated[
+    str | None,
+    typer.Option(
+        "--parent",
+        metavar="ID",
+        help="Only this run's children.",
+        autocompletion=completions.run_ids,
+    ),
+]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Only say what would be done.")]
 ModelName = Annotated[
     str | None,
@@ -85,6 +95,11 @@ def find(run_id: str) -> "Run":
     return client().get(run_id, by_prefix=True)
 
 
+def root_of(run: "Run") -> "Run":
+    root_id = client().backend.row(run.id).root_id
+    return run if root_id is None else client().get(root_id)
+
+
 def filters_from(
     status: list[str] | None,
     team: str | None,
@@ -92,6 +107,8 @@ def filters_from(
     error_code: str | None,
     older_than: str | None,
     newer_than: str | None,
+    children: bool,
+    parent: str | None,
 ) -> "Filters":
     return {
         "status": status and [name.strip().lower() for name in status],
@@ -100,6 +117,8 @@ def filters_from(
         "error_code": error_code,
         "older_than": older_than,
         "newer_than": newer_than,
+        "children": children,
+        "parent": None if parent is None else find(parent).id,
     }
 
 

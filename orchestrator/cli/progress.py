@@ -3,6 +3,7 @@
 import contextlib
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterator
 
 from rich.console import Console
@@ -11,17 +12,20 @@ from rich.spinner import Spinner
 from rich.text import Text
 
 from orchestrator.cli import terminal, tracebacks, views
+from orchestrator.cli.child_bar import ChildBar
 from orchestrator.cli.options import client, is_embedded
 from orchestrator.client.event_stream import listening
 from orchestrator.client.run import Run
 from orchestrator.core.errors import StorageError
 from orchestrator.core.events import Event, TextReset, TextStreamed
 from orchestrator.core.text import safe
+from orchestrator.queries import children
 from orchestrator.queries.activity import activity_of
 from orchestrator.queries.waits import asleep_until
 from orchestrator.teams.kinds import KINDS
 
 _REFRESH_SECONDS = 0.15
+_LONGEST_REFRESH_SECONDS = 5
 _STREAMED_CHARACTERS = 400
 _PIPE_WIDTH = 200
 _LINE_PREFIX_WIDTH = 28
@@ -43,8 +47,13 @@ def showing_progress(run: Run, show: Show | None = None) -> Iterator[None]:
     done = threading.Event()
 
     def follow() -> None:
-        while not done.wait(_REFRESH_SECONDS):
+        pause = _REFRESH_SECONDS
+        while not done.wait(pause):
+            began = time.monotonic()
             progress.refresh()
+            # Summing the usage of a wide tree takes a while, and must not slow its work.
+            took = time.monotonic() - began
+            pause = min(max(_REFRESH_SECONDS, 5 * took), _LONGEST_REFRESH_SECONDS)
 
     follower = threading.Thread(target=follow, name="orchestrator-progress", daemon=True)
     with progress.display, progress.listening:
@@ -67,6 +76,7 @@ class _Progress:
         self._animated = sys.stderr.isatty() and self._console.is_interactive
         self._spinner = Spinner("dots", "starting")
         self._totals = ""
+        self._bar = ChildBar()
         self._has_told_of_sleep = False
         self._backend = client().backend
         self._seen = self._backend.row(run.id).last_event
@@ -87,8 +97,13 @@ class _Progress:
                     self._show(event)
             if not self._has_told_of_sleep and self._backend.read(self._run.id, asleep_until):
                 self._tell_of_sleep()
+            now = time.monotonic()
+            self._bar.update(self._backend.read(self._run.id, children.counts), now)
             if self._animated:
                 self._update_spinner(changed=bool(events))
+            elif self._bar.take_turn(now):
+                usage = self._backend.read(self._run.id, activity_of).usage
+                terminal.note(f"{time.strftime('%H:%M:%S')} {self._bar.figures(usage)}")
 
     def _tell_of_sleep(self) -> None:
         """Say once why nothing happens. Later sleeps have their events' lines."""
@@ -111,6 +126,10 @@ class _Progress:
 
     def _update_spinner(self, *, changed: bool) -> None:
         activity = self._backend.read(self._run.id, activity_of)
+        if self._bar.is_open:
+            self._totals = ""
+            self._spinner.update(text=Text(self._bar.drawn(activity.usage)))
+            return
         if changed or not self._totals:
             self._totals = self._run.result().summary
         tokens = activity.usage.input_tokens + activity.usage.output_tokens

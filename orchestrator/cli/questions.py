@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable
 
-from orchestrator.cli import terminal, views
+from orchestrator.cli import child_views, terminal, views
 from orchestrator.client.run import Run
 from orchestrator.core.errors import ConflictError, UsageError
 from orchestrator.core.requests import Request
@@ -24,6 +24,8 @@ def ask(
     run: Run, request: Request, *, show: bool = True, read: Callable[[str], str | None] = read_line
 ) -> bool:
     """Put a request to the person, and return False if they leave it for later."""
+    if request.run_id != run.id:
+        terminal.note(f"\n{child_views.asker_line(request.run_id)}")
     if show:
         terminal.note("\n  " + request.prompt.replace("\n", "\n  "))
     while (typed := read(_prompt(request))) is not None:

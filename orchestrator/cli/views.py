@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING
 
@@ -15,9 +15,11 @@ if TYPE_CHECKING:
     from orchestrator.core.events import Event
     from orchestrator.core.operations import RunSummary
     from orchestrator.core.requests import Request
-    from orchestrator.core.result import Result
+    from orchestrator.core.result import Result, Status
     from orchestrator.queries.activity import Activity, OpenStep
     from orchestrator.queries.waits import OpenWait, Untaken
+
+_CHILD_REQUESTS_SHOWN = 5
 
 
 def command(verb: str, run_id: str, *more: str) -> str:
@@ -39,6 +41,14 @@ def usage_line(usage: Usage) -> str:
     return f"{calls}, {usage.input_tokens:,} tokens in, {usage.output_tokens:,} out{cost}"
 
 
+def counts_line(counts: Mapping[Status, int]) -> str:
+    return ", ".join(f"{count:,} {status}" for status, count in counts.items())
+
+
+def cost_cell(usage: Usage | None) -> str:
+    return "" if usage is None or usage.cost_usd is None else f"${usage.cost_usd:.4f}"
+
+
 def unsettled_line(call: UnsettledCall) -> str:
     return f"{call.tool} {one_line(call.arguments, 200)} may have taken effect (key {call.key})"
 
@@ -46,9 +56,21 @@ def unsettled_line(call: UnsettledCall) -> str:
 def next_step(result: Result) -> str | None:
     if result.error and result.error.code == "BUDGET_EXCEEDED":
         return command("resume", result.run_id, "--budget", "LIMIT=AMOUNT")
+    if result.error and result.error.code == "CHILD_FAILED" and "failed" not in result.children:
+        return None  # they were cancelled, which is final
     if result.status in ("failed", "paused"):
         return command("resume", result.run_id)
     return command("wait", result.run_id) if result.status in ("pending", "running") else None
+
+
+def request_texts(result: Result) -> list[str]:
+    """Each of the run's own requests, and the oldest of its children's, which may be thousands."""
+    own = [request for request in result.requests if request.run_id == result.run_id]
+    below = [request for request in result.requests if request.run_id != result.run_id]
+    texts = [request_text(result.run_id, each) for each in own + below[:_CHILD_REQUESTS_SHOWN]]
+    if (more := len(below) - _CHILD_REQUESTS_SHOWN) > 0:
+        texts.append(f"Its children have {more:,} more. To list them:\n  orchestrator requests")
+    return texts
 
 
 def request_text(run_id: str, request: Request) -> str:
@@ -60,8 +82,9 @@ def request_text(run_id: str, request: Request) -> str:
             command(verb, run_id, request.id, *["TEXT"] * (verb == "answer"))
             for verb in request.decisions
         ]
+    asker = "" if request.run_id == run_id else f" of the child {request.run_id}"
     lines = [
-        f"request {request.id} ({request.kind}), since {timestamp(request.opened_at)}:",
+        f"request {request.id} ({request.kind}){asker}, since {timestamp(request.opened_at)}:",
         _indented(request.prompt),
         *([f"The answer is {expected(request)}."] if request.is_typed else []),
         f"To reply, by {timestamp(request.deadline)}:" if request.deadline else "To reply:",
@@ -99,10 +122,12 @@ def details(result: Result, activity: Activity, setback: Event | None, inbox: Un
         ("team", result.team),
         ("labels", " ".join(f"{key}={value}" for key, value in result.labels.items())),
         ("fork of", result.forked_from),
+        ("parent", result.parent_run_id),
         ("status", result.status),
         ("since", timestamp(result.updated_at)),
         ("started", timestamp(result.created_at)),
         ("progress", result.summary),
+        ("children", counts_line(result.children)),
         *(("step", _step_line(step)) for step in activity.steps),
         ("starts", activity.start_at and timestamp(activity.start_at)),
         ("workers", activity.unserved and "none serves it"),
@@ -129,7 +154,7 @@ def details(result: Result, activity: Activity, setback: Event | None, inbox: Un
     sections += [f"{message.source}:\n{_indented(message.words)}" for message in result.messages]
     if result.output is not None and not result.messages:
         sections.append(f"output:\n{_indented(as_text(result.output))}")
-    sections += [request_text(result.run_id, request) for request in result.requests]
+    sections += request_texts(result)
     sections += [wait_text(result.run_id, wait) for wait in activity.waits]
     sections += [untaken_text(inbox)] if inbox.count else []
     return "\n\n".join(sections)
@@ -141,18 +166,21 @@ def _step_line(step: OpenStep) -> str:
 
 
 def run_table(runs: Sequence[RunSummary]) -> str:
+    has_children = any(run.parent_run_id for run in runs)
     rows = [
         (
             run.run_id,
             run.team,
             run.status,
             timestamp(run.created_at),
-            "" if run.usage.cost_usd is None else f"${run.usage.cost_usd:.4f}",
+            cost_cell(run.usage),
+            *[run.parent_run_id or ""] * has_children,
             run.error.code if run.error else "",
         )
         for run in runs
     ]
-    return table([("ID", "TEAM", "STATUS", "STARTED", "COST", "ERROR"), *rows])
+    header = ("ID", "TEAM", "STATUS", "STARTED", "COST", *["PARENT"] * has_children, "ERROR")
+    return table([header, *rows])
 
 
 def table(rows: Iterable[Sequence[str]]) -> str:

@@ -2,14 +2,14 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, cast
 
 from orchestrator.core import jsontext
 from orchestrator.core.definitions.model import Usage
 from orchestrator.core.events import Failure, RunStarted, decode_payload
 from orchestrator.core.result import ENDED, STATUSES, ChildResult, Status
-from orchestrator.store import batches
+from orchestrator.store import batches, calls, runs
 from orchestrator.store.tables import RunRow
 from orchestrator.store.transaction import Transaction
 from orchestrator.store.tree_tables import BatchRow, ItemRow
@@ -80,6 +80,19 @@ def in_order(
             rows = batches.page(tx, batch.key, limit - len(found), after=last)
             found += [_view(run, batch, row) for row in rows]
     return found
+
+
+def as_they_stand(tx: Transaction, items: list[ItemView]) -> list[ItemView]:
+    """Add the usage so far, and any error, of the children whose end the parent hasn't noted."""
+    ids = [item.run_id for item in items if item.run_id and item.usage is None]
+    rows = runs.find_all(tx, ids) if ids else {}
+    used = calls.usage_by_run(tx, rows.values()) if rows else {}
+
+    def current(item: ItemView, row: RunRow) -> ItemView:
+        error = Failure(**jsontext.decode(row.error)) if row.error else None
+        return replace(item, usage=used.get(row.id, Usage()), error=error)
+
+    return [current(item, rows[item.run_id]) if item.run_id in rows else item for item in items]
 
 
 def outputs(tx: Transaction, run: RunRow) -> Iterator[Any]:

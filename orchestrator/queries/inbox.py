@@ -12,6 +12,7 @@ from orchestrator.core.log import Log
 from orchestrator.core.requests import Question, Request, RequestAnswered, RequestOpened
 from orchestrator.core.transcript import MessageReceived
 from orchestrator.engine.run.engine import Engine
+from orchestrator.engine.run.tree_controls import asking_run
 from orchestrator.store import requests, runs, windows
 from orchestrator.store.tables import RequestRow, RunRow
 from orchestrator.store.transaction import Transaction
@@ -69,9 +70,10 @@ def find(engine: Engine, tx: Transaction, run: RunRow, request_id: str) -> Reque
 
 def question_of(tx: Transaction, run: RunRow, request_id: str) -> Question | None:
     """Return what a request asks. A closed one counts, so that a repeated reply reads the same."""
-    is_an_id = isinstance(request_id, str) and request_id.isalnum()
-    for row in windows.requests_named(tx, run.id, request_id) if is_an_id else ():
-        opened = runs.event(tx, run.id, row.opened).data
+    if not (isinstance(request_id, str) and request_id.replace("-", "").isalnum()):
+        return None
+    for row in windows.requests_named(tx, asking_run(tx, run, request_id), request_id):
+        opened = runs.event(tx, row.run_id, row.opened).data
         assert isinstance(opened, RequestOpened)
         return opened.question
     return None

@@ -2,17 +2,27 @@
 
 import csv
 import io
+import itertools
 import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal
 
 from orchestrator.core import jsontext
 from orchestrator.core.definitions.model import Usage
+from orchestrator.core.errors import UsageError
+from orchestrator.queries import children
+from orchestrator.queries.children import ItemView
+from orchestrator.store.tables import RunRow
+from orchestrator.store.transaction import Transaction
 
 TableFormat = Literal["csv", "jsonl"]
+Read = Callable[[Callable[[Transaction, RunRow], Any]], Any]
+"""Calls a function in a transaction, with the run's row."""
 
+_ITEMS_A_READ = 200
 _RESULT_COLUMNS = (
     *("status", "output", "error"),
     *("input_tokens", "output_tokens", "cost_usd", "run_id"),
@@ -33,6 +43,43 @@ class TableRow:
     error: str | None
     usage: Usage
     run_id: str | None
+
+
+def export_lines(read: Read, form: TableFormat) -> Iterator[str]:
+    """The lines of a run's table. No transaction stays open while a slow reader takes them."""
+    total = read(_count)
+    # A batch that begins between the two passes would bring inputs that have no column.
+    return table_lines(form, lambda: itertools.islice(_rows(read), total))
+
+
+def _count(tx: Transaction, run: RunRow) -> int:
+    if not run.has_children:
+        raise UsageError(
+            f"run {run.id!r} has no children, and a table has a row for each. Export it as json or "
+            "markdown, or start a batch with --each."
+        )
+    return sum(children.counts(tx, run).values())
+
+
+def _rows(read: Read) -> Iterator[TableRow]:
+    last = None
+    while items := read(partial(_next_items, after=last)):
+        yield from map(_row, items)
+        last = items[-1]
+
+
+def _next_items(tx: Transaction, run: RunRow, after: ItemView | None) -> list[ItemView]:
+    return children.as_they_stand(tx, children.in_order(tx, run, _ITEMS_A_READ, after))
+
+
+def _row(item: ItemView) -> TableRow:
+    inputs = item.inputs
+    if item.task is not None:
+        inputs = {"task": item.task} | {
+            "input.task" if name == "task" else name: value for name, value in inputs.items()
+        }
+    error = str(item.error) if item.error else None
+    return TableRow(inputs, item.status, item.output, error, item.usage or Usage(), item.run_id)
 
 
 def table_lines(form: TableFormat, rows: Callable[[], Iterable[TableRow]]) -> Iterator[str]:

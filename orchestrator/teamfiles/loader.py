@@ -132,4 +132,5 @@ def _locating(locate: Locate) -> Iterator[None]:
     try:
         yield
     except DefinitionError as error:
-        raise DefinitionError(*map(locate, error.problems)) from None
+        located = (problem if problem.file else locate(problem) for problem in error.problems)
+        raise DefinitionError(*located) from None

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from orchestrator import Agent, Crew, DefinitionError, GroupChat, Task, workflow
+from orchestrator.core.children import Item
 from orchestrator.core.errors import Problem
 from orchestrator.teamfiles.rows import reader
 from orchestrator.teamfiles.rows.reader import read_rows
@@ -29,6 +30,10 @@ def visit(ctx, company: str, staff: int = 0, rate: float = 1.0, listed: bool = F
 def read(content, team=CREW, name="rows.csv", shared=()):
     Path(name).write_bytes(content.encode() if isinstance(content, str) else content)
     return read_rows(Path(name), team, shared)
+
+
+def inputs_of(rows):
+    return [item.inputs for item in rows.items]
 
 
 def warnings_of(rows):
@@ -59,7 +64,7 @@ PLAIN = 'company,zip_code\nAcme,007\n"Müller, Sons",1e5\n'
 def test_each_way_to_save_a_table_gives_the_same_rows(content):
     rows = read(content)
 
-    assert (rows.items, rows.warnings) == (BOTH, [])
+    assert (inputs_of(rows), rows.warnings) == (BOTH, [])
 
 
 @pytest.mark.parametrize(
@@ -68,7 +73,7 @@ def test_each_way_to_save_a_table_gives_the_same_rows(content):
 def test_a_title_is_skipped_with_a_warning(title):
     rows = read(title + PLAIN)
 
-    assert rows.items == BOTH
+    assert inputs_of(rows) == BOTH
     assert "rows.csv:1: " in warnings_of(rows)
     assert "skipped as a title" in warnings_of(rows)
 
@@ -77,26 +82,35 @@ def test_lines_count_blank_rows_and_quoted_newlines():
     rows = read('sep=,\ncompany,zip_code\n\n"two\r\n\r\nlines",1\n" x ",\u2028\x00\n')
 
     assert rows.lines == [4, 7]
-    assert [[*row.values()] for row in rows.items] == [["two\n\nlines", "1"], [" x ", "\u2028\x00"]]
+    assert [[*row.values()] for row in inputs_of(rows)] == [
+        ["two\n\nlines", "1"],
+        [" x ", "\u2028\x00"],
+    ]
 
 
 def test_a_long_cell_is_whole():
-    assert read(f"company\n{'x' * 200_000}\n", ONE_INPUT).items == [{"company": "x" * 200_000}]
+    assert inputs_of(read(f"company\n{'x' * 200_000}\n", ONE_INPUT)) == [{"company": "x" * 200_000}]
 
 
 def test_one_column_is_never_split():
     rows = read('Task\nTea, or coffee?\na;b\n"Say ""hi"""\nChores, task\n', CHAT)
 
-    assert [row["task"] for row in rows.items] == [
+    assert [row.task for row in rows.items] == [
         *("Tea, or coffee?", "a;b", 'Say "hi"', "Chores, task")
     ]
     assert rows.warnings == []
 
 
+def test_a_row_may_have_a_task_and_inputs():
+    rows = read("company,Task\nAcme,Be brief\nBolt,\n", ONE_INPUT)
+
+    assert rows.items == [Item("Be brief", {"company": "Acme"}), Item(None, {"company": "Bolt"})]
+
+
 def test_values_stay_text_unless_the_input_is_typed():
     rows = read("company,staff,rate,listed\n007,12,1.500,TRUE\nTRUE,,,\n", visit)
 
-    assert [visit.inputs_as_data(row) for row in rows.items] == [
+    assert [visit.inputs_as_data(row) for row in inputs_of(rows)] == [
         {"company": "007", "staff": 12, "rate": 1.5, "listed": True},
         {"company": "TRUE"},
     ]
@@ -107,25 +121,25 @@ def test_an_empty_cell_is_none_where_that_fits_and_text_does_not():
     def count(ctx, name: str | None, size: int | None):
         return size
 
-    assert read("name,size,x\n,,1\n", count).items == [{"name": "", "size": None}]
+    assert inputs_of(read("name,size,x\n,,1\n", count)) == [{"name": "", "size": None}]
 
 
 def test_an_input_that_all_rows_share_needs_no_column_and_fills_empty_cells():
-    assert read("company\nAcme\n", shared=["zip-code"]).items == [{"company": "Acme"}]
+    assert inputs_of(read("company\nAcme\n", shared=["zip-code"])) == [{"company": "Acme"}]
     rows = read("company,zip_code\nAcme,\nBolt,2\n", shared=["zip_code"])
-    assert rows.items == [{"company": "Acme"}, {"company": "Bolt", "zip_code": "2"}]
+    assert inputs_of(rows) == [{"company": "Acme"}, {"company": "Bolt", "zip_code": "2"}]
 
 
 def test_a_crew_keeps_the_columns_that_it_does_not_name():
     rows = read(",company,Account No\n0,Acme,17\n", ONE_INPUT)
 
-    assert rows.items == [{"column 1": "0", "company": "Acme", "Account No": "17"}]
+    assert inputs_of(rows) == [{"column 1": "0", "company": "Acme", "Account No": "17"}]
 
 
 def test_a_workflow_names_the_columns_that_it_goes_without():
     rows = read("company,staf\nAcme,3\n", visit)
 
-    assert rows.items == [{"company": "Acme"}]
+    assert inputs_of(rows) == [{"company": "Acme"}]
     assert "'visit' has no parameter for 'staf'" in warnings_of(rows)
 
 
@@ -133,7 +147,7 @@ def test_a_workflow_names_the_columns_that_it_goes_without():
 def test_a_team_that_names_no_column_is_told_which_line_is_the_header(title):
     rows = read(f"{title}a;b\n1;2,5\n", crew("Visit"))
 
-    assert rows.items == [{"a": "1", "b": "2,5"}]
+    assert inputs_of(rows) == [{"a": "1", "b": "2,5"}]
     assert "this line is taken as the header" in warnings_of(rows)
 
 
@@ -197,8 +211,8 @@ def test_json_lines_are_objects_or_tasks(name):
 
     rows = read(content, visit, name)
 
-    assert visit.inputs_as_data(rows.items[0]) == {"company": "007", "staff": 3, "rate": 2}
-    assert (rows.items[1], rows.lines) == ("a\u2028task", [1, 3])
+    assert visit.inputs_as_data(rows.items[0].inputs) == {"company": "007", "staff": 3, "rate": 2}
+    assert (rows.items[1].task, rows.lines) == ("a\u2028task", [1, 3])
 
 
 @pytest.mark.parametrize(
@@ -219,7 +233,7 @@ def test_a_bad_json_line_is_named(line, error):
 
 
 def test_reading_stops_at_the_first_row_past_the_limit(monkeypatch):
-    monkeypatch.setattr(reader, "MAX_ROWS", 3)
+    monkeypatch.setattr(reader, "MAX_ITEMS", 3)
 
     assert len(read("task\n" + "a\n" * 3, CHAT).items) == 3
     with pytest.raises(DefinitionError, match=r"rows\.csv:5: the file has over 3 rows\. Split it"):

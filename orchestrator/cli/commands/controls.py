@@ -18,16 +18,19 @@ from orchestrator.cli.options import (
     Limits,
     ModelName,
     NewerThan,
+    OfParent,
     OfTeam,
     OlderThan,
     RunId,
     Statuses,
+    WithChildren,
     budget_from,
     client,
     filters_from,
     find,
     is_embedded,
     load,
+    root_of,
 )
 from orchestrator.core.errors import CodeError, ConflictError, RunNotFound, UsageError
 
@@ -57,10 +60,14 @@ def pause(
     error_code: ErrorCode = None,
     older_than: OlderThan = None,
     newer_than: NewerThan = None,
+    children: WithChildren = False,
+    parent: OfParent = None,
     dry_run: DryRun = False,
 ) -> None:
     """Let calls in flight finish, and start no more."""
-    filters = filters_from(status, team, labels, error_code, older_than, newer_than)
+    filters = filters_from(
+        status, team, labels, error_code, older_than, newer_than, children, parent
+    )
     runs = _chosen(run_id, filters, _UNDER_WAY, dry_run)
     for run in _apply("Paused", lambda run: run.pause(), runs, run_id):
         if run_id:
@@ -77,11 +84,15 @@ def resume(
     error_code: ErrorCode = None,
     older_than: OlderThan = None,
     newer_than: NewerThan = None,
+    children: WithChildren = False,
+    parent: OfParent = None,
     dry_run: DryRun = False,
     as_json: AsJson = False,
 ) -> None:
     """Go on with paused, failed or interrupted runs. With no broker, execute them here."""
-    filters = filters_from(status, team, labels, error_code, older_than, newer_than)
+    filters = filters_from(
+        status, team, labels, error_code, older_than, newer_than, children, parent
+    )
     limits = budget_from(budget)
     runs = _chosen(run_id, filters, ("paused", "failed"), dry_run, as_json)
     if run_id:
@@ -89,7 +100,8 @@ def resume(
         return
     resumed = _apply("Resumed", lambda run: run.resume(budget=limits), runs, None, as_json=as_json)
     if is_embedded() and not client().workers():
-        raise typer.Exit(max(map(_execute, resumed), default=0))
+        roots = {root.id: root for root in map(root_of, resumed)}
+        raise typer.Exit(max(map(_execute, roots.values()), default=0))
 
 
 @app.command(epilog=examples("cancel brief-1", "cancel --status waiting --older-than 30d"))
@@ -101,10 +113,14 @@ def cancel(
     error_code: ErrorCode = None,
     older_than: OlderThan = None,
     newer_than: NewerThan = None,
+    children: WithChildren = False,
+    parent: OfParent = None,
     dry_run: DryRun = False,
 ) -> None:
     """End runs for good."""
-    filters = filters_from(status, team, labels, error_code, older_than, newer_than)
+    filters = filters_from(
+        status, team, labels, error_code, older_than, newer_than, children, parent
+    )
     runs = _chosen(run_id, filters, (*_UNDER_WAY, "paused", "failed"), dry_run)
     for run in _apply("Cancelled", lambda run: run.cancel(), runs, run_id):
         for call in run.result().unsettled:
@@ -150,7 +166,9 @@ def _chosen(
     as_json: bool = False,
 ) -> list["Run"]:
     """Return the run with that id, or all runs that match and have a `fitting` status."""
-    if (run_id is None) != any(filters.values()):
+    # `--children` only widens a choice. Alone, it would choose every run.
+    narrows = any(value for name, value in filters.items() if name != "children")
+    if (run_id is None) != narrows or (run_id and filters.get("children")):
         raise UsageError("give either a run's id, or filters such as --status, --team and --label.")
     found = [find(run_id)] if run_id is not None else _matching(filters, fitting)
     if dry_run:
@@ -219,18 +237,18 @@ def _execute(run: "Run") -> int:
 
 
 def carry_on(run: "Run", change: Callable[["Run"], bool | None], *, as_json: bool) -> None:
-    """Make a change that lets a run go on, and with no broker, execute it."""
+    """Make a change that lets a run go on, and with no broker, execute its whole tree."""
     from orchestrator.cli.follower import follow
 
-    embedded = is_embedded()
+    embedded, root = is_embedded(), root_of(run)
     # A failed run would be left looking alive, with nobody able to execute it.
     if embedded and run.status in ("failed", "paused"):
         with terminal.results_only():
-            client().check_code(run.id)
+            client().check_code(root.id)
     if change(run) is False:
         terminal.note("That reply had been given already, so this one changed nothing.")
     if embedded:
-        follow(run, as_json=as_json)
+        follow(root, as_json=as_json)
     if as_json:
         terminal.put_json(run.result())
     terminal.note(f"The run is {run.status}. To follow it:\n  {views.command('wait', run.id)}")

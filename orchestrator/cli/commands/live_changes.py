@@ -17,6 +17,7 @@ from orchestrator.cli.options import (
     is_embedded,
     key_values,
     load,
+    root_of,
 )
 from orchestrator.core.errors import UsageError
 
@@ -63,7 +64,7 @@ def signal(
     is_new = run.signal(name, None if data is None else read_signal_data(data), signal_id)
     terminal.note("Sent." if is_new else "The run has had a signal with that id. Nothing was sent.")
     if was_waiting and is_embedded():  # else it may be asleep for days, or in another's hands
-        follow(run, as_json=as_json)
+        follow(root_of(run), as_json=as_json)
     if as_json:
         terminal.put_json(run.result())
     terminal.note(f"The run is {run.status}. To follow it:\n  {views.command('wait', run.id)}")

@@ -1,6 +1,8 @@
 """Commands that look at runs: show, wait, list, requests, export and logs."""
 
 import shlex
+import sys
+from functools import partial
 from typing import Annotated, Literal
 
 import typer
@@ -12,32 +14,50 @@ from orchestrator.cli.options import (
     ErrorCode,
     Labels,
     NewerThan,
+    OfParent,
     OfTeam,
     OlderThan,
     RunId,
     Statuses,
+    WithChildren,
     client,
     filters_from,
     find,
 )
+from orchestrator.core.errors import UsageError
 
 app = typer.Typer()
 
 
-@app.command(epilog=examples("show brief-1"))
-def show(run_id: RunId, as_json: AsJson = False) -> None:
+@app.command(epilog=examples("show brief-1", "show batch-1 --page 2"))
+def show(
+    run_id: RunId,
+    page: Annotated[int, typer.Option(min=1, metavar="N", help="Which page of its children.")] = 1,
+    as_json: AsJson = False,
+) -> None:
     """Show where a run stands, and what it has produced."""
+    from orchestrator.cli import child_views
     from orchestrator.queries.activity import activity_of
     from orchestrator.queries.waits import untaken
 
     run = find(run_id)
+    if as_json and page > 1:
+        cure = views.command("export", run.id)
+        raise UsageError(f"--json has no pages. For every child, use `{cure} --format jsonl`.")
     if as_json:
         terminal.put_json(run.result())
+    elif page > 1:
+        terminal.put(child_views.page_text(run.id, page))
     else:
         activity = client().backend.read(run.id, activity_of)
         setbacks = [*run.events(types=("step:retrying", "model:unavailable", "callback:failed"))]
         setback, inbox = setbacks[-1] if setbacks else None, client().backend.read(run.id, untaken)
-        terminal.put(views.details(run.result(), activity, setback, inbox))
+        result = run.result()
+        if result.children and child_views.is_batch(run.id):  # the table has its outputs
+            result = result.model_copy(update={"output": None})
+        terminal.put(views.details(result, activity, setback, inbox))
+        if result.children:
+            terminal.put("\n" + child_views.page_text(run.id, page))
 
 
 @app.command(epilog=examples("wait brief-1 --timeout 15m"))
@@ -64,6 +84,8 @@ def list_runs(
     error_code: ErrorCode = None,
     older_than: OlderThan = None,
     newer_than: NewerThan = None,
+    children: WithChildren = False,
+    parent: OfParent = None,
     limit: Annotated[int, typer.Option(help="At most this many.")] = 50,
     show_all: Annotated[bool, typer.Option("--all", help="All of them, with no limit.")] = False,
     after: Annotated[
@@ -72,7 +94,9 @@ def list_runs(
     as_json: AsJson = False,
 ) -> None:
     """List runs, newest first."""
-    filters = filters_from(status, team, labels, error_code, older_than, newer_than)
+    filters = filters_from(
+        status, team, labels, error_code, older_than, newer_than, children, parent
+    )
     page = None if show_all else limit
     found = client().summaries(limit=page, after=after and find(after).id, **filters)
     if as_json:
@@ -110,28 +134,42 @@ def requests(
         terminal.note("There are more. For all, leave out --limit.")
 
 
-@app.command(epilog=examples("export brief-1 --format markdown"))
+@app.command(epilog=examples("export brief-1 --format markdown", "export batch-1 --format csv"))
 def export(
     run_id: RunId,
     form: Annotated[
-        Literal["json", "markdown"],
+        Literal["json", "markdown", "csv", "jsonl"],
         typer.Option(
             "--format",
             case_sensitive=False,
-            help="json has the result, events and ledger; markdown the transcript and outputs.",
+            help="json has the result, events and ledger; markdown the transcript and outputs; "
+            "csv and jsonl a row for each child.",
         ),
     ] = "json",
 ) -> None:
-    """Print a whole run, as JSON or Markdown."""
+    """Print a whole run, as JSON or Markdown, or its children as a table."""
     from orchestrator.queries.exports import run_as_markdown
 
     run = find(run_id)
-    if form == "markdown":
+    if form == "csv" or form == "jsonl":
+        _export_table(run.id, form)
+    elif form == "markdown":
         terminal.put(run_as_markdown(run.result()).rstrip())
     else:
         terminal.put_json(
             {"result": run.result(), "events": list(run.events()), "ledger": run.ledger()}
         )
+
+
+def _export_table(run_id: str, form: Literal["csv", "jsonl"]) -> None:
+    from orchestrator.queries.item_tables import export_lines
+
+    for line in export_lines(partial(client().backend.read, run_id), form):
+        if sys.stdout.isatty():
+            terminal.put(line.rstrip("\r\n"))
+        else:  # as bytes, so that a file is UTF-8 whatever the locale
+            sys.stdout.buffer.write(line.encode())
+    sys.stdout.flush()
 
 
 @app.command(epilog=examples("logs brief-1 --follow"))

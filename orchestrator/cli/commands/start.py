@@ -1,9 +1,12 @@
 """Commands that start a run: run and submit."""
 
+import contextlib
 import itertools
 import os
 import shlex
 import sys
+from collections.abc import Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -49,6 +52,13 @@ Queue = Annotated[str | None, typer.Option(metavar="NAME", help="For steps that 
 StartAt = Annotated[
     str | None, typer.Option(metavar="WHEN", help="2030-01-31T09:00Z, or 2h from now.")
 ]
+Each = Annotated[
+    str | None,
+    typer.Option(metavar="FILE", help="A child run for each row of this CSV or JSON Lines file."),
+]
+Concurrency = Annotated[
+    int | None, typer.Option(metavar="N", help="With --each: rows at work at once. Default: 10.")
+]
 Notify = Annotated[
     str | None, typer.Option(metavar="NAME", help="module:function, or a Celery task.")
 ]
@@ -59,12 +69,15 @@ Notify = Annotated[
         "run team.yaml -i topic=bees",
         'run chat.yaml "Should cities ban cars?" --model echo',
         "run crew.py:crew --id brief-1 --budget usd=2",
+        "run team.yaml --each topics.csv --concurrency 20",
     )
 )
 def run(
     team: TeamSource,
     task: TaskText = None,
     inputs: Inputs = None,
+    each: Each = None,
+    concurrency: Concurrency = None,
     run_id: NewId = None,
     model: ModelName = None,
     tools: ToolModules = None,
@@ -78,6 +91,7 @@ def run(
     from orchestrator.cli.follower import follow
 
     options = _options(inputs, budget, labels, run_id=run_id, priority=priority, queue=queue)
+    options |= {"each": each, "concurrency": concurrency}
     follow(_start(team, task, model, tools, options, to_wait=True), as_json=as_json)
 
 
@@ -91,6 +105,8 @@ def submit(
     team: TeamSource,
     task: TaskText = None,
     inputs: Inputs = None,
+    each: Each = None,
+    concurrency: Concurrency = None,
     run_id: NewId = None,
     model: ModelName = None,
     tools: ToolModules = None,
@@ -103,7 +119,7 @@ def submit(
 ) -> None:
     """Store a run for the workers, and print its id."""
     options = _options(inputs, budget, labels, run_id=run_id, priority=priority, queue=queue)
-    options |= {"start_at": start_at, "notify": notify}
+    options |= {"each": each, "concurrency": concurrency, "start_at": start_at, "notify": notify}
     terminal.put(_start(team, task, model, tools, options, to_wait=False).id)
 
 
@@ -129,13 +145,17 @@ def _start(
     from orchestrator.client.start import StartOptions
     from orchestrator.teamfiles.loader import is_a_name
 
+    if options["each"] is None and options["concurrency"] is not None:
+        raise UsageError("--concurrency is for a batch. Add --each FILE, or remove it.")
     pair = _pair_before(task, options)
     if is_a_name(source) and not tools:
         by_name = client()
-        if task and pair and (team := by_name.teams().get(source)):
+        team = by_name.teams().get(source) if pair or options["each"] is not None else None
+        if team and task and pair:
             _check_missing_quotes(team, task, pair)
         try:
-            return by_name.start(source, task, options, StartOptions(to_wait, model=model))
+            with _with_rows(team, task, options) as whole:
+                return by_name.start(source, task, whole, StartOptions(to_wait, model=model))
         except UsageError as error:
             if error.code != "TEAM_NOT_FOUND":
                 raise
@@ -144,10 +164,24 @@ def _start(
     loaded = load(source, model, tools)
     if task and pair:
         _check_missing_quotes(loaded.team, task, pair)
-    with loaded.locating():
-        return client().start(
-            loaded.team, task, options, StartOptions(to_wait, source=loaded.source)
-        )
+    with loaded.locating(), _with_rows(loaded.team, task, options) as whole:
+        return client().start(loaded.team, task, whole, StartOptions(to_wait, source=loaded.source))
+
+
+@contextlib.contextmanager
+def _with_rows(team: "Team | None", task: str | None, options: Any) -> Iterator[Any]:
+    """Yield the options with the rows of `each` in place of its file, and name a bad one's line."""
+    from orchestrator.teamfiles.rows.reader import read_rows
+
+    if team is None or options["each"] is None:  # a submit refuses a name that has no team
+        yield options
+        return
+    shared = [*options["inputs"], *["task"] * (task is not None)]
+    rows = read_rows(Path(options["each"]), team, shared)
+    for warning in rows.warnings:
+        terminal.note(f"warning: {warning}")
+    with rows.locating():
+        yield options | {"each": rows.items}
 
 
 def _pair_before(task: str | None, options: Any) -> str | None:

@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from orchestrator.core.children import Item
 from orchestrator.core.definitions.inputs import Entered, Input
 from orchestrator.core.definitions.team import Team
 from orchestrator.core.errors import DefinitionError, Problem, folded_name
@@ -22,8 +23,9 @@ class Columns:
         self.keeps_others = not isinstance(team, Workflow)
         """A workflow takes only its parameters. Other teams have any input in `ctx.inputs`."""
         self.inputs = team.declared_inputs()
-        if self.keeps_others:
-            self.inputs.setdefault(TASK, Input(TASK, required=KINDS[team.kind].needs_task(team)))
+        self._has_task_column = self.keeps_others and TASK not in self.inputs
+        if self._has_task_column:
+            self.inputs[TASK] = Input(TASK, required=KINDS[team.kind].needs_task(team))
         given = {name.replace("-", "_") for name in shared}
         self.required = [n for n, each in self.inputs.items() if each.required and n not in given]
         self._by_folded_name = {folded_name(name): name for name in self.inputs}
@@ -56,6 +58,12 @@ class Columns:
                 is_none = not declared.is_text and declared.misfit(None) is None
                 row[key] = None if is_none else Entered(text)
         return row
+
+    def item(self, row: dict[str, Any] | str) -> Item:
+        if isinstance(row, str):
+            return Item(task=row)
+        task = row.pop(TASK, None) if self._has_task_column else None
+        return Item(str(task) if isinstance(task, Entered) else task, row)
 
 
 @dataclass

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator.core import jsontext
+from orchestrator.core.children import MAX_ITEMS, Item
 from orchestrator.core.definitions.team import Team
 from orchestrator.core.errors import DefinitionError, Problem
 from orchestrator.teamfiles.documents import read_text
@@ -14,12 +15,8 @@ from orchestrator.teamfiles.rows.columns import Columns, Remarks, listed, refusa
 from orchestrator.teamfiles.rows.csv_rows import csv_rows
 from orchestrator.teamfiles.rows.json_rows import json_rows
 
-MAX_ROWS = 100_000
-
 _SPLIT = "Split it, and submit each part."
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
-
-Item = dict[str, Any] | str
 
 
 @dataclass(frozen=True)
@@ -42,8 +39,6 @@ class Rows:
         match problem.path:
             case ("each", int(index), *_):
                 return replace(problem, path=(), file=self.file, line=self.lines[index])
-            case ("each",):
-                return replace(problem, path=(), file=self.file)
         return problem
 
 
@@ -54,17 +49,17 @@ def read_rows(file: Path, team: Team, shared: Collection[str] = ()) -> Rows:
     lines: list[int] = []
     unused: dict[str, int] = {}
     try:
-        for line, item in _rows_in(file, columns, remarks):
-            if len(items) == MAX_ROWS:
-                raise refusal(f"the file has over {MAX_ROWS:,} rows. {_SPLIT}", line)
-            if isinstance(item, dict):
-                for key in [] if columns.keeps_others else [*item]:
+        for line, row in _rows_in(file, columns, remarks):
+            if len(items) == MAX_ITEMS:
+                raise refusal(f"the file has over {MAX_ITEMS:,} rows. {_SPLIT}", line)
+            if isinstance(row, dict):
+                for key in [] if columns.keeps_others else [*row]:
                     if key not in columns.inputs:
                         unused.setdefault(key, line)
-                        del item[key]
-                for key in (key for key in columns.required if _is_blank(item.get(key))):
+                        del row[key]
+                for key in (key for key in columns.required if _is_blank(row.get(key))):
                     remarks.add(f"{key!r} is empty in this row.", line)
-            items.append(item)
+            items.append(columns.item(row))
             lines.append(line)
         if not items:
             raise refusal("has no rows. Add one for each run, below the header if it is CSV.")
@@ -80,7 +75,9 @@ def read_rows(file: Path, team: Team, shared: Collection[str] = ()) -> Rows:
     return Rows(str(file), items, lines, warnings)
 
 
-def _rows_in(file: Path, columns: Columns, remarks: Remarks) -> Iterator[tuple[int, Item]]:
+def _rows_in(
+    file: Path, columns: Columns, remarks: Remarks
+) -> Iterator[tuple[int, dict[str, Any] | str]]:
     suffix = file.suffix.lower()
     if suffix in _WORKBOOKS:
         raise refusal("is a workbook. Save its sheet as CSV in UTF-8, and give that file.")
