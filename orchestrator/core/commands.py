@@ -13,6 +13,8 @@ class Work(Payload):
 
     follows_amendments: ClassVar[bool] = False
     """Whether it copes with any definition, and so uses one that is amended before it starts."""
+    restarts_when_amended: ClassVar[bool] = False
+    """Whether it hands its definition on while it waits, and so must wake to take a new one."""
 
     agent: str
     task: str | None = None

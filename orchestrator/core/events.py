@@ -144,6 +144,8 @@ class RunAmended(Fact):
     type = "run:amended"
     definition: str
     previous: str
+    by_parent: bool = False
+    """Whether the run took this over from its parent's amendment."""
 
 
 class RunCompleted(Fact):

@@ -178,10 +178,15 @@ def is_closing(root: Team, scopes: Scopes, number: int) -> bool:
 
 def queue_of(root: Team, path: Sequence[str], work: commands.Work) -> str | None:
     teams = lineage(root, path)
+    return teams[-1].queue_of(work) or queue_around(teams, path)
+
+
+def queue_around(teams: Sequence[Team], path: Sequence[str]) -> str | None:
+    """The queue that the last of a lineage has from the teams around it."""
     around = (
         team.queue_of_child(name) for team, name in reversed([*zip(teams, path, strict=False)])
     )
-    return teams[-1].queue_of(work) or next(filter(None, around), None)
+    return next(filter(None, around), None)
 
 
 def current(root: Team, scopes: Scopes) -> Team:

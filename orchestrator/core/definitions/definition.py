@@ -70,6 +70,8 @@ class Definition(BaseModel):
     tag: ClassVar[str | None] = None
     """The key under which files and storage hold it, where a field takes several classes."""
     error_code: ClassVar[str | None] = None
+    stored_if_set: ClassVar[tuple[str, ...]] = ()
+    """The fields that storage leaves out while they are None, so that older digests still hold."""
 
     def __init__(self, /, *args: Any, **fields: Any) -> None:
         given = dict(zip(self.positional, args, strict=False))
@@ -109,6 +111,12 @@ class Definition(BaseModel):
         texts = {name: text for name in self.templates if (text := getattr(self, name))}
         filled = {name: placeholders.fill(text, inputs) for name, text in texts.items()}
         return self if filled == texts else self.model_copy(update=filled)
+
+    def inputs_used(self) -> Iterator[tuple[str, FieldPath]]:
+        """Each input that it or one of its parts needs, with the field that names it."""
+        for field in self.templates:
+            yield from ((name, (field,)) for name in placeholders.names(getattr(self, field) or ""))
+        yield from _inputs_of_parts(self)
 
     def _problems(self) -> Iterator[Problem]:
         """What is wrong between fields, once each is right by itself."""
@@ -197,6 +205,12 @@ def walk(value: Any, path: FieldPath = ()) -> Iterator[tuple[FieldPath, Any]]:
     yield path, value
     for key, child in parts_of(value):
         yield from walk(child, (*path, key))
+
+
+def _inputs_of_parts(value: Any) -> Iterator[tuple[str, FieldPath]]:
+    for key, part in parts_of(value):
+        used = part.inputs_used() if isinstance(part, Definition) else _inputs_of_parts(part)
+        yield from ((name, (key, *path)) for name, path in used)
 
 
 def mapped(value: Any, change: Callable[[FieldPath, Any], Any], path: FieldPath = ()) -> Any:

@@ -30,7 +30,9 @@ def as_data(
         functions[value.permit] = value.__str__
     if isinstance(value, Definition):
         fields = {
-            key: as_data(part, functions, (*path, key), taken) for key, part in parts_of(value)
+            key: as_data(part, functions, (*path, key), taken)
+            for key, part in parts_of(value)
+            if part is not None or key not in value.stored_if_set
         }
         fields |= {"kind": value.kind} if isinstance(value, Team) else {}
         return {value.tag: fields} if value.tag else fields

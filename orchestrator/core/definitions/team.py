@@ -70,6 +70,8 @@ class Team(Definition):
     """If not, its code picks agents as it runs, so it needs no members but may need a model."""
     is_declared: ClassVar[bool] = True
     """Whether users make teams of its kind. If not, no team file can hold one."""
+    follows_its_parent: ClassVar[bool] = False
+    """Whether it is made from the team of its run's parent, whose code and amendments it takes."""
     size_limits: ClassVar[Mapping[str, int]] = {"agents": MAX_AGENTS}
     """The fields that list the team's parts, with the most that each may hold."""
 
@@ -120,10 +122,8 @@ class Team(Definition):
     def placeholders(self) -> Mapping[str, FieldPath]:
         """The inputs that a run needs, each with the first field that uses it."""
         found: dict[str, FieldPath] = {}
-        for path, part in walk(self):
-            for field in part.templates if isinstance(part, Definition) else ():
-                for name in placeholders.names(getattr(part, field) or ""):
-                    found.setdefault(name, (*path, field))
+        for name, path in self.inputs_used():
+            found.setdefault(name, path)
         return found
 
     def declared_inputs(self, *, nested: bool = False) -> dict[str, Input]:
@@ -195,6 +195,10 @@ class Team(Definition):
     def as_its_child(self, team: "Team") -> "Team":
         """A team as it runs when one of this team's functions starts it."""
         return team.with_model(ECHO) if self.is_dry else team.with_default_model(self.model)
+
+    def inside(self, teams: Sequence["Team"], queue: str | None) -> Self:
+        """A team that follows its parent, with what the parent's nested teams hand down to it."""
+        return self
 
     @property
     @once_per_object

@@ -44,7 +44,7 @@ class Engine:
             if row is None:
                 raise self.not_found(run_id)
             run = LockedRun(tx, row)
-            orders.carry_out(run)
+            orders.carry_out(run, self.team)
             result = work(run)
             run.save()
             return result, run

@@ -10,11 +10,11 @@ from orchestrator.core.events import Event, Fact, Held, RunAmended
 from orchestrator.core.messages import Message
 from orchestrator.core.state import StateChanged
 from orchestrator.core.transcript import MessageReceived, StopRequested
-from orchestrator.engine.run import stored_team, tree_controls
+from orchestrator.engine.run import revisions, stored_team, tree_controls
 from orchestrator.engine.run.controls import has_ended
 from orchestrator.engine.run.coordinator import advance
 from orchestrator.engine.run.engine import Engine
-from orchestrator.engine.run.locked_run import PUT_ASIDE, LockedRun, work_of
+from orchestrator.engine.run.locked_run import LockedRun, work_of
 from orchestrator.engine.run.stored_team import StoredTeam
 from orchestrator.store import runs, steps
 from orchestrator.teams import nested_flows
@@ -71,35 +71,9 @@ def amend(engine: Engine, run: LockedRun, team: Team, stored: StoredTeam) -> Eve
         return None
     refuse(list(nested_flows.amendment_problems(old, team, scopes)))
     runs.add_definition(run.tx, stored.digest, stored.body)
-    previous, run.row.definition = run.row.definition, stored.digest
-    runs.add_revisions(run.tx, run.row.id, (previous, stored.digest))
-    _move_to_their_queues(run, team, scopes)
-    _amend_lasting_steps(run, team, scopes)
+    previous = revisions.move_to(run, team, stored.digest, scopes)
     run.row.local = run.row.local or bool(stored.local)
     return _tell(engine, run, RunAmended(definition=stored.digest, previous=previous))
-
-
-def _move_to_their_queues(run: LockedRun, team: Team, scopes: Scopes) -> None:
-    """Move waiting steps to the new team's queues, since the old ones may have no worker."""
-    for step in steps.of_run(run.tx, run.row.id):
-        if step.status in ("ready", "parked", *PUT_ASIDE, "failed") and step.scope in scopes.open:
-            path = scopes.open[step.scope].path
-            queue = nested_flows.queue_of(team, path, work_of(step)) or run.row.queue
-            if queue != step.queue:
-                steps.update(run.tx, step, queue=queue)
-                if step.status == "ready":
-                    run.make_ready(step)
-
-
-def _amend_lasting_steps(run: LockedRun, team: Team, scopes: Scopes) -> None:
-    """Give the new team to steps that no later one follows, or it would never take effect."""
-    for step in steps.unfinished(run.tx, run.row.id):
-        if step.scope in scopes.open and not step.delivery:
-            kind, own, _ = nested_flows.flow_of(team, scopes.open[step.scope])
-            if kind.amended_limits is not None:
-                max_retries, timeout = kind.amended_limits(own)
-                limits = {"max_retries": max_retries, "timeout": timeout}
-                steps.update(run.tx, step, definition=run.row.definition, **limits)
 
 
 def _catch_up(engine: Engine, run: LockedRun, verb: str) -> None:

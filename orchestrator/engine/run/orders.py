@@ -4,18 +4,18 @@ from orchestrator.core.commands import Ask
 from orchestrator.core.definitions.deadline import Deadline
 from orchestrator.core.events import RunCancelled, RunResumed
 from orchestrator.core.requests import RequestOpened
-from orchestrator.engine.run import controls
+from orchestrator.engine.run import controls, revisions
 from orchestrator.engine.run.locked_run import LockedRun
 from orchestrator.store import notices, requests, steps, windows
 from orchestrator.store.tables import RequestRow
 
 
-def carry_out(run: LockedRun) -> None:
+def carry_out(run: LockedRun, team_of: revisions.TeamOf) -> None:
     """A running step finds a pause or a cancel at its next call, since that takes the lock."""
     orders = notices.orders(run.tx, run.row.id) if run.row.parent_id else []
     for order in orders:
         if order.kind == "retry":
-            _retry(run)
+            _retry(run, team_of)
         elif run.ended:
             continue
         elif order.kind == "cancel":
@@ -41,7 +41,9 @@ def _cancel(run: LockedRun) -> None:
     controls.cancel(run, cancelled)
 
 
-def _retry(run: LockedRun) -> None:
+def _retry(run: LockedRun, team_of: revisions.TeamOf) -> None:
+    if run.row.status == "failed":
+        revisions.follow_parent(run, team_of)
     if run.row.status == "cancelled":
         _undo_cancel(run)
     else:

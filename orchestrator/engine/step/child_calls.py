@@ -30,6 +30,7 @@ from orchestrator.engine.step.claim import Claim
 from orchestrator.store import accounts, batches, calls, runs
 from orchestrator.store.tables import CallRow, StepRow
 from orchestrator.store.tree_tables import BatchRow
+from orchestrator.teams import nested_flows, views
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,8 @@ class ChildCall:
         options = dict(fan_out.options)
         labels = claim.read(lambda tx: runs.labels_of(tx, [claim.run_id]))[claim.run_id]
         columns = {
-            "team": team.name,
+            # A worker lends a function only to runs of the name under which it was loaded.
+            "team": claim.run_row.team if team.follows_its_parent else team.name,
             "definition": stored.digest,
             "origin": origin.with_functions(functions).encode(),
             "local": bool(local or stored.local),
@@ -94,6 +96,10 @@ class ChildCall:
             engine = claim.host.engine
             team, origin = claim.read(lambda tx: admission.registered_team(engine, tx, name))
         assert isinstance(team, Team)
+        if team.follows_its_parent:
+            path = views.path_of(claim.log, claim.row.scope)
+            team = team.inside(claim.teams[:-1], nested_flows.queue_around(claim.teams, path))
+            origin = Origin.decode(claim.run_row.origin)
         team = admission.with_tasks(team, self._fan_out.options.get("tasks"))
         return admission.with_default_model(claim.teams[-1].as_its_child(team)), origin
 
@@ -117,6 +123,9 @@ class ChildCall:
             runs.add_definition(tx, admitted.stored.digest, admitted.stored.body)
             columns |= admitted.columns
             run.row.local = run.row.local or columns["local"]
+        elif admitted and isinstance(fan_out.team, Team) and fan_out.team.follows_its_parent:
+            runs.add_definition(tx, admitted.stored.digest, admitted.stored.body)
+            columns |= {name: admitted.columns[name] for name in ("definition", "origin", "local")}
         if batch is None:
             assert admitted is not None
             fresh = {"key": self._key, "run_id": step.run_id, "made_at": run.row.last_event + 1}

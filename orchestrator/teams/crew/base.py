@@ -121,6 +121,16 @@ class BaseCrew(Team):
     def task(self, name: str) -> Task:
         return self.tasks_by_name()[name]
 
+    def prerequisites(self, task: Task) -> Sequence[str]:
+        """The tasks to wait for: its dependencies, and the one that lists its items."""
+        if task.for_each is not None and task.for_each in self.tasks_by_name():
+            return (*task.dependencies, task.for_each)
+        return task.dependencies
+
+    def listing_input(self, task: Task) -> str | None:
+        """The input that lists the task's items, unless a task does."""
+        return None if task.for_each in self.tasks_by_name() else task.for_each
+
     def memory_scope(self, inputs: Mapping[str, Any]) -> str | None:
         """The scope of a run with these inputs, or None if it has no memory."""
         if self.memory is None or blank_inputs(self.memory, inputs):

@@ -16,7 +16,7 @@ from orchestrator.core.signatures import signature_problem
 from orchestrator.teams.crew.base import BaseCrew, blank_inputs
 from orchestrator.teams.crew.options import INVALID_CONFIG, Review
 from orchestrator.teams.crew.paths import output_path
-from orchestrator.teams.crew.task import CONTEXT_IS_DATA, Task
+from orchestrator.teams.crew.task import CONTEXT_IS_DATA, ITEM, Task
 
 MEMBER_NOT_FOUND = "CREW_MEMBER_NOT_FOUND"
 TASK_NOT_FOUND = "CREW_TASK_NOT_FOUND"
@@ -59,7 +59,8 @@ def problems(crew: BaseCrew) -> Iterator[Problem]:
 def input_problems(crew: BaseCrew, inputs: Mapping[str, Any]) -> Iterator[Problem]:
     for task in crew.tasks:
         if task.output_file and placeholders.names(f"{crew.output_dir}/{task.output_file}"):
-            yield from _output_file(crew, task, inputs)
+            any_item = {ITEM: ITEM} if task.for_each else {}
+            yield from _output_file(crew, task, {**inputs, **any_item})
     for name in blank_inputs(crew.memory or "", inputs):
         message = (
             f"the input {name!r} is empty, so every such run would share one memory. "
@@ -90,7 +91,7 @@ def members_lacking_a_model(crew: BaseCrew) -> list[Agent]:
 
 
 def _dependencies(crew: BaseCrew) -> Iterator[Problem]:
-    graph = {task.name: task.dependencies for task in crew.tasks}
+    graph = {task.name: crew.prerequisites(task) for task in crew.tasks}
     for task in crew.tasks:
         for index, name in enumerate(task.dependencies):
             if name not in graph:
@@ -101,7 +102,8 @@ def _dependencies(crew: BaseCrew) -> Iterator[Problem]:
     except graphlib.CycleError as error:
         cycle = error.args[1][::-1]
         message = f"tasks wait for each other: {' -> '.join(cycle)}. Remove one dependency."
-        yield Problem(message, ("tasks", cycle[0], "dependencies"), "CREW_CIRCULAR_DEPENDENCY")
+        field = "dependencies" if cycle[1] in crew.task(cycle[0]).dependencies else "for_each"
+        yield Problem(message, ("tasks", cycle[0], field), "CREW_CIRCULAR_DEPENDENCY")
 
 
 def _process(crew: BaseCrew) -> Iterator[Problem]:

@@ -1,18 +1,20 @@
 """The crew that users declare. Its fields are in `base.py`, and its checks in `checks.py`."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any, Self
 
 from orchestrator.core.commands import Work
 from orchestrator.core.definitions import placeholders
 from orchestrator.core.definitions.agent import Agent
+from orchestrator.core.definitions.inputs import Entered, Input
 from orchestrator.core.definitions.model import RateLimit
 from orchestrator.core.errors import Problem
 from orchestrator.core.events import RunStarted
-from orchestrator.teams.crew import checks, work
+from orchestrator.teams.crew import checks, lists, work
 from orchestrator.teams.crew.base import BaseCrew
 from orchestrator.teams.crew.options import INVALID_CONFIG
-from orchestrator.teams.crew.task import Task
+from orchestrator.teams.crew.task import ITEM, Task
 
 
 class Crew(BaseCrew):
@@ -38,6 +40,20 @@ class Crew(BaseCrew):
             return self
         return self.replace(tasks=[Task("task", placeholders.escape(start.task))])
 
+    def declared_inputs(self, *, nested: bool = False) -> dict[str, Input]:
+        declared = super().declared_inputs(nested=nested)
+        if ITEM in declared and not lists.needs_item_from_outside(self):
+            del declared[ITEM]
+        return declared | {name: lists.as_input(name) for name in lists.listing_inputs(self)}
+
+    def inputs_as_data(self, given: Mapping[str, Any], *, nested: bool = False) -> dict[str, Any]:
+        inputs = dict(given)
+        for name in lists.listing_inputs(self):
+            key = placeholders.key_of(name, inputs)
+            if key is not None and isinstance(inputs[key], Entered):
+                inputs[key] = lists.as_input(name).read(inputs[key])
+        return super().inputs_as_data(inputs, nested=nested)
+
     def agents_lacking_a_model(self) -> list[Agent]:
         return checks.members_lacking_a_model(self)
 
@@ -58,10 +74,15 @@ class Crew(BaseCrew):
             yield Problem(message, ("tasks",), INVALID_CONFIG)
 
     def input_problems(self, inputs: Mapping[str, Any]) -> Iterator[Problem]:
-        yield from super().input_problems(inputs)
+        for task in self.tasks:
+            if task.team and not task.for_each:
+                for problem in task.team.input_problems(inputs):
+                    yield replace(problem, path=("tasks", task.name, "agent", *problem.path))
+        yield from lists.input_problems(self, inputs)
         yield from checks.input_problems(self, inputs)
 
     def _problems(self) -> Iterator[Problem]:
         yield from super()._problems()
         if self.agents or self.nested_teams():
             yield from checks.problems(self)
+            yield from lists.problems(self)

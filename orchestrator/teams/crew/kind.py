@@ -1,9 +1,12 @@
 """The crew as a kind of team."""
 
+from dataclasses import replace
+
 from orchestrator.core.kind import Kind, ProgressMeter
 from orchestrator.core.requests import Question
 from orchestrator.teams.crew import events, flow, questions, report, steps
 from orchestrator.teams.crew.definition import Crew
+from orchestrator.teams.crew.item_crew import ItemCrew
 
 
 def _when_exhausted(crew: Crew, state: flow.CrewState, question: Question) -> str | None:
@@ -47,3 +50,5 @@ CREW: Kind[Crew, flow.CrewState] = Kind(
     purpose_of=questions.purpose_of,
     when_exhausted=_when_exhausted,
 )
+
+CREW_ITEM = replace(CREW, definition=ItemCrew)

@@ -45,7 +45,7 @@ def report(crew: Crew, record: Record) -> dict[str, Any]:
 def _tasks(crew: Crew, log: Sequence[Event], steps: Sequence[StepRecord]) -> dict[str, TaskResult]:
     tasks = {task.name: TaskResult(name=task.name, agent=task.member) for task in crew.tasks}
     ballots: dict[str, tuple[int, ...]] = {}
-    drafting = {step.number for step in steps if isinstance(step.work, work.DoTask)}
+    drafting = {step.number for step in steps if isinstance(step.work, work.DoTask | work.DoItems)}
     for event in log:
         match event.data:
             case events.VoteOpened(task=name, round=1, drafts=drafts):
@@ -132,13 +132,14 @@ def _members(
 ) -> dict[str, MemberResult]:
     members = defaultdict(MemberResult, {member.name: MemberResult() for member in crew.members})
     busy_since: dict[str, datetime] = {}
-    iterations = defaultdict(list)
+    iterations: dict[str, list[int]] = defaultdict(list)
     # In consensus, a member can fail at a task that the others complete.
     drafting = (step for step in steps if isinstance(step.work, work.DoTask))
     open_to_all = {
         task.name for task in crew.tasks if crew.process == "consensus" and not task.agent
     }
     proposals = {step.number for step in drafting if step.work.task in open_to_all}
+    repeated = {task.name for task in crew.tasks if task.for_each}
     unanswered: set[tuple[str, str]] = set()
     for event in log:
         match event.data:
@@ -151,7 +152,7 @@ def _members(
                 members[name].delegations_sent += 1
                 members[receiver].delegations_received += 1
             case events.TaskDrafted(agent=name, task=answered, iterations=count):
-                iterations[name].append(count)
+                iterations[name] += [] if answered in repeated else [count]
                 unanswered.discard((name, answered))
             case StepFailed(agent=name, task=str(asked), step=step) if step in proposals:
                 unanswered.add((name, asked))

@@ -5,7 +5,9 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, PlainValidator
 
+from orchestrator.core.children import MAX_CONCURRENCY
 from orchestrator.core.code import Function, as_function
+from orchestrator.core.definitions import placeholders
 from orchestrator.core.definitions.agent import Agent, name_of_member, output_type_problems
 from orchestrator.core.definitions.deadline import Deadline
 from orchestrator.core.definitions.definition import (
@@ -19,10 +21,13 @@ from orchestrator.core.definitions.definition import (
 )
 from orchestrator.core.definitions.team import Team, as_team
 from orchestrator.core.definitions.tool import tool_name
-from orchestrator.core.errors import Problem
+from orchestrator.core.errors import FieldPath, Problem
 from orchestrator.core.file_forms import written_as
 from orchestrator.core.queues import Priority, Queue
 from orchestrator.teams.crew.options import INVALID_CONFIG, Review
+
+ITEM = "item"
+"""The input under which the work on one item of a `for_each` finds that item."""
 
 # In CrewAI it names tasks. Taken as data, they would quietly give no order and no outputs.
 CONTEXT_IS_DATA = "this is free data. To use other tasks' outputs, list them as `dependencies`."
@@ -59,6 +64,7 @@ class Task(Definition):
     positional = ("name", "description")
     templates = ("title", "description", "expected_output", "output_file")
     error_code = INVALID_CONFIG
+    stored_if_set = ("for_each", "concurrency")
 
     name: Name = Field(kw_only=False)
     description: str = Field(kw_only=False)
@@ -91,6 +97,10 @@ class Task(Definition):
     """Default: the crew's."""
     timeout: Duration | None = None
     """The time limit of one attempt. Default: the crew's `step_timeout`."""
+    for_each: Name | None = None
+    """A task whose output is a list, or else an input that is. It is done for each `{item}`."""
+    concurrency: Annotated[int, Field(ge=1, le=MAX_CONCURRENCY)] | None = None
+    """How many items are at work at once. Default: 10."""
 
     @property
     def team(self) -> Team | None:
@@ -100,7 +110,17 @@ class Task(Definition):
     def member(self) -> str | None:
         return self.agent if isinstance(self.agent, str) else None
 
+    @property
+    def has_file_per_item(self) -> bool:
+        return self.for_each is not None and ITEM in placeholders.names(self.output_file or "")
+
+    def inputs_used(self) -> Iterator[tuple[str, FieldPath]]:
+        return (used for used in super().inputs_used() if not self.for_each or used[0] != ITEM)
+
     def _problems(self) -> Iterator[Problem]:
+        if self.concurrency and not self.for_each:
+            message = "this limits the items of `for_each`. Set that too, or remove this."
+            yield Problem(message, ("concurrency",))
         if "/" in self.name:
             yield Problem("'/' is for the tasks of nested teams. Use another character.", ("name",))
         yield from output_type_problems(self.output_type)

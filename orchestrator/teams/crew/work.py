@@ -22,6 +22,13 @@ class DoTask(TaskWork):
     """It has asked to delegate, and has been told no."""
 
 
+class DoItems(TaskWork):
+    """Run a child for each item of a task with `for_each`."""
+
+    type = "crew:items"
+    restarts_when_amended = True
+
+
 class ChooseDelegate(TaskWork):
     type = "crew:choose_delegate"
     candidates: tuple[str, ...]

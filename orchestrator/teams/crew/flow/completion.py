@@ -7,14 +7,14 @@ from orchestrator.teams.crew.task import Task
 
 def keep(flow: FlowContext, task: Task, progress: TaskProgress) -> None:
     progress.phase = "keeping"
-    if task.output_file:
+    if task.output_file and not task.has_file_per_item:
         flow.start(work.WriteOutput(task=task.name, agent=progress.author, draft=progress.draft))
     else:
         remember(flow, task, progress)
 
 
 def remember(flow: FlowContext, task: Task, progress: TaskProgress) -> None:
-    if flow.crew.memory:
+    if flow.crew.memory and not progress.for_each:  # each item has been kept by itself
         flow.start(work.Remember(task=task.name, agent=progress.author, draft=progress.draft))
     else:
         complete(flow, task, progress)

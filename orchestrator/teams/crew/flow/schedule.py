@@ -45,8 +45,8 @@ def _pending(flow: FlowContext) -> Iterator[Task]:
 
 def _ready(flow: FlowContext) -> Iterator[Task]:
     """Yield the tasks that could start. It is lazy, as a sequential crew needs only the first."""
-    completed = set(flow.state.completed)
-    return (task for task in _pending(flow) if completed.issuperset(task.dependencies))
+    completed, needs = set(flow.state.completed), flow.crew.prerequisites
+    return (task for task in _pending(flow) if completed.issuperset(needs(task)))
 
 
 def _in_order(flow: FlowContext, ready: Iterator[Task]) -> Iterator[Task]:
@@ -64,11 +64,11 @@ def _in_order(flow: FlowContext, ready: Iterator[Task]) -> Iterator[Task]:
 
 
 def _cancel_dependants_of_failures(flow: FlowContext) -> None:
-    state = flow.state
+    state, needs = flow.state, flow.crew.prerequisites
     unmet = {*state.failed, *state.cancelled}
-    while unmet and (doomed := [t for t in _pending(flow) if unmet.intersection(t.dependencies)]):
+    while unmet and (doomed := [t for t in _pending(flow) if unmet.intersection(needs(t))]):
         for task in doomed:
-            cause = next(name for name in task.dependencies if name in unmet)
+            cause = next(name for name in needs(task) if name in unmet)
             message = f"it depends on {cause!r}, which did not complete."
             error = Failure(code="CREW_DEPENDENCY_NOT_MET", message=message)
             flow.emit(events.TaskCancelled(task=task.name, error=error))

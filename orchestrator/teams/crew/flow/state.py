@@ -13,6 +13,8 @@ from orchestrator.teams.crew.definition import Crew
 from orchestrator.teams.crew.events import TaskFailed
 from orchestrator.teams.crew.task import Task
 
+_SECONDS_TO_HAND_OUT_ITEMS = 3600.0
+
 Phase = Literal[
     "assigning",
     "working",
@@ -45,6 +47,8 @@ class TaskProgress(BaseModel):
     """The member that the task named when it started."""
     chain: list[str] = Field(default_factory=list)
     """The members who have had the task through delegation, in order."""
+    for_each: str | None = None
+    """The list that the task named when it started. Its items' own runs do the rest."""
     escalated: bool = False
     draft: int = 0
     """The id of the event that holds the latest draft."""
@@ -124,6 +128,8 @@ class FlowContext:
         self.emit(TaskFailed(task=task.name, error=self.state.error))
 
     def _limits(self, task: Task | None, timeout: float | None) -> tuple[int, float]:
+        if task and task.for_each:  # its own limits are those of each item
+            return self.crew.max_retries, _SECONDS_TO_HAND_OUT_ITEMS
         own = task.max_retries if task else None
         timeout = timeout or seconds((task and task.timeout) or self.crew.step_timeout)
         return self.crew.max_retries if own is None else own, timeout

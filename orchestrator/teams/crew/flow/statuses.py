@@ -30,7 +30,7 @@ def _in(flow: FlowContext, progress: TaskProgress) -> Iterator[tuple[str | None,
         case "assigning" if manager := flow.crew.find_manager():
             yield manager.name, "delegating"
         case "working" | "keeping":
-            yield progress.holder, "working"
+            yield progress.holder or (progress.for_each and progress.named), "working"
             yield from ((member, "delegating") for member in progress.chain[:-1])
         case "delegating":
             yield from ((member, "delegating") for member in (progress.holder, *progress.chain))

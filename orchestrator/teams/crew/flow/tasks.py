@@ -1,5 +1,6 @@
 """The life of one task, which is assigned, drafted, reviewed, confirmed and then saved."""
 
+from orchestrator.core.children import CHILD_FAILED
 from orchestrator.core.commands import Nest, ResumeNested
 from orchestrator.core.definitions.agent import Agent
 from orchestrator.core.errors import StepError
@@ -17,6 +18,7 @@ _CREW_CODES = {
     "MAX_ITERATIONS_EXCEEDED": "CREW_MAX_ITERATIONS_EXCEEDED",
     "CREW_DELEGATION_FAILED": "CREW_DELEGATION_FAILED",
 }
+_CODES_OF_ITEMS = (CHILD_FAILED, "CREW_NOT_A_LIST", "TOO_MANY_ITEMS")
 
 
 def begin(flow: FlowContext, task: Task) -> None:
@@ -27,6 +29,12 @@ def begin(flow: FlowContext, task: Task) -> None:
         return
 
     progress = flow.state.active[task.name] = TaskProgress(named=task.member)
+    if task.for_each:
+        progress.for_each, doer = task.for_each, task.team.name if task.team else task.member
+        flow.emit(events.TaskStarted(task=task.name, agent=doer))
+        flow.start(work.DoItems(task=task.name, agent=doer or crew.name))
+        return
+
     manager = crew.find_manager()
     if task.member is not None:
         flow.give(progress, task.member)
@@ -47,6 +55,8 @@ def begin(flow: FlowContext, task: Task) -> None:
 
 def is_reassigned(crew: Crew, task: Task, progress: TaskProgress) -> bool:
     """Whether an amendment has given a failed task to someone else, who then starts afresh."""
+    if task.for_each or progress.for_each:  # the items that have completed stand, if they can
+        return task.for_each != progress.for_each
     left = progress.holder not in (None, *(member.name for member in crew.members))
     return left or task.member not in (None, progress.named, progress.holder)
 
@@ -67,6 +77,9 @@ def move_on(flow: FlowContext, task: Task, progress: TaskProgress, event: Event)
         case events.TaskDrafted() | events.VoteCast() | StepFailed() if progress.awaited:
             if winner := consensus.record(flow, task, progress, event):
                 review.drafted(flow, task, progress, winner.draft, winner.author)
+        case events.TaskDrafted(agent=author) if progress.for_each:
+            progress.draft, progress.author = event.id, author
+            completion.keep(flow, task, progress)
         case events.TaskDrafted(agent=author):
             review.drafted(flow, task, progress, event.id, author)
         case events.DelegationRequested() as request:
@@ -119,7 +132,10 @@ def _out_of_attempts(
     else:
         cause = failure.error  # its code is named, since the crew's own would hide it
         why = cause.message if cause.code == StepError.code else str(cause)
-        flow.fail(task, _CREW_CODES.get(cause.code, EXECUTION_FAILED), why)
+        if progress.for_each and cause.code in _CODES_OF_ITEMS:
+            flow.fail(task, cause.code, cause.message)
+        else:
+            flow.fail(task, _CREW_CODES.get(cause.code, EXECUTION_FAILED), why)
 
 
 def _resume(flow: FlowContext, task: Task, progress: TaskProgress) -> None:

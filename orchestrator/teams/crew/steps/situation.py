@@ -13,6 +13,7 @@ from orchestrator.core.events import Event, Fact, ToolCalled, start_of
 from orchestrator.core.step import Step
 from orchestrator.teams.crew import events
 from orchestrator.teams.crew.definition import Crew
+from orchestrator.teams.crew.item_crew import ItemCrew
 from orchestrator.teams.crew.steps import room
 from orchestrator.teams.crew.steps.copies import CopiedOnRead
 
@@ -29,7 +30,11 @@ class TaskSituation:
         self.task = crew.task(name).filled(start.inputs)
         self.request = None if start.task == self.task.description else start.task
         log = step.log
-        self.plan: str | None = log.fold(_plan, None)
+        parent = crew if isinstance(crew, ItemCrew) else None
+        self.plan: str | None = log.fold(_plan, None) or (parent.plan if parent else None)
+        self.inherited = dict(parent.outputs) if parent else {}
+        """For the work on an item: the outputs that its task may see in the parent run."""
+        self._sees_whole = bool(self.task.dependencies or (parent and parent.has_dependencies))
         self.history: list[Event] = []
         """This task's own events, since it last started afresh."""
         self.earlier: dict[str, int] = {}
@@ -44,10 +49,15 @@ class TaskSituation:
         self._cuts: list[events.ContextShortened] = []
 
     @cached_property
+    def completed(self) -> dict[str, int]:
+        """All the tasks that have completed, in the form of `earlier`."""
+        return dict(self.step.log.gather(_completions))
+
+    @cached_property
     def visible(self) -> dict[str, int]:
         """The tasks whose results this one may see, in the form of `earlier`."""
         if self.task.dependencies:
-            done = dict(self.step.log.gather(_completions))
+            done = self.completed
             return {name: done[name] for name in self.task.dependencies if name in done}
         own = self.task.share_context
         return self.earlier if (self.crew.share_context if own is None else own) else {}
@@ -61,7 +71,7 @@ class TaskSituation:
         # With no loop of our own, since this is done for every earlier task at every step.
         output_at = dict(self.step.log.gather(_outputs)).__getitem__
         shared = dict(zip(self.visible, map(output_at, self.visible.values()), strict=True))
-        outputs = CopiedOnRead(shared)
+        outputs = CopiedOnRead(self.inherited | shared if self.inherited else shared)
         task = self.task.model_copy(update={"context": jsontext.plain(self.task.context)})
         site = site_for(self.step, self.crew, agent, task=task, outputs=outputs, **more)
         return replace(site, is_shared_task=self.crew.process == "consensus" and not task.agent)
@@ -70,11 +80,14 @@ class TaskSituation:
         """The visible results, for a prompt. A task that names its dependencies gets them whole."""
 
         def text_of(name: str) -> list[str]:
-            return [self.drafts[self.visible[name]].text()]
+            if name in self.visible:
+                return [self.drafts[self.visible[name]].text()]
+            return [jsontext.as_text(self.inherited[name])]
 
-        if self.task.dependencies:
-            return room.FittedTexts({name: text_of(name) for name in self.visible}, (), ())
-        return self.fit("outputs", list(self.visible), text_of)
+        names = [*self.inherited, *self.visible]
+        if self._sees_whole:
+            return room.FittedTexts({name: text_of(name) for name in names}, (), ())
+        return self.fit("outputs", names, text_of)
 
     def fit(
         self,
