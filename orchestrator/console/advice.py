@@ -52,6 +52,10 @@ _CURES = {
         "The approved call has not been made. Have the tool take its arguments again, restart the "
         "workers, then resume; or cancel the run."
     ),
+    ("CHILD_FAILED",): (
+        "Open a failed child to see why, and mend the cause. Resume then tries only the failed "
+        "ones again. A child that a person has cancelled stays cancelled."
+    ),
     ("TOOL_REJECTED",): "Resume to be asked again, or cancel the run.",
 }
 _OTHERWISE = (

@@ -9,15 +9,18 @@ from pydantic import BaseModel
 from sse_starlette import EventSourceResponse
 
 from orchestrator.client.client import Client
+from orchestrator.client.filters import children_page
 from orchestrator.client.run import Run
-from orchestrator.console import bodies, streams
+from orchestrator.console import bodies, downloads, streams
 from orchestrator.console.addresses import TheClient, TheRun, labels_from, run_path
 from orchestrator.console.problems import MEDIA_TYPE, Problem
 from orchestrator.core import jsontext
 from orchestrator.core.errors import RunNotFound, StorageError
 from orchestrator.core.operations import OpenRequest, QueueInfo, WorkerInfo
 from orchestrator.core.result import Result, Status
+from orchestrator.queries import overview
 from orchestrator.queries.inbox import question_of
+from orchestrator.queries.item_tables import TableFormat
 
 _PROBLEM = {
     "description": "A problem, with one of the product's error codes.",
@@ -32,6 +35,8 @@ router = APIRouter(
 )
 
 Limit = Annotated[int, Query(ge=1, le=1000)]
+Statuses = Annotated[list[Annotated[Status, bodies.ANY_CASE]] | None, Query()]
+After = Annotated[str | None, Query(description="The page before's `next`.")]
 
 
 def _json(value: BaseModel | list[Any], status: int = 200) -> Response:
@@ -90,14 +95,16 @@ def _exists(client: Client, run_id: str) -> bool:
 @router.get("/runs", response_model=bodies.RunPage)
 def list_runs(
     client: TheClient,
-    status: Annotated[list[Annotated[Status, bodies.ANY_CASE]] | None, Query()] = None,
+    status: Statuses = None,
     team: str | None = None,
     label: Annotated[list[str] | None, Query(description="KEY=VALUE")] = None,
     error_code: str | None = None,
     older_than: Annotated[str | None, Query(description="Such as 90s, 2h or 30d.")] = None,
     newer_than: str | None = None,
+    children: Annotated[bool, Query(description="Include child runs.")] = False,
+    parent: Annotated[str | None, Query(description="Only the children of this run.")] = None,
     limit: Limit = 50,
-    after: Annotated[str | None, Query(description="The page before's `next`.")] = None,
+    after: After = None,
 ) -> Response:
     """Newest first."""
     found = client.summaries(
@@ -109,6 +116,8 @@ def list_runs(
         error_code=error_code,
         older_than=older_than,
         newer_than=newer_than,
+        children=children,
+        parent=None if parent is None else client.get(parent).id,
     )
     last = found[limit - 1].run_id if len(found) > limit else None
     return _json(bodies.RunPage(runs=found[:limit], next=last))
@@ -117,6 +126,27 @@ def list_runs(
 @router.get("/runs/{run_id}", response_model=Result)
 def get_run(run: TheRun) -> Response:
     return _json(run.result())
+
+
+@router.get("/runs/{run_id}/children", response_model=bodies.ChildPage)
+def list_children(
+    client: TheClient, run: TheRun, status: Statuses = None, limit: Limit = 50, after: After = None
+) -> Response:
+    """The children that have started, in the order of their calls and items."""
+    ids = children_page(client.backend, run.id, status, limit + 1, after)
+    found = client.backend.query(lambda tx: overview.numbered_children(tx, ids(tx)))
+    runs = [bodies.ChildSummary(**dict(summary), item=item) for item, summary in found[:limit]]
+    return _json(bodies.ChildPage(runs=runs, next=runs[-1].run_id if found[limit:] else None))
+
+
+@router.get(
+    "/runs/{run_id}/export",
+    response_class=Response,
+    responses={200: {"content": {kind: {} for kind in downloads.TABLE_TYPES.values()}}},
+)
+def export_table(client: TheClient, run: TheRun, format: TableFormat) -> Response:
+    """A row for each item: its inputs, status, output, error, tokens and cost."""
+    return downloads.table(client.backend, run.id, format)
 
 
 @router.get(

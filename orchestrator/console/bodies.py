@@ -2,9 +2,10 @@
 
 from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema
 
 from orchestrator.client.run import Run
+from orchestrator.core.children import DEFAULT_CONCURRENCY, MAX_CONCURRENCY
 from orchestrator.core.definitions.budget import Budget
 from orchestrator.core.definitions.team import Team
 from orchestrator.core.errors import UsageError
@@ -16,6 +17,9 @@ from orchestrator.core.result import Status
 
 Amount = Annotated[int, Field(ge=0, le=2**53)]
 EventId = Annotated[int, Field(ge=1, lt=2**31)]
+# `submit` checks each item, and says better than a union's errors what is wrong with one.
+Item = Annotated[Any, WithJsonSchema({"anyOf": [{"type": "object"}, {"type": "string"}]})]
+Concurrency = Annotated[int, Field(ge=1, le=MAX_CONCURRENCY, strict=True)]
 
 
 class Body(BaseModel):
@@ -65,6 +69,13 @@ class Submission(Body):
     messages: list[Said] | None = None
     sender: str | None = None
     agent: str | None = None
+    each: list[Item] | None = Field(
+        default=None, description="Makes a batch. An item is a child's inputs, or its task."
+    )
+    concurrency: Concurrency | None = Field(
+        default=None,
+        description=f"The most items at work at once. Default: {DEFAULT_CONCURRENCY}.",
+    )
 
 
 class Resuming(Body):
@@ -129,6 +140,15 @@ class SignalReceipt(Receipt):
 
 class RunPage(BaseModel):
     runs: list[RunSummary]
+    next: str | None = Field(description="The `after` of the next page, if there is one.")
+
+
+class ChildSummary(RunSummary, frozen=True):
+    item: int = Field(description="Its index among the items of its call or batch, from 0.")
+
+
+class ChildPage(BaseModel):
+    runs: list[ChildSummary]
     next: str | None = Field(description="The `after` of the next page, if there is one.")
 
 

@@ -12,7 +12,7 @@ from orchestrator.core.errors import UsageError
 from orchestrator.core.result import STATUSES
 from orchestrator.engine.run.placement import MAX_LABELS
 
-_NAMES = ("status", "team", "label", "error_code", "newer_than")
+_NAMES = ("status", "team", "label", "error_code", "newer_than", "children", "parent")
 _LONGEST = 5000
 _QUOTED = re.compile(r'"([^"=]*=[^"]*)"')
 _BEFORE_A_KEY = re.compile(r",(?=[^,=]+=)|\s(?=[^\s,=]+=)")
@@ -29,6 +29,8 @@ def read(given: dict[str, str]) -> Filters:
         raise UsageError(f"a filter is over {_LONGEST:,} characters long. Shorten it.")
     if "status" in given and given["status"].lower() not in STATUSES:
         raise UsageError(f"Status: there is no “{given['status']}”. Choose one from the list.")
+    if given.get("children", "shown") != "shown":
+        raise UsageError("Child runs: choose “hidden” or “shown” from the list.")
     labels = labels_from(list(_pairs(given.get("label", ""))))
     if len(labels) > MAX_LABELS:
         raise UsageError(f"Labels: no run has more than {MAX_LABELS}. Give fewer.")
@@ -44,6 +46,8 @@ def read(given: dict[str, str]) -> Filters:
         labels=labels,
         error_code=given.get("error_code"),
         newer_than=_age(given["newer_than"]) if "newer_than" in given else None,
+        children="children" in given,
+        parent=given.get("parent"),
     )
 
 

@@ -31,7 +31,7 @@ from orchestrator.core.errors import ConflictError, OrchestratorError, UsageErro
 from orchestrator.core.waits import read_signal_data
 from orchestrator.engine.run import forks
 from orchestrator.engine.run.admission import RunOptions, checked_id
-from orchestrator.queries import inbox, run_page
+from orchestrator.queries import run_page, tree_requests
 
 Fields = dict[str, str]
 BodyT = TypeVar("BodyT", bound=bodies.Body)
@@ -228,7 +228,7 @@ def reply(
     request: Request, client: TheClient, form: Form, run: TheRun, request_id: str
 ) -> Response:
     """Reply to a request, and show its card, which says what has become of it."""
-    find = partial(inbox.find, client.backend.engine, request_id=request_id)
+    find = partial(tree_requests.find, client.backend.engine, request_id=request_id)
     asked = client.backend.read(run.id, find)
     if form.get("key", asked.key) != asked.key:
         message = "the run that asked this is gone, and another has its id. Nothing was sent."

@@ -1,21 +1,26 @@
 """The pages that only read."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Annotated
-from urllib.parse import quote, urlencode
+from urllib.parse import urlencode
 
 from fastapi import APIRouter, Query, Request, Response
+from fastapi.responses import RedirectResponse
 from starlette.exceptions import HTTPException
 
 from orchestrator.client.filters import MAX_PAGE, page_of
 from orchestrator.client.ids import generated_id
-from orchestrator.console import advice, diagrams, filters, phrases, texts
+from orchestrator.console import advice, child_lists, diagrams, downloads, filters, phrases, texts
 from orchestrator.console.addresses import ShownRun, TheClient, TheRun, run_path
 from orchestrator.console.renderer import page
 from orchestrator.core import jsontext
+from orchestrator.core.definitions.model import Usage
 from orchestrator.core.errors import RunNotFound, UsageError
 from orchestrator.core.result import STATUSES
-from orchestrator.queries import excerpts, inbox, journal, run_lists, run_page
+from orchestrator.queries import child_pages, excerpts, journal, run_lists, run_page, tree_requests
+from orchestrator.queries.item_tables import TableFormat
+from orchestrator.store.calls import usage_by_agent
 
 router = APIRouter(include_in_schema=False)
 
@@ -57,6 +62,7 @@ def run(
     request: Request,
     client: TheClient,
     run: TheRun,
+    wanted: child_lists.TheSelection,
     since: Position = None,
     upto: Annotated[int | None, Query(ge=1)] = None,
     has: Position = None,
@@ -65,9 +71,11 @@ def run(
     calls: Annotated[int | None, Query(ge=1)] = None,
     had_waits: bool = False,
 ) -> Response:
-    """`has`, `watch`, `born` and `had_waits` are for the page's own updates."""
+    """`has`, `watch`, `held`, `born` and `had_waits` are for the page's own updates."""
     watched = sorted({number for number in watch if 0 < number <= (has or 0)})
-    seen = _inspect(client, run, excerpts.Window(since, upto, has, watched), calls)
+    window = excerpts.Window(since, upto, has, watched)
+    look = partial(run_page.inspect, window=window, last_call=calls, wanted=wanted)
+    seen = client.backend.read(run.id, partial(look, client.backend.engine))
     created = seen.summary.created_at.isoformat()
     if born not in (None, created):  # the run that the page shows is gone, and this one has its id
         raise RunNotFound("that run has been deleted.")
@@ -81,14 +89,17 @@ def run(
     same = {name: at for name, at in {"since": since, "upto": upto}.items() if at is not None}
     # Once the form for signals is there it stays, since the reader may be typing in it.
     has_waits = had_waits or bool(seen.activity.waits or seen.untaken.count)
-    kept = {"born": created, "calls": calls, "had_waits": has_waits}
-    kept = {name: value for name, value in kept.items() if value}
-    query = urlencode((update if is_latest else same) | kept, doseq=True)
+    own = {"born": created, "calls": calls, "had_waits": has_waits}
+    held = [row.position for row in seen.children.rows] if seen.children else []
+    kept = {name: value for name, value in own.items() if value}
+    listed = child_lists.query(replace(wanted, held=held))
+    query = urlencode((update if is_latest else same) | kept | listed, doseq=True)
     return page(
         request,
         "run.html",
         run=seen.summary,
         seen=seen,
+        wanted=wanted,
         has_broker=client.backend.settings.broker_url is not None,
         is_latest=is_latest,
         has_waits=has_waits,
@@ -104,12 +115,16 @@ def run(
 
 @router.get("/runs/{run_id}/output")
 def output(client: TheClient, run: ShownRun) -> Response:
-    seen = _inspect(client, run, excerpts.Window())
-    if seen.output is None:
+    whole = client.backend.read(run.id, partial(run_page.whole_output, client.backend.engine))
+    if whole is None:
         raise HTTPException(404, "This run has no output.")
-    name = quote(f"{run.id}-output.{'txt' if isinstance(seen.output, str) else 'json'}", safe="")
-    headers = {"Content-Disposition": f"attachment; filename*=UTF-8''{name}"}
-    return _plain(jsontext.as_text(seen.output), headers)
+    name = f"{run.id}-output.{'txt' if isinstance(whole, str) else 'json'}"
+    return _plain(jsontext.as_text(whole), downloads.saved_as(name))
+
+
+@router.get("/runs/{run_id}/export")
+def table(client: TheClient, run: ShownRun, format: TableFormat) -> Response:
+    return downloads.table(client.backend, run.id, format)
 
 
 @router.get("/runs/{run_id}/texts/{event_id}/{part}")
@@ -133,11 +148,22 @@ def whole_text_of_call(
     return _plain(text)
 
 
-def _inspect(
-    client: TheClient, run: TheRun, window: excerpts.Window, last_call: int | None = None
-) -> run_page.RunView:
-    look = partial(run_page.inspect, client.backend.engine, window=window, last_call=last_call)
-    return client.backend.read(run.id, look)
+@router.get("/runs/{run_id}/children")
+def children_of_call(
+    client: TheClient, run: ShownRun, wanted: child_lists.TheSelection
+) -> Response:
+    """Go to a call's only child, or else to the list of its children."""
+    child = None
+    if wanted.call:
+        child = client.backend.read(run.id, partial(child_pages.only_child, call=wanted.call))
+    return RedirectResponse(run_path(child) if child else child_lists.address(run.id, wanted), 303)
+
+
+@router.get("/runs/{run_id}/usage")
+def usage(request: Request, client: TheClient, run: ShownRun) -> Response:
+    by_agent = client.backend.read(run.id, usage_by_agent)
+    total = Usage.total(by_agent.values())
+    return page(request, "usage.html", run_id=run.id, by_agent=by_agent, total=total)
 
 
 def _plain(text: str, headers: dict[str, str] | None = None) -> Response:
@@ -147,17 +173,28 @@ def _plain(text: str, headers: dict[str, str] | None = None) -> Response:
 
 @router.get("/runs/{run_id}/requests/{request_id}")
 def one_request(request: Request, client: TheClient, run: TheRun, request_id: str) -> Response:
-    find = partial(inbox.find, client.backend.engine, request_id=request_id)
+    find = partial(tree_requests.find, client.backend.engine, request_id=request_id)
     return page(request, "request.html", asked=client.backend.read(run.id, find), is_late=False)
 
 
 @router.get("/inbox")
 def open_requests(
-    request: Request, client: TheClient, limit: Annotated[int, Query(ge=1, le=MAX_PAGE)] = _ROWS
+    request: Request,
+    client: TheClient,
+    limit: Annotated[int, Query(ge=1, le=MAX_PAGE)] = _ROWS,
+    below: str | None = None,
 ) -> Response:
-    found = client.backend.query(partial(inbox.oldest, client.backend.engine, limit=limit + 1))
-    more = len(found) > limit and min(limit * 4, MAX_PAGE)
-    return page(request, "inbox.html", requests=found[:limit], more=more, workers=client.workers())
+    """With `below`, only the requests of that run's descendants."""
+    backend = client.backend
+    if below is None:
+        found = backend.query(partial(tree_requests.oldest, backend.engine, limit=limit + 1))
+    else:
+        look = partial(tree_requests.below, backend.engine, limit=limit + 1)
+        found = backend.read(client.get(below).id, look)
+    same = {} if below is None else {"below": below}
+    more = len(found) > limit and urlencode({"limit": min(limit * 4, MAX_PAGE)} | same)
+    shown = {"requests": found[:limit], "more": more, "below": below}
+    return page(request, "inbox.html", **shown, workers=client.workers())
 
 
 @router.get("/workers")

@@ -38,7 +38,7 @@ def of(error: OrchestratorError) -> str:
 
 
 def of_fields(problems: Iterable[Mapping[str, Any]]) -> str:
-    names = dict.fromkeys(str(each["loc"][-1]) for each in problems if each["loc"])
+    names = dict.fromkeys(str(each["loc"][:2][-1]) for each in problems if each["loc"])
     otherwise = "The address or the form has a value for “{}” that can't be used."
     return " ".join(_BY_FIELD.get(name) or otherwise.format(name) for name in names)
 

@@ -17,7 +17,7 @@ from orchestrator.core.errors import ConflictError, OrchestratorError, StorageEr
 MEDIA_TYPE = "application/problem+json"
 _BY_CODE = {
     **dict.fromkeys(("RUN_NOT_FOUND", "REQUEST_NOT_FOUND", "TEAM_NOT_FOUND"), 404),
-    "NESTED_NOT_FOUND": 404,
+    **dict.fromkeys(("NESTED_NOT_FOUND", "NOT_FOUND"), 404),
     "TOO_LARGE": 413,
     "CSRF": 403,
 }

@@ -9,7 +9,7 @@ from fastapi import Request
 from fastapi.responses import HTMLResponse
 from markupsafe import Markup
 
-from orchestrator.console import addresses, cards, filters, markup, phrases, texts
+from orchestrator.console import addresses, cards, child_lists, filters, markup, phrases, texts
 from orchestrator.core import jsontext
 from orchestrator.core.text import safe
 from orchestrator.queries.outlines import outline
@@ -79,6 +79,7 @@ _TEMPLATES.filters |= {
     "as_text": jsontext.as_text,
     "run_path": addresses.run_path,
     "digest": jsontext.digest,
+    "sentence": phrases.sentence,
     "duration": duration,
     "relative": _relative,
     "clock": _clock,
@@ -88,6 +89,8 @@ _TEMPLATES.filters |= {
 }
 _TEMPLATES.globals |= {
     "amount": phrases.amount,
+    "children_at": child_lists.address,
+    "given": texts.given,
     "label_filter": filters.label,
     "LIMITS": phrases.LIMITS,
     "LONGEST_SHOWN": texts.LONGEST_SHOWN,

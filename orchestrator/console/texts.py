@@ -1,6 +1,9 @@
 """The texts that an entry of a transcript holds, each under the name by which it is fetched."""
 
+from typing import Any
+
 from orchestrator.console.markup import pretty
+from orchestrator.core import jsontext
 from orchestrator.core.events import RunStarted, ToolCalled
 from orchestrator.core.transcript import MessageReceived
 from orchestrator.queries.excerpts import TranscriptEntry
@@ -32,6 +35,12 @@ def of(entry: TranscriptEntry) -> dict[str, str]:
     return {"text": fact.describe()}
 
 
+def given(task: str | None, inputs: dict[str, Any]) -> str:
+    """What a child was given, in a line that tells it from the others."""
+    pairs = (f"{name}: {jsontext.as_text(value)}" for name, value in inputs.items())
+    return " · ".join([*filter(None, [task]), *pairs])
+
+
 def of_call(call: Call) -> dict[str, str]:
     """The texts of a call in a workflow's journal, by their labels."""
     found = {}
@@ -39,6 +48,10 @@ def of_call(call: Call) -> dict[str, str]:
         found["Arguments" if call.kind == "tool" else "Question"] = pretty(call.request)
     if "error" in call.outcome:
         found["Error"] = call.outcome["error"]["message"]
+    elif call.kind == "children":  # the outcome has the result of an only child, and no others
+        results = call.outcome.get("value")
+        if results and results[0]["status"] == "completed":
+            found["Output"] = pretty(results[0]["output"])
     elif "value" in call.outcome and call.kind != "sleep":
         found[_OUTCOMES.get(call.kind, "Result")] = pretty(call.outcome["value"])
     return found

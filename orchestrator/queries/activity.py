@@ -32,12 +32,13 @@ class Activity:
     """Whether it has nothing to do until a sleep ends."""
 
 
-def activity_of(tx: Transaction, run: RunRow) -> Activity:
+def activity_of(tx: Transaction, run: RunRow, usage: Usage | None = None) -> Activity:
+    """A caller that has the `usage` gives it, since adding up a wide tree's is slow."""
     unfinished = steps.unfinished(tx, run.id)
     waits = waits_of(tx, run.id, unfinished)
     return Activity(
         steps=[_described(tx, step, waits) for step in unfinished],
-        usage=calls.usage(tx, run),
+        usage=calls.usage(tx, run) if usage is None else usage,
         unserved=is_unserved(tx, run),
         start_at=runs.moment(run.start_at) if run.start_at and run.start_at > tx.now else None,
         waits=waits,

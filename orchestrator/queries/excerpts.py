@@ -32,11 +32,13 @@ _SHOWN = (
     *("nested:ended", "model:unavailable", "callback:failed", "context:trimmed"),
     *("step:retrying", "step:lost", "step:failed", "call:reported_late", "state:dropped"),
     *("model:truncated", "mcp:unavailable", "mcp:reopened", "state:clashed"),
-    *("wait:started", "wait:ended", "signal:received"),
+    *("wait:started", "wait:ended", "signal:received", "children:started"),
     *dict.fromkeys(fact.type for kind in KINDS.values() for fact in kind.transcript_events),
 )
 _BESIDE_A_JOURNAL = tuple(
-    name for name in _SHOWN if name not in ("tool:called", "wait:started", "wait:ended")
+    name
+    for name in _SHOWN
+    if name not in ("tool:called", "wait:started", "wait:ended", "children:started")
 )
 
 

@@ -8,7 +8,7 @@ from orchestrator.core.operations import OpenRequest, QueueInfo, RunSummary, Wor
 from orchestrator.core.queues import PRIORITIES
 from orchestrator.core.result import Status
 from orchestrator.queries.results import events_for, open_requests
-from orchestrator.store import calls, runs, searches, windows
+from orchestrator.store import calls, notices, runs, searches, tree_windows, windows
 from orchestrator.store import requests as stored_requests
 from orchestrator.store.tables import RunRow
 from orchestrator.store.transaction import Transaction
@@ -17,13 +17,12 @@ _IDS_A_QUERY = 1000  # databases limit a statement's parameters
 
 
 def summaries(tx: Transaction, rows: list[RunRow]) -> list[RunSummary]:
-    starts = range(0, len(rows), _IDS_A_QUERY)
-    return [each for at in starts for each in _summaries(tx, rows[at : at + _IDS_A_QUERY])]
+    parts = (rows[at : at + _IDS_A_QUERY] for at in range(0, len(rows), _IDS_A_QUERY))
+    return [s for part in parts for s in summaries_with(tx, part, calls.usage_by_run(tx, part))]
 
 
-def _summaries(tx: Transaction, rows: list[RunRow]) -> list[RunSummary]:
-    ids = [row.id for row in rows]
-    labels, used = runs.labels_of(tx, ids), calls.usage_by_run(tx, rows)
+def summaries_with(tx: Transaction, rows: list[RunRow], used: dict[str, Usage]) -> list[RunSummary]:
+    labels = runs.labels_of(tx, [row.id for row in rows])
     return [
         RunSummary(
             run_id=row.id,
@@ -41,6 +40,13 @@ def _summaries(tx: Transaction, rows: list[RunRow]) -> list[RunSummary]:
         )
         for row in rows
     ]
+
+
+def numbered_children(tx: Transaction, run_ids: list[str]) -> list[tuple[int, RunSummary]]:
+    """The number of each of these children's items, with its summary."""
+    found = tree_windows.runs_named(tx, run_ids)
+    notices.as_ordered(tx, rows := [found[run_id] for run_id in run_ids])
+    return list(zip((row.item or 0 for row in rows), summaries(tx, rows), strict=True))
 
 
 def requests(tx: Transaction, limit: int | None) -> list[OpenRequest]:

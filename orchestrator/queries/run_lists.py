@@ -7,7 +7,7 @@ from orchestrator.core.events import Event
 from orchestrator.core.operations import RunSummary
 from orchestrator.core.result import ENDED
 from orchestrator.engine.run.engine import Engine
-from orchestrator.queries import children, overview
+from orchestrator.queries import children, overview, tree_usage
 from orchestrator.queries.activity import is_unserved
 from orchestrator.store import runs, windows
 from orchestrator.store.tables import RunRow
@@ -29,6 +29,8 @@ class ListedRun:
     summary: RunSummary
     progress: Progress
     unserved: bool
+    is_wide: bool
+    """Whether it has too many descendants to add up. Its usage is then only an estimated cost."""
 
 
 @dataclass(frozen=True)
@@ -42,9 +44,10 @@ class StoppedWorker:
 
 def listing(engine: Engine, tx: Transaction, rows: list[RunRow]) -> list[ListedRun]:
     made = progress(engine, tx, rows)
+    used, wide = tree_usage.of_runs(tx, rows)
     return [
-        ListedRun(summary, made[row.id], is_unserved(tx, row))
-        for row, summary in zip(rows, overview.summaries(tx, rows), strict=True)
+        ListedRun(summary, made[row.id], is_unserved(tx, row), row.id in wide)
+        for row, summary in zip(rows, overview.summaries_with(tx, rows, used), strict=True)
     ]
 
 

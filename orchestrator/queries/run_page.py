@@ -23,7 +23,16 @@ from orchestrator.core.step import StepRecord
 from orchestrator.engine.run import budgets
 from orchestrator.engine.run.engine import Engine
 from orchestrator.engine.run.locked_run import work_of
-from orchestrator.queries import excerpts, inbox, journal, overview, run_lists, waits
+from orchestrator.queries import (
+    ancestry,
+    child_pages,
+    children,
+    excerpts,
+    journal,
+    run_lists,
+    tree_requests,
+    waits,
+)
 from orchestrator.queries.activity import Activity, activity_of, is_unattended
 from orchestrator.store import accounts, calls, presence, runs, steps, windows
 from orchestrator.store.tables import RunRow
@@ -35,6 +44,8 @@ from orchestrator.teams.workflow.events import WorkflowReturned
 
 _STEPS = 150
 _LAST_EVENTS = 50
+_REQUESTS_BELOW = 5
+_ITEMS_IN_AN_OUTPUT = 100
 _SETBACKS = {StepRetrying.type: "retried", StepLost.type: "lost", StepFailed.type: "failed"}
 
 
@@ -63,9 +74,13 @@ class RunView:
     budget: Budget | None
     spent: dict[str, float]
     output: Any
+    is_output_cut: bool
+    """Whether the output is only that of a batch's first items."""
     late_reports: list[Event]
     """Reports of `once` calls that took effect after a person or a deadline had settled them."""
-    requests: list[inbox.RequestView]
+    requests: list[tree_requests.TreeRequest]
+    """Its own, and then the oldest few of its descendants'."""
+    has_more_requests: bool
     transcript: excerpts.Excerpt
     journal: journal.JournalPage | None
     """A workflow's calls, which its transcript then leaves out."""
@@ -73,7 +88,12 @@ class RunView:
     is_unattended: bool
     spans: list[ClaimSpan]
     tasks: dict[str, TaskResult]
-    usage_by_agent: dict[str, Usage]
+    usage_by_agent: dict[str, Usage] | None
+    """None if it has too many descendants to add up. Its usage is then only an estimated cost."""
+    is_batch: bool
+    children: child_pages.ChildPage | None
+    tree: ancestry.Ancestry | None
+    why_not_resumable: str | None
 
 
 def inspect(
@@ -81,33 +101,52 @@ def inspect(
     tx: Transaction,
     row: RunRow,
     window: excerpts.Window,
-    last_call: int | None = None,
+    last_call: int | None,
+    wanted: child_pages.Selection,
 ) -> RunView:
     team = engine.team(tx, row.definition)
     has_journal = isinstance(team, Workflow)
     shown = excerpts.excerpt(tx, row, window, with_calls=not has_journal)
     report, abandoned = _report(tx, row, team), _abandoned(engine, tx, row)
+    [listed], is_batch = run_lists.listing(engine, tx, [row]), KINDS[team.kind].outputs_its_items
+    gives_items = is_batch and row.status == "completed"
+    if gives_items:
+        report["output"] = [item.output for item in children.in_order(tx, row, _ITEMS_IN_AN_OUTPUT)]
+    below = tree_requests.below(engine, tx, row, _REQUESTS_BELOW + 1)
     return RunView(
-        summary=overview.summaries(tx, [row])[0],
+        summary=listed.summary,
         team=team,
-        progress=run_lists.progress(engine, tx, [row])[row.id],
-        activity=activity_of(tx, row),
+        progress=listed.progress,
+        activity=activity_of(tx, row, listed.summary.usage),
         abandoned=abandoned,
         is_local=row.local,
         forked_from=row.forked_from,
         budget=budgets.budget_of_tree(tx, row),
         spent=_spent(tx, row) if row.error_code == "BUDGET_EXCEEDED" else {},
         output=report.get("output"),
+        is_output_cut=gives_items and listed.progress.done > _ITEMS_IN_AN_OUTPUT,
         late_reports=windows.of_types(tx, row.id, [CallReportedLate.type], upto=row.last_event),
-        requests=inbox.of_run(engine, tx, row),
+        requests=[*tree_requests.own(engine, tx, row), *below[:_REQUESTS_BELOW]],
+        has_more_requests=len(below) > _REQUESTS_BELOW,
         transcript=shown,
         journal=journal.page(tx, row, last_call, abandoned) if has_journal else None,
         untaken=waits.untaken(tx, row),
         is_unattended=is_unattended(tx, row),
         spans=_spans(tx, row, shown, abandoned),
         tasks=report.get("tasks", {}),
-        usage_by_agent=calls.usage_by_agent(tx, row),
+        usage_by_agent=None if listed.is_wide else calls.usage_by_agent(tx, row),
+        is_batch=is_batch,
+        children=child_pages.page(tx, row, wanted) if row.has_children else None,
+        tree=ancestry.of(tx, row),
+        why_not_resumable=ancestry.why_not_resumable(tx, row),
     )
+
+
+def whole_output(engine: Engine, tx: Transaction, row: RunRow) -> Any:
+    team = engine.team(tx, row.definition)
+    if KINDS[team.kind].outputs_its_items and row.status == "completed":
+        return list(children.outputs(tx, row))
+    return _report(tx, row, team).get("output")
 
 
 def spent_limits(tx: Transaction, row: RunRow, change: Budget | None) -> dict[str, float]:

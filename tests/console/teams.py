@@ -16,6 +16,7 @@ from orchestrator import (
     tool,
 )
 from orchestrator.arena import Arena
+from tests.console import trees
 from tests.support import waiters, workflows
 from tests.support.waiting import until
 
@@ -186,3 +187,11 @@ outsourced = Crew(
 typed = workflows.typed
 question, two_questions, payment = waiters.question, waiters.two_questions, waiters.payment
 nap, tour, many, till = waiters.nap, waiters.tour, waiters.many, waiters.till
+row, survey, regions, lenient, lead = (
+    trees.row,
+    trees.survey,
+    trees.regions,
+    trees.lenient,
+    trees.lead,
+)
+echoing = trees.echoing

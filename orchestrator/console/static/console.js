@@ -33,6 +33,15 @@ addEventListener("click", (event) => {
   (next ?? document.getElementById("end")).focus({ preventScroll: true });
 });
 
+// A link to a part of this same page would only scroll, and leave the children's rows as they are.
+addEventListener("click", (event) => {
+  const link = event.target.closest("#children nav a");
+  if (link?.pathname !== location.pathname || link.search !== location.search) return;
+  if (event.ctrlKey || event.metaKey || event.shiftKey) return;
+  event.preventDefault();
+  location.reload();
+});
+
 const newest = document.getElementById("newest");
 if (newest) {
   new IntersectionObserver((changes) => {

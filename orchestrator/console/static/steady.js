@@ -16,8 +16,8 @@ function anchors() {
   const isSelected = (entry) => !selection.isCollapsed && selection.containsNode(entry, true);
   const isFollowing = isScrolled && all("[data-chat] #end").length > 0;
   return [
-    ...(canPoint ? all("main :is(.request, #send, #limit, tbody tr, .tools):hover") : []),
-    ...all("main :is(.request, #send, #limit):focus-within"),
+    ...(canPoint ? all("main :is(.request, #send, #limit, tbody tr, .tools, #children):hover") : []),
+    ...all("main :is(.request, #send, #limit, #children):focus-within"),
     ...all(".entry").filter(isSelected),
     ...all(".request:not(.closed)"),
     ...(isFollowing ? [document.querySelector("#end > :last-child")] : []),

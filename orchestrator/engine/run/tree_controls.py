@@ -52,7 +52,7 @@ def resume(engine: Engine, row: RunRow, budget: Budget | None) -> None:
     if row.root_id is None:
         engine.change(row.id, lambda run: controls.resume(run, budget))
         return
-    line = engine.database.read(partial(_line_to_resume, run_id=row.id))
+    line = engine.database.read(partial(line_to_resume, run_id=row.id))
     if budget is not None:
         engine.change(row.root_id, lambda root: budgets.change_budget(root.row, budget))
     for parent, child in itertools.pairwise(line):
@@ -60,7 +60,7 @@ def resume(engine: Engine, row: RunRow, budget: Budget | None) -> None:
     change(engine, row.id, controls.resume if len(line) == 1 else lambda run: None)
 
 
-def _line_to_resume(tx: Transaction, run_id: str) -> list[RunRow]:
+def line_to_resume(tx: Transaction, run_id: str) -> list[RunRow]:
     """The run and the ancestors that must try it again, the topmost first."""
     row = runs.find(tx, run_id)
     upwards = [row, *trees.ancestors(tx, row)] if row else []
