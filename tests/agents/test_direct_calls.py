@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from orchestrator import RunError, tool
+from orchestrator.core import direct_calls
 from orchestrator.testing import IsolatedClient
 from tests.support.teams import crew_of
 
@@ -33,7 +34,9 @@ def pool():
         yield pool
 
 
-def test_it_is_refused_in_every_step_that_uses_the_pool_and_in_none_else(client, pool):
+def test_it_is_refused_in_every_step_that_uses_the_pool_and_in_none_else(client, pool, monkeypatch):
+    monkeypatch.setattr(direct_calls, "_in_progress", [])  # other tests leave steps that hang
+
     async def in_the_loops_executor():
         with ThreadPoolExecutor() as own:
             return await asyncio.get_running_loop().run_in_executor(own, pay, 2)

@@ -10,9 +10,9 @@ from orchestrator import DefinitionError, MCPServer
 from orchestrator.agents.mcp.content import argument_problems, value_of
 from orchestrator.core.definitions import stored
 from orchestrator.testing import ScriptedModel, call
-from tests.agents.test_mcp_sessions import client, crew, http, results_shown, stdio
+from tests.agents.test_mcp_sessions import crew, http, results_shown, stdio
 
-__all__ = ["client", "http"]
+__all__ = ["http"]
 
 KEY = "a1b2c3d4e5f6a7b8c9"
 
