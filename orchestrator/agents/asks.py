@@ -40,12 +40,15 @@ def ask_agent(
             return Outcome(respond(inner, messages, brief).value)
 
     def ask(inner: CallSite) -> Any:
-        side = inner.side_changes([*filter(None, (asked.policy, *asked.tools))], {})
+        side = inner.side_changes([*filter(None, (asked.policy, *asked.tools))])
         make = functools.partial(answer, inner)
         data = inner.journal.outcome("ask", name, request, make, state=inner.view, side=side).value
         return _restored(data, wanted, name) if wanted else data
 
-    plan = PlannedCall.by_user("ask", name, request)
+    composed = asked.composed_texts
+    plan = PlannedCall.by_user(
+        "ask", name, request, jsontext.digest(composed) if composed else None
+    )
     return site.journal.call(plan, replace(site, agent=asked).for_a_call(ask))
 
 
@@ -63,7 +66,7 @@ def _agent_to_ask(site: CallSite, agent: Agent | str) -> Agent:
         )
     if not isinstance(agent, Agent):
         raise UsageError(f"ctx.ask takes an Agent or a name, not a {type(agent).__name__}.")
-    return agent.filled(site.inputs)
+    return agent.with_composed_texts_escaped().filled(site.inputs)
 
 
 def _annotation(output_type: Any) -> Annotation | None:

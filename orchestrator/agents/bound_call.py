@@ -5,19 +5,15 @@ import inspect
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import date
-from enum import Enum
-from numbers import Number
 from typing import Any
-from uuid import UUID
 
+from orchestrator.agents.arguments import Arguments
 from orchestrator.agents.call_site import CallSite
 from orchestrator.agents.functions import call_bound
 from orchestrator.core import jsontext, values
-from orchestrator.core.definitions.tool import ToolOptions, arguments_by_name, options_of
+from orchestrator.core.definitions.tool import ToolOptions, arguments_by_name, hint_of, options_of
+from orchestrator.core.made_on_the_spot import PLAIN_VALUES, values_inside
 from orchestrator.core.secrets import redacted
-
-_PLAIN_VALUES = (str, Number, date, Enum, UUID)
 
 
 @dataclass(frozen=True)
@@ -31,6 +27,8 @@ class BoundCall:
     """The arguments as the tool will get them, with its defaults."""
     request: Any
     """The arguments as the caller gave them: a model's JSON text, or a function's data."""
+    originals: dict[str, Any] | None = None
+    """The caller's own arguments, if the tool gets copies."""
 
     @property
     def by_model(self) -> bool:
@@ -70,7 +68,14 @@ class BoundCall:
     @property
     def fixed_values(self) -> dict[str, Any]:
         """The fixed arguments that say what the call does, unlike a connection or a store."""
-        return _masked({k: v for k, v in self.fixed.items() if isinstance(v, _PLAIN_VALUES)})
+        return _masked({k: v for k, v in self.fixed.items() if isinstance(v, PLAIN_VALUES)})
+
+    def changing_arguments(self) -> Arguments:
+        def hint(name: str) -> Any:
+            return hint_of(self.bound.signature.parameters[name].annotation, self.function)
+
+        given = {k: v for k, v in self.bound.arguments.items() if k in self.request}
+        return Arguments(given, hint, self.originals)
 
     def for_a_person(self) -> dict[str, Any]:
         """The arguments as an approver sees them."""
@@ -87,6 +92,12 @@ class BoundCall:
 def arguments_in(request: Any) -> dict[str, Any]:
     """The arguments in a valid call's request. A model's are stored as the text that it wrote."""
     return dict(jsontext.decode(request.strip() or "{}") if isinstance(request, str) else request)
+
+
+def variant_of(function: Callable[..., Any]) -> str | None:
+    """What tells this function's calls from those of a namesake with other values inside it."""
+    inside = values_inside(function)
+    return jsontext.digest(_masked(inside)) if inside else None
 
 
 def stable_form(value: Any) -> Any:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self, TypeVar
 
+from orchestrator.agents.arguments import Arguments
 from orchestrator.core.background import in_coroutine
 from orchestrator.core.context import Context
 from orchestrator.core.definitions.agent import Agent
@@ -74,7 +75,7 @@ class CallSite:
         return lambda place: body(replace(self, journal=place, view=view, caller_waits=waits))
 
     def side_changes(
-        self, functions: Sequence[Callable[..., Any]], arguments: Mapping[str, Any]
+        self, functions: Sequence[Callable[..., Any]], arguments: Arguments | None = None
     ) -> SideChanges:
         """A record of what `functions` will change in their arguments and their caller's state."""
         around = self.view.around
@@ -82,6 +83,6 @@ class CallSite:
         if not self.caller_waits:  # then a change to the caller's view may be the caller's own
             held = [data for function in functions for data in data_held_by(function)]
             return SideChanges(arguments, around if held else None, held)
-        is_given = any(value is around for value in arguments.values())
+        is_given = arguments is not None and arguments.leave_out(around)
         is_watched = is_given or any(map(may_hold_state, functions))
         return SideChanges(arguments, around if is_watched else None)

@@ -12,13 +12,15 @@ from pydantic import ValidationError
 
 from orchestrator.agents import tool_results
 from orchestrator.agents.approval import ask_for_approval, pause_if_approved
-from orchestrator.agents.bound_call import BoundCall
+from orchestrator.agents.arguments import snapshot
+from orchestrator.agents.bound_call import BoundCall, variant_of
 from orchestrator.agents.call_site import CallSite
 from orchestrator.agents.functions import call_bound, call_function
 from orchestrator.agents.mcp.tools import tools_of_server
 from orchestrator.agents.once import once_for
 from orchestrator.agents.structured import reasons
 from orchestrator.core import jsontext, values
+from orchestrator.core.background import in_coroutine
 from orchestrator.core.definitions import stored
 from orchestrator.core.definitions.agent import Agent
 from orchestrator.core.definitions.definition import repeated_names
@@ -45,7 +47,7 @@ class Handoff:
     @classmethod
     def to(cls, agent: Agent, site: CallSite) -> "Handoff":
         functions: stored.Functions = {}
-        data = stored.guest_as_data(agent, functions)
+        data = stored.guest_as_data(agent.with_composed_texts_escaped(), functions)
         site.step.keep(functions)
         return cls(agent.name, data)
 
@@ -120,6 +122,8 @@ def call_tool(
             pause_if_approved(place, name, mistake)
         raise
     name = tool_name(known) if known else name
+    # The tool starts later, and a coroutine goes on at once, perhaps to change what it has given.
+    originals, given = (given, snapshot(given)) if in_coroutine() else (None, given)
 
     def make(inner: CallSite) -> Any:
         try:
@@ -127,13 +131,16 @@ def call_tool(
         except UsageError as mistake:
             pause_if_approved(inner.journal, name, mistake)
             raise
-        outcome = _make(BoundCall(inner, name, function, _bound(function, given, inner), request))
+        bound = _bound(function, given, inner)
+        outcome = _make(BoundCall(inner, name, function, bound, request, originals))
         if outcome.handoff:
             listed = (member for member in site.team.members if member.name == outcome.value)
             return next(listed, None) or stored.guest_from_data(outcome.handoff)
         return tool_results.restored(outcome, function)
 
-    return site.journal.call(PlannedCall.by_user("tool", name, request), site.for_a_call(make))
+    variant = None if isinstance(tool, str) else variant_of(tool)
+    plan = PlannedCall.by_user("tool", name, request, variant)
+    return site.journal.call(plan, site.for_a_call(make))
 
 
 def _unless_served(site: CallSite, tool: Callable[..., Any] | str) -> Callable[..., Any] | None:
@@ -193,8 +200,7 @@ def _make(call: BoundCall, *, shares_commit: bool = False) -> Outcome:
 
     side = None
     if not call.by_model:  # a model holds nothing that a tool could change
-        given = {k: v for k, v in call.bound.arguments.items() if k in call.request}
-        side = site.side_changes([call.function], given)
+        side = site.side_changes([call.function], call.changing_arguments())
     return site.journal.outcome(
         "tool",
         call.name,

@@ -7,32 +7,40 @@ import contextlib
 import functools
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, Protocol
 
-from orchestrator.core import edits, jsontext, values
 from orchestrator.core.edits import Edit
 from orchestrator.core.state_view import StateView
+
+
+class ArgumentChanges(Protocol):
+    def begin(self) -> None: ...
+
+    def record(self) -> dict[str, Any]: ...
+
+    def replay(self, record: Mapping[str, Any]) -> None: ...
 
 
 class SideChanges:
     """The changes are stored with the call's outcome, so that a replay can make them again."""
 
     def __init__(
-        self, arguments: Mapping[str, Any], watched: StateView | None, held: Sequence[Any] = ()
+        self, arguments: ArgumentChanges | None, watched: StateView | None, held: Sequence[Any] = ()
     ) -> None:
         """Prepare to record one call's changes.
 
         `watched` is the caller's view, if the call may refer to a part of it. `held` is the data
         that the function carries, and is given only if the caller runs on during the call.
         """
-        self._arguments, self._watched, self._held = arguments, watched, held
-        self._before: dict[str, str] = {}
+        self.arguments, self._watched, self._held = arguments, watched, held
         self.state_edits: Callable[[], list[Edit]] = list
         self.ran_here = False
         """Whether the call has really run in this process, so that there is nothing to replay."""
 
     def begin(self) -> None:
-        self.ran_here, self._before = True, self._encoded()
+        self.ran_here = True
+        if self.arguments:
+            self.arguments.begin()
         if (view := self._watched) is not None:
             changes = view.watch()
             self.state_edits = (lambda: self._unsure(changes(), view)) if self._held else changes
@@ -47,25 +55,6 @@ class SideChanges:
         keys = {edit.key for edit in changes}
         held = {key for key in keys if id(view) in ids or _has_any(dict.get(view, key), ids)}
         return [edit.model_copy(update={"was": "unsure"}) for edit in changes if edit.key in held]
-
-    def in_arguments(self) -> dict[str, Any]:
-        now = self._encoded() if self.ran_here else {}
-        return {k: jsontext.decode(text) for k, text in now.items() if text != self._before.get(k)}
-
-    def replay(self, arguments: Mapping[str, Any]) -> None:
-        for name, changed in arguments.items():
-            edits.update_in_place(self._arguments.get(name), changed)
-
-    def _encoded(self) -> dict[str, str]:
-        return {
-            name: jsontext.encode(value)
-            for name, value in self._arguments.items()
-            if (type(value) in (list, dict) or self._is_unwatched_view(value))
-            and values.data_problem(value) is None
-        }
-
-    def _is_unwatched_view(self, value: Any) -> bool:
-        return isinstance(value, StateView) and value is not self._watched
 
 
 def _has_any(data: Any, ids: set[int]) -> bool:

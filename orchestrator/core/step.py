@@ -96,14 +96,18 @@ class PlannedCall:
     request: Any
     caller: str = ""
     """The file and line that made it, for errors."""
+    variant: str | None = None
+    """This tells apart calls that are otherwise the same, such as those of two partials."""
 
     @classmethod
-    def by_user(cls, kind: CallKind, name: str, request: Any) -> "PlannedCall":
+    def by_user(
+        cls, kind: CallKind, name: str, request: Any, variant: str | None = None
+    ) -> "PlannedCall":
         frame = inspect.currentframe()
         while frame and str(frame.f_globals.get("__name__")).startswith("orchestrator."):
             frame = frame.f_back
         caller = f"{frame.f_code.co_filename}:{frame.f_lineno}" if frame else ""
-        return cls(kind, name, request, caller)
+        return cls(kind, name, request, caller, variant)
 
 
 MODEL_CALL = PlannedCall("model", "", None)

@@ -8,6 +8,7 @@ import asyncio
 import contextvars
 import enum
 import sys
+import zlib
 from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -55,12 +56,15 @@ class TaskWatch:
     """The tasks of one call of an async function. Make it in the task that awaits the function."""
 
     def __init__(
-        self, on_quiet: Callable[[], None], on_error: Callable[[BaseException], None]
+        self,
+        on_quiet: Callable[[], None],
+        on_error: Callable[[BaseException], None],
+        on_task: Callable[[str], None] = lambda name: None,
     ) -> None:
         """`on_quiet` is called whenever none of the tasks has a callback ready."""
         self.loop, root = asyncio.get_running_loop(), asyncio.current_task()
         assert root is not None
-        self._on_quiet, self._on_error = on_quiet, on_error
+        self._on_quiet, self._on_error, self._on_task = on_quiet, on_error, on_task
         self._names: dict[asyncio.Future[Any], str] = {root: MAIN}
         self._children: Counter[str] = Counter()
         self._callers: WeakSet[asyncio.Task[Any]] = WeakSet()
@@ -90,12 +94,23 @@ class TaskWatch:
     def remove_timer(self, timer: asyncio.TimerHandle) -> None:
         self._timers.discard(timer)
 
-    def add_task(self, task: asyncio.Task[Any], coroutine: str) -> None:
-        parent = asyncio.current_task(self.loop)
-        path = f"{self._names.get(parent, MAIN) if parent else MAIN}/{coroutine}"
-        self._children[path] += 1
-        self._names[task] = f"{path}#{self._children[path]}"
+    def new_task(self, coroutine: Any, **options: Any) -> asyncio.Task[Any]:
+        name = self._next_name(getattr(coroutine, "__name__", "task"))
+        task = _NamedTask(name, coroutine, loop=self.loop, **options)
+        self._names[task] = name
         task.add_done_callback(self._forget)
+        self._on_task(name)
+        return task
+
+    def next_hash(self) -> int:
+        """A new future's hash, which is the same in each replay. See `_NamedTask`."""
+        return zlib.crc32(self._next_name("").encode())
+
+    def _next_name(self, kind: str) -> str:
+        parent = asyncio.current_task(self.loop)
+        path = f"{self._names.get(parent, MAIN) if parent else MAIN}/{kind}"
+        self._children[path] += 1
+        return f"{path}#{self._children[path]}"
 
     def activity(self) -> Activity:
         if not all(timer.cancelled() for timer in self._timers):
@@ -132,7 +147,7 @@ class TaskWatch:
         self._names = {task: name for task, name in self._names.items() if name != MAIN}
         self.cancel()
         self._names, self.is_closed = {}, True
-        self._on_quiet, self._on_error = lambda: None, lambda _: None
+        self._on_quiet, self._on_error, self._on_task = lambda: None, lambda _: None, lambda _: None
         current_watch.set(None)
 
     def _look_again(self) -> None:
@@ -171,6 +186,17 @@ class TaskWatch:
         return self._futures.get(future, getattr(future, "_children", Activity.PLAIN))
 
 
+class _NamedTask(asyncio.Task[Any]):
+    """Its hash comes from its name, so that the sets from `asyncio.wait` keep their order."""
+
+    def __init__(self, path: str, coroutine: Any, **options: Any) -> None:
+        self._hash = zlib.crc32(path.encode())
+        super().__init__(coroutine, **options)
+
+    def __hash__(self) -> int:
+        return self._hash
+
+
 def _awaited_by(task: asyncio.Future[Any]) -> asyncio.Future[Any] | None:
     return getattr(task, "_fut_waiter", None)
 
@@ -199,10 +225,9 @@ class WatchedLoop(asyncio.SelectorEventLoop):
             task = self.create_task(_awaited(coro), **options)
             task.add_done_callback(lambda _: coro.cancel())
             return task
-        task = super().create_task(coro, **options)
         if watch := self._watch(options.get("context")):
-            watch.add_task(task, getattr(coro, "__name__", "task"))
-        return task
+            return watch.new_task(coro, **options)
+        return super().create_task(coro, **options)
 
     def create_future(self) -> asyncio.Future[Any]:
         future, maker = super().create_future(), sys._getframe(1)  # noqa: SLF001

@@ -216,8 +216,9 @@ class CallRow(Row, table=True):
     parent: str | None
     """The place of the function that made it, or None if its place is a name.
 
-    This and the next five are what `engine/step/scheduler.py` knows of it."""
+    This and the next six are what `engine/step/scheduler.py` knows of it."""
     task: str | None
+    variant: str | None
     made_after: int | None
     turn: int | None
     cancelled_after: int | None

@@ -5,10 +5,11 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, Field
+from pydantic import BaseModel, BeforeValidator, Field, PrivateAttr
 
-from orchestrator.core import jsontext
+from orchestrator.core import jsontext, made_on_the_spot
 from orchestrator.core.code import Function, live
+from orchestrator.core.definitions import placeholders
 from orchestrator.core.definitions.deadline import Deadline
 from orchestrator.core.definitions.definition import (
     AS_DATA,
@@ -84,6 +85,26 @@ class Agent(Definition):
     verbose: bool = False
     """Write what it is asked and what it answers to standard error, where its steps run."""
     metadata: Annotated[Mapping[str, Any], AS_DATA] = Field(default_factory=dict)
+
+    _composed: frozenset[str] = PrivateAttr(frozenset())
+    """The templates whose text a step's code has put together. That may hold a customer's."""
+
+    def model_post_init(self, context: Any, /) -> None:
+        self._composed = made_on_the_spot.composed({k: getattr(self, k) for k in self.templates})
+
+    def replace(self, **changes: Any) -> Self:
+        new = super().replace(**changes)
+        changed = frozenset(new.composed_texts).intersection(changes)
+        new._composed = changed | self._composed.difference(changes)  # noqa: SLF001
+        return new
+
+    @property
+    def composed_texts(self) -> dict[str, str]:
+        return {name: getattr(self, name) for name in sorted(self._composed)}
+
+    def with_composed_texts_escaped(self) -> Self:
+        texts = {name: placeholders.escape(text) for name, text in self.composed_texts.items()}
+        return self.model_copy(update=texts) if texts else self
 
     @property
     def tool_names(self) -> list[str]:

@@ -48,7 +48,7 @@ def journal_of_fork(
 def _unmade(call: dict[str, Any], since_the_cut: float) -> dict[str, Any]:
     """The fork may have other code, so it need not make this call. A sleep keeps its end."""
     same = ("step", "place", "parent", "task", "made_after", "cancelled_after", "attempt")
-    same_content = ("kind", "name", "agent", "request", "started_at")
+    same_content = ("kind", "name", "agent", "request", "variant", "started_at")
     due_at = call["due_at"] and call["due_at"] + since_the_cut * (call["kind"] == "signal")
     columns = {name: call[name] for name in (*same, *same_content)}
     return calls.BLANK | columns | {"epoch": 0, "exempt": True, "due_at": due_at}

@@ -7,7 +7,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from orchestrator.core.step import Interruption
+from orchestrator.core.errors import UsageError
+from orchestrator.core.step import Interruption, PlannedCall
+from orchestrator.core.task_watch import current_watch
 
 Ending = Callable[[], Any]
 """This returns what a call returned, or raises what it raised."""
@@ -28,9 +30,31 @@ def _raise(error: BaseException) -> None:
 
 
 class CallFuture(asyncio.Future[Any]):
-    def __init__(self, on_cancel: Callable[[], None], on_settled: Callable[[], None]) -> None:
+    def __init__(
+        self, plan: PlannedCall, on_cancel: Callable[[], None], on_settled: Callable[[], None]
+    ) -> None:
         super().__init__()
-        self._on_cancel, self._on_settled = on_cancel, on_settled
+        self._plan, self._on_cancel, self._on_settled = plan, on_cancel, on_settled
+        watch = current_watch.get()
+        self._hash = watch.next_hash() if watch else id(self) >> 4
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __bool__(self) -> bool:
+        """Else `if ctx.ask("user", "Pay?", output_type=bool)` would pay without an answer."""
+        if self._plan.kind == "sleep":  # it has no result to be mistaken for
+            return True
+        raise self._not_awaited(" To see whether a variable holds one, use `is not None`.")
+
+    def __format__(self, spec: str) -> str:
+        raise self._not_awaited("")
+
+    def _not_awaited(self, more: str) -> UsageError:
+        return UsageError(
+            f"the ctx call at {self._plan.caller} gives a future, which was used in place of its "
+            f"result. Put `await` before it.{more}"
+        )
 
     def cancel(self, msg: Any = None) -> bool:
         if was_open := super().cancel(msg):

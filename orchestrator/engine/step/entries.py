@@ -52,7 +52,8 @@ class JournalledCall(StoredCall):
             row=row,
             # That of a migrated call's lane, so that a new call's place is above it.
             number=int(row.place.removeprefix(row.parent or "").lstrip(".").partition(".")[0]),
-            content=content_of(row.kind, name, request),
+            content=content_of(row.kind, name, request, row.variant),
+            hint=hint_of(row.kind, row.variant),
             task=row.task or "",
             after=row.made_after or 0,
             is_exempt=bool(row.exempt),
@@ -64,9 +65,15 @@ class JournalledCall(StoredCall):
         return self.row.place
 
 
-def content_of(kind: str, name: str, request: Any) -> Hashable:
+def content_of(kind: str, name: str, request: Any, variant: str | None = None) -> Hashable:
     """What makes two calls the same. A model may be amended, and its prompt may be reworded."""
-    return kind if kind == "model" else (kind, name, jsontext.digest(request))
+    if kind == "model":
+        return kind
+    return kind, name, jsontext.digest(request), None if hint_of(kind, variant) else variant
+
+
+def hint_of(kind: str, variant: str | None) -> str | None:
+    return variant if kind == "sleep" else None
 
 
 def order_of(place: str) -> list[int]:
@@ -79,7 +86,8 @@ def mismatch_of(came: PlannedCall | None, expected: JournalledCall) -> Park:
     found = "did not come to it"
     if came is not None:
         line = f", from {came.caller}" if came.caller else ""
-        found = f"came to {_shown(came.kind, came.name, came.request)}{line}"
+        other = " with other values inside it" if came.variant and row.variant else ""
+        found = f"came to {_shown(came.kind, came.name, came.request)}{other}{line}"
     message = (
         f"a function that ran again was expected to come to {stored}, which its journal has, but "
         f"it {found}. Nothing new was started. If its code has changed, put the old calls back, or "

@@ -1,7 +1,12 @@
-"""What the journal forgets when an attempt fails, so that the next one can go another way."""
+"""What the journal forgets when an attempt fails, so that the next one can go another way.
 
-from collections.abc import Collection
-from dataclasses import dataclass
+A failure that a `once` call or a child has followed is never forgotten. Else a retry would pay by
+card after the function had fallen back to the bank, or ship an order that it had refunded.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
 from typing import Any
 
 from orchestrator.core import jsontext
@@ -12,65 +17,151 @@ from orchestrator.store.tables import CallRow, StepRow
 from orchestrator.store.transaction import Transaction
 
 
-@dataclass(frozen=True)
+@dataclass
 class FailedAttempt:
     """How far the step's function had come when it raised."""
 
-    last_failures: Collection[str] = ()
+    last_failures: list[str] = field(default_factory=list)
     """The places of the calls that had raised into it since its last success."""
     turns: tuple[int, int] | None = None
     """The last turns that it was handed before its error arose, and before it ended."""
+    tasks_made_after: dict[str, int] = field(default_factory=dict)
+    """Each of its tasks, with the last turn that it was handed before it made that task."""
+    handlers: set[tuple[str, str]] = field(default_factory=set)
+    """The tasks that made a call while they handled a failure, each with that failure's place."""
+
+    def is_bystander(self, task: str, failure: CallRow) -> bool:
+        """Whether a task merely went on beside the failure, as another branch of a gather does."""
+        one, other = f"{task}/", f"{failure.task}/"
+        return (
+            failure.parent == ""
+            and not (one.startswith(other) or other.startswith(one))
+            and self.tasks_made_after.get(task, failure.turn or 0) < (failure.turn or 0)
+            and (task, failure.place) not in self.handlers
+        )
 
 
-def forget(tx: Transaction, step: StepRow, raised: BaseException, attempt: FailedAttempt) -> bool:
+@dataclass(frozen=True)
+class Forgotten:
+    has_child: bool = False
+    """Whether a child's failure is among the forgotten."""
+    acted_on_by: str | None = None
+    """The call because of which the failure that the function raised has not been forgotten."""
+
+
+def forget(
+    tx: Transaction, step: StepRow, raised: BaseException, attempt: FailedAttempt
+) -> Forgotten:
     """Forget the failed calls behind the error, and the cancels that followed from it.
 
-    The calls that followed keep their outcomes, but the next attempt need not make them. Returns
-    whether a child's failure is among the forgotten.
+    The calls that followed keep their outcomes, but the next attempt need not make them.
     """
-    direct = _places_of(raised, with_handled=False)
-    handled = {*attempt.last_failures, *_places_of(raised, with_handled=True)} - direct
+    direct = places_of(raised, with_handled=False)
+    handled = {*attempt.last_failures, *places_of(raised, with_handled=True)} - direct
     if not (direct or handled or attempt.turns):
-        return False
-    journal = calls.of_step(tx, step)
-    failures = [row for row in journal if row.failed and row.outcome is not None]
-    behind = [
-        row
-        for row in failures
-        if row.place in direct or (row.place in handled and not _must_stand(row, journal))
-    ]
+        return Forgotten()
+    journal = _Journal(calls.of_step(tx, step))
+    behind, acted_on_by = [], None
+    for failure in journal.failures:
+        if failure.place in direct and (effect := journal.effect_after(failure, attempt)):
+            acted_on_by = calls.unescaped(effect.name)
+        elif failure.place in direct or (failure.place in handled and not journal.stands(failure)):
+            behind.append(failure)
     turns = [*(row.turn for row in behind if row.turn), *(attempt.turns or ())]
     following = range(min(turns), max(turns) + 1) if turns else range(0)
-    uncancelled = {row.place for row in journal if _is_among(row.cancelled_after, following)}
+    uncancelled = {
+        row.place
+        for row in journal.rows
+        if _is_among(row.cancelled_after, following) and not journal.is_cancel_acted_on(row)
+    }
     # A failure that a cancel hid was never seen, so nothing rests on it.
-    forgotten = {row.place for row in behind} | uncancelled & {row.place for row in failures}
-    unwound = forgotten | uncancelled
-    standing = _handled_inside(journal, forgotten)
+    forgotten = {row.place for row in behind}
+    forgotten |= uncancelled & {row.place for row in journal.failures}
+    unwound, standing = forgotten | uncancelled, journal.standing_inside(forgotten)
     has_child = False
-    for row in journal:
+    for row in journal.rows:
         around = calls.places_around(row.place)
         changes: dict[str, Any] = {}
         if not forgotten.isdisjoint(around) or _is_among(row.made_after, following):
             changes["exempt"] = True
-        if not forgotten.isdisjoint(around) and row.failed and row.place not in standing:
+        if not forgotten.isdisjoint(around) and row.failed and standing.isdisjoint(around):
             changes |= {"outcome": None, "turn": None}
             has_child |= row.kind == calls.CHILDREN and row.outcome is not None and row.epoch > 0
-        if not unwound.isdisjoint(around):
+        if not unwound.isdisjoint(around) and not journal.is_cancel_acted_on(row):
             changes["cancelled_after"] = None
         if any(getattr(row, name) != value for name, value in changes.items()):
             calls.update(tx, step, row.place, row.epoch, **changes)
-    return has_child
+    return Forgotten(has_child, acted_on_by)
 
 
-def _handled_inside(journal: list[CallRow], forgotten: Collection[str]) -> set[str]:
-    """The children whose failure a tool has handled, before it failed for another reason."""
-    passed_on = {row.place for row in journal if row.failed and _is_a_childs_failure(row)}
-    return {
-        row.place
-        for row in journal
-        if row.kind == calls.CHILDREN and row.failed and row.place not in forgotten
-        if row.parent not in passed_on and _must_stand(row, journal)
-    }
+def places_of(raised: BaseException, *, with_handled: bool) -> set[str]:
+    errors = causes(raised, with_handled=with_handled)
+    return {error.place for error in errors if isinstance(error, StepError) and error.place}
+
+
+class _Journal:
+    """A step's rows, indexed by what each function did after a given turn."""
+
+    def __init__(self, rows: list[CallRow]) -> None:
+        self.rows = rows
+        self.failures = [row for row in rows if row.failed and row.outcome is not None]
+        binding = filter(calls.is_binding, rows)
+        with_effect = {place for row in binding for place in calls.places_around(row.place)}
+        self._effects: defaultdict[str | None, list[CallRow]] = defaultdict(list)
+        """The calls of each function that have or hold an effect, newest first."""
+        for row in sorted(rows, key=lambda row: row.made_after or 0, reverse=True):
+            if row.place in with_effect:
+                self._effects[row.parent].append(row)
+        self._last_effect = _last_made(row for row in rows if row.place in with_effect)
+        self._last_call = _last_made(rows)
+        self._last_reply = _last_made(
+            row for row in rows if row.kind == "model" and row.outcome and not row.failed
+        )
+
+    def effect_after(self, failure: CallRow, attempt: FailedAttempt) -> CallRow | None:
+        for row in self._effects[failure.parent]:
+            if not failure.turn or (row.made_after or 0) < failure.turn:
+                break
+            if not attempt.is_bystander(row.task or "", failure):
+                return row
+        return None
+
+    def is_cancel_acted_on(self, row: CallRow) -> bool:
+        return bool(row.cancelled_after) and _is_since(row, row.cancelled_after, self._last_effect)
+
+    def stands(self, failure: CallRow) -> bool:
+        """Whether a failure that the function caught must happen again in the next attempt."""
+        if failure.kind == "signal":  # else it would wait out the timeout anew
+            return True
+        # A child is tried again only if nothing at all has been done about its failure.
+        done = self._last_call if failure.kind == calls.CHILDREN else self._last_effect
+        return _is_since(failure, failure.turn, done)
+
+    def standing_inside(self, forgotten: Collection[str]) -> set[str]:
+        """The failures that a tool or an agent has acted on, before it failed itself."""
+        passed_on = {row.place for row in self.failures if _is_a_childs_failure(row)}
+
+        def is_acted_on(row: CallRow) -> bool:
+            if row.kind == calls.CHILDREN and row.parent not in passed_on:
+                return self.stands(row)
+            done = (self._last_effect, self._last_reply)  # a reply that is kept may rest on it
+            return bool(row.turn) and any(_is_since(row, row.turn, last) for last in done)
+
+        return {
+            row.place for row in self.failures if row.place not in forgotten if is_acted_on(row)
+        }
+
+
+def _last_made(rows: Iterable[CallRow]) -> dict[str | None, int]:
+    """For each function, the turn after which it made the last of these calls."""
+    last: dict[str | None, int] = {}
+    for row in rows:
+        last[row.parent] = max(last.get(row.parent, 0), row.made_after or 0)
+    return last
+
+
+def _is_since(row: CallRow, turn: int | None, last_made: dict[str | None, int]) -> bool:
+    return last_made.get(row.parent, -1) >= (turn or 0)
 
 
 def _is_a_childs_failure(row: CallRow) -> bool:
@@ -80,23 +171,3 @@ def _is_a_childs_failure(row: CallRow) -> bool:
 
 def _is_among(turn: int | None, turns: range) -> bool:
     return turn is not None and turn in turns
-
-
-def _places_of(raised: BaseException, *, with_handled: bool) -> set[str]:
-    errors = causes(raised, with_handled=with_handled)
-    return {error.place for error in errors if isinstance(error, StepError) and error.place}
-
-
-def _must_stand(failure: CallRow, journal: list[CallRow]) -> bool:
-    """Whether a failure that the function caught must happen again in the next attempt.
-
-    Else it would wait out a timeout anew, or pay by card after it had fallen back to the bank.
-    """
-    # A child is tried again only if nothing at all has been done about its failure.
-    effects = journal if failure.kind == calls.CHILDREN else filter(calls.is_binding, journal)
-    with_effect = {place for row in effects for place in calls.places_around(row.place)}
-    return failure.kind == "signal" or any(
-        row.parent == failure.parent and (row.made_after or 0) >= (failure.turn or 0)
-        for row in journal
-        if row.place in with_effect
-    )

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any, Protocol
 
 from orchestrator.core.step import ClaimLost, Interruption
+from orchestrator.engine.step.forgotten import FailedAttempt
 from orchestrator.engine.step.scheduler import Patience, Scheduler
 
 GRACE_SECONDS = 30.0
@@ -65,8 +66,8 @@ class FrameSet:
         self.halted: Interruption | None = None
         """Why the step will end once no call is at work. No new call starts meanwhile."""
         self.ending: Interruption | None = None
-        self.failure_turns: tuple[int, int] | None = None
-        """The last turns handed over before the step's error arose, and before the step ended."""
+        self.attempt = FailedAttempt()
+        """What a retry needs to know, in case the step's function raises."""
         self._open: dict[OpenFrame, None] = {}
         self._watched: dict[OpenFrame, None] = {}
         self._has_run = threading.Condition(self.lock)
@@ -132,8 +133,8 @@ class FrameSet:
         return self._refusals <= _MOST_REFUSALS
 
     def failed(self, arose_after: int, ended_after: int) -> None:
-        first, last = self.failure_turns or (arose_after, ended_after)
-        self.failure_turns = min(first, arose_after), max(last, ended_after)
+        first, last = self.attempt.turns or (arose_after, ended_after)
+        self.attempt.turns = min(first, arose_after), max(last, ended_after)
 
     def has_run(self, call: RunningCall) -> None:
         with self.lock:

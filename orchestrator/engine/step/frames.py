@@ -23,7 +23,8 @@ from orchestrator.core.errors import causes
 from orchestrator.core.step import Interruption, PlannedCall
 from orchestrator.core.task_watch import MAIN, Activity, TaskWatch, current_watch
 from orchestrator.engine.step.call_future import CallFuture, Ending, ending_of
-from orchestrator.engine.step.entries import JournalledCall, content_of, mismatch_of
+from orchestrator.engine.step.entries import JournalledCall, content_of, hint_of, mismatch_of
+from orchestrator.engine.step.forgotten import places_of
 from orchestrator.engine.step.frame_set import FrameSet, Withdrawn
 from orchestrator.engine.step.scheduler import THREAD, Call, Mismatch, Rest, Scheduler
 from orchestrator.store import calls
@@ -67,7 +68,8 @@ class LiveCall(Call):
         return {"kind": plan.kind, "agent": "", **content, **self.position()}
 
     def position(self) -> dict[str, Any]:
-        return {"parent": self.frame.place, "task": self.task, "made_after": self.after}
+        where = {"parent": self.frame.place, "task": self.task, "made_after": self.after}
+        return where | {"variant": self.plan.variant}
 
     @property
     def is_inside_once(self) -> bool:
@@ -88,6 +90,7 @@ class Frame:
         """`owner` is the id of the thread that runs the function."""
         self.place, self.enclosing = place, enclosing
         self.scheduler = Scheduler(stored, time.monotonic)
+        self._contents = {call.content for call in stored}
         self._acted_on = max((call.after for call in stored), default=0)
         """Earlier claims have acted on the outcomes up to this turn, so no cancel can undo one."""
         self.refusal: Interruption | None = None
@@ -112,10 +115,15 @@ class Frame:
 
     def new_call(self, plan: PlannedCall, body: Callable[[LiveCall], Any]) -> LiveCall:
         task = MAIN if threading.get_ident() == self._owner else THREAD
-        content = content_of(plan.kind, plan.name, plan.request)
+        content = content_of(plan.kind, plan.name, plan.request, plan.variant)
+        if plan.variant and content not in self._contents:
+            # A migrated call has no variant, so it stands for any.
+            plain = content_of(plan.kind, plan.name, plan.request)
+            content = plain if plain in self._contents else content
         call = LiveCall(
             frame=self, plan=plan, content=content, task=task, body=body, go=lambda: None
         )
+        call.hint = hint_of(plan.kind, plan.variant)
         call.go, call.revive = partial(self._go, call), partial(self._frames.keeper.revive, call)
         return call
 
@@ -156,7 +164,7 @@ class Frame:
 
     def start(self, call: LiveCall) -> asyncio.Future[Any]:
         """Make a call for a coroutine."""
-        future = CallFuture(partial(self._cancel, call), partial(self._done, call))
+        future = CallFuture(call.plan, partial(self._cancel, call), partial(self._done, call))
         call.abort = future.abandon_soon
         self._launch_on_a_thread(call, future.settle_soon)
         with self._lock:
@@ -184,7 +192,7 @@ class Frame:
     def _reach(self, call: LiveCall, *, is_last: bool = True) -> None:
         with self._lock:
             if self.refusal is None:
-                self._note_error(sys.exception())
+                self._note_error(sys.exception(), call)
                 self._open[call] = None
                 if call.stops_with is None:
                     self.scheduler.reach(call)
@@ -347,7 +355,7 @@ class Frame:
 
     async def watch(self, awaitable: Awaitable[Any]) -> Any:
         """Await the function, and follow its tasks meanwhile."""
-        watch, error = TaskWatch(self._advance, self._note_error), None
+        watch, error = TaskWatch(self._advance, self._note_error, self._note_task), None
         with self._lock:
             self._watch = watch
         try:
@@ -396,9 +404,16 @@ class Frame:
             if watch := self._watch:
                 watch.loop.call_soon_threadsafe(watch.cancel, context=contextvars.Context())
 
-    def _note_error(self, error: BaseException | None) -> None:
+    def _note_error(self, error: BaseException | None, handled_by: LiveCall | None = None) -> None:
         if error is not None and self.enclosing is None:
             self._errors.setdefault(id(error), (error, self.scheduler.handed))
+            if handled_by:
+                places = places_of(error, with_handled=True)
+                self._frames.attempt.handlers.update((handled_by.task, place) for place in places)
+
+    def _note_task(self, name: str) -> None:
+        if self.enclosing is None:
+            self._frames.attempt.tasks_made_after[name] = self.scheduler.handed
 
 
 def _as_pause(mismatch: Mismatch) -> Interruption:

@@ -54,8 +54,6 @@ class _Notes:
 class StepJournal:
     def __init__(self, claim: Claim) -> None:
         self.claim, self.known = claim, KnownCalls(claim.journal)
-        self.last_failures: list[str] = []
-        """The places of the calls that have raised into user code since the last success."""
         self.has_given_up_children = any(
             row.kind == calls.CHILDREN and row.cancelled_after is not None for row in claim.journal
         )
@@ -310,8 +308,8 @@ class StepJournal:
         open_waits = self._waits
         rows = [calls.rows_at(run.tx, step, place) for place in open_waits.by_place]
         has_ended = any(waits.is_over(entries.with_outcome(some) or some[-1]) for some in rows)
-        # Waking gives fresh retries, unless it is a retry that has opened each of the waits again.
-        retries = 0 if any(len(some) == 1 for some in rows) else step.retries
+        is_new = any(len(some) == 1 for some in rows)
+        retries = 0 if step.retries and is_new and waits.are_progress(run, step) else step.retries
         if has_ended or not open_waits.by_place or open_waits.perhaps_over(run.tx, step):
             run.park(step, worked=0, retries=retries)
             return

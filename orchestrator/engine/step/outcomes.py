@@ -238,7 +238,7 @@ class JournalPlace(Place):
         claim.write(enter)
 
     def accept_failure(self) -> None:
-        self._journal.last_failures.clear()
+        self._journal.frames.attempt.last_failures.clear()
 
     def report(self, agent: str, usage: Usage) -> None:
         self.named("report").outcome(
@@ -392,10 +392,10 @@ class JournalPlace(Place):
         self._in_turn(call)
         self._claim.shared.replay(entry, record)
         if "error" in record:
-            self._journal.last_failures.append(self.place)
+            self._journal.frames.attempt.last_failures.append(self.place)
             raise StepError(**record["error"], place=self.place)
         if call.kind != "report":
-            self._journal.last_failures.clear()
+            self._journal.frames.attempt.last_failures.clear()
         return entries.outcome_in(record, call)
 
 

@@ -202,8 +202,8 @@ class Place:
     # Waits
 
     def sleep(self, until: float | datetime) -> Any:
-        if isinstance(until, datetime):  # it may be worked out from the clock, so it isn't compared
-            plan = PlannedCall.by_user("sleep", "", None)
+        if isinstance(until, datetime):  # it may be worked out from the clock, so it need not match
+            plan = PlannedCall.by_user("sleep", "", None, variant=repr(until.timestamp()))
             return self._timed_wait(plan, lambda now: until.timestamp())
         return self._timed_wait(PlannedCall.by_user("sleep", "", until), lambda now: now + until)
 
@@ -238,7 +238,8 @@ class Place:
         def outcome(at: Place) -> Any:
             record = jsontext.decode(journal.known.settled[at.place].outcome or "")
             journal.known.note_handed(at.place)
-            journal.last_failures.clear()
+            if plan.kind != "sleep":  # which may be the pause in a loop of tries
+                journal.frames.attempt.last_failures.clear()
             if children := child_call():
                 return children.result(record)
             if "error" in record:

@@ -44,11 +44,17 @@ def retry_or_fail(
 
     The journal is kept, except for the failed calls behind the error, which are made again.
     """
-    is_from_child = forget(run.tx, step, raised, attempt or FailedAttempt())
+    forgotten = forget(run.tx, step, raised, attempt or FailedAttempt())
     error = StepError.of(raised)
+    if forgotten.acted_on_by:
+        message = (
+            f"{error} (No retry or resume makes the failed call again, since "
+            f"{forgotten.acted_on_by} has taken effect after it. Start a new run, or a fork.)"
+        )
+        error = StepError(message, code=error.code, retry=error.retry)
     details = {**claim_fields(step), "attempt": step.attempt, "error": Failure.of(error)}
     # A child has had retries of its own.
-    if error.retry and not is_from_child and step.retries < step.max_retries:
+    if error.retry and not forgotten.has_child and step.retries < step.max_retries:
         delay = _backoff(step.retries, seed=f"{run.row.nonce}/{step.number}/{step.attempt}")
         run.append(StepRetrying(**details, delay=delay), step.scope)
         run.park(step, delay, attempt=step.attempt + 1, retries=step.retries + 1, worked=0)

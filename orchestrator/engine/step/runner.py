@@ -13,7 +13,6 @@ from orchestrator.core.step import CannotWait, ClaimLost, CodeMissing, DepsFaile
 from orchestrator.engine.run.locked_run import LockedRun, Notify
 from orchestrator.engine.step import deliveries, endings, telemetry
 from orchestrator.engine.step.claim import Claim, Host, PendingClaim, TimedOut, try_claim
-from orchestrator.engine.step.forgotten import FailedAttempt
 from orchestrator.engine.step.frame_set import PutAside
 from orchestrator.engine.step.retries import retry_after_outage, retry_or_fail
 from orchestrator.engine.step.running_step import RunningStep
@@ -120,8 +119,7 @@ def _supervise(claim: Claim) -> endings.Ending:
         logger.info(
             "step %s of run %s raised", claim.row.number, claim.run_id, exc_info=not expected
         )
-        attempt = FailedAttempt(tuple(journal.last_failures), journal.frames.failure_turns)
-        return partial(retry_or_fail, engine, error, attempt=attempt)
+        return partial(retry_or_fail, engine, error, attempt=journal.frames.attempt)
     return partial(endings.checkpoint, claim, facts, changes)
 
 

@@ -38,6 +38,7 @@ class StoredCall:
     number: int
     content: Hashable
     task: str
+    hint: Hashable = None
     after: int = 0
     """The turn of the last outcome that was handed over before the call was made."""
     turn: int | None = None
@@ -57,6 +58,8 @@ class Call:
     """This is called when work on it may start, and when its outcome is to be handed over."""
     revive: Callable[[], None] = lambda: None
     """This is called if the function has not cancelled it again, so that it goes on after all."""
+    hint: Hashable = None
+    """If just one stored call has this and the same content, that is its own. It need not match."""
     number: int = 0
     """Its number among the function's calls, or 0 while it is held."""
     stored: StoredCall | None = None
@@ -110,6 +113,7 @@ class Scheduler:
         self._last_number = 0
         self._unreached: defaultdict[Hashable, dict[StoredCall, None]] = defaultdict(dict)
         self._by_task: defaultdict[tuple[str, Hashable], deque[StoredCall]] = defaultdict(deque)
+        self._by_hint: defaultdict[Hashable, list[StoredCall]] = defaultdict(list)
         self._adopted: dict[str, str] = {}
         """A task also owns the stored calls of the first other task whose call it took."""
         self._heirs: dict[str, str] = {}
@@ -132,6 +136,8 @@ class Scheduler:
             self._last_number = call.number
             self._unreached[call.content][call] = None
             self._by_task[call.task, call.content].append(call)
+            if call.hint is not None:
+                self._by_hint[call.content, call.hint].append(call)
             if not call.task.startswith(MAIN):
                 self._ownerless[call.content].append(call)
             if call.had_effect or not (call.is_exempt or call.cancelled_after is not None):
@@ -259,6 +265,9 @@ class Scheduler:
         unreached, found = self._unreached.get(call.content), []
         if not unreached:
             return None
+        hinted = self._by_hint.get((call.content, call.hint), ())
+        if len(hinted) == 1 and hinted[0] in unreached:
+            return hinted[0]
         adopted = self._adopted.get(call.task)
         theirs = (adopted, adopted + HEIR, self._name_to_store(call)) if adopted else ()
         for task in (call.task, *theirs):

@@ -88,8 +88,9 @@ class StepState:
             "state": _dumped(self.changes_of(entry.state)),
             "read": sorted(key for key in entry.state.read if isinstance(key, str)),
             "held": entry.side and _dumped(entry.side.state_edits()),
-            "arguments": entry.side and entry.side.in_arguments(),
         }
+        if entry.side and entry.side.arguments:
+            record |= entry.side.arguments.record()
         return {part: found for part, found in record.items() if found}
 
     def replay(self, entry: CallIntent, record: dict[str, Any]) -> None:
@@ -104,8 +105,8 @@ class StepState:
             self._changed_by_calls |= {edit.checked_path for edit in held.edits}
             if not is_made:
                 self._apply_call_changes(held, view)
-        if entry.side and not is_made:
-            entry.side.replay(record.get("arguments", {}))
+        if entry.side and entry.side.arguments:
+            entry.side.arguments.replay(record)
         if "state" in record:
             self._apply_call_changes(StateChanged(**record["state"]), view)
 

@@ -76,6 +76,16 @@ def open_wait(
     return row
 
 
+def are_progress(run: LockedRun, step: StepRow) -> bool:
+    """Whether this attempt's waits earn fresh retries, and don't just replace the last attempt's.
+
+    Else a back-off such as `ctx.sleep(2 ** ctx.attempt)` would be retried for ever.
+    """
+    found = [row for row in calls.of_step(run.tx, step) if row.kind in calls.TIMED_WAITS]
+    given_up = sum(row.attempt == step.attempt - 1 and bool(row.exempt) for row in found)
+    return not given_up or sum(row.attempt == step.attempt for row in found) > given_up
+
+
 def is_over(row: CallRow) -> bool:
     is_settled_for_a_retry = row.kind == "tool" and not row.in_doubt
     return row.outcome is not None or is_settled_for_a_retry

@@ -13,6 +13,7 @@ _FLAGS = ("is_asleep", "has_children", "has_open_batches", "has_halted_child", "
 
 def upgrade() -> None:
     """No account is filled in here. Each is opened from the journal when it is first needed."""
+    op.add_column("orchestrator_calls", sa.Column("variant", sa.String()))
     _link_runs()
     _add_batches()
     _table(

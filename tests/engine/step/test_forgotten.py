@@ -1,0 +1,177 @@
+"""Which failures a retry tries again, and which stand because something was done about them."""
+
+import asyncio
+import threading
+
+import pytest
+
+from orchestrator import Agent, StepError, ToolError, tool, workflow
+from orchestrator.testing import ScriptedModel, call, error
+
+pytestmark = pytest.mark.isolated_client
+
+
+@pytest.fixture
+def made():
+    return []
+
+
+@pytest.fixture
+def card(made):
+    @tool(once=True)
+    def card(ctx):
+        if ctx.attempt == 1:
+            raise ToolError("declined")
+        made.append("card")
+
+    return card
+
+
+@pytest.fixture
+def bank(made):
+    return tool(lambda: made.append("bank"), name="bank", once=True)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [lambda ctx, pay: ctx.call(pay), lambda ctx, pay: ctx.ask(Agent("clerk", policy=pay), "Pay")],
+    ids=["tool", "policy"],
+)
+def test_a_fallback_inside_a_call_that_then_fails_is_not_undone(client, made, card, bank, make):
+    def pay(ctx):
+        try:
+            ctx.call(card)
+        except StepError:
+            ctx.call(bank)
+        assert ctx.attempt == 2
+        return "paid"
+
+    result = client.run(workflow(lambda ctx: make(ctx, pay), name="flow"))
+
+    assert (result.output, made) == ("paid", ["bank"])
+
+
+def test_a_failure_that_a_model_has_replied_to_stands(client, made, card):
+    model = ScriptedModel(call("card"), call("look"), error(400), "Declined")
+
+    def look():
+        return "nothing"
+
+    clerk = Agent("clerk", model=model, tools=[card, look])
+
+    run = client.submit(workflow(lambda ctx: ctx.ask(clerk, "Pay"), name="flow", max_retries=0))
+    assert run.wait().status == "failed"
+    run.resume()
+
+    assert (run.wait().output, made) == ("Declined", [])
+
+
+@pytest.mark.parametrize("in_a_task", [False, True])
+def test_a_failure_that_was_made_good_and_raised_is_never_tried_again(
+    client, made, card, bank, in_a_task
+):
+    async def settle(ctx, charging):
+        try:
+            await charging
+        except StepError:
+            await ctx.call(bank)
+            raise
+
+    @workflow(max_retries=1)
+    async def checkout(ctx):
+        async def charge():
+            await ctx.call(card)
+
+        settling = settle(ctx, asyncio.create_task(charge()) if in_a_task else charge())
+        await (asyncio.create_task(settling) if in_a_task else settling)
+
+    run = client.submit(checkout)
+    assert "since bank has taken effect after it" in run.wait().error.message
+    run.resume()
+
+    assert (run.wait().status, made) == ("failed", ["bank"])
+
+
+def test_a_branchs_failure_is_tried_again_though_others_went_on_to_pay(client, made, card, bank):
+    @workflow
+    async def both(ctx):
+        one_at_a_time = asyncio.Semaphore(1)
+
+        async def pay(way):
+            async with one_at_a_time:
+                await ctx.call(way)
+
+        for result in await asyncio.gather(pay(card), pay(bank), return_exceptions=True):
+            if result:
+                raise result
+
+    client.run(both)
+
+    assert made == ["bank", "card"]
+
+
+def test_a_cancel_that_was_made_good_stands(client, made, bank):
+    approved = tool(lambda: made.append("card"), name="card", approval=True)
+
+    @workflow(max_retries=1)
+    async def checkout(ctx):
+        charging = ctx.call(approved)
+        await asyncio.sleep(0.3 * (ctx.attempt - 1))  # time for the call to go on, if it could
+        await ctx.receive("too slow")
+        charging.cancel()
+        try:
+            await charging
+        except asyncio.CancelledError:
+            await ctx.call(bank)
+            assert ctx.attempt == 2
+
+    run = client.submit(checkout)
+    run.wait()
+    run.signal("too slow")
+
+    assert (run.wait().status, made) == ("completed", ["bank"])
+    assert len(list(run.events(types="request:opened"))) == 1
+
+
+def test_a_back_off_that_grows_earns_no_fresh_retries(client):
+    def down():
+        raise OSError("down")
+
+    @workflow(max_retries=2)
+    def patient(ctx):
+        assert ctx.attempt < 9
+        try:
+            ctx.call(down)
+        except StepError:
+            ctx.sleep(60 * 2**ctx.attempt)
+            raise
+
+    run = client.submit(patient)
+
+    assert "down" in run.wait().error.message
+    assert len(list(run.events(types="step:retrying"))) == 2
+
+
+def test_resume_rescues_a_loop_of_tries_that_gave_up(client):
+    is_up = threading.Event()
+
+    def fetch():
+        assert is_up.is_set()
+        return "fetched"
+
+    @workflow(max_retries=0)
+    def persistent(ctx):
+        for minutes in (1, 2):
+            try:
+                return ctx.call(fetch)
+            except StepError:
+                pass
+            ctx.sleep(60 * minutes)
+        raise RuntimeError("gave up")
+
+    run = client.submit(persistent)
+    assert run.wait().status == "failed"
+    is_up.set()
+    run.resume()
+
+    assert run.wait().output == "fetched"
