@@ -12,7 +12,7 @@ from benchmarks.harness.rounds import Outcome
 from benchmarks.harness.stage import Stage, query
 from benchmarks.harness.verdicts import judge
 from benchmarks.harness.workload import Entry, Target, Workload
-from benchmarks.workloads import WORKLOADS, growth, history, workflows
+from benchmarks.workloads import WORKLOADS, growth, history, trees, workflows
 from tests.support.servers import find_program
 
 
@@ -140,3 +140,11 @@ def test_the_workflows_make_their_calls_once(stage):
         assert list(workflows.tool_round(True, player, seconds=0)) == ["s"]
         counting = "SELECT count(*) FROM orchestrator_calls WHERE kind = 'tool'"
         assert query(player.database_url, counting) == [(3 + 3 + 8,)]
+
+
+def test_the_batches_run_and_are_cancelled(stage):
+    with started(stage, roster.OUR_TREES, Setup(warm_up_runs=1)) as player:
+        assert trees.cancel(3, player)["children left"] == 0
+        assert trees.pace(player, width=2, wait=0.01)["s"] > 0
+        counting = "SELECT status, count(*) FROM orchestrator_items GROUP BY status"
+        assert ("completed", 2) in query(player.database_url, counting)

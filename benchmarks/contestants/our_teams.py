@@ -1,5 +1,7 @@
 """The teams that orchestrator runs. Its workers are started with this module."""
 
+import time
+
 from benchmarks.contestants import turns
 from orchestrator import Agent, Context, Crew, GroupChat, Message, Model, Task, workflow
 
@@ -66,3 +68,17 @@ COUNTING = {"sync": count_in_order, "async": count_with_awaits}
 @workflow
 async def sleeper(ctx: Context) -> None:
     await ctx.sleep("3d")
+
+
+def nap(seconds: float) -> None:
+    time.sleep(seconds)
+
+
+@workflow
+def child(ctx: Context, number: int, wait: float | None) -> int:
+    """Makes one call that takes `wait` seconds or, with None, waits for a signal."""
+    if wait is None:
+        ctx.receive("go")
+    else:
+        ctx.call(nap, wait)
+    return number

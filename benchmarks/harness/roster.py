@@ -42,6 +42,7 @@ CELERY = Contestant(
 OUR_OPERATIONS = Contestant(EMBEDDED.name, OURS, (f"{_PACKAGE}.our_operations",), broker="redis")
 OUR_WORKFLOWS = replace(EMBEDDED, driver=(f"{_PACKAGE}.our_workflows",))
 OUR_WORKFLOWS_ON_CELERY = replace(CELERY, driver=OUR_WORKFLOWS.driver)
+OUR_TREES = replace(CELERY, driver=(f"{_PACKAGE}.our_trees",))
 BARE_CELERY = Contestant(
     "bare-celery",
     OURS,

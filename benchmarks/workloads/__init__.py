@@ -7,6 +7,7 @@ from benchmarks.workloads import (
     scaling,
     startup,
     takeover,
+    trees,
     waiting,
     workflows,
 )
@@ -20,6 +21,9 @@ WORKLOADS = (
     workflows.JOURNAL,
     workflows.SLEEPERS,
     workflows.PARALLEL_TOOLS,
+    trees.WIDTH,
+    trees.PACE,
+    trees.CANCEL,
     waiting.WAITING,
     waiting.SLOW_MODEL,
     takeover.TAKEOVER,

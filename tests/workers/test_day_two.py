@@ -209,6 +209,16 @@ def test_one_trace_spans_workers_and_holds_text_only_if_asked(
     ]
 
 
+def test_a_tree_is_one_trace(cluster, shell, trace, collector):
+    env, spans = collector
+    shell.workers(1, "tests.children.teams", env=env)
+
+    cluster.run("job", each=[{"name": "a"}, {"name": "b"}], inputs=trace.inputs)
+
+    until(lambda: sum(span.name == "execute_tool do" for span in spans) == 2 and len(spans) > 4)
+    assert len({span.trace_id for span in spans}) == 1
+
+
 def test_a_dry_run_counts_only_what_would_change(client, shell):
     done = client.run(crew_of(functions.echo)).run_id
 
