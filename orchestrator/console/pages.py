@@ -21,6 +21,7 @@ from orchestrator.core.result import STATUSES
 from orchestrator.queries import child_pages, excerpts, journal, run_lists, run_page, tree_requests
 from orchestrator.queries.item_tables import TableFormat
 from orchestrator.store.calls import usage_by_agent
+from orchestrator.teams.crew.base import BaseCrew
 
 router = APIRouter(include_in_schema=False)
 
@@ -79,7 +80,9 @@ def run(
     created = seen.summary.created_at.isoformat()
     if born not in (None, created):  # the run that the page shows is gone, and this one has its id
         raise RunNotFound("that run has been deleted.")
-    declared = getattr(seen.team, "tasks", ())[:_TASKS]
+    team, needs = seen.team, {}
+    if isinstance(team, BaseCrew):
+        needs = {task.name: team.prerequisites(task) for task in team.tasks[:_TASKS]}
     causes = [task.cause for task in seen.tasks.values() if task.cause and task.error]
     shown = seen.transcript
     is_behind = shown.has_later and has is not None  # it grows, and has more to fetch
@@ -108,7 +111,7 @@ def run(
         update=f"{run_path(run.id)}?{query}",
         born=f"?{urlencode({'born': created})}",
         cure=seen.summary.error and advice.cure(seen.summary.error, causes),
-        graph=diagrams.graph({task.name: task.dependencies for task in declared}),
+        graph=diagrams.graph(needs),
         timeline=diagrams.timeline(seen.spans),
     )
 

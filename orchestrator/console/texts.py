@@ -1,11 +1,13 @@
 """The texts that an entry of a transcript holds, each under the name by which it is fetched."""
 
-from typing import Any
+from collections.abc import Sequence
 
 from orchestrator.console.markup import pretty
 from orchestrator.core import jsontext
 from orchestrator.core.events import RunStarted, ToolCalled
 from orchestrator.core.transcript import MessageReceived
+from orchestrator.queries.ancestry import Ancestry
+from orchestrator.queries.children import ItemView
 from orchestrator.queries.excerpts import TranscriptEntry
 from orchestrator.queries.journal import Call
 from orchestrator.teams.chat.events import ChatSummarised
@@ -13,6 +15,7 @@ from orchestrator.teams.crew.events import TaskDrafted, VoteCast
 
 LONGEST_SHOWN = 20_000
 LONGEST_OUTPUT = 1_000_000
+_LONGEST_PART = 100
 _OUTCOMES = {"ask": "Answer", "signal": "Data", "model": "Reply"}
 
 
@@ -35,10 +38,14 @@ def of(entry: TranscriptEntry) -> dict[str, str]:
     return {"text": fact.describe()}
 
 
-def given(task: str | None, inputs: dict[str, Any]) -> str:
-    """What a child was given, in a line that tells it from the others."""
-    pairs = (f"{name}: {jsontext.as_text(value)}" for name, value in inputs.items())
-    return " · ".join([*filter(None, [task]), *pairs])
+def given(child: ItemView | Ancestry, others: Sequence[ItemView] = ()) -> str:
+    """What a child was given, in a line. What it shares with all the `others` comes last."""
+    parts = [(all(o.task == child.task for o in others), child.task)] if child.task else []
+    for name, value in child.inputs.items():
+        is_shared = all(other.inputs.get(name) == value for other in others)
+        parts.append((is_shared, f"{name}: {jsontext.as_text(value)}"))
+    in_order = (text for _, text in sorted(parts, key=lambda part: part[0]))
+    return " · ".join(text[:_LONGEST_PART] + "…" * (len(text) > _LONGEST_PART) for text in in_order)
 
 
 def of_call(call: Call) -> dict[str, str]:

@@ -10,6 +10,7 @@ from orchestrator.core import jsontext
 from orchestrator.core.errors import UsageError
 from orchestrator.core.events import Failure
 from orchestrator.core.result import Status
+from orchestrator.engine.run.locked_run import work_of
 from orchestrator.queries.children import FAILED_FIRST, ItemView, _shown, _view
 from orchestrator.store import batches, tree_windows
 from orchestrator.store.tables import RunRow
@@ -42,7 +43,10 @@ class Selection:
 class ChildRow:
     position: Position
     item: ItemView
-    call: str | None
+    step: int | None
+    place: str | None
+    task: str | None
+    """These three say which call it is from, and which task of a crew made that call."""
     run_id: str | None
     """None if it hasn't started, or if a fork copied its result from a run that is gone."""
     is_copied: bool
@@ -166,6 +170,8 @@ def _rows(tx: Transaction, run: RunRow, positions: Sequence[Position]) -> list[C
     found = tree_windows.items_at(tx, [each[1:] for each in positions if each.batch in calls])
     items = {(item.batch, item.number): item for item in found}
     children = tree_windows.runs_named(tx, [item.child_id for item in found if item.child_id])
+    numbers = {batch.step for batch in calls.values() if batch.step}
+    tasks = {s.number: work_of(s).task for s in tree_windows.steps_named(tx, run.id, numbers)}
 
     def row(position: Position) -> ChildRow:
         batch, stored = calls[position.batch], items[position[1:]]
@@ -174,7 +180,9 @@ def _rows(tx: Transaction, run: RunRow, positions: Sequence[Position]) -> list[C
         return ChildRow(
             position=position,
             item=item,
-            call=batch.place,
+            step=batch.step,
+            place=batch.place,
+            task=tasks.get(batch.step or 0),
             run_id=child.id if child else None,
             is_copied=bool(stored.child_id) and not (child and child.parent_id == run.id),
             error=Failure.model_validate(jsontext.decode(cause)) if cause else item.error,

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from orchestrator.store import trees
 from orchestrator.store.requests import IS_OPEN
-from orchestrator.store.tables import RequestRow, RunRow, events, requests, runs
+from orchestrator.store.tables import RequestRow, RunRow, StepRow, events, requests, runs, steps
 from orchestrator.store.transaction import Transaction
 from orchestrator.store.tree_tables import BatchRow, ItemRow, batches, items
 
@@ -82,6 +82,11 @@ def items_at(tx: Transaction, places: Collection[tuple[str, int]]) -> list[ItemR
 def runs_named(tx: Transaction, run_ids: Collection[str]) -> dict[str, RunRow]:
     query = sa.select(*trees.WITHOUT_STATE).where(runs.c.id.in_(list(run_ids)))
     return {row.id: row for row in RunRow.read(tx.execute(query))} if run_ids else {}
+
+
+def steps_named(tx: Transaction, run_id: str, numbers: Collection[int]) -> list[StepRow]:
+    query = sa.select(steps).where(steps.c.run_id == run_id, steps.c.number.in_(list(numbers)))
+    return StepRow.read(tx.execute(query)) if numbers else []
 
 
 def oldest_requests_below(tx: Transaction, run: RunRow, limit: int) -> list[RequestRow]:

@@ -194,4 +194,4 @@ row, survey, regions, lenient, lead = (
     trees.lenient,
     trees.lead,
 )
-echoing = trees.echoing
+echoing, buying = trees.echoing, trees.buying

@@ -134,6 +134,24 @@ def test_a_chat_shows_its_sub_agents_request_and_leads_to_it(site, page):
     expect(page.locator("h1")).to_have_text(run.children()[0].id)
 
 
+def test_a_crews_items_are_named_by_their_task_and_confirmed_on_its_page(site, page):
+    run = site.halted("buying")
+    visit(page, site, path(run.id))
+    expect(page.locator("#child-rows a")).to_have_text(
+        ["order, item 0", "order, item 1", "check, item 0", "check, item 1"]
+    )
+    expect(page.locator(".graph .arrow")).to_have_count(2)
+
+    for name in ("Acme", "Brix"):
+        card = page.locator(".request", has=page.locator(".given", has_text=f"item: {name}"))
+        button(card, "Approve").press("Enter")
+
+    shows(page, "completed")
+    assert run.result().output == ["Order from Acme", "Order from Brix"]
+    follow(page, "List them", "link")
+    expect(page.locator("#child-rows .outcome")).to_have_text(["Check Acme", "Check Brix"])
+
+
 def test_the_list_has_only_roots_unless_children_are_asked_for(site, page):
     run = site.halted("row", each=items(2), labels={"test": "roots"})
     visit(page, site, "/?label=test=roots")
@@ -261,9 +279,17 @@ def test_an_items_text_stays_text(site, page):
     updated(page)
 
     shown = name.replace("\u202e", "\\u202e")
-    expect(page.locator(".given")).to_contain_text([shown] * 3)
+    expect(page.locator(":is(td, div).given")).to_contain_text([shown] * 3)
     expect(page.locator(".outcome").first).to_contain_text(shown)
     expect(page.locator("main img")).to_have_count(0)
+
+
+def test_what_tells_items_apart_comes_before_what_they_share(site, page):
+    run = site.halted("row", each=[{"name": "a"}, {"name": "b"}], inputs={"does": "x" * 500})
+
+    visit(page, site, path(run.id))
+
+    expect(page.locator("td.given")).to_have_text([re.compile("^name: a"), re.compile("^name: b")])
 
 
 def test_a_fork_marks_the_results_that_it_copied_and_outlasts_their_runs(site, page, tmp_path):

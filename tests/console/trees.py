@@ -38,5 +38,19 @@ def hand_over(ctx) -> str:
     return ctx.run(row, inputs={"name": "bees", "does": "ask"}).output
 
 
+def buy(task):
+    return ["Acme", "Brix"] if task.name == "find" else task.description
+
+
+buying = Crew(
+    "buying",
+    executor=buy,
+    agents=[Agent("buyer")],
+    tasks=[
+        Task("find", "List the suppliers"),
+        Task("check", "Check {item}", for_each="find"),
+        Task("order", "Order from {item}", for_each="find", human_input=True),
+    ],
+)
 lead = GroupChat("lead", agents=[Agent("ann", policy=hand_over)], max_rounds=1)
 echoing = Crew("echoing", agents=[Agent("ann", model="echo")], tasks=[Task("say", "Say {name}")])
