@@ -68,6 +68,17 @@ def test_a_run_that_waits_for_a_signal_says_how_to_send_it(shell):
     assert "completed" in shell.run("signal", "p", "paid", code=2).stderr
 
 
+def test_a_negative_number_is_data_and_a_mistyped_option_is_not(shell):
+    shell.run("run", f"{FLOWS}:payment", "-i", "times=2", "--id", "p", code=3)
+    shell.run("signal", "p", "paid", "-5", "--id", "-1", code=3)
+    assert "No such option" in shell.run("signal", "p", "paid", "--jsno", code=2).stderr
+    assert shell.run("signal", "p", "paid", "-1.5e-3").json == [-5, -0.0015]
+
+    asking = shell.run("run", f"{FLOWS}:question", "-i", "kind=int", "--id", "q", code=3)
+    request = re.search(r"orchestrator answer q (\w+) TEXT", asking.stderr)[1]
+    assert shell.run("answer", "q", request, "-7").json == -7
+
+
 @pytest.mark.parametrize("command", ["run", "chat"])
 def test_a_terminal_has_nothing_to_ask_about_a_signal(terminal, command):  # noqa: F811
     session = terminal(command, f"{FLOWS}:counter", *["Hello"] * (command == "run"))

@@ -7,6 +7,7 @@ import typer
 
 from orchestrator.cli import terminal, views
 from orchestrator.cli.help_layout import examples
+from orchestrator.cli.negative_numbers import TakesNegativeNumbers
 from orchestrator.cli.options import (
     AsJson,
     ModelName,
@@ -30,7 +31,7 @@ app = typer.Typer()
 Nested = Annotated[str | None, typer.Option(metavar="NAME", help="A running nested chat.")]
 
 
-@app.command(epilog=examples('send debate-1 "Consider the cost too"'))
+@app.command(cls=TakesNegativeNumbers, epilog=examples('send debate-1 "Consider the cost too"'))
 def send(
     run_id: RunId,
     text: Annotated[str, typer.Argument(metavar="TEXT", help="The message.")],
@@ -43,7 +44,10 @@ def send(
     terminal.note("Sent.")
 
 
-@app.command(epilog=examples("signal order-7 paid '{\"cents\": 500}' --id payment-17"))
+@app.command(
+    cls=TakesNegativeNumbers,
+    epilog=examples("signal order-7 paid '{\"cents\": 500}' --id payment-17"),
+)
 def signal(
     run_id: RunId,
     name: Annotated[str, typer.Argument(metavar="NAME", help="As in its `ctx.receive`.")],

@@ -8,6 +8,7 @@ import typer
 from orchestrator.cli import completions
 from orchestrator.cli.commands.controls import carry_on
 from orchestrator.cli.help_layout import examples
+from orchestrator.cli.negative_numbers import TakesNegativeNumbers
 from orchestrator.cli.options import AsJson, RunId, client, find
 
 if TYPE_CHECKING:
@@ -26,7 +27,7 @@ Note = Annotated[str, typer.Option(metavar="TEXT", help="For the record. No agen
 By = Annotated[str | None, typer.Option(metavar="NAME", help="Who replies. Default: your login.")]
 
 
-@app.command(epilog=examples('answer brief-1 r1 "Make it shorter"'))
+@app.command(cls=TakesNegativeNumbers, epilog=examples('answer brief-1 r1 "Make it shorter"'))
 def answer(
     run_id: RunId,
     request: RequestId,
