@@ -232,6 +232,45 @@ def test_a_bad_json_line_is_named(line, error):
         read(f'"fine"\n{line}\n', ONE_INPUT, "rows.jsonl")
 
 
+@pytest.mark.parametrize("name", ["rows.json", "rows"])
+def test_a_json_list_is_refused_with_the_way_to_convert_it(name):
+    with pytest.raises(DefinitionError, match=r"begins as a JSON list\..*jq -c"):
+        read('[\n  {"company": "Acme"}\n]\n', ONE_INPUT, name)
+
+
+def test_a_null_for_a_placeholder_gets_a_warning():
+    rows = read('{"company": "Acme"}\n{"company": null}\n', ONE_INPUT, "rows.jsonl")
+
+    assert warnings_of(rows).startswith("rows.jsonl:2: 'company' is null in this row")
+
+
+@pytest.mark.parametrize(
+    ("name", "body"), [("rows.csv", "company\nAcme"), ("rows.jsonl", '\n{"company": "Acme"}')]
+)
+def test_a_markdown_fence_around_the_file_is_no_row(name, body):
+    rows = read(f"\n```text\n{body}\n```\n", ONE_INPUT, name)
+
+    assert (inputs_of(rows), rows.lines, rows.warnings) == ([{"company": "Acme"}], [4], [])
+
+
+@pytest.mark.parametrize(
+    ("cells", "cure"),
+    [
+        ("3;1,5;no", "'1,5'. Write it like 1234.5 or -0.5"),
+        ("1 200;1;no", "'1 200'. Write it like 1234 or -5"),
+        ("3;1;WAHR", "'WAHR'. Write it like true, false"),
+    ],
+)
+def test_a_value_in_a_local_spelling_is_shown_with_the_right_one(client, cells, cure):
+    rows = read(f"company;staff;rate;listed\nAcme;1;1;yes\nBolt;{cells}\n", visit)
+
+    with pytest.raises(DefinitionError) as raised, rows.locating():
+        client.submit(visit, each=rows.items)
+
+    assert str(raised.value).startswith("rows.csv:3: the input ")
+    assert f"This row has {cure}" in str(raised.value)
+
+
 def test_reading_stops_at_the_first_row_past_the_limit(monkeypatch):
     monkeypatch.setattr(reader, "MAX_ITEMS", 3)
 

@@ -13,6 +13,15 @@ from orchestrator.teams.kinds import KINDS
 from orchestrator.teams.workflow.definition import TASK, Workflow
 
 _NAMES_SHOWN = 10
+_NO_MARKS = "with no units or thousands separators"
+_SPELLINGS = {
+    "int": f"1234 or -5, {_NO_MARKS}",
+    "float": f"1234.5 or -0.5, {_NO_MARKS}",
+    "Decimal": f"1234.5 or -0.5, {_NO_MARKS}",
+    "bool": "true, false, yes or no",
+    "date": "2030-01-31",
+    "datetime": "2030-01-31T09:00Z",
+}
 
 
 class Columns:
@@ -26,7 +35,7 @@ class Columns:
         self._has_task_column = self.keeps_others and TASK not in self.inputs
         if self._has_task_column:
             self.inputs[TASK] = Input(TASK, required=KINDS[team.kind].needs_task(team))
-        given = {name.replace("-", "_") for name in shared}
+        self.shared = given = {name.replace("-", "_") for name in shared}
         self.required = [n for n, each in self.inputs.items() if each.required and n not in given]
         self._by_folded_name = {folded_name(name): name for name in self.inputs}
         self.input_for = functools.lru_cache(10_000)(self._input_for)
@@ -58,6 +67,11 @@ class Columns:
                 is_none = not declared.is_text and declared.misfit(None) is None
                 row[key] = None if is_none else Entered(text)
         return row
+
+    def how_to_write(self, name: str) -> str:
+        """A sentence to add to an error, for the types that spreadsheets write in local ways."""
+        spelling = _SPELLINGS.get(self.inputs[name].type.removesuffix(" | None"))
+        return f" Write it like {spelling}." if spelling else ""
 
     def item(self, row: dict[str, Any] | str) -> Item:
         if isinstance(row, str):

@@ -14,6 +14,8 @@ _CURE = 'Write each row on one line, as an object such as {"topic": "bees"} or a
 
 def json_rows(text: str, columns: Columns) -> Iterator[tuple[int, dict[str, Any] | str]]:
     """Yield each row's line, and its inputs or its task."""
+    if text.lstrip().startswith("["):
+        raise refusal(f"begins as a JSON list. {_CURE} `jq -c '.[]' FILE` converts a list.")
     for line, written in enumerate(io.StringIO(text), 1):
         # Files that were joined end to end may each begin with a BOM.
         if written := written.lstrip("\ufeff").strip():
