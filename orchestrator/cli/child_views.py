@@ -1,4 +1,4 @@
-"""The text in which commands show a run's children."""
+"""The text in which commands show a run's children, and the requests of a tree."""
 
 import math
 from collections.abc import Collection, Mapping
@@ -14,6 +14,7 @@ from orchestrator.core.result import Result, Status
 from orchestrator.queries import children
 from orchestrator.queries.activity import activity_of
 from orchestrator.queries.children import FAILED_FIRST, ItemView
+from orchestrator.queries.waits import asleep_until
 from orchestrator.store import runs
 from orchestrator.store.tables import RunRow
 from orchestrator.store.transaction import Transaction
@@ -21,6 +22,7 @@ from orchestrator.teams.batch.definition import Batch
 
 PAGE_SIZE = 20
 _TROUBLES_SHOWN = 5
+_REQUESTS_SHOWN = 5
 
 
 def is_batch(run_id: str) -> bool:
@@ -60,11 +62,46 @@ def trouble_texts(result: Result) -> list[str]:
     return [_table(failed), *[rest] * (more > 0)]
 
 
-def asker_line(child_id: str) -> str:
-    """Say which child asks, since all the rows of a batch may ask in the same words."""
-    start = client().backend.read(child_id, lambda tx, row: start_of(runs.log(tx, row.id, upto=1)))
-    given = one_line(_given(start.task, start.inputs), 200)
-    return f"The child {child_id} asks{f' ({given})' if given else ''}:"
+def request_texts(result: Result) -> list[str]:
+    """Each of the run's own requests, and the oldest of its children's, which may be thousands."""
+    run_id = result.run_id
+    texts = [views.request_text(run_id, each) for each in result.requests if each.run_id == run_id]
+    below = [request for request in result.requests if request.run_id != run_id]
+    shown = below[:_REQUESTS_SHOWN]
+    texts += [views.request_text(run_id, each, name_of(each.run_id)) for each in shown]
+    if more := len(below) - len(shown):
+        texts.append(f"Its children have {more:,} more. To list them:\n  orchestrator requests")
+    return texts
+
+
+def name_of(child_id: str) -> str:
+    """A child's id and inputs. All the rows of a batch may ask in the same words."""
+    given = one_line(given_to_children([child_id]).get(child_id, ""), 200)
+    return f"{child_id} ({given})" if given else child_id
+
+
+def given_to_children(run_ids: Collection[str]) -> dict[str, str]:
+    """The task and the inputs of each of these runs that is a child."""
+
+    def look(tx: Transaction) -> dict[str, str]:
+        ids = [each for each in run_ids if (row := runs.find(tx, each)) and row.parent_id]
+        starts = ((each, start_of(runs.log(tx, each, upto=1))) for each in ids)
+        return {each: _given(start.task, start.inputs) for each, start in starts}
+
+    return client().backend.query(look) if run_ids else {}
+
+
+def sleep_text(run_id: str) -> str | None:
+    """Until when a parent's children sleep, if none of them is at work."""
+
+    def look(tx: Transaction, run: RunRow) -> float | None:
+        return asleep_until(tx, run) if run.has_open_batches else None
+
+    if (due := client().backend.read(run_id, look)) is None:
+        return None
+    return (
+        f"Its children are waiting, and nothing is due until {views.timestamp(runs.moment(due))}."
+    )
 
 
 def _items(run_id: str, statuses: Collection[Status], limit: int, skip: int = 0) -> list[ItemView]:

@@ -61,7 +61,7 @@ def report_trouble(result: Result) -> None:
         terminal.note(f"error: {explain(result, failure)}")
     for call in result.unsettled:
         terminal.note(f"warning: {views.unsettled_line(call)}")
-    for text in views.request_texts(result):
+    for text in child_views.request_texts(result):
         terminal.note(f"\n{text}")
     if result.children and result.status in ("failed", "paused", "waiting"):
         for text in child_views.trouble_texts(result):

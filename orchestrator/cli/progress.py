@@ -11,7 +11,7 @@ from rich.live import Live
 from rich.spinner import Spinner
 from rich.text import Text
 
-from orchestrator.cli import terminal, tracebacks, views
+from orchestrator.cli import child_views, terminal, tracebacks, views
 from orchestrator.cli.child_bar import ChildBar
 from orchestrator.cli.options import client, is_embedded
 from orchestrator.client.event_stream import listening
@@ -110,6 +110,8 @@ class _Progress:
         self._has_told_of_sleep, run_id = True, self._run.id
         for wait in self._backend.read(run_id, activity_of).waits:
             terminal.note(views.wait_text(run_id, wait))
+        if asleep := child_views.sleep_text(run_id):
+            terminal.note(asleep)
         if is_embedded():
             terminal.note(
                 "This command waits for that. Ctrl-C loses nothing, and the same id resumes it:\n"

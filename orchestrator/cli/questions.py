@@ -25,7 +25,7 @@ def ask(
 ) -> bool:
     """Put a request to the person, and return False if they leave it for later."""
     if request.run_id != run.id:
-        terminal.note(f"\n{child_views.asker_line(request.run_id)}")
+        terminal.note(f"\nThe child {child_views.name_of(request.run_id)} asks:")
     if show:
         terminal.note("\n  " + request.prompt.replace("\n", "\n  "))
     while (typed := read(_prompt(request))) is not None:

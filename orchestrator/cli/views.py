@@ -19,8 +19,6 @@ if TYPE_CHECKING:
     from orchestrator.queries.activity import Activity, OpenStep
     from orchestrator.queries.waits import OpenWait, Untaken
 
-_CHILD_REQUESTS_SHOWN = 5
-
 
 def command(verb: str, run_id: str, *more: str) -> str:
     """Return a command that can be pasted, whatever the id holds."""
@@ -63,17 +61,7 @@ def next_step(result: Result) -> str | None:
     return command("wait", result.run_id) if result.status in ("pending", "running") else None
 
 
-def request_texts(result: Result) -> list[str]:
-    """Each of the run's own requests, and the oldest of its children's, which may be thousands."""
-    own = [request for request in result.requests if request.run_id == result.run_id]
-    below = [request for request in result.requests if request.run_id != result.run_id]
-    texts = [request_text(result.run_id, each) for each in own + below[:_CHILD_REQUESTS_SHOWN]]
-    if (more := len(below) - _CHILD_REQUESTS_SHOWN) > 0:
-        texts.append(f"Its children have {more:,} more. To list them:\n  orchestrator requests")
-    return texts
-
-
-def request_text(run_id: str, request: Request) -> str:
+def request_text(run_id: str, request: Request, child: str = "") -> str:
     if request.kind == "in_doubt":
         options = ("--result TEXT", "--retry", "--fail")
         replies = [f"{command('resolve', run_id, request.id)} {option}" for option in options]
@@ -82,7 +70,7 @@ def request_text(run_id: str, request: Request) -> str:
             command(verb, run_id, request.id, *["TEXT"] * (verb == "answer"))
             for verb in request.decisions
         ]
-    asker = "" if request.run_id == run_id else f" of the child {request.run_id}"
+    asker = f" of the child {child}" if child else ""
     lines = [
         f"request {request.id} ({request.kind}){asker}, since {timestamp(request.opened_at)}:",
         _indented(request.prompt),
@@ -113,7 +101,9 @@ def untaken_text(inbox: Untaken) -> str:
     return "\n".join(["Signals that nothing has taken:", *lines, *more])
 
 
-def details(result: Result, activity: Activity, setback: Event | None, inbox: Untaken) -> str:
+def details(
+    result: Result, activity: Activity, setback: Event | None, inbox: Untaken, requests: list[str]
+) -> str:
     from orchestrator.core.jsontext import as_text
 
     is_unfinished = result.status != "completed" or bool(activity.steps)
@@ -154,7 +144,7 @@ def details(result: Result, activity: Activity, setback: Event | None, inbox: Un
     sections += [f"{message.source}:\n{_indented(message.words)}" for message in result.messages]
     if result.output is not None and not result.messages:
         sections.append(f"output:\n{_indented(as_text(result.output))}")
-    sections += request_texts(result)
+    sections += requests
     sections += [wait_text(result.run_id, wait) for wait in activity.waits]
     sections += [untaken_text(inbox)] if inbox.count else []
     return "\n\n".join(sections)
@@ -181,6 +171,19 @@ def run_table(runs: Sequence[RunSummary]) -> str:
     ]
     header = ("ID", "TEAM", "STATUS", "STARTED", "COST", *["PARENT"] * has_children, "ERROR")
     return table([header, *rows])
+
+
+def request_table(requests: Sequence[Request], given: Mapping[str, str]) -> str:
+    """`given` has the inputs of the runs that are children, which tell their requests apart."""
+    rows = [
+        (
+            *(each.run_id, each.id, each.kind, timestamp(each.opened_at)),
+            *[one_line(given.get(each.run_id, ""), 40)] * bool(given),
+            one_line(each.prompt, 100),
+        )
+        for each in requests
+    ]
+    return table([("RUN", "REQUEST", "KIND", "SINCE", *["INPUTS"] * bool(given), "PROMPT"), *rows])
 
 
 def table(rows: Iterable[Sequence[str]]) -> str:

@@ -28,6 +28,11 @@ def paid(ctx, name: str) -> str:
 
 
 @workflow
+def nap(ctx, name: str) -> None:
+    ctx.sleep("1h")
+
+
+@workflow
 def lenient(ctx) -> list:
     results = ctx.map(greet, [{"name": "bad"}, {"name": "ann"}], allow_failures=True)
     return [result.status for result in results]

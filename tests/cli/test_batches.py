@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import re
+import signal
 from pathlib import Path
 
 import pytest
@@ -86,6 +87,22 @@ def test_a_bad_row_is_named_by_its_line_and_nothing_is_stored(shell):
     assert shell.run("list", "--children", "--json").json == []
 
 
+def test_an_input_that_all_rows_share_is_not_blamed_on_a_row(shell):
+    for pair, error in [("time=2", "unknown input 'time'"), ("times=x", "the input 'times' must")]:
+        refused = shell.run("submit", *batch("greet", "ann", "bob"), "-i", pair, code=2)
+
+        assert refused.stderr.count(error) == 1
+        assert "rows.csv" not in refused.stderr
+
+
+def test_rows_can_come_from_a_pipe(terminal):  # noqa: F811
+    session = terminal("run", f"{TEAMS}:greet", "--each", "-")
+
+    session.types("name\nann\n\x04").sees('["hi ann!"]')
+
+    assert session.process.wait(60) == 0
+
+
 def test_failed_rows_are_listed_and_only_they_are_resumed(shell):
     failed = shell.run("run", *batch("greet", "ann", "bad\x1b[2J", "bob"), code=1)
 
@@ -142,7 +159,10 @@ def test_a_childs_request_is_answered_through_either_run(shell):
     waiting = shell.run("run", *batch("count", "ann", "bob"), code=3)
     first, second = shell.run("requests", "--json").json
     assert f"orchestrator answer b {first['id']} TEXT" in waiting.stderr
-    assert f"of the child {first['run_id']}" in shell.run("show", "b").stdout
+    shown, listed = shell.run("show", "b").stdout, shell.run("requests").stdout
+    for row in exported(shell):
+        assert f"of the child {row['run_id']} (name={row['name']})" in shown
+        assert re.search(f"{row['run_id']} .* name={row['name']} +How many", listed)
 
     assert "Give a whole number" in shell.run("answer", "b", first["id"], "x", code=2).stderr
     shell.run("answer", "b", first["id"], "1", code=3)
@@ -160,8 +180,8 @@ def test_only_the_first_of_many_requests_are_printed(shell):
 def test_the_terminal_asks_each_childs_question_and_names_its_row(terminal):  # noqa: F811
     session = terminal("run", *batch("count", "ann", "bob"), "--concurrency", "1")
 
-    session.sees("asks (name=ann)").sees("How many?").sees("> ").types("1\n")
-    session.sees("asks (name=bob)").sees("> ").types("7\n").sees("[2, 8]")
+    session.sees("(name=ann) asks").sees("How many?").sees("> ").types("1\n")
+    session.sees("(name=bob) asks").sees("> ").types("7\n").sees("[2, 8]")
 
     assert session.process.wait(60) == 0
 
@@ -171,6 +191,16 @@ def test_a_child_that_waits_for_a_signal_says_how_to_send_it(shell):
 
     command = re.search(r"orchestrator (signal \w+ paid)", waiting.stderr)[1]
     assert shell.run(*command.split(), '"yes"').json == ["yes"]
+
+
+def test_a_batch_whose_children_sleep_says_until_when(shell):
+    running = shell.start("run", *batch("nap", "ann", "bob"))
+    running.until_it_says("Ctrl-C loses nothing")
+    running.signal(signal.SIGINT)
+    running.finish(130)
+
+    for text in (running.stderr, shell.run("show", "b").stdout):
+        assert re.search(r"Its children are waiting, and nothing is due until \d{4}-", text)
 
 
 def test_the_terminal_shows_a_bar(terminal):  # noqa: F811

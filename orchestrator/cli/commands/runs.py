@@ -55,7 +55,10 @@ def show(
         result = run.result()
         if result.children and child_views.is_batch(run.id):  # the table has its outputs
             result = result.model_copy(update={"output": None})
-        terminal.put(views.details(result, activity, setback, inbox))
+        asked = child_views.request_texts(result)
+        terminal.put(views.details(result, activity, setback, inbox, asked))
+        if asleep := child_views.sleep_text(run.id):
+            terminal.put(f"\n{asleep}")
         if result.children:
             terminal.put("\n" + child_views.page_text(run.id, page))
 
@@ -116,18 +119,15 @@ def requests(
     as_json: AsJson = False,
 ) -> None:
     """List what awaits a person, oldest first."""
+    from orchestrator.cli.child_views import given_to_children
     from orchestrator.client.filters import MAX_PAGE
 
     with_next = client().requests(limit=limit + 1 if limit and limit < MAX_PAGE else None)
     found = with_next[:limit]
-    rows = [
-        (r.run_id, r.id, r.kind, views.timestamp(r.opened_at), terminal.one_line(r.prompt, 100))
-        for r in found
-    ]
     if as_json:
         terminal.put_json(found)
     elif found:
-        terminal.put(views.table([("RUN", "REQUEST", "KIND", "SINCE", "PROMPT"), *rows]))
+        terminal.put(views.request_table(found, given_to_children({r.run_id for r in found})))
     else:
         terminal.note("Nothing awaits a person.")
     if len(with_next) > len(found):

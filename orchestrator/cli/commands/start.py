@@ -35,6 +35,8 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
+_ROWS_THAT_TAKE_A_WHILE = 10_000
+
 TaskText = Annotated[
     str | None,
     typer.Argument(metavar="TASK", help="A chat's first message, or a crew's request."),
@@ -177,9 +179,12 @@ def _with_rows(team: "Team | None", task: str | None, options: Any) -> Iterator[
         yield options
         return
     shared = [*options["inputs"], *["task"] * (task is not None)]
-    rows = read_rows(Path(options["each"]), team, shared)
+    file = Path("/dev/stdin" if options["each"] == "-" else options["each"])
+    rows = read_rows(file, team, shared)
     for warning in rows.warnings:
         terminal.note(f"warning: {warning}")
+    if len(rows.items) >= _ROWS_THAT_TAKE_A_WHILE:
+        terminal.note(f"Checking and storing {len(rows.items):,} rows...")
     with rows.locating():
         yield options | {"each": rows.items}
 
