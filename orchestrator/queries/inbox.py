@@ -6,7 +6,6 @@ from datetime import datetime
 from typing import Literal
 
 from orchestrator.core import jsontext
-from orchestrator.core.errors import UsageError
 from orchestrator.core.events import NestedStarted
 from orchestrator.core.log import Log
 from orchestrator.core.requests import Question, Request, RequestAnswered, RequestOpened
@@ -48,26 +47,6 @@ class RequestView:
     answered_at: datetime | None
 
 
-def oldest(engine: Engine, tx: Transaction, limit: int) -> list[RequestView]:
-    """Return the open requests of all runs, oldest first."""
-    rows = windows.oldest_requests(tx, limit)
-    found = {run_id: runs.find(tx, run_id) for run_id in {row.run_id for row in rows}}
-    return [_asked(engine, tx, run, row) for row in rows if (run := found[row.run_id])]
-
-
-def of_run(engine: Engine, tx: Transaction, run: RunRow) -> list[RequestView]:
-    """Return the open requests of one run."""
-    rows = requests.of_run(tx, run.id, "open") if run.open_requests else []
-    return [_asked(engine, tx, run, row) for row in rows]
-
-
-def find(engine: Engine, tx: Transaction, run: RunRow, request_id: str) -> RequestView:
-    found = windows.requests_named(tx, run.id, request_id) if request_id.isalnum() else []
-    if not found:
-        raise UsageError(f"run {run.id!r} has no such request.", code="REQUEST_NOT_FOUND")
-    return _asked(engine, tx, run, found[0])
-
-
 def question_of(tx: Transaction, run: RunRow, request_id: str) -> Question | None:
     """Return what a request asks. A closed one counts, so that a repeated reply reads the same."""
     if not (isinstance(request_id, str) and request_id.replace("-", "").isalnum()):
@@ -79,7 +58,7 @@ def question_of(tx: Transaction, run: RunRow, request_id: str) -> Question | Non
     return None
 
 
-def _asked(engine: Engine, tx: Transaction, run: RunRow, row: RequestRow) -> RequestView:
+def view_of(engine: Engine, tx: Transaction, run: RunRow, row: RequestRow) -> RequestView:
     opening = runs.event(tx, run.id, row.opened)
     opened = opening.data
     assert isinstance(opened, RequestOpened)

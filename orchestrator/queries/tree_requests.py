@@ -7,7 +7,7 @@ from orchestrator.core.errors import UsageError
 from orchestrator.engine.run import tree_controls
 from orchestrator.engine.run.engine import Engine
 from orchestrator.queries import ancestry
-from orchestrator.queries.inbox import RequestView, _asked
+from orchestrator.queries.inbox import RequestView, view_of
 from orchestrator.store import notices, requests, runs, tree_windows, windows
 from orchestrator.store.tables import RequestRow, RunRow
 from orchestrator.store.transaction import Transaction
@@ -50,7 +50,7 @@ def _placed(engine: Engine, tx: Transaction, rows: Sequence[RequestRow]) -> list
     trees = {run_id: ancestry.of(tx, run) for run_id, run in askers.items()}
 
     def placed(row: RequestRow, run: RunRow) -> TreeRequest:
-        view = _asked(engine, tx, run, row)
+        view = view_of(engine, tx, run, row)
         # A child withdraws its requests only once it has read its tree's order to cancel.
         is_open = view.is_open and run.status != "cancelled"
         return TreeRequest(**vars(replace(view, is_open=is_open)), tree=trees[run.id])
