@@ -94,13 +94,14 @@ def oldest_requests_below(tx: Transaction, run: RunRow, limit: int) -> list[Requ
 
     It goes up from the requests and not down from the run, since few of many children ask.
     """
-    asking = sa.select(requests.c.run_id).where(requests.c.status == sa.literal_column("'open'"))
-    askers = sa.select(runs.c.id).where(
-        runs.c.id.in_(asking.correlate(None)), runs.c.root_id == (run.root_id or run.id)
+    asked, above = requests.alias(), runs.alias()
+    root_id = sa.select(above.c.root_id).where(above.c.id == asked.c.run_id).scalar_subquery()
+    askers = sa.select(asked.c.run_id).where(
+        asked.c.status == sa.literal_column("'open'"), root_id == (run.root_id or run.id)
     )
     if run.root_id is not None:
-        line = askers.add_columns(runs.c.parent_id).cte(recursive=True, nesting=True)
-        above = runs.alias()
+        start = sa.select(runs.c.id, runs.c.parent_id).where(runs.c.id.in_(askers))
+        line = start.cte(recursive=True, nesting=True)
         line = line.union_all(
             sa.select(line.c.id, above.c.parent_id).where(above.c.id == line.c.parent_id)
         )

@@ -53,6 +53,7 @@ def test_a_batch_counts_its_items_pages_through_them_and_resumes_the_failed(site
     first_page = [3, 27, 0, 1, 2, *range(4, 24)]
 
     assert counts(page) == {"all": "28", "failed": "2", "completed": "26"}
+    expect(page.locator("#facts")).to_contain_text("28, of which 2 failed")
     assert listed(page) == first_page
     expect(page.locator("#child-rows tr").first).to_contain_text("no figures for n3")
     expect(page.locator("#error")).to_contain_text("Resume then tries only the failed ones")
