@@ -14,7 +14,7 @@ from orchestrator.core.step import PlannedCall
 
 _ASKED_FOR = ("state", "messages", "sender")
 _OPTIONS = ("inputs", *_ASKED_FOR, "labels", "tasks")
-_OF_THE_TREE = ("budget", "priority", "queue", "notify", "run_id", "start_at")
+_OF_THE_TREE = ("budget", "tenant", "priority", "queue", "notify", "run_id", "start_at")
 
 
 def run_child(

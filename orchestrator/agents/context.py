@@ -100,6 +100,7 @@ def _context_at(site: CallSite) -> Context:
     return _StepContext(
         _site=site,
         run_id=step.run_id,
+        tenant=step.tenant,
         attempt=step.attempt,
         started_at=step.log[0].time,
         deps=step.deps_at(site),

@@ -8,9 +8,10 @@ from typing import Any, Self, Unpack
 
 from orchestrator.client import event_stream, ids, start
 from orchestrator.client.backend import backend_for
-from orchestrator.client.filters import Filters, checked_limit, page_of
+from orchestrator.client.filters import Filters, checked_limit, filter_of, page_of
 from orchestrator.client.run import Run, refuse_inside_step
 from orchestrator.client.start import StartOptions
+from orchestrator.client.tenants import TenantControls
 from orchestrator.core.definitions.team import Team
 from orchestrator.core.errors import RunNotFound
 from orchestrator.core.events import Event, Failure
@@ -28,7 +29,7 @@ logger = logging.getLogger(__name__)
 _IDS_IN_A_WARNING = 20
 
 
-class Client:
+class Client(TenantControls):
     """A client submits runs to a database, and finds the runs that are stored there.
 
     Its arguments default to `ORCHESTRATOR_DATABASE_URL` and `ORCHESTRATOR_BROKER_URL`. Wherever it
@@ -104,9 +105,12 @@ class Client:
         page = page_of(self._backend, limit, after, filters)
         return self._backend.query(lambda tx: overview.summaries(tx, page(tx)))
 
-    def requests(self, *, limit: int | None = None) -> builtins.list[OpenRequest]:
-        """Return the open requests of all runs, oldest first."""
-        return self._backend.query(partial(overview.requests, limit=checked_limit(limit)))
+    def requests(
+        self, *, limit: int | None = None, tenant: str | None = None
+    ) -> builtins.list[OpenRequest]:
+        """Return the open requests of all runs, or of one tenant's, oldest first."""
+        limit, tenant = checked_limit(limit), filter_of({"tenant": tenant}).tenant
+        return self._backend.query(partial(overview.requests, limit=limit, tenant=tenant))
 
     def teams(self) -> dict[str, Team]:
         """Return the teams that workers have registered. Their functions are only names."""

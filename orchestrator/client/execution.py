@@ -15,7 +15,8 @@ from orchestrator.core.code import LOCAL_PREFIX, Function
 from orchestrator.core.errors import CodeError, OrchestratorError
 from orchestrator.core.result import LIVE
 from orchestrator.core.step import Park
-from orchestrator.engine.run import step_waits, stored_team, tree_controls
+from orchestrator.core.tenants import CAPPED
+from orchestrator.engine.run import step_waits, stored_team, tenant_controls, tree_controls
 from orchestrator.engine.run.coordinator import advance
 from orchestrator.engine.step import deliveries
 from orchestrator.queries.activity import is_unattended
@@ -45,6 +46,8 @@ class Execution:
             row = backend.row(self._run_id)
             if row.status == "waiting" and backend.read(row.id, _is_due):
                 tree_controls.change(backend.engine, row.id, partial(advance, backend.engine))
+            elif row.error_code == CAPPED and tenant_controls.release(backend.engine, row.tenant):
+                continue  # its budget's period has turned, and there may be no worker to see that
             elif not (self._catch_up(row) or self._execute(row, deadline)):
                 return row.status not in LIVE
 
@@ -145,7 +148,8 @@ def _functions_at(source: str) -> Functions:
 
 def _is_due(tx: Transaction, run: RunRow) -> bool:
     """Return whether a waiting run needs its coordinator, as when a deadline has passed."""
-    return run.status == "waiting" and bool(run.woken_at or (run.due_at or math.inf) <= tx.now)
+    is_due = run.woken_at is not None or (run.due_at or math.inf) <= tx.now
+    return run.status == "waiting" and is_due
 
 
 def _has_workers(tx: Transaction, run: RunRow) -> bool:

@@ -8,7 +8,7 @@ from orchestrator.core.errors import UsageError, unknown
 from orchestrator.core.result import STATUSES, Status
 from orchestrator.core.text import as_choice
 from orchestrator.engine.run.admission import checked_id
-from orchestrator.engine.run.placement import Span, checked_labels, span
+from orchestrator.engine.run.placement import Span, checked_labels, checked_tenant, span
 from orchestrator.store import searches
 from orchestrator.store.searches import Filter
 from orchestrator.store.tables import RunRow
@@ -20,6 +20,7 @@ MAX_PAGE = 10_000
 class Filters(TypedDict, total=False):
     status: str | Collection[str] | None
     team: str | None
+    tenant: str | None
     labels: Mapping[str, str] | None
     """A run must have all of these labels."""
     error_code: str | None
@@ -76,6 +77,7 @@ def filter_of(given: Filters) -> Filter:
     return Filter(
         statuses=cast(list[Status], statuses),
         team=None if team is None else checked_id("the team", team),
+        tenant=None if (tenant := given.get("tenant")) is None else checked_tenant(tenant),
         labels=checked_labels(given.get("labels")),
         error_code=None if code is None else checked_id("the error code", code).upper(),
         older_than=None if older is None else span("older_than", older),

@@ -21,6 +21,8 @@ class Context(ABC):
     inputs: Mapping[str, Any]
     agent: Agent
     started_at: datetime
+    tenant: str | None = None
+    """The customer that the run is for."""
     deps: Any = field(default=None, repr=False)
     """What the team's `deps` function returned or yielded in this process. It is never stored."""
 

@@ -16,6 +16,7 @@ class RunSummary(BaseModel, frozen=True):
     team: str
     status: Status
     parent_run_id: str | None = None
+    tenant: str | None = None
     labels: dict[str, str]
     queue: str
     priority: Priority
@@ -29,6 +30,7 @@ class RunSummary(BaseModel, frozen=True):
 
 class OpenRequest(Request, frozen=True):
     team: str
+    tenant: str | None = None
 
 
 class WorkerInfo(BaseModel, frozen=True):
@@ -74,3 +76,4 @@ class Notification(BaseModel, frozen=True):
     status: Status
     error: Failure | None
     labels: dict[str, str]
+    tenant: str | None = None

@@ -304,6 +304,7 @@ class Step(Protocol):
     run_id: str
     nonce: str
     """A value that tells this run from any other that has had the same id."""
+    tenant: str | None
     attempt: int
     parent: str | None
     is_dry: bool

@@ -29,6 +29,7 @@ def summaries_with(tx: Transaction, rows: list[RunRow], used: dict[str, Usage]) 
             team=row.team,
             status=cast(Status, row.status),
             parent_run_id=row.parent_id,
+            tenant=row.tenant or None,
             labels=labels[row.id],
             queue=row.queue,
             priority=PRIORITIES[row.rank],
@@ -49,8 +50,9 @@ def numbered_children(tx: Transaction, run_ids: list[str]) -> list[tuple[int, Ru
     return list(zip((row.item or 0 for row in rows), summaries(tx, rows), strict=True))
 
 
-def requests(tx: Transaction, limit: int | None) -> list[OpenRequest]:
-    found = [r for row in searches.with_open_requests(tx, limit) for r in requests_of(tx, row)]
+def requests(tx: Transaction, limit: int | None, tenant: str | None = None) -> list[OpenRequest]:
+    asking = searches.with_open_requests(tx, limit, tenant)
+    found = [request for row in asking for request in requests_of(tx, row)]
     return sorted(found, key=lambda request: request.opened_at)[:limit]
 
 
@@ -58,7 +60,10 @@ def requests_of(tx: Transaction, row: RunRow) -> list[OpenRequest]:
     if not (asking := stored_requests.of_run(tx, row.id, "open") if row.open_requests else []):
         return []
     log = events_for(tx, row.id, windows.numbered(tx, row.id, [each.opened for each in asking]))
-    return [OpenRequest(**dict(request), team=row.team) for request in open_requests(tx, row, log)]
+    return [
+        OpenRequest(**dict(request), team=row.team, tenant=row.tenant or None)
+        for request in open_requests(tx, row, log)
+    ]
 
 
 def workers(tx: Transaction) -> list[WorkerInfo]:

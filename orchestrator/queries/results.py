@@ -40,6 +40,7 @@ def result_of(engine: Engine, tx: Transaction, run: RunRow) -> Result:
     return Result(
         run_id=run.id,
         labels=runs.labels_of(tx, [run.id])[run.id],
+        tenant=run.tenant or None,
         forked_from=run.forked_from,
         parent_run_id=run.parent_id,
         children=children.counts(tx, run),
@@ -74,15 +75,15 @@ def _unsettled(tx: Transaction, run: RunRow) -> list[UnsettledCall]:
     going_on = [row.id for row in theirs.values() if row.status != "cancelled" or row.deliveries]
     in_hand = {(each, step.number) for each in going_on for step in steps.unfinished(tx, each)}
     return [
-        UnsettledCall(
-            tool=call.name,
-            arguments=arguments_text(call.request),
-            key=key_of(theirs[call.run_id].nonce, call.step, call.place),
-            agent=call.agent,
-        )
+        unsettled_call(theirs[call.run_id], call)
         for call in doubtful
         if call.outcome or (call.run_id, call.step) not in in_hand
     ]
+
+
+def unsettled_call(run: RunRow, call: CallRow) -> UnsettledCall:
+    key, arguments = key_of(run.nonce, call.step, call.place), arguments_text(call.request)
+    return UnsettledCall(tool=call.name, arguments=arguments, key=key, agent=call.agent)
 
 
 def open_requests(tx: Transaction, run: RunRow, log: Log) -> list[Request]:

@@ -18,8 +18,9 @@ Order = Literal["cancel", "pause", "resume", "recover", "retry"]
 """`recover` resumes only what an error has paused. `retry` is for a failed or cancelled child."""
 REPORT = "report"
 UNSENT = 0.0
-"""The sending time of a message that was not sent. It is so old that the next sweep sends it."""
+"""The sending time of a message that was not sent. `backlog.py` finds it by this."""
 
+_OF_THE_CHILD = ("parent_id", "root_id", "queue", "rank", "tenant")
 _SENT_AT_ONCE = 200
 _IDS_A_QUERY = 1000  # databases limit a statement's parameters
 _FOR_RUN = notices.c.run_id == sa.bindparam("run")
@@ -41,7 +42,7 @@ def is_to_be_cancelled(run_id: sa.ColumnElement[str]) -> sa.ColumnElement[bool]:
 
 def report(tx: Transaction, child: RunRow) -> None:
     """Tell a child's parent to look at it. This only inserts, so a draft can do it."""
-    row = {name: getattr(child, name) for name in ("parent_id", "root_id", "queue", "rank")}
+    row = {name: getattr(child, name) for name in _OF_THE_CHILD}
     row |= {"run_id": child.parent_id, "child_id": child.id, "token": secrets.token_hex(8)}
     tx.insert(notices, [row | {"kind": REPORT, "position": 0, "sent_at": tx.now}])
 
@@ -65,7 +66,7 @@ def _order(tx: Transaction, order: Order, chosen: sa.ColumnElement[bool]) -> lis
         "run_id": runs.c.id,
         "child_id": runs.c.id,
         "position": sa.func.coalesce(last.scalar_subquery(), 0) + 1,
-        **{name: runs.c[name] for name in ("parent_id", "root_id", "queue", "rank")},
+        **{name: runs.c[name] for name in _OF_THE_CHILD},
         "token": sa.literal(token),
         "kind": sa.literal(order),
         "sent_at": sa.literal(UNSENT),

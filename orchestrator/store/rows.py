@@ -35,5 +35,10 @@ def double(**options: Any) -> Any:
     return Field(sa_type=Double, **options)
 
 
+def tenant_name() -> Any:
+    """Empty for no tenant, and not NULL, so that such rows have their turn in the same index."""
+    return Field(sa_column_kwargs={"server_default": ""})
+
+
 def run_key() -> Any:
     return Field(primary_key=True, foreign_key="orchestrator_runs.id", ondelete="CASCADE")

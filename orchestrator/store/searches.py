@@ -29,6 +29,7 @@ from orchestrator.store.transaction import Transaction, upsert
 class Filter:
     statuses: Collection[Status] = ()
     team: str | None = None
+    tenant: str | None = None
     labels: Mapping[str, str] = field(default_factory=dict)
     error_code: str | None = None
     older_than: float | None = None
@@ -76,12 +77,20 @@ def _conditions(tx: Transaction, wanted: Filter) -> list[sa.ColumnElement[bool]]
     equal[runs.c.parent_id] = wanted.parent
     return [
         *found,
+        *of_tenant(wanted.tenant),
         *(column == value for column, value in equal.items() if value is not None),
         *([] if wanted.children or wanted.parent else [runs.c.parent_id.is_(None)]),
         *([_status(wanted).in_(list(wanted.statuses))] if wanted.statuses else []),
         *([] if wanted.older_than is None else [runs.c.created_at <= tx.now - wanted.older_than]),
         *([] if wanted.newer_than is None else [runs.c.created_at > tx.now - wanted.newer_than]),
     ]
+
+
+def of_tenant(tenant: str | None) -> list[sa.ColumnElement[bool]]:
+    """The conditions for one tenant's runs, as their index has them; or with None, for all runs."""
+    if tenant is None:
+        return []
+    return [runs.c.tenant == tenant, runs.c.tenant != sa.literal_column("''")]
 
 
 def generated_ids_that_begin(tx: Transaction, prefix: str, limit: int) -> list[str]:
@@ -91,10 +100,12 @@ def generated_ids_that_begin(tx: Transaction, prefix: str, limit: int) -> list[s
     return list(tx.execute(query.order_by(runs.c.id).limit(limit)).scalars())
 
 
-def with_open_requests(tx: Transaction, limit: int | None) -> list[RunRow]:
+def with_open_requests(tx: Transaction, limit: int | None, tenant: str | None) -> list[RunRow]:
     """The runs of the `limit` open requests that have waited longest."""
     opened = (events.c.run_id == requests.c.run_id) & (events.c.number == requests.c.opened)
     asking = sa.select(requests.c.run_id).where(IS_OPEN)
+    if tenant is not None:
+        asking = asking.where(requests.c.run_id.in_(sa.select(runs.c.id).where(*of_tenant(tenant))))
     oldest = asking.join(events, opened).order_by(events.c.time, requests.c.run_id).limit(limit)
     return RunRow.read(tx.execute(sa.select(runs).where(runs.c.id.in_(oldest)).order_by(runs.c.id)))
 

@@ -3,8 +3,16 @@
 from sqlalchemy import BigInteger, Index
 from sqlmodel import Field
 
-from orchestrator.store import tree_tables
-from orchestrator.store.rows import Row, double, partial_index, run_key
+from orchestrator.store import tenant_tables, tree_tables
+from orchestrator.store.rows import Row, double, partial_index, run_key, tenant_name
+
+AT_WORK = (
+    "tenant != '' AND parent_id IS NULL AND status = 'running' AND gate IS NULL "
+    "AND (is_asleep IS NULL OR woken_at IS NOT NULL)"
+)
+"""The runs that count against their tenant's `max_running`."""
+IS_CAPPED = "error_code = 'TENANT_BUDGET_EXCEEDED' AND is_paused_below IS NULL"
+_IN_LINE, _LANE = ("tenant", "rank", "created_at", "id"), ("queue", "rank", "tenant")
 
 
 class DefinitionRow(Row, table=True):
@@ -36,6 +44,12 @@ class RunRow(Row, table=True):
         partial_index("runs_by_parent", "parent_id IS NOT NULL", "parent_id"),
         partial_index("runs_by_root", "root_id IS NOT NULL", "root_id", "status"),
         partial_index("runs_by_batch", "batch IS NOT NULL", "batch", "item"),
+        partial_index("runs_by_tenant", "tenant != ''", "tenant", "created_at", "id"),
+        partial_index("runs_at_work", AT_WORK, "tenant"),
+        partial_index("runs_at_gate", "gate = 'waiting'", *_IN_LINE),
+        partial_index("runs_called", "gate = 'called'", "tenant", "called_at"),
+        partial_index("runs_capped", IS_CAPPED, *_IN_LINE),
+        partial_index("runs_unsent", "woken_at = 0", *_LANE, "updated_at"),
     )
 
     id: str = Field(primary_key=True)
@@ -58,6 +72,10 @@ class RunRow(Row, table=True):
     rank: int
     """The rank of its priority, where 0 goes first."""
     start_at: float | None = double()
+    tenant: str = tenant_name()
+    gate: str | None
+    """For a tenant's root that has not been let in: `new`, `waiting` or `called`."""
+    called_at: float | None = double()
     notify: str | None
     forked_from: str | None
     family: str | None
@@ -91,7 +109,7 @@ class RunRow(Row, table=True):
     deliveries: int
     """The number of its callbacks that have not ended."""
     woken_at: float | None = double()
-    """When the coordinator was asked to run, or None if it has nothing to do."""
+    """When the coordinator was asked to run, or None if it has nothing to do. 0 means unsent."""
     due_at: float | None = double()
     """When its first timer or deadline passes."""
     attended_by: str | None
@@ -148,6 +166,7 @@ class StepRow(Row, table=True):
     __table_args__ = (
         Index("orchestrator_steps_by_definition", "definition"),
         partial_index("steps_ready", "status = 'ready'", "queue", "rank", "sent_at"),
+        partial_index("steps_unsent", "status = 'ready' AND sent_at = 0", *_LANE, "since"),
         partial_index("steps_running", "status = 'running'", "worker"),
         partial_index("steps_parked", "status = 'parked'", "due_at"),
     )
@@ -170,6 +189,7 @@ class StepRow(Row, table=True):
     """The run's last event when the step was made, and when it was done or cancelled."""
     queue: str
     rank: int
+    tenant: str = tenant_name()
     since: float = double()
     """When it took its status."""
     status: str
@@ -296,9 +316,10 @@ class MemoryRow(Row, table=True):
     """Something that a crew remembers. It outlives the run that wrote it."""
 
     __tablename__ = "orchestrator_memories"
-    __table_args__ = (Index("orchestrator_memories_by_age", "scope", "created_at"),)
+    __table_args__ = (Index("orchestrator_memories_by_age", "tenant", "scope", "created_at"),)
 
     key: str = Field(primary_key=True)
+    tenant: str = tenant_name()
     scope: str
     run_nonce: str
     data: str
@@ -316,8 +337,8 @@ class WorkerRow(Row, table=True):
     schema_version: str
 
 
-metadata = tree_tables.batches.metadata
-"""It has the tables of both files."""
+(metadata,) = {tree_tables.batches.metadata, tenant_tables.tenants.metadata}
+"""It has the tables of all three files."""
 definitions = metadata.tables["orchestrator_definitions"]
 runs = metadata.tables["orchestrator_runs"]
 revisions = metadata.tables["orchestrator_revisions"]

@@ -7,6 +7,7 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
+from orchestrator.core.tenants import TenantLimits
 from orchestrator.store.tables import StepRow
 
 Columns = dict[str, Any]
@@ -23,6 +24,8 @@ class Transaction:
         self._connection, self.now = connection, now
         self.steps: dict[tuple[str, int], StepRow] = {}
         """The steps that it has locked or written, as they now stand, by run and number."""
+        self.tenants: dict[str, TenantLimits] = {}
+        """The limits of the tenants that it has locked."""
         self.erases = False
         """Work that deletes users' text sets this, so that SQLite's files keep no copy of it."""
 

@@ -3,7 +3,7 @@
 from sqlalchemy import BigInteger, Index
 from sqlmodel import Field
 
-from orchestrator.store.rows import Row, double, partial_index, run_key
+from orchestrator.store.rows import Row, double, partial_index, run_key, tenant_name
 
 
 class BatchRow(Row, table=True):
@@ -65,6 +65,8 @@ class NoticeRow(Row, table=True):
     __table_args__ = (
         Index("orchestrator_notices_by_parent", "parent_id"),
         Index("orchestrator_notices_by_root", "root_id"),
+        partial_index("notices_unsent", "sent_at = 0", "queue", "rank", "tenant", "run_id"),
+        partial_index("notices_sent", "sent_at > 0", "sent_at"),
     )
 
     run_id: str = run_key()
@@ -79,6 +81,7 @@ class NoticeRow(Row, table=True):
     root_id: str
     queue: str
     rank: int
+    tenant: str = tenant_name()
     sent_at: float = double()
 
 

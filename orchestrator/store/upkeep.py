@@ -12,7 +12,7 @@ import sqlalchemy as sa
 from orchestrator.store.notices import is_to_be_cancelled
 from orchestrator.store.runs import new_version
 from orchestrator.store.searches import live_workers
-from orchestrator.store.tables import runs, steps, workers
+from orchestrator.store.tables import IS_CAPPED, runs, steps, workers
 from orchestrator.store.transaction import Transaction
 from orchestrator.store.tree_tables import notices
 from orchestrator.store.version import STORED_VERSION
@@ -33,23 +33,26 @@ class Sent(NamedTuple):
     step: int | None
     queue: str
     rank: int
+    tenant: str
 
 
 _STEP_KEY = sa.tuple_(steps.c.run_id, steps.c.number)
 
 
-def _has_status(status: str) -> sa.ColumnElement[bool]:
+def has_status(status: str) -> sa.ColumnElement[bool]:
     # Inline, since a planner uses a partial index only if it can see the value.
     return steps.c.status == sa.literal_column(f"'{status}'")
 
 
 _NOW: sa.BindParameter[float] = sa.bindparam("now")
 _HAS_WORK_TO_SWEEP = sa.select(
-    sa.exists().where(_has_status("ready"))
-    | sa.exists().where(_has_status("parked"), steps.c.due_at <= _NOW)
-    | sa.exists().where(_has_status("running"), steps.c.lease_until <= _NOW)
+    sa.exists().where(has_status("ready"))
+    | sa.exists().where(has_status("parked"), steps.c.due_at <= _NOW)
+    | sa.exists().where(has_status("running"), steps.c.lease_until <= _NOW)
     | sa.exists(sa.select(notices.c.run_id))
     | sa.exists().where(runs.c.woken_at.is_not(None))
+    | sa.exists().where(runs.c.gate == sa.literal_column("'waiting'"))
+    | sa.exists(sa.select(runs.c.id).where(sa.text(IS_CAPPED)))
     | sa.exists().where(runs.c.due_at.is_not(None), runs.c.due_at <= _NOW)
 )
 
@@ -64,7 +67,7 @@ def renew(tx: Transaction, worker: str, held: Collection[ClaimKey], until: float
     if not held:
         return set()
     claim = (steps.c.run_id, steps.c.number, steps.c.epoch)
-    mine = _has_status("running") & (steps.c.worker == worker)
+    mine = has_status("running") & (steps.c.worker == worker)
     _update_steps(tx, mine & sa.tuple_(*claim).in_(list(held)), len(held), lease_until=until)
     # An order to cancel can't wait its turn in a queue, since this step may hold the only slot.
     is_wanted = steps.c.delivery | ~is_to_be_cancelled(steps.c.run_id)
@@ -74,31 +77,31 @@ def renew(tx: Transaction, worker: str, held: Collection[ClaimKey], until: float
 
 def revoke(tx: Transaction, worker: str) -> None:
     """Give up all that a dead worker held."""
-    mine = _has_status("running") & (steps.c.worker == worker)
+    mine = has_status("running") & (steps.c.worker == worker)
     _update_steps(tx, mine, None, lease_until=REVOKED)
     _update_runs(tx, runs.c.attended_by == worker, None, attended_by=None, attended_until=0)
 
 
 def expired(tx: Transaction, own_runs: OwnRuns, before: float, limit: int) -> list[tuple[str, int]]:
     query = sa.select(steps.c.run_id, steps.c.number).where(
-        _has_status("running"), steps.c.lease_until <= before, _steps_in(tx, own_runs)
+        has_status("running"), steps.c.lease_until <= before, _steps_in(tx, own_runs)
     )
     query = query.order_by(steps.c.lease_until, steps.c.run_id, steps.c.number).limit(limit)
     return [(run, step) for run, step in tx.execute(query)]
 
 
 def wake_due_steps(tx: Transaction, own_runs: OwnRuns, limit: int) -> list[Sent]:
-    due = _has_status("parked") & (steps.c.due_at <= tx.now) & _steps_in(tx, own_runs)
+    due = has_status("parked") & (steps.c.due_at <= tx.now) & _steps_in(tx, own_runs)
     return _update_steps(tx, due, limit, status="ready", due_at=None, sent_at=tx.now, since=tx.now)
 
 
 def resend_steps(tx: Transaction, own_runs: OwnRuns, lost: Lost, limit: int) -> list[Sent]:
-    stale = _has_status("ready") & _is_lost(steps, steps.c.sent_at, lost) & _steps_in(tx, own_runs)
-    return _update_steps(tx, stale, limit, sent_at=tx.now)
+    stale = has_status("ready") & _is_lost(steps, steps.c.sent_at, lost, own_runs)
+    return _update_steps(tx, stale & _steps_in(tx, own_runs), limit, sent_at=tx.now)
 
 
 def rewake_runs(tx: Transaction, own_runs: OwnRuns, lost: Lost, limit: int) -> list[Sent]:
-    stale = runs.c.woken_at.is_not(None) & _is_lost(runs, runs.c.woken_at, lost)
+    stale = runs.c.woken_at.is_not(None) & _is_lost(runs, runs.c.woken_at, lost, own_runs)
     own = _runs_in(tx, own_runs)
     return _update_runs(tx, stale & own, limit, woken_at=tx.now, version=new_version())
 
@@ -110,18 +113,23 @@ def wake_due_runs(tx: Transaction, own_runs: OwnRuns, limit: int) -> list[Sent]:
 
 def resend_notices(tx: Transaction, own_runs: OwnRuns, lost: Lost, limit: int) -> list[Sent]:
     own = sa.exists().where(runs.c.id == notices.c.run_id, _runs_in(tx, own_runs))
-    query = sa.select(notices.c.run_id, notices.c.token, notices.c.queue, notices.c.rank)
-    query = query.where(_is_lost(notices, notices.c.sent_at, lost), own)
+    query = sa.select(notices.c.run_id, *notices.c["token", "queue", "rank", "tenant"])
+    query = query.where(_is_lost(notices, notices.c.sent_at, lost, own_runs), own)
     first = query.order_by(notices.c.rank, notices.c.sent_at).limit(limit)
     if found := tx.execute(first.with_for_update(skip_locked=True)).all():
         chosen = sa.tuple_(notices.c.run_id, notices.c.token).in_([row[:2] for row in found])
         tx.execute(sa.update(notices).where(chosen).values(sent_at=tx.now))
-    return list(dict.fromkeys(Sent(run_id, None, queue, rank) for run_id, _, queue, rank in found))
+    return list(dict.fromkeys(Sent(run_id, None, *where) for run_id, _, *where in found))
 
 
-def _is_lost(table: sa.Table, sent_at: sa.Column[Any], lost: Lost) -> sa.ColumnElement[bool]:
+def _is_lost(
+    table: sa.Table, sent_at: sa.Column[Any], lost: Lost, own_runs: OwnRuns
+) -> sa.ColumnElement[bool]:
+    """An embedded process has room for all of its own. For a worker, the unsent wait their turn."""
+    was_sent = sent_at > sa.literal_column("0") if own_runs is None else sa.true()
     lanes = (
         (table.c.rank == rank)
+        & was_sent
         & (sent_at < before)
         & (sa.true() if queue is None else table.c.queue == queue)
         for (queue, rank), before in lost.items()
@@ -172,9 +180,15 @@ def serving(tx: Transaction, queue: str) -> set[str]:
 def _runs_in(tx: Transaction, own_runs: OwnRuns) -> sa.ColumnElement[bool]:
     if own_runs is not None:
         return runs.c.id.in_(list(own_runs)) | runs.c.root_id.in_(list(own_runs))
+    return is_for_workers(tx.now)
+
+
+def is_for_workers(now: float | sa.BindParameter[float]) -> sa.ColumnElement[bool]:
+    """Whether a run is neither local nor reserved for an embedded process."""
     root = runs.alias()
-    is_attended = sa.exists().where(root.c.id == runs.c.root_id, root.c.attended_until > tx.now)
-    return ~runs.c.local & (runs.c.attended_until <= tx.now) & ~is_attended.correlate(runs)
+    until = sa.select(root.c.attended_until).where(root.c.id == runs.c.root_id).correlate(runs)
+    is_free = sa.func.coalesce(until.scalar_subquery(), sa.literal_column("0")) <= now
+    return ~runs.c.local & (runs.c.attended_until <= now) & is_free
 
 
 def _steps_in(tx: Transaction, own_runs: OwnRuns) -> sa.ColumnElement[bool]:
@@ -184,7 +198,7 @@ def _steps_in(tx: Transaction, own_runs: OwnRuns) -> sa.ColumnElement[bool]:
 def _update_steps(
     tx: Transaction, condition: sa.ColumnElement[bool], limit: int | None, **columns: Any
 ) -> list[Sent]:
-    query = sa.select(steps.c.run_id, steps.c.number, steps.c.queue, steps.c.rank).where(condition)
+    query = sa.select(*steps.c["run_id", "number", "queue", "rank", "tenant"]).where(condition)
     order = (steps.c.rank, steps.c.sent_at, steps.c.run_id, steps.c.number)
     first = query.order_by(*order).limit(limit)
     if found := [Sent(*row) for row in tx.execute(first.with_for_update(skip_locked=True))]:
@@ -196,7 +210,7 @@ def _update_steps(
 def _update_runs(
     tx: Transaction, condition: sa.ColumnElement[bool], limit: int | None, **columns: Any
 ) -> list[Sent]:
-    query = sa.select(runs.c.id, sa.null(), runs.c.queue, runs.c.rank).where(condition)
+    query = sa.select(runs.c.id, sa.null(), *runs.c["queue", "rank", "tenant"]).where(condition)
     first = query.order_by(runs.c.rank, runs.c.woken_at, runs.c.created_at).limit(limit)
     locked = first.with_for_update(skip_locked=True, key_share=True)
     if found := [Sent(*row) for row in tx.execute(locked)]:

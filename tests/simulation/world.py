@@ -111,6 +111,8 @@ def supervise_in_a_process(journal, body):
 class World:
     """Also the dispatcher of every process."""
 
+    depths, is_shared = None, True
+
     def __init__(self, database, seed, script, *, fault_rate=0.0, crash_at=None):
         self.random = random.Random(seed)
         self.now = 1_000_000.0

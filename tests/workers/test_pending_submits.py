@@ -11,11 +11,11 @@ import sqlalchemy as sa
 from celery import Celery
 
 from orchestrator import Client, StorageError, UsageError
-from orchestrator.engine.transport.broker import CeleryDispatcher, celery_app
+from orchestrator.engine.transport.broker import CeleryDispatcher, celery_app, submits_key
 from orchestrator.store import schema
 from orchestrator.store.database import Database
 from orchestrator_workers import install, pending_submits
-from orchestrator_workers.pending_submits import KEY, PendingSubmits
+from orchestrator_workers.pending_submits import PendingSubmits
 from orchestrator_workers.served_code import load_code
 from tests.support import functions
 from tests.support.teams import crew_of
@@ -37,7 +37,7 @@ def test_the_run_is_made_once_though_workers_die_and_stop_during_the_outage(
     beat = Celery(broker=redis.url, set_as_current=False)
     for day in ("monday", "tuesday"):
         beat.send_task("orchestrator.submit", ["brief", day], task_id=day, queue="orchestrator")
-    until(lambda: redis.client.zcard(KEY) == 2, "each worker to have one")
+    until(lambda: redis.client.zcard(submits_key("default")) == 2, "each worker to have one")
 
     workers[0].kill()
     workers[1].signal(signal.SIGTERM)
@@ -45,7 +45,7 @@ def test_the_run_is_made_once_though_workers_die_and_stop_during_the_outage(
     postgres.execute(f"ALTER DATABASE {name} ALLOW_CONNECTIONS true")
     shell.workers(1, "team.yaml")
 
-    until(lambda: not redis.client.zcard(KEY), "both to be stored")
+    until(lambda: not redis.client.zcard(submits_key("default")), "both to be stored")
     runs = {run.id: run.wait().status for run in cluster.list()}
     assert runs == {"monday": "completed", "tuesday": "completed"}
 
@@ -64,7 +64,7 @@ def test_a_submit_during_a_restore_makes_no_tables_and_outlives_it(
 
         assert schema.migrate(database) is None  # as a copy from before the worker's start
 
-    until(lambda: not redis.client.zcard(KEY), "it to be stored")
+    until(lambda: not redis.client.zcard(submits_key("default")), "it to be stored")
     assert cluster.get("day").wait().status == "completed"
 
 
@@ -102,10 +102,10 @@ def test_held_requests_keep_their_options_and_a_bad_one_holds_up_no_other(
     flaky.outages = 50
     for request in ({"team": "unknown", "run_id": "bad"}, good, good):
         submits.submit(request)
-    assert redis.client.zcard(KEY) == 2
+    assert redis.client.zcard(submits_key("default")) == 2
 
     background(submits.retry_until, stopped)
-    until(lambda: not redis.client.zcard(KEY), "both to be settled")
+    until(lambda: not redis.client.zcard(submits_key("default")), "both to be settled")
     stopped.set()
 
     assert [run.id for run in flaky.client.list()] == ["good"]
@@ -122,7 +122,7 @@ def test_a_request_waits_for_its_team_to_be_registered_again(submits, flaky, red
 
     code = load_code([crew_of(functions.echo).replace(name="late")])
     flaky.client._backend.engine.database.write(code.register)
-    until(lambda: not redis.client.zcard(KEY), "both to be settled")
+    until(lambda: not redis.client.zcard(submits_key("default")), "both to be settled")
     stopped.set()
 
     assert [run.id for run in flaky.client.list()] == ["kept", "next"]
@@ -133,7 +133,7 @@ def test_so_does_a_new_one_for_a_team_that_the_worker_has(flaky, redis):
 
     submits.submit({"team": "late", "run_id": "kept"})
 
-    assert redis.client.zcard(KEY) == 1
+    assert redis.client.zcard(submits_key("default")) == 1
 
 
 def test_a_request_never_reaches_the_database_of_other_queues(flaky, redis, background):
@@ -149,7 +149,7 @@ def test_a_request_never_reaches_the_database_of_other_queues(flaky, redis, back
         background(theirs.retry_until, stopped)
         until(client.list, "its own to be stored")
         background(PendingSubmits(lambda: flaky, broker, ["default"]).retry_until, stopped)
-        until(lambda: not redis.client.keys(f"{KEY}*"), "both to be settled")
+        until(lambda: not redis.client.keys("orchestrator:submits*"), "both to be settled")
         stopped.set()
 
         assert [[run.id for run in c.list()] for c in (flaky.client, client)] == [
@@ -162,7 +162,7 @@ def test_a_bad_request_fails_its_task_and_is_not_held(submits, redis):
     with pytest.raises(UsageError, match="unknown registered team"):
         submits.submit({"team": "unknown", "run_id": "bad"})
 
-    assert not redis.client.exists(KEY)
+    assert not redis.client.exists(submits_key("default"))
 
 
 def test_with_redis_away_too_the_task_keeps_trying(submits, flaky, redis):

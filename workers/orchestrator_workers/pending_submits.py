@@ -13,12 +13,10 @@ from orchestrator.client.client import Client
 from orchestrator.core.definitions.budget import Budget
 from orchestrator.core.errors import StorageError, describe
 from orchestrator.core.queues import DEFAULT_QUEUE
-from orchestrator.engine.transport.broker import CeleryDispatcher
+from orchestrator.engine.transport.broker import CeleryDispatcher, submits_key
 
 logger = logging.getLogger(__name__)
 
-KEY = "orchestrator:submits"
-"""The key of a sorted set, oldest first. Other queues add `:NAME`, and no name has a colon."""
 _RETRY_EVERY_SECONDS = 1.0
 _WAIT_FOR_A_TEAM_SECONDS = 60.0
 _BATCH = 100
@@ -46,7 +44,7 @@ class PendingSubmits:
         queues may belong to another database. `teams` are those that this worker registers.
         """
         self._client, self._broker, self._teams = client, broker, teams
-        self._keys = sorted(KEY if q == DEFAULT_QUEUE else f"{KEY}:{q}" for q in queues) or [KEY]
+        self._keys = sorted(map(submits_key, queues or [DEFAULT_QUEUE]))
         self._teamless_since: dict[str, float] = {}
 
     def submit(self, request: Request) -> None:

@@ -21,20 +21,25 @@ class Budget(Definition):
     tokens: Annotated[int, Field(ge=0)] | None = Field(default=None, kw_only=False)
     model_calls: Count | None = Field(default=None, kw_only=False)
 
-    def reached_by(self, used: Usage) -> Failure | None:
+    def first_spent(self, used: Usage) -> tuple[str, float, float] | None:
+        """The name of a limit that has been reached, the limit, and what has been used."""
         spent = {
             "usd": used.cost_usd or 0,
             "tokens": used.input_tokens + used.output_tokens,
             "model_calls": used.model_calls,
         }
-        for name, limit in self:
-            if limit is not None and spent[name] >= limit:
-                message = (
-                    f"its budget of {name}={limit:g} is spent ({spent[name]:g} used). Raise it "
-                    f"with resume(budget=Budget({name}=...)) or `resume --budget {name}=...`."
-                )
-                return Failure(code="BUDGET_EXCEEDED", message=message)
-        return None
+        reached = (each for each in self if each[1] is not None and spent[each[0]] >= each[1])
+        return next(((name, limit, spent[name]) for name, limit in reached), None)
+
+    def reached_by(self, used: Usage) -> Failure | None:
+        if (spent := self.first_spent(used)) is None:
+            return None
+        name, limit, amount = spent
+        message = (
+            f"its budget of {name}={limit:g} is spent ({amount:g} used). Raise it "
+            f"with resume(budget=Budget({name}=...)) or `resume --budget {name}=...`."
+        )
+        return Failure(code="BUDGET_EXCEEDED", message=message)
 
     def changed_by(self, other: Self, *, only_raise: bool = False) -> Self:
         """The limits that `other` leaves out stay as they are."""
@@ -54,6 +59,11 @@ def unknown_price(model: str) -> Failure:
         "Give the Model a price=Price(input, output), or budget in tokens."
     )
     return Failure(code="PRICE_UNKNOWN", message=message)
+
+
+def unknown_usage(model: str, cure: str) -> Failure:
+    message = f"a budget in tokens can't hold, since {model} reports none. {cure} in model_calls."
+    return Failure(code="USAGE_UNKNOWN", message=message)
 
 
 class LedgerEntry(BaseModel, frozen=True):

@@ -39,6 +39,8 @@ class RunOptions(TypedDict, total=False):
     state: Mapping[str, Any] | None
     """What `ctx.state` starts as."""
     budget: Budget | None
+    tenant: str | None
+    """The customer that it is for, whose limits and memories apply."""
     labels: Mapping[str, str] | None
     priority: Priority | None
     queue: str | None
@@ -171,11 +173,15 @@ def checked_frozen(team: Team, *, is_embedded: bool) -> StoredTeam:
     return stored
 
 
-def check_budget(budget: object, team: Team) -> None:
+def refuse_non_budget(budget: object) -> None:
     if not isinstance(budget, Budget | None):
         raise UsageError(
             f"{budget!r:.80} is not a budget. Give Budget(usd=, tokens=, model_calls=)."
         )
+
+
+def check_budget(budget: Budget | None, team: Team) -> None:
+    refuse_non_budget(budget)
     if budget and budget.usd is not None:
         for _, part in walk(team):
             if isinstance(part, Model) and not has_price(part):

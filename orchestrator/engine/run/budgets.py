@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterable
 
 from orchestrator.core import jsontext
-from orchestrator.core.definitions.budget import Budget, unknown_price
+from orchestrator.core.definitions.budget import Budget, unknown_price, unknown_usage
 from orchestrator.core.definitions.model import Model, RateLimit, Usage
-from orchestrator.core.events import Failure
 from orchestrator.core.step import Charge, Park
+from orchestrator.engine.run import tenant_budgets
 from orchestrator.models import prices
-from orchestrator.store import accounts, rates
+from orchestrator.store import accounts, rates, tenants
 from orchestrator.store.accounts import Spending
 from orchestrator.store.tables import CallRow, RunRow
 from orchestrator.store.transaction import Transaction
@@ -40,14 +40,28 @@ def check_budget(
     *,
     counted: bool = False,
 ) -> None:
-    """Raise Park unless the run's tree can afford a call. The account stays locked.
+    """Raise Park unless the run's tree and its tenant can afford a call. Both stay locked.
 
     `counted` says that the call's intent is stored already, and so is in the account. With no
     `charge`, the call is a policy's. Only a budget in tokens can stop that, and only once a policy
     has reported some.
     """
-    if not (run.budget or run.root_id):
-        return
+    own = (
+        Spending(1, charge.tokens, estimated_usd(charge) or 0) if charge and counted else Spending()
+    )
+    if run.budget or run.root_id:
+        _check_tree(tx, run, charge, has_price, own)
+    if run.tenant:
+        tenant_budgets.check(tx, run.tenant, charge, has_price, usage_in(own))
+
+
+def _check_tree(
+    tx: Transaction,
+    run: RunRow,
+    charge: Charge | None,
+    has_price: Callable[[Model], bool],
+    own: Spending,
+) -> None:
     stored, spent = accounts.look_up(tx, run, lock=True)
     if (budget := _decoded(stored)) is None:
         return
@@ -57,10 +71,8 @@ def check_budget(
     elif budget.usd is not None and (spent.unpriced or not has_price(charge.model)):
         cause = unknown_price(spent.unpriced or charge.model.name)
     elif budget.tokens is not None and spent.uncounted:
-        message = f"a budget in tokens can't hold, since {spent.uncounted} reports none."
-        cause = Failure(code="USAGE_UNKNOWN", message=f"{message} Budget a new run in model_calls.")
+        cause = unknown_usage(spent.uncounted, "Budget a new run")
     else:
-        own = Spending(1, charge.tokens, estimated_usd(charge) or 0) if counted else Spending()
         cause = budget.reached_by(usage_in(spent.plus(own, -1)))
     if cause is not None:
         raise Park(cause=cause)
@@ -77,8 +89,10 @@ def estimated_usd(charge: Charge) -> float | None:
 
 
 def enter(tx: Transaction, run: RunRow, call: CallRow, counted: Spending | None = None) -> None:
-    """Charge a call to the run's account, less what was `counted` for it before."""
-    accounts.add(tx, run, Spending.of(call).plus(counted or Spending(), -1))
+    """Charge a call to the run's tree and tenant, less what was `counted` for it before."""
+    accounts.add(tx, run, more := Spending.of(call).plus(counted or Spending(), -1))
+    if run.tenant and (more != Spending() or call.output_tokens):
+        tenants.charge(tx, run.tenant, call, more)
 
 
 def take_from_rate_limits(tx: Transaction, limits: Iterable[RateLimit]) -> None:

@@ -122,6 +122,7 @@ def _start(engine: Engine, run: LockedRun, batch: BatchRow, item: ItemRow) -> st
         **{name: getattr(batch, name) for name in ("team", "origin", "local")},
         queue=parent.queue,
         rank=parent.rank,
+        tenant=parent.tenant,
         parent_id=parent.id,
         root_id=parent.root_id or parent.id,
         batch=batch.key,

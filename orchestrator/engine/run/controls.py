@@ -6,6 +6,7 @@ Each reaches the run's descendants too, by orders that they carry out in `orders
 from orchestrator.core.definitions.budget import Budget
 from orchestrator.core.errors import CodeError, ConflictError
 from orchestrator.core.events import RunCancelled, RunPaused, RunResumed
+from orchestrator.core.tenants import CAPPED
 from orchestrator.core.text import excerpt
 from orchestrator.engine.run import batch_changes, budgets
 from orchestrator.engine.run.locked_run import LockedRun
@@ -15,8 +16,8 @@ from orchestrator.store import calls, removal, steps, trees
 def pause(run: LockedRun) -> None:
     if run.ended:
         raise has_ended(run, "paused")
-    # A run that paused for missing code would otherwise resume by itself, once a worker has it.
-    if run.row.error_code == CodeError.code:
+    # A run that paused for one of these would otherwise go on by itself.
+    if run.row.error_code in (CodeError.code, CAPPED):
         run.set_status("paused", RunPaused())
     run.pause()
     batch_changes.pass_down(run, "pause")
@@ -27,17 +28,19 @@ def resume(run: LockedRun, budget: Budget | None = None) -> None:
         raise has_ended(run, "resumed")
     if budget and run.row.status != "completed":
         budgets.change_budget(run.row, budget)
-    _go_on(run)
+    go_on(run)
     batch_changes.pass_down(run, "resume")
 
 
-def _go_on(run: LockedRun) -> None:
+def go_on(run: LockedRun) -> None:
     if run.row.is_paused_below:
         run.stop_waiting()
     if run.row.status not in ("paused", "failed"):
         return
     had_cause = run.row.error is not None
-    run.set_status("running", RunResumed(after_failure=run.row.status == "failed"))
+    if has_failed := run.row.status == "failed":
+        run.send_to_the_gate()
+    run.set_status("pending" if run.row.gate else "running", RunResumed(after_failure=has_failed))
     for step in steps.unfinished(run.tx, run.row.id):
         if step.status == "parked" and step.due_at is None:
             if had_cause or step.declined_by:  # an operator's pause may have replaced the cause
@@ -49,7 +52,7 @@ def _go_on(run: LockedRun) -> None:
 def recover(run: LockedRun) -> None:
     """Resume a run that failed or that an error paused. An operator's pause stays in force."""
     if run.row.error is not None:
-        _go_on(run)
+        go_on(run)
     if run.row.status != "paused":
         batch_changes.pass_down(run, "recover")
 

@@ -30,7 +30,7 @@ from orchestrator.core.commands import (
 from orchestrator.core.definitions import placeholders
 from orchestrator.core.errors import describe
 from orchestrator.core.events import Failure, Held, RunCompleted, RunFailed, TimerFired, start_of
-from orchestrator.engine.run import batch_changes, children, idleness, replies, step_waits
+from orchestrator.engine.run import batch_changes, children, gate, idleness, replies, step_waits
 from orchestrator.engine.run.engine import Engine
 from orchestrator.engine.run.fold import HoldChange, fold, hold_changes
 from orchestrator.engine.run.locked_run import LockedRun
@@ -60,6 +60,8 @@ def advance(engine: Engine, run: LockedRun, hold: Held | None = None) -> None:
         run.show_status("running")
     if not hold and (run.row.start_at or 0) > run.tx.now:
         run.wake_at(run.row.start_at)
+        return
+    if not (hold or gate.lets_in(run)):
         return
     scopes = Scopes.decode(run.row.flow_state)
     while _react(engine, run, scopes, hold) and not run.ended:

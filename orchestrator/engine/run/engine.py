@@ -1,20 +1,23 @@
 """The engine joins a database to a dispatcher: it commits a change, then sends its messages."""
 
+import contextlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TypeVar
 
 from orchestrator.core.definitions.team import Team
-from orchestrator.core.errors import RunNotFound
+from orchestrator.core.errors import RunNotFound, StorageError
 from orchestrator.core.step import Interruption
-from orchestrator.engine.run import orders, run_ends
-from orchestrator.engine.run.dispatch import Dispatcher
+from orchestrator.engine.run import gate, orders, run_ends
+from orchestrator.engine.run.dispatch import Dispatcher, Wakeup, sort_by_room
 from orchestrator.engine.run.locked_run import LockedRun
 from orchestrator.engine.run.run_cache import RunCache
-from orchestrator.store import runs
+from orchestrator.store import backlog, gates, runs
 from orchestrator.store.database import RETRY_SECONDS, Database
 from orchestrator.store.drafts import Draft
 from orchestrator.store.transaction import Transaction
+from orchestrator.store.upkeep import Sent
 
 T = TypeVar("T")
 
@@ -46,9 +49,11 @@ class Engine:
             run = LockedRun(tx, row)
             orders.carry_out(run, self.team)
             result = work(run)
+            run.hold_back(self.dispatcher.depths)
             run.save()
             return result, run
 
+        self.look_at_queues()
         result, run = self.database.write(transact, patience=patience)
         self._publish(run)
         return result
@@ -62,8 +67,10 @@ class Engine:
         """
         if (run := self.cache.draft(run_id, self.database.estimate_now())) is None:
             return None
+        self.look_at_queues()
         try:
             result = work(run)
+            run.hold_back(self.dispatcher.depths)
             run.save()
         except (Exception, Interruption):  # a stale cache may be the cause
             return None
@@ -73,15 +80,48 @@ class Engine:
         self._publish(run)
         return (result,)
 
+    def wake(self, mark: Callable[[Transaction], list[Sent]]) -> list[str]:
+        """Send the messages of the rows that `mark` has marked as sent. Returns the runs' ids."""
+
+        def transact(tx: Transaction) -> tuple[list[Wakeup], list[Wakeup]]:
+            wakeups = [Wakeup.of(each, tx.now) for each in mark(tx)]
+            sent, held = sort_by_room(self.dispatcher.depths, wakeups)
+            backlog.hold(tx, [wakeup.as_sent for wakeup in held])
+            return sent, held
+
+        self.look_at_queues()
+        sent, held = self.database.write(transact, patience=0)
+        self.send(sent, held)
+        return [wakeup.run_id for wakeup in (*sent, *held)]
+
+    def call_next(self, tenant: str) -> list[str]:
+        """Call the runs that wait for the places which the tenant has free."""
+        return self.wake(lambda tx: gate.call_next(tx, tenant))
+
+    def look_at_queues(self, queue: str | None = None) -> None:
+        if depths := self.dispatcher.depths:
+            depths.look(queue)
+
+    def send(self, sent: list[Wakeup], held: list[Wakeup]) -> None:
+        for wakeup in sent:
+            self.dispatcher.send(wakeup)
+        for wakeup in held:
+            assert self.dispatcher.depths is not None
+            self.dispatcher.depths.note_held(wakeup.queue, wakeup.rank)
+
     def _publish(self, run: LockedRun) -> None:
         self.cache.committed(run)
-        for wakeup in run.outbox:
-            self.dispatcher.send(wakeup)
+        self.send(run.outbox, run.held)
         if run.has_just_halted:
             self.dispatcher.ring(run.row.id)
         if run.ended and not run.row.deliveries:
             run_ends.announce(run.row.nonce)
         self.on_commit(run)
+        if run.has_left_its_place:
+            is_limited = partial(gates.may_have_waiting, tenant=run.row.tenant)
+            with contextlib.suppress(StorageError):  # the sweep does this too
+                if self.database.quick_read(is_limited, patience=0):
+                    self.call_next(run.row.tenant)
 
     def not_found(self, run_id: str) -> RunNotFound:
         return RunNotFound(

@@ -26,7 +26,7 @@ from orchestrator.core.events import (
 from orchestrator.core.log import Log
 from orchestrator.core.requests import RequestAnswered, RequestOpened, RequestWithdrawn
 from orchestrator.core.text import excerpt
-from orchestrator.engine.run import budgets, controls, live_changes, reports
+from orchestrator.engine.run import budgets, controls, gate, live_changes, reports
 from orchestrator.engine.run.coordinator import advance
 from orchestrator.engine.run.engine import Engine
 from orchestrator.engine.run.fold import HoldChange, fold, hold_changes
@@ -39,7 +39,7 @@ from orchestrator.store.tables import CallRow
 from orchestrator.teams.scopes import Scopes
 
 _PARTS_OF_A_CHECKPOINT = ("state:dropped", "state:changed", "message:received")
-_INHERITED = ("team", "origin", "local", "budget", "queue", "rank", "last_step")
+_INHERITED = ("team", "origin", "local", "budget", "queue", "rank", "tenant", "last_step")
 
 
 @dataclass(frozen=True)
@@ -120,6 +120,9 @@ def fork(
             f"run {old.id!r} has nothing left to do at that point, so a new team or model would "
             "change nothing. Fork from an earlier event (at=, --at); `logs` shows their ids."
         )
+    if run.live and row.tenant:
+        run.send_to_the_gate()
+        gate.lets_in(run)
     # This is set only now, so that the callback is not told of the source's old failure.
     row.notify = old.notify
     if not run.live:

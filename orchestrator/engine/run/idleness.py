@@ -6,9 +6,12 @@ from collections.abc import Sequence
 from orchestrator.core import jsontext
 from orchestrator.core.children import ChildrenHalted
 from orchestrator.core.events import Failure
+from orchestrator.core.tenants import CAPPED
 from orchestrator.engine.run.locked_run import PUT_ASIDE, LockedRun
 from orchestrator.store import batches, notices, requests, steps, trees
 from orchestrator.store.tree_tables import BatchRow
+
+_OF_THE_TREE = ("BUDGET_EXCEEDED", CAPPED)
 
 
 def mark_if_idle(run: LockedRun, open_batches: Sequence[BatchRow], *, has_timer: bool) -> None:
@@ -37,7 +40,7 @@ def mark_if_idle(run: LockedRun, open_batches: Sequence[BatchRow], *, has_timer:
 def _pause_below(run: LockedRun, open_batches: Sequence[BatchRow]) -> None:
     child = trees.first_paused(run.tx, [batch.key for batch in open_batches])
     cause = Failure(**jsontext.decode(child.error)) if child and child.error else None
-    if child and cause and cause.code != "BUDGET_EXCEEDED" and not child.is_paused_below:
+    if child and cause and cause.code not in _OF_THE_TREE and not child.is_paused_below:
         message = f"its child {child.id!r} ({child.team}) is paused: {cause.message}"
         cause = Failure(code=cause.code, message=message)
     run.show_status("paused", cause)

@@ -11,8 +11,9 @@ from orchestrator.core.definitions.model import Usage
 from orchestrator.core.events import Event, Fact, Failure, RunPaused, decode_payload
 from orchestrator.core.requests import RequestOpened, RequestWithdrawn
 from orchestrator.core.result import ENDED, LIVE, Status
-from orchestrator.engine.run.dispatch import Wakeup
-from orchestrator.store import notices, requests, runs, steps
+from orchestrator.engine.run.depths import Depths
+from orchestrator.engine.run.dispatch import Wakeup, sort_by_room
+from orchestrator.store import backlog, notices, requests, runs, steps
 from orchestrator.store.tables import RequestRow, RunRow, StepRow
 from orchestrator.store.transaction import Transaction
 
@@ -37,6 +38,8 @@ class LockedRun:
         self.moment = runs.moment(tx.now)
         self.outbox: list[Wakeup] = []
         """These messages are sent once the transaction has committed."""
+        self.held: list[Wakeup] = []
+        """These found no room, and are stored as unsent."""
         self._as_read = dict(vars(row))
         self.found_version, self.found_events = row.version, row.last_event
         """The run's version and last event before this change."""
@@ -74,7 +77,17 @@ class LockedRun:
 
     def admits(self, step: StepRow) -> bool:
         """Whether the step may be claimed, and start calls."""
-        return self.live or step.delivery
+        return (self.live and self.row.gate is None) or step.delivery
+
+    @property
+    def has_left_its_place(self) -> bool:
+        """Whether it has stopped counting against its tenant's `max_running`."""
+        return _holds_a_place(self._as_read) and not _holds_a_place(vars(self.row))
+
+    def send_to_the_gate(self) -> None:
+        """Have a tenant's root wait for a place, as a new one does."""
+        if self.row.tenant and self.row.parent_id is None:
+            self.row.gate = "new"
 
     def append(self, fact: Fact, scope: int = 0) -> Event:
         """Add to the log. The lock is what numbers events without gaps."""
@@ -120,12 +133,15 @@ class LockedRun:
     def wake(self) -> None:
         """Ask for the coordinator to run."""
         self.row.woken_at = self.tx.now
-        self.outbox.append(Wakeup(self.row.id, None, self.tx.now, self.row.queue, self.row.rank))
+        self.outbox.append(self._message(self.row.id))
 
     def wake_others(self, run_ids: Iterable[str]) -> None:
         """Send a message to each of these runs of its tree, for which it has left a notice."""
-        queue, rank = self.row.queue, self.row.rank
-        self.outbox += [Wakeup(run_id, None, self.tx.now, queue, rank) for run_id in run_ids]
+        self.outbox += map(self._message, run_ids)
+
+    def _message(self, run_id: str, step: int | None = None, queue: str | None = None) -> Wakeup:
+        row = self.row
+        return Wakeup(run_id, step, self.tx.now, queue or row.queue, row.rank, row.tenant)
 
     def wake_at(self, *times: float | None) -> None:
         """Have the sweep wake the coordinator at the earliest of these times."""
@@ -200,15 +216,14 @@ class LockedRun:
             made_at=self.row.last_event,
             queue=queue,
             rank=self.row.rank,
+            tenant=self.row.tenant,
             status="queued" if queued else "ready",
             max_retries=start.max_retries,
             timeout=start.timeout,
             sent_at=self.tx.now,
         )
         if not queued:
-            self.outbox.append(
-                Wakeup(self.row.id, self.row.last_step, self.tx.now, queue, self.row.rank)
-            )
+            self.outbox.append(self._message(self.row.id, self.row.last_step, queue))
 
     def retry_step(self, retry: RetryStep) -> None:
         step = self.step(retry.step)
@@ -228,7 +243,7 @@ class LockedRun:
 
     def make_ready(self, step: StepRow, **columns: Any) -> None:
         steps.update(self.tx, step, status="ready", sent_at=self.tx.now, due_at=None, **columns)
-        self.outbox.append(Wakeup(self.row.id, step.number, self.tx.now, step.queue, step.rank))
+        self.outbox.append(self._message(self.row.id, step.number, step.queue))
 
     def park(self, step: StepRow, delay: float | None = None, **columns: Any) -> None:
         """Make a step wait for `delay` seconds or, with no delay, until the run may go on."""
@@ -239,7 +254,17 @@ class LockedRun:
         else:
             steps.update(self.tx, step, status="parked", due_at=None, **columns)
 
+    def hold_back(self, depths: Depths | None) -> None:
+        """Store as unsent each message whose queue has no room. Call this before `save`."""
+        self.outbox, self.held = sort_by_room(depths, self.outbox)
+        own = self._message(self.row.id)
+        if own in self.held and self.row.woken_at is not None:
+            self.row.woken_at = notices.UNSENT
+        backlog.hold(self.tx, [wakeup.as_sent for wakeup in self.held if wakeup != own])
+
     def save(self) -> None:
+        if self.row.gate and not self.live:  # it leaves the line
+            self.row.gate = "new"
         new = list(zip(self.appended, self._after_read, strict=True))
         self._texts = runs.append(self.tx, self.row.id, new)
         if self.ended and not self.row.deliveries:
@@ -271,6 +296,13 @@ class LockedRun:
             else event.model_copy(update={"data": decode_payload(event.type, text)})
             for event, read, text in zip(self.appended, self._after_read, self._texts, strict=True)
         ]
+
+
+def _holds_a_place(run: dict[str, Any]) -> bool:
+    if not run["tenant"] or run["parent_id"] or run["status"] not in LIVE:
+        return False
+    is_awake = not run["is_asleep"] or run["woken_at"] is not None
+    return run["gate"] == "called" or (run["gate"] is None and is_awake)
 
 
 def work_of(step: StepRow) -> Work:

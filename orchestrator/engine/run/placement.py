@@ -1,4 +1,4 @@
-"""The checks on a run's labels, queue, priority, start time and notification."""
+"""The checks on a run's tenant, labels, queue, priority, start time and notification."""
 
 from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime, timedelta
@@ -10,6 +10,7 @@ from orchestrator.core.errors import CodeError, UsageError, unknown
 from orchestrator.core.queues import DEFAULT_QUEUE, PRIORITIES, checked_queue
 from orchestrator.core.settings import Settings
 from orchestrator.core.signatures import signature_problem
+from orchestrator.core.tenants import EVERY_TENANT
 from orchestrator.core.text import as_choice
 from orchestrator.engine.run.admission import RunOptions, checked_id
 from orchestrator.engine.run.submissions import Placement
@@ -32,6 +33,7 @@ def placement_of(
     notify, functions = _notify(options.get("notify"), settings)
     placement = Placement(
         labels=checked_labels(options.get("labels")),
+        tenant="" if options.get("tenant") is None else checked_tenant(options["tenant"]),
         queue=queue_named(options.get("queue") or DEFAULT_QUEUE),
         rank=PRIORITIES.index(priority),
         start_at=start.timestamp() if isinstance(start, datetime) else None,
@@ -60,6 +62,12 @@ def queue_named(name: str) -> str:
 def queues_in(given: Sequence[str] | str) -> list[str]:
     names = given.split(",") if isinstance(given, str) else given
     return list(dict.fromkeys(queue_named(name.strip()) for name in names or [""]))
+
+
+def checked_tenant(given: object) -> str:
+    if given == EVERY_TENANT:
+        raise UsageError("`*` stands for every tenant only where limits are set. Name one.")
+    return checked_id("the tenant", given)
 
 
 def checked_labels(given: object) -> dict[str, str]:

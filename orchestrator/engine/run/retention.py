@@ -30,10 +30,16 @@ def prune(
         deleted += not run.is_unsettled
         unsettled += [run.id] if run.is_unsettled else []
     if not dry_run:
-        while database.write(lambda tx: removal.discard_loose(tx, now, _PRUNED_AT_ONCE)):
-            pass
-        database.finish_wiping()
+        discard_loose(database)
     return Pruned(deleted, unsettled)
+
+
+def discard_loose(database: Database) -> None:
+    """Remove the definitions that may have been left unused, since those hold tasks."""
+    now = database.read(lambda tx: tx.now)
+    while database.write(lambda tx: removal.discard_loose(tx, now, _PRUNED_AT_ONCE)):
+        pass
+    database.finish_wiping()
 
 
 def _pruned(database: Database, status: Status, before: float, dry_run: bool) -> Iterator[OldRun]:

@@ -25,6 +25,7 @@ class Placement:
     """How a run is handled, as opposed to what it does."""
 
     labels: Mapping[str, str] = field(default_factory=dict)
+    tenant: str = ""
     queue: str = DEFAULT_QUEUE
     rank: int = DEFAULT_RANK
     start_at: float | None = None
@@ -59,11 +60,15 @@ class Submitted(NamedTuple):
 
 def submit(engine: Engine, submission: Submission) -> Submitted:
     def store(tx: Transaction) -> tuple[Submitted, Wakeup | None]:
-        return _create_or_join(engine, tx, submission, tx.now, lambda: _define(tx, submission))
+        sent_at = tx.now if has_room else notices.UNSENT
+        return _create_or_join(engine, tx, submission, sent_at, lambda: _define(tx, submission))
 
+    placement, depths = submission.placement, engine.dispatcher.depths
+    engine.look_at_queues(placement.queue)
+    has_room = depths is None or depths.take_room(placement.queue, placement.rank)
     submitted, wakeup = engine.database.write(store)
     if wakeup:
-        engine.dispatcher.send(wakeup)
+        engine.send([wakeup] * has_room, [wakeup] * (not has_room))
     return submitted
 
 
@@ -105,7 +110,7 @@ def _create_or_join(
     runs.add_labels(tx, run_id, placement.labels)
     if submission.items is not None:
         _add_items(tx, submission, row)
-    wakeup = Wakeup(run_id, None, sent_at, placement.queue, placement.rank)
+    wakeup = Wakeup(run_id, None, sent_at, placement.queue, placement.rank, placement.tenant)
     return Submitted(True), wakeup if is_due else None
 
 
@@ -143,6 +148,8 @@ def _row(submission: Submission, now: float) -> dict[str, Any]:
         "attended_until": now + submission.reserve_for if submission.reserve_for else 0,
         "last_event": 1,
         "has_children": submission.items is not None or None,
+        "tenant": placement.tenant,
+        "gate": "new" if placement.tenant else None,
         "queue": placement.queue,
         "rank": placement.rank,
         "start_at": now + placement.start_in if placement.start_in else placement.start_at,
@@ -153,6 +160,12 @@ def _row(submission: Submission, now: float) -> dict[str, Any]:
 
 def _join(engine: Engine, run: LockedRun, submission: Submission) -> bool:
     """Check a repeated submit against the run. Returns whether it has the same definition."""
+    if run.row.tenant != submission.placement.tenant:  # first, so that nothing else of it is told
+        raise ConflictError(
+            f"the run id {run.row.id!r} is taken, and not by this tenant. Use another, such as one "
+            "that begins with the tenant's name.",
+            run_id=run.row.id,
+        )
     revisions = [engine.team(run.tx, digest) for digest in runs.revisions_of(run.tx, run.row)]
     _refuse_to_mix_dry_and_real(run.row.id, revisions, submission.team)
     if differences := list(_differences(run, revisions, submission)):

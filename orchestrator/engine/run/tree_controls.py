@@ -80,6 +80,7 @@ def _retry_child(engine: Engine, child: RunRow, parent: LockedRun) -> None:
     children.hear_reports(engine, parent)
     if parent.row.status == "failed" and parent.row.parent_id is None:
         controls.resume(parent)
+        parent.row.gate = None  # its child goes on at once, as one that wakes does
     if parent.row.last_read < parent.row.last_event:
         advance(engine, parent)
     _refuse_if_passed(parent.tx, child, is_resuming=False)

@@ -54,6 +54,7 @@ def notify(step: RunningStep, work: Notify) -> CallbackDelivered:
         status=work.status,
         error=work.error,
         labels=claim.read(lambda tx: runs.labels_of(tx, [run_id]))[run_id],
+        tenant=step.tenant,
     )
     target = jsontext.decode(claim.run_row.notify or "{}")
     if "task" in target:

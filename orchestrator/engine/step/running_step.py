@@ -25,7 +25,7 @@ from orchestrator.engine.step.claim import Claim
 from orchestrator.engine.step.entries import past_call
 from orchestrator.engine.step.journal import StepJournal
 from orchestrator.engine.step.outcomes import JournalPlace
-from orchestrator.store import calls, memories, requests, runs
+from orchestrator.store import calls, memories, requests, runs, tenants
 from orchestrator.store.transaction import Transaction
 from orchestrator.teams import views
 
@@ -36,6 +36,7 @@ class RunningStep:
     def __init__(self, claim: Claim) -> None:
         self.claim, self.row = claim, claim.row
         self.run_id, self.nonce, self.attempt = claim.run_id, claim.nonce, claim.row.attempt
+        self.tenant = claim.run_row.tenant or None
         self.team = claim.teams[-1]
         self.parent = claim.teams[-2].name if len(claim.teams) > 1 else None
         self.is_dry = claim.teams[0].is_dry
@@ -91,7 +92,10 @@ class RunningStep:
 
     def pay(self, charge: Charge | None) -> None:
         def has_budget(tx: Transaction) -> bool:
-            return budgets.budget_of_tree(tx, row) is not None
+            of_tenant = row.tenant and tenants.limits_of(tx, [row.tenant])[row.tenant].budget
+            return bool(
+                (of_tenant and of_tenant.tokens is not None) or budgets.budget_of_tree(tx, row)
+            )
 
         def take(run: LockedRun) -> None:
             if not run.admits(self.claim.fenced_step(run)):
@@ -99,7 +103,11 @@ class RunningStep:
             self.claim.charge(run, charge, counted=True)
 
         row = self.claim.run_row
-        if charge or row.budget or (row.root_id and self.claim.quick_read(has_budget)):
+        if (
+            charge
+            or row.budget
+            or ((row.root_id or row.tenant) and self.claim.quick_read(has_budget))
+        ):
             self.claim.write(take)
 
     def question(self, request_id: str) -> Question:
@@ -145,11 +153,13 @@ class RunningStep:
         return [past_call(found[place]) for place in places if place in found]
 
     def memories(self, scope: str, limit: int) -> list[Memory]:
-        return self.claim.read(lambda tx: memories.of_other_runs(tx, scope, self.nonce, limit))
+        return self.claim.read(
+            lambda tx: memories.of_other_runs(tx, self.claim.run_row, scope, limit)
+        )
 
     def remember(self, scope: str, memory: Memory) -> None:
         def add(run: LockedRun) -> None:
             self.claim.fenced_step(run)
-            memories.add(run.tx, scope, self.journal.key, self.nonce, memory)
+            memories.add(run.tx, run.row, scope, self.journal.key, memory)
 
         self.claim.write(add)

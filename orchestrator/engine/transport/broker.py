@@ -1,10 +1,11 @@
 """The dispatcher for workers: Celery tasks on Redis, sent by name."""
 
 import contextlib
+import json
 import logging
 import math
 import time
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
@@ -12,11 +13,13 @@ from celery import Celery
 from redis.exceptions import ResponseError
 
 from orchestrator.core.broker_address import BrokerAddress, HostOptions
-from orchestrator.core.errors import describe
+from orchestrator.core.errors import StorageError, describe
 from orchestrator.core.queues import DEFAULT_QUEUE, PRIORITIES
 from orchestrator.core.settings import masked
+from orchestrator.engine.run.depths import Depth, Depths
 from orchestrator.engine.run.dispatch import Wakeup
 from orchestrator.engine.transport.bell import CHANNEL, Bell
+from orchestrator.store.backlog import Lane
 from orchestrator.store.notices import UNSENT
 from orchestrator.store.upkeep import Lost
 
@@ -26,6 +29,9 @@ QUEUE = "orchestrator"
 COORDINATE_TASK = "orchestrator.coordinate"
 STEP_TASK = "orchestrator.step"
 
+_SUBMITS = "orchestrator:submits"
+_DEPTHS = "orchestrator:depths"
+"""A hash with each queue's capacity, and with whether each of its lanes is behind."""
 _PRIORITY_STEP = 3  # the Redis transport has a list for each of 0, 3, 6 and 9
 _IN_TRANSIT_SECONDS = 3.0
 _REST_AFTER_FAILURE_SECONDS = 1.0
@@ -88,7 +94,14 @@ def celery_queue(queue: str) -> str:
     return QUEUE if queue == DEFAULT_QUEUE else f"{QUEUE}.{queue}"
 
 
+def submits_key(queue: str) -> str:
+    """The key of the sorted set in which a queue's workers keep submits. No name has a colon."""
+    return _SUBMITS if queue == DEFAULT_QUEUE else f"{_SUBMITS}:{queue}"
+
+
 class CeleryDispatcher:
+    is_shared = True
+
     def __init__(self, app: OwnApp, queues: Collection[str] = ()) -> None:
         """`queues` are those that this process receives from."""
         self._app = app
@@ -96,14 +109,17 @@ class CeleryDispatcher:
         self._connections: Any = app.connection_for_write().Pool(_CONNECTIONS)
         self._last_received = {(q, rank): UNSENT for q in queues for rank in range(len(PRIORITIES))}
         self._resting_until = -math.inf
+        self.depths: Depths | None = Depths(self._read_depth, self._write_depth, queues)
         self.bell = Bell(self._unpooled_redis)
 
     def send(self, wakeup: Wakeup) -> None:
+        ids = [part for part in (wakeup.run_id, wakeup.step) if part is not None]
+
         def publish() -> None:
             with self._pooled() as connection:
                 self._app.send_task(
                     COORDINATE_TASK if wakeup.step is None else STEP_TASK,
-                    [part for part in vars(wakeup).values() if part is not None],
+                    [*ids, wakeup.sent_at, wakeup.queue, wakeup.rank],
                     queue=celery_queue(wakeup.queue),
                     priority=wakeup.rank * _PRIORITY_STEP,
                     retry=False,
@@ -140,9 +156,11 @@ class CeleryDispatcher:
     def received(self, wakeup: Wakeup) -> None:
         if (wakeup.queue, wakeup.rank) in self._last_received:
             self._last_received[wakeup.queue, wakeup.rank] = wakeup.sent_at
+            assert self.depths is not None
+            self.depths.note_taken(wakeup.queue, wakeup.rank)
 
     def lost(self, now: float) -> Lost:
-        """A message is lost if it was never sent, was overtaken, or its Redis list is empty.
+        """A message is lost if it was overtaken, or if its Redis list is empty.
 
         Judged by age alone, a backlog would draw floods of copies. Judged by an empty list alone, a
         lost message would starve under steady load.
@@ -153,20 +171,58 @@ class CeleryDispatcher:
             logger.debug("can't see the queues: %s", describe(error))
             return {}
         return {
-            lane: max((received if length else now) - _IN_TRANSIT_SECONDS, UNSENT + 1)
+            lane: (received if length else now) - _IN_TRANSIT_SECONDS
             for (lane, received), length in zip(self._last_received.items(), lengths, strict=True)
         }
 
     def lengths(self) -> list[int]:
         """The length of the list for each queue and rank. Raises if the broker can't be reached."""
+        return self._lengths_and_fields(self._last_received, ())
+
+    def _lengths_and_fields(self, lanes: Iterable[Lane], fields: Iterable[str]) -> list[Any]:
         with self._pooled() as connection:
             channel = connection.default_channel
             pipe = channel.Client(connection_pool=channel.pool).pipeline(transaction=False)
-            for queue, rank in self._last_received:
+            for queue, rank in lanes:
                 # Kombu has no public way to name the list of one priority.
                 name = channel._q_for_pri(celery_queue(queue), rank * _PRIORITY_STEP)  # noqa: SLF001
                 pipe.llen(name)
+            for field in fields:
+                pipe.hget(_DEPTHS, field)
             return list(pipe.execute())
+
+    def _read_depth(self, queue: str) -> Depth | None:
+        ranks, found = range(len(PRIORITIES)), list[Any]()
+        fields = [queue, *(f"{queue}:{rank}" for rank in ranks)]
+        self._try(
+            lambda: found.extend(self._lengths_and_fields([(queue, r) for r in ranks], fields))
+        )
+        if not found:
+            return None
+        capacity, *flags = (int(value or 0) for value in found[len(ranks) :])
+        return Depth(found[: len(ranks)], {rank for rank in ranks if flags[rank]}, capacity)
+
+    def _write_depth(self, queue: str, behind: Mapping[int, bool], capacity: float | None) -> None:
+        fields = {f"{queue}:{rank}": int(is_behind) for rank, is_behind in behind.items()}
+
+        def write() -> None:
+            with self.redis() as client:
+                client.hset(_DEPTHS, mapping=fields | ({queue: int(capacity)} if capacity else {}))
+
+        self._try(write)
+
+    def drop_submits(self, tenant: str, queues: Collection[str]) -> None:
+        try:
+            with self.redis() as client:
+                for key in {submits_key(queue) for queue in (DEFAULT_QUEUE, *queues)}:
+                    for entry in client.zrange(key, 0, -1):
+                        if json.loads(entry).get("tenant") == tenant:
+                            client.zrem(key, entry)
+        except Exception as error:
+            raise StorageError(
+                f"the broker {masked(self._app.broker_url)} may hold submits of that tenant, and "
+                f"can't be reached ({describe(error)}). Try again once it is back."
+            ) from error
 
     @contextlib.contextmanager
     def redis(self) -> Iterator[Any]:

@@ -2,31 +2,40 @@
 
 import math
 import threading
-from collections import OrderedDict
-from collections.abc import Callable, Collection
+from collections import Counter, OrderedDict
+from collections.abc import Callable, Collection, Mapping
 
 from orchestrator.core.queues import PRIORITIES
+from orchestrator.engine.run.depths import Depth, Depths
 from orchestrator.engine.run.dispatch import Wakeup
 from orchestrator.store.upkeep import Lost
 
+_Line = OrderedDict[tuple[str, int | None], Wakeup]
+"""The wake-ups of one queue and tenant, oldest first."""
+
 
 class ThreadDispatcher:
-    """A pool of threads that act on wake-ups in order of priority.
+    """A pool of threads that act on wake-ups by priority. Queues and tenants take turns.
 
     Unlike those of a ThreadPoolExecutor, its threads don't keep the program from exiting, and a
     wake-up that is already waiting isn't queued twice.
     """
 
-    def __init__(self, size: int, queues: Collection[str | None] = (None,)) -> None:
-        """In `queues`, None stands for every queue."""
-        self._queues = queues
+    is_shared = False
+
+    def __init__(self, size: int, queues: Collection[str] | None = None) -> None:
+        """With no `queues`, it serves every queue, and has room for everything."""
+        self._queues: Collection[str | None] = (None,) if queues is None else queues
+        self.depths = Depths(self._depth, self._set_depth, queues, capacity=0) if queues else None
+        self._lengths: Counter[tuple[str, int]] = Counter()
+        self._behind: dict[tuple[str, int], bool] = {}
+        self._capacities: dict[str, float] = dict.fromkeys(queues or (), size)
         self._size = size
         self._handle: Callable[[Wakeup], None] | None = None
-        self._waiting: list[OrderedDict[tuple[str, int | None], Wakeup]]
+        self._waiting: list[OrderedDict[tuple[str, str], _Line]]
         self._waiting = [OrderedDict() for _ in PRIORITIES]
         self._changed = threading.Condition()
         self._threads = self._idle = 0
-        self._last_taken = [-math.inf for _ in PRIORITIES]
 
     def open(self, handle: Callable[[Wakeup], None]) -> None:
         self._handle = handle
@@ -35,6 +44,7 @@ class ThreadDispatcher:
         with self._changed:
             self._handle = None
             self._waiting = [OrderedDict() for _ in PRIORITIES]
+            self._lengths.clear()
             self._changed.notify_all()
 
     def join(self, timeout: float) -> bool:
@@ -46,25 +56,56 @@ class ThreadDispatcher:
         with self._changed:
             if self._handle is None or not {None, wakeup.queue} & set(self._queues):
                 return
-            self._waiting[wakeup.rank].setdefault((wakeup.run_id, wakeup.step), wakeup)
-            if sum(map(len, self._waiting)) > self._idle and self._threads < self._size:
+            line = self._waiting[wakeup.rank].setdefault((wakeup.queue, wakeup.tenant), _Line())
+            if (key := (wakeup.run_id, wakeup.step)) not in line:
+                line[key] = wakeup
+                self._lengths[wakeup.queue, wakeup.rank] += 1
+            if self._lengths.total() > self._idle and self._threads < self._size:
                 self._threads += 1
                 threading.Thread(target=self._serve, name="orchestrator-slot", daemon=True).start()
             self._changed.notify()
 
     def may_skip(self, wakeup: Wakeup) -> bool:
-        return self._handle is not None and (self._threads < self._size or not any(self._waiting))
+        is_clear = self._threads < self._size or not any(self._waiting)
+        return self._handle is not None and is_clear and not any(list(self._behind.values()))
+
+    def drop_submits(self, tenant: str, queues: Collection[str]) -> None:
+        """Do nothing, since only a broker keeps any."""
 
     def ring(self, run_id: str) -> None:
         """Do nothing, since this dispatcher reaches no other process."""
 
     def lost(self, now: float) -> Lost:
         """No other process can send here, so whatever isn't in the queue is as good as lost."""
-        return {
-            (queue, rank): self._last_taken[rank] if waiting else math.inf
-            for queue in self._queues
-            for rank, waiting in enumerate(self._waiting)
-        }
+        with self._changed:
+            oldest = [
+                min(
+                    (next(iter(line.values())).sent_at for line in lines.values()), default=math.inf
+                )
+                for lines in self._waiting
+            ]
+        return {(queue, rank): at for queue in self._queues for rank, at in enumerate(oldest)}
+
+    def _depth(self, queue: str) -> Depth:
+        lanes = [(queue, rank) for rank in range(len(PRIORITIES))]
+        behind = {lane[1] for lane in lanes if self._behind.get(lane)}
+        return Depth(
+            [self._lengths[lane] for lane in lanes], behind, self._capacities.get(queue, 0)
+        )
+
+    def _set_depth(self, queue: str, behind: Mapping[int, bool], capacity: float | None) -> None:
+        if queue in self._queues:
+            self._behind |= {(queue, rank): is_behind for rank, is_behind in behind.items()}
+            self._capacities[queue] = capacity or self._capacities[queue]
+
+    def _take_next(self) -> Wakeup:
+        lines = next(filter(None, self._waiting))
+        turn, line = lines.popitem(last=False)
+        _, wakeup = line.popitem(last=False)
+        if line:
+            lines[turn] = line
+        self._lengths[wakeup.queue, wakeup.rank] -= 1
+        return wakeup
 
     def _serve(self) -> None:
         while True:
@@ -76,6 +117,7 @@ class ThreadDispatcher:
                     self._threads -= 1
                     self._changed.notify_all()
                     return
-                _, wakeup = next(filter(None, self._waiting)).popitem(last=False)
-                self._last_taken[wakeup.rank] = wakeup.sent_at
+                wakeup = self._take_next()
+            if self.depths:
+                self.depths.note_taken(wakeup.queue, wakeup.rank)
             handle(wakeup)

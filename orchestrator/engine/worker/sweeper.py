@@ -1,5 +1,6 @@
 """The sweep takes back expired leases, wakes due steps and runs, and resends lost messages.
 
+It also frees the runs that tenants' limits no longer hold, and refills the queues.
 It is why no run is ever stranded. Every worker sweeps, and there is no leader.
 """
 
@@ -8,11 +9,12 @@ from collections.abc import Callable
 from functools import partial
 
 from orchestrator.core.errors import RunNotFound
-from orchestrator.engine.run.dispatch import Wakeup
+from orchestrator.engine.run import tenant_controls
 from orchestrator.engine.run.engine import Engine
 from orchestrator.engine.run.locked_run import LockedRun
 from orchestrator.engine.step.retries import retry_after_lost_worker
 from orchestrator.engine.worker.heartbeat import Heartbeat
+from orchestrator.engine.worker.refill import Refill
 from orchestrator.store import upkeep
 from orchestrator.store.transaction import Transaction
 
@@ -21,9 +23,16 @@ BATCH = 500
 
 class Sweeper:
     def __init__(
-        self, engine: Engine, heartbeat: Heartbeat, own_runs: Callable[[], upkeep.OwnRuns]
+        self,
+        engine: Engine,
+        heartbeat: Heartbeat,
+        own_runs: Callable[[], upkeep.OwnRuns],
+        slots: int,
     ) -> None:
         self._engine, self._heartbeat, self._own_runs = engine, heartbeat, own_runs
+        depths = engine.dispatcher.depths
+        self.refill = Refill(engine, depths, slots) if depths and depths.served else None
+        self._next_tenant = ""
 
     def sweep(self) -> None:
         if (found := self._engine.database.read(self._look, patience=0)) is None:
@@ -34,6 +43,9 @@ class Sweeper:
             with contextlib.suppress(RunNotFound):  # a locked run is left to the next sweep
                 self._engine.change(run_id, take_back, skip_locked=True, patience=0)
         self._send_again(now)
+        self._next_tenant = tenant_controls.release_some(self._engine, self._next_tenant) or ""
+        if self.refill:
+            self.refill.now()
 
     def _look(self, tx: Transaction) -> tuple[float, list[tuple[str, int]]] | None:
         """The time, and the steps whose leases have expired; or None if there is nothing to do."""
@@ -56,15 +68,13 @@ class Sweeper:
         own_runs, dispatcher = self._own_runs(), self._engine.dispatcher
         lost = dispatcher.lost(now)
 
-        def mark_sent(tx: Transaction) -> list[Wakeup]:
-            found = [
+        def mark_sent(tx: Transaction) -> list[upkeep.Sent]:
+            return [
                 *upkeep.resend_steps(tx, own_runs, lost, BATCH),
                 *upkeep.wake_due_steps(tx, own_runs, BATCH),
                 *upkeep.rewake_runs(tx, own_runs, lost, BATCH),
                 *upkeep.wake_due_runs(tx, own_runs, BATCH),
                 *upkeep.resend_notices(tx, own_runs, lost, BATCH),
             ]
-            return [Wakeup(sent.run_id, sent.step, tx.now, sent.queue, sent.rank) for sent in found]
 
-        for wakeup in self._engine.database.write(mark_sent, patience=0):
-            dispatcher.send(wakeup)
+        self._engine.wake(mark_sent)

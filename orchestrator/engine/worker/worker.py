@@ -20,6 +20,7 @@ from orchestrator.core.errors import OrchestratorError, RunNotFound, StorageErro
 from orchestrator.core.queues import DEFAULT_QUEUE
 from orchestrator.core.step import ClaimLost, Park
 from orchestrator.engine.run.coordinator import coordinate
+from orchestrator.engine.run.depths import FRESH_SECONDS
 from orchestrator.engine.run.dispatch import Wakeup
 from orchestrator.engine.run.engine import Engine
 from orchestrator.engine.step.claim import Claim
@@ -86,9 +87,8 @@ class Worker:
         # Each has its own connection: waiting for the steps' pool would let live leases expire.
         self._own_databases = (engine.database.dedicated(), engine.database.dedicated())
         self.heartbeat = Heartbeat(self, self._own_databases[0])
-        self.sweeper = Sweeper(
-            replace(engine, database=self._own_databases[1]), self.heartbeat, own_runs
-        )
+        for_sweeps = replace(engine, database=self._own_databases[1])
+        self.sweeper = Sweeper(for_sweeps, self.heartbeat, own_runs, self.identity.slots)
         self._claims: dict[str, Claim] = {}
         self._suspects: dict[str, int] = {}
         """By slot token, the losses of each step that is claimed here and has lost workers."""
@@ -123,6 +123,8 @@ class Worker:
         self.repeat("heartbeat", self.heartbeat.beat, self.heartbeat.interval, for_beats.close)
         if sweep_every:
             self.repeat("sweep", self.sweeper.sweep, sweep_every, for_sweeps.close, self._sweep_now)
+            if (refill := self.sweeper.refill) and (depths := self.engine.dispatcher.depths):
+                self.repeat("refill", refill.if_needed, FRESH_SECONDS, alarm=depths.runs_low)
 
     def repeat(
         self,

@@ -1,0 +1,42 @@
+"""Tenants as they stand: their limits, their runs and their spending."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from orchestrator.core.tenants import EVERY_TENANT, TenantInfo, TenantLimits
+from orchestrator.store import gates, tenants
+from orchestrator.store.transaction import Transaction
+
+_NAMES_A_QUERY = 1000  # databases limit a statement's parameters
+
+
+def page(tx: Transaction, limit: int | None, after: str) -> list[TenantInfo]:
+    """The tenants that have limits, runs or spending, in the order of their names."""
+    names = gates.tenants_after(tx, after, limit)
+    parts = (names[at : at + _NAMES_A_QUERY] for at in range(0, len(names), _NAMES_A_QUERY))
+    return [info for part in parts for info in named(tx, part)]
+
+
+def named(tx: Transaction, names: Sequence[str]) -> list[TenantInfo]:
+    own, counts = tenants.own_limits(tx, names), gates.counts(tx, names)
+    limits = {name: own.get(name) or own.get(EVERY_TENANT) or TenantLimits() for name in names}
+    by_period = defaultdict(list)
+    for name in names:
+        by_period[limits[name].period_at(tx.now)].append(name)
+    found = {}
+    for (first_day, renews_at), some in by_period.items():
+        unmetered = tenants.unmetered_since(tx, some, first_day)
+        unpriced = {name for name, _, unit in unmetered if unit == "usd"}
+        for name, (usage, _) in tenants.spent(tx, some, first_day).items():
+            budget = limits[name].budget
+            # Beside a limit in usd, the cost is what counts against it.
+            is_unknown = name in unpriced and not (budget and budget.usd is not None)
+            found[name] = TenantInfo(
+                name=name,
+                has_own_limits=name in own,
+                usage=usage.model_copy(update={"cost_usd": None}) if is_unknown else usage,
+                renews_at=renews_at,
+                **dict(limits[name]),
+                **counts[name],
+            )
+    return [found[name] for name in names]
