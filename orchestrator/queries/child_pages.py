@@ -11,7 +11,7 @@ from orchestrator.core.errors import UsageError
 from orchestrator.core.events import Failure
 from orchestrator.core.result import Status
 from orchestrator.engine.run.locked_run import work_of
-from orchestrator.queries.children import FAILED_FIRST, ItemView, _shown, _view
+from orchestrator.queries.children import FAILED_FIRST, ItemView, item_view, shown_status
 from orchestrator.store import batches, tree_windows
 from orchestrator.store.tables import RunRow
 from orchestrator.store.transaction import Transaction
@@ -117,7 +117,7 @@ class _Listing:
         found = Counter[Status]()
         for batch, times in self.tallies:
             for stored, count in batches.counts_of(batch).items():
-                found[_shown(run, batch, stored)] += count * times
+                found[shown_status(run, batch, stored)] += count * times
         self.counts = {status: found[status] for status in FAILED_FIRST}
 
     def beyond(
@@ -162,7 +162,7 @@ class _Listing:
 
     def _stored_as(self, status: Status, batch: BatchRow) -> list[str]:
         stored = +batches.counts_of(batch)
-        return [each for each in stored if _shown(self._run, batch, each) == status]
+        return [each for each in stored if shown_status(self._run, batch, each) == status]
 
 
 def _rows(tx: Transaction, run: RunRow, positions: Sequence[Position]) -> list[ChildRow]:
@@ -175,7 +175,7 @@ def _rows(tx: Transaction, run: RunRow, positions: Sequence[Position]) -> list[C
 
     def row(position: Position) -> ChildRow:
         batch, stored = calls[position.batch], items[position[1:]]
-        item, child = _view(run, batch, stored), children.get(stored.child_id or "")
+        item, child = item_view(run, batch, stored), children.get(stored.child_id or "")
         cause = child.error if child and item.status == "paused" else None
         return ChildRow(
             position=position,

@@ -42,7 +42,7 @@ def counts(tx: Transaction, run: RunRow) -> dict[Status, int]:
     found = Counter[Status]()
     for batch in _batches(tx, run):
         for stored, count in batches.counts_of(batch).items():
-            found[_shown(run, batch, stored)] += count
+            found[shown_status(run, batch, stored)] += count
     return {status: found[status] for status in STATUSES if found[status]}
 
 
@@ -58,11 +58,11 @@ def page(
     found: list[ItemView] = []
     every = _batches(tx, run)
     for status, batch in ((status, batch) for status in statuses for batch in every):
-        stored = [each for each in _STORED if _shown(run, batch, each) == status]
+        stored = [each for each in _STORED if shown_status(run, batch, each) == status]
         count = sum(batches.counts_of(batch)[each] for each in stored)
         if offset < count and len(found) < limit:
             rows = batches.page(tx, batch.key, limit - len(found), statuses=stored, skip=offset)
-            found += [_view(run, batch, row) for row in rows]
+            found += [item_view(run, batch, row) for row in rows]
         offset = max(offset - count, 0)
     return found
 
@@ -78,7 +78,7 @@ def in_order(
         if len(found) < limit:
             last = after.index if after and after.batch == batch.key else -1
             rows = batches.page(tx, batch.key, limit - len(found), after=last)
-            found += [_view(run, batch, row) for row in rows]
+            found += [item_view(run, batch, row) for row in rows]
     return found
 
 
@@ -104,7 +104,7 @@ def _batches(tx: Transaction, run: RunRow) -> list[BatchRow]:
     return batches.of_run(tx, run.id) if run.has_children else []
 
 
-def _shown(run: RunRow, batch: BatchRow, stored: str) -> Status:
+def shown_status(run: RunRow, batch: BatchRow, stored: str) -> Status:
     """An item's status, with the orders that its child may not have carried out yet."""
     if stored in ENDED:
         return stored
@@ -115,11 +115,11 @@ def _shown(run: RunRow, batch: BatchRow, stored: str) -> Status:
     return "running" if stored == "sleeping" else cast(Status, stored)
 
 
-def _view(run: RunRow, batch: BatchRow, item: ItemRow) -> ItemView:
+def item_view(run: RunRow, batch: BatchRow, item: ItemRow) -> ItemView:
     start: RunStarted = decode_payload(RunStarted.type, item.start)
     result = item.result and ChildResult.model_validate(jsontext.decode(item.result))
     ended = {name: getattr(result, name) for name in ("output", "error", "usage")} if result else {}
-    status = _shown(run, batch, item.status)
+    status = shown_status(run, batch, item.status)
     return ItemView(
         batch.key, item.number, batch.team, item.child_id, start.task, start.inputs, status, **ended
     )

@@ -40,7 +40,11 @@ _WHEN_AND_WHERE = sa.text(
     f"SELECT {CLOCK}, CAST(to_regclass('orchestrator_runs') AS oid), pg_postmaster_start_time()"
 )
 # Set per transaction, so that it holds behind a pooler and leaks into nobody else's session.
-_BEGIN = sa.text(f"SELECT {CLOCK}, set_config('idle_in_transaction_session_timeout', :idle, true)")
+# The planner overrates recursive queries, and would spend a second compiling one of milliseconds.
+_BEGIN = sa.text(
+    f"SELECT {CLOCK}, set_config('idle_in_transaction_session_timeout', :idle, true) "
+    "|| set_config('jit', 'off', true)"
+)
 # Reading the version also holds a migration off until the transaction has ended.
 _BEGIN_AT_VERSION = sa.text(f"{_BEGIN.text}, {STORED_VERSION}")
 _VERSION = sa.text(f"SELECT {STORED_VERSION}")

@@ -92,7 +92,9 @@ def test_erasure_leaves_no_text_and_names_unsettled_calls(database_url, client, 
     assert tables_with(client, SECRET) == set()
     if file := client._backend.database.file:
         assert not [
-            f for f in file.parent.glob(f"{file.name}*") if f.is_file() and SECRET.encode() in f.read_bytes()
+            f
+            for f in file.parent.glob(f"{file.name}*")
+            if f.is_file() and SECRET.encode() in f.read_bytes()
         ]
     after = client.tenant("acme")
     assert (after.usage, after.budget, after.usage.model_calls) == (before.usage, before.budget, 1)

@@ -115,7 +115,7 @@ def test_a_cap_in_usd_stops_only_the_model_whose_price_is_unknown(client, provid
 
 
 def test_tokens_that_policies_report_count(client):
-    agent = Agent("a", policy=lambda: Reply("Hello", tokens=60))
+    agent = Agent("a", policy=lambda: Reply("Hello", output_tokens=60))
     client.set_tenant("acme", budget=Budget(tokens=100))
 
     paused = client.submit(
