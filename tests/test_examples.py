@@ -1,18 +1,22 @@
 """Every example runs. Set TEST_MODEL_URL (and TEST_MODEL) to run them on a real model too."""
 
 import os
+import re
+import threading
+from collections import Counter
 from pathlib import Path
 
 import psycopg
 import pytest
 
 from tests.support.processes import ROOT
-from tests.support.provider import call
+from tests.support.provider import Fail, call
 from tests.support.waiting import until
 
 STOCK, DEBATE, REVIEW = (
     ROOT / "examples" / name / "team.yaml" for name in ("stock_reply", "debate", "source_review")
 )
+SURVEY = ROOT / "examples/supplier_survey"
 OUTREACH = ROOT / "examples/outreach/outreach.py"
 REAL_URL = os.environ.get("TEST_MODEL_URL")
 
@@ -192,6 +196,41 @@ def test_the_outreach_is_killed_in_its_sleep_and_finishes_on_another_worker(
     assert shell.run("wait", "spring").stdout == "Acme replied: Yes, please\n"
     assert outreach_log() == [offer, reminder]
     assert [event.data.how for event in run.events(types="wait:ended")] == ["due", "received"]
+
+
+def test_the_survey_outlives_a_worker_and_resumes_only_three_rows(cluster, shell, provider):
+    refused, asked, killed = {"Coda", "Fixa", "Hexa"}, [], threading.Event()
+
+    def model(request):
+        if "submit_review" in request.tools:
+            return call("submit_review", decision="approved", feedback="", score=1)
+        if not (row := re.search(r"Write a brief on (\w+)", request.last)):
+            return " ".join(re.findall(r"About (\w+)", request.last))
+        asked.append(row[1])
+        assert killed.wait(60)
+        return Fail(400) if row[1] in refused else f"About {row[1]}"
+
+    provider.answer_with(model)
+    workers = shell.workers(2, SURVEY / "survey.py", "--concurrency", 2)
+    shell.run("submit", "survey", "-i", f"file={SURVEY / 'suppliers.csv'}", "--id", "s")
+    run = cluster.get("s")
+    until(lambda: len(asked) == 4, "both workers to be in a model call")
+    workers[0].kill()
+    killed.set()
+
+    failed = run.wait(90)
+    assert (failed.error.code, failed.children) == ("CHILD_FAILED", {"completed": 5, "failed": 3})
+    assert sum(child.result().metrics["takeovers"] for child in run.children()) == 2
+    asked.clear(), refused.clear()
+    shell.run("resume", "s")
+    [request] = run.wait(60).requests
+    assert Counter(asked) == {"Coda": 1, "Fixa": 1, "Hexa": 1}
+    assert not Path("survey.log").exists()
+    run.answer(request.id, True)
+
+    summary = "Acme Brix Coda Dyno Elmo Fixa Glim Hexa"
+    assert run.wait(60).output == summary
+    assert Path("survey.log").read_text() == f"mailed purchasing: {summary}\n"
 
 
 @pytest.mark.skipif(not REAL_URL, reason="set TEST_MODEL_URL to an OpenAI-compatible server")

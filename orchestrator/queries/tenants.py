@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import Any
 
 from orchestrator.core.tenants import EVERY_TENANT, TenantInfo, TenantLimits
 from orchestrator.store import gates, tenants
@@ -31,12 +32,12 @@ def named(tx: Transaction, names: Sequence[str]) -> list[TenantInfo]:
             budget = limits[name].budget
             # Beside a limit in usd, the cost is what counts against it.
             is_unknown = name in unpriced and not (budget and budget.usd is not None)
+            standing: dict[str, Any] = dict(limits[name]) | counts[name]
             found[name] = TenantInfo(
                 name=name,
                 has_own_limits=name in own,
                 usage=usage.model_copy(update={"cost_usd": None}) if is_unknown else usage,
                 renews_at=renews_at,
-                **dict(limits[name]),
-                **counts[name],
+                **standing,
             )
     return [found[name] for name in names]

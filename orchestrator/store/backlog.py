@@ -143,7 +143,7 @@ class Backlog:
 
 
 @functools.cache
-def _any_unsent(lanes: int) -> sa.Select[Any]:
+def _any_unsent(lanes: int) -> sa.Executable:
     return sa.select(
         *(sa.exists().where(*source.in_lane(str(n))) for n in range(lanes) for source in _SOURCES)
     )

@@ -1,13 +1,14 @@
 """Queries on tenants' limits, and on what they have spent."""
 
 from collections.abc import Collection
+from typing import cast
 
 import sqlalchemy as sa
 
 from orchestrator.core import jsontext
 from orchestrator.core.definitions.budget import Budget
 from orchestrator.core.definitions.model import Usage
-from orchestrator.core.tenants import DAY, EVERY_TENANT, TenantLimits
+from orchestrator.core.tenants import DAY, EVERY_TENANT, Period, TenantLimits
 from orchestrator.store.accounts import Spending
 from orchestrator.store.tables import CallRow
 from orchestrator.store.tenant_tables import TenantRow, tenant_days, tenants, unmetered
@@ -73,7 +74,7 @@ def _limits(max_running: int | None, budget: str | None, per: str | None) -> Ten
     if max_running is None and budget is None:
         return None
     decoded = Budget(**jsontext.decode(budget)) if budget else None
-    return TenantLimits(max_running=max_running, budget=decoded, per=per)
+    return TenantLimits(max_running=max_running, budget=decoded, per=cast(Period | None, per))
 
 
 def spent(tx: Transaction, names: Collection[str], first_day: int) -> dict[str, tuple[Usage, int]]:

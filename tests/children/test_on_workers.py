@@ -1,53 +1,10 @@
 """Trees on real workers, PostgreSQL and Redis."""
 
-import re
-import threading
-from collections import Counter
-from pathlib import Path
-
 from orchestrator import Budget, workflow
 from tests.children.teams import items, writer
-from tests.support.processes import ROOT
-from tests.support.provider import Fail, call
 from tests.support.waiting import until
 
 CODE = "tests.children.teams"
-SURVEY = ROOT / "examples/supplier_survey"
-
-
-def test_the_survey_outlives_a_worker_and_resumes_only_three_rows(cluster, shell, provider):
-    refused, asked, killed = {"Coda", "Fixa", "Hexa"}, [], threading.Event()
-
-    def model(request):
-        if "submit_review" in request.tools:
-            return call("submit_review", decision="approved", feedback="", score=1)
-        if not (row := re.search(r"Write a brief on (\w+)", request.last)):
-            return " ".join(re.findall(r"About (\w+)", request.last))
-        asked.append(row[1])
-        assert killed.wait(60)
-        return Fail(400) if row[1] in refused else f"About {row[1]}"
-
-    provider.answer_with(model)
-    workers = shell.workers(2, SURVEY / "survey.py", "--concurrency", 2)
-    shell.run("submit", "survey", "-i", f"file={SURVEY / 'suppliers.csv'}", "--id", "s")
-    run = cluster.get("s")
-    until(lambda: len(asked) == 4, "both workers to be in a model call")
-    workers[0].kill()
-    killed.set()
-
-    failed = run.wait(90)
-    assert (failed.error.code, failed.children) == ("CHILD_FAILED", {"completed": 5, "failed": 3})
-    assert sum(child.result().metrics["takeovers"] for child in run.children()) == 2
-    asked.clear(), refused.clear()
-    shell.run("resume", "s")
-    [request] = run.wait(60).requests
-    assert Counter(asked) == {"Coda": 1, "Fixa": 1, "Hexa": 1}
-    assert not Path("survey.log").exists()
-    run.answer(request.id, True)
-
-    summary = "Acme Brix Coda Dyno Elmo Fixa Glim Hexa"
-    assert run.wait(60).output == summary
-    assert Path("survey.log").read_text() == f"mailed purchasing: {summary}\n"
 
 
 def test_a_trees_budget_is_exact_across_workers(cluster, shell):

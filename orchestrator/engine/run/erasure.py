@@ -87,6 +87,7 @@ def _delete(database: Database, tenant: str, page: list[RunRow], announce: Annou
 
     _announce(database, page, announce)
     parents = [row.id for row in page if row.has_children]
-    while parents and database.write(lambda tx: erasure.delete_items(tx, parents, _ROWS_AT_ONCE)):
+    delete_items = partial(erasure.delete_items, run_ids=parents, limit=_ROWS_AT_ONCE)
+    while parents and database.write(delete_items) > 0:
         pass
     return database.write(delete)
