@@ -1,6 +1,5 @@
 """`pytest tests/simulation --seeds 2000` goes further, and `--seeds 41:41` repeats one seed."""
 
-import contextlib
 import random
 
 import pytest
@@ -10,35 +9,21 @@ from orchestrator.engine.step.claim import Claim
 from orchestrator.engine.worker.sweeper import Sweeper
 from orchestrator.store import calls, runs, signals
 from tests.simulation.scripts import has_threads
+from tests.simulation.seeds import chosen, naming
 from tests.simulation.trial import Trial, essence
-from tests.simulation.world import open_database
 
-DEFAULT_SEEDS = "24"
+DEFAULT_SEEDS = 24
 FAULT_RATE = 0.12
 
 
 @pytest.fixture
 def seeds(request):
-    first, _, last = (request.config.getoption("--seeds") or DEFAULT_SEEDS).partition(":")
-    return range(int(first), int(last) + 1) if last else range(int(first))
+    return chosen(request, DEFAULT_SEEDS)
 
 
 @pytest.fixture
-def play(tmp_path):
-    database = open_database(tmp_path / "runs.db")
-    yield lambda seed, **options: Trial(database, seed, **options).play()
-    database.close()
-
-
-@contextlib.contextmanager
-def naming(seed, detail=""):
-    try:
-        yield
-    except Exception as error:
-        error.add_note(
-            f"Seed {seed}{detail}. Repeat: pytest tests/simulation --seeds {seed}:{seed}"
-        )
-        raise
+def play(database):
+    return lambda seed, **options: Trial(database, seed, **options).play()
 
 
 def play_with_faults(play, seed):
@@ -127,7 +112,7 @@ def test_the_simulation_can_fail(play, monkeypatch, sabotage):
     sabotage(monkeypatch)
 
     with pytest.raises(AssertionError, match=r"Seed \d+"):
-        for seed in range(int(DEFAULT_SEEDS)):
+        for seed in range(DEFAULT_SEEDS):
             play_with_faults(play, seed)
 
 
@@ -140,5 +125,5 @@ def test_the_simulation_of_workflows_can_fail(play, monkeypatch, module, safegua
     monkeypatch.setattr(module, safeguard, lambda *_: None)
 
     with pytest.raises(AssertionError, match=finding):
-        for seed in filter(has_threads, range(int(DEFAULT_SEEDS))):
+        for seed in filter(has_threads, range(DEFAULT_SEEDS)):
             play_with_faults(play, seed)

@@ -34,11 +34,11 @@ MOST_MOVES = 800
 
 
 class Trial(logging.Handler):
-    def __init__(self, database, seed, *, operator=False, **faults):
+    def __init__(self, database, seed, *, operator=False, script=None, **faults):
         super().__init__(logging.WARNING)
-        self.script = Script(seed)
+        self.script = script or Script(seed)
         self.world = World(database, seed, self.script, **faults)
-        self.world.after_commit = self._check_not_stranded
+        self.world.after_commit = self._check_commit
         self.script.on_tool = self._before_tool
         self.run_id = RUN
         self._signals_sent = 0
@@ -202,7 +202,7 @@ class Trial(logging.Handler):
             self._findings.append("a tool was called with no intent stored")
         Process.of(ctx._site.step.claim).maybe_stall()
 
-    def _check_not_stranded(self):
+    def _check_commit(self):
         """Something must always be there to move an unfinished run on."""
 
         def stranded(tx, run):

@@ -3,6 +3,7 @@
 python -m tests.stored.record kinds > tests/stored/SCHEMA.sql
 python -m tests.stored.record journals > tests/stored/SCHEMA-journals.sql
 python -m tests.stored.record workflows > tests/stored/SCHEMA-workflows.sql
+python -m tests.stored.record trees > tests/stored/SCHEMA-trees.sql
 """
 
 import contextlib
@@ -14,7 +15,7 @@ from unittest import mock
 from orchestrator import Budget, RunError, WaitTimeout, models
 from orchestrator.store import steps, tables
 from orchestrator.testing import Crashed, IsolatedClient
-from tests.stored import journal_teams, teams, workflows
+from tests.stored import journal_teams, teams, trees, workflows
 from tests.support.provider import Provider
 from tests.support.waiting import until
 
@@ -90,10 +91,25 @@ def stop_workflows_midway(client):
     until(is_asleep)
 
 
+def stop_trees_midway(client):
+    client._backend.offset = LONG_AGO - time.time()
+    with contextlib.suppress(RunError):
+        client.run(trees.buying, run_id="budget", budget=Budget(model_calls=1))
+    with mock.patch.object(trees, "is_broken", True), contextlib.suppress(RunError):
+        client.run(trees.order, each=["sound", "broken"], run_id="failed")
+    client.run(trees.depot, inputs={"names": ["large crate"]}, run_id="paused")
+    client.crash("before", "tool:note", nth=2)
+    with contextlib.suppress(Crashed):
+        names = ["first", "large box", "cut off", "unstarted"]
+        client.run(trees.depot, inputs={"names": names}, run_id="in-flight")
+    client.get("paused").pause()  # with no worker, so its descendants' orders stay unread
+
+
 SETS = {
     "kinds": (stop_runs_midway, teams.model),
     "journals": (stop_journals_midway, journal_teams.model),
     "workflows": (stop_workflows_midway, teams.model),
+    "trees": (stop_trees_midway, trees.model),
 }
 
 

@@ -7,13 +7,15 @@ import pytest
 from orchestrator import Budget, Client, UsageError
 from orchestrator.store import schema
 from orchestrator.store.database import Database
-from tests.stored import journal_teams, teams, workflows
+from tests.stored import journal_teams, teams, trees, workflows
 
 FILES = sorted(Path(__file__).parent.glob("????.sql"))
 
 JOURNALS = sorted(Path(__file__).parent.glob("????-journals.sql"))
 
 WORKFLOWS = sorted(Path(__file__).parent.glob("????-workflows.sql"))
+
+TREES = sorted(Path(__file__).parent.glob("????-trees.sql"))
 
 FOUND_AS = {
     "approval": "waiting",
@@ -60,9 +62,9 @@ def finish(run):
 
 
 def test_the_newest_schema_has_its_files():
-    newest = [files[-1].stem for files in (FILES, JOURNALS, WORKFLOWS)]
+    newest = [files[-1].stem for files in (FILES, JOURNALS, WORKFLOWS, TREES)]
 
-    assert newest == [schema.HEAD, f"{schema.HEAD}-journals", f"{schema.HEAD}-workflows"]
+    assert newest == [schema.HEAD + kind for kind in ("", "-journals", "-workflows", "-trees")]
 
 
 @pytest.mark.parametrize("file", FILES, ids=lambda file: file.stem)
@@ -194,3 +196,38 @@ def test_stored_workflows_go_on_from_their_waits(file, database_url, monkeypatch
         ("question", "two of tea for 9.00"),
         ("signal", "sent to Quay 7"),
     ]
+
+
+@pytest.mark.parametrize("file", TREES, ids=lambda file: file.stem)
+def test_stored_trees_finish_and_repeat_no_finished_child(
+    file, database_url, provider, monkeypatch
+):
+    load(database_url, file, monkeypatch)
+    monkeypatch.setattr(trees, "called", [])
+    provider.answer_with(trees.model)
+
+    with Client() as client:
+        runs = {run.id: run for run in client.list()}
+        found_as = {run_id: run.status for run_id, run in runs.items()}
+        in_flight = runs["in-flight"].children()[0].result().children
+        runs["budget"].resume(budget=Budget(model_calls=3))
+        results = {run_id: finish(run) for run_id, run in runs.items()}
+
+    paused = dict.fromkeys(["budget", "paused"], "paused")
+    assert found_as == {"in-flight": "running", "failed": "failed", **paused}
+    assert in_flight == {"completed": 1, "waiting": 1, "running": 1, "pending": 1}
+
+    def ordered(*names):
+        return [[f"pay {name}", f"ship {name}"] for name in names]
+
+    assert {run_id: result.output for run_id, result in results.items()} == {
+        "budget": ["Acme is sound", "Brix is sound", "Corr is sound"],
+        "failed": ordered("sound", "broken"),
+        "in-flight": ordered("first", "large box", "cut off", "unstarted"),
+        "paused": ordered("large crate"),
+    }
+    assert sorted(trees.called) == [
+        *("pay large box", "pay large crate", "pay unstarted"),
+        *("ship broken", "ship cut off", "ship large box", "ship large crate", "ship unstarted"),
+    ]
+    assert (len(provider.requests), results["budget"].usage.model_calls) == (2, 3)

@@ -27,7 +27,7 @@ from orchestrator.engine.run.placement import checked_labels
 from orchestrator.engine.run.stored_team import StoredTeam
 from orchestrator.engine.step import entries
 from orchestrator.engine.step.claim import Claim
-from orchestrator.store import accounts, batches, calls, runs
+from orchestrator.store import accounts, batches, calls, runs, steps
 from orchestrator.store.tables import CallRow, StepRow
 from orchestrator.store.tree_tables import BatchRow
 from orchestrator.teams import nested_flows, views
@@ -168,6 +168,8 @@ def end(run: LockedRun, step: StepRow, row: CallRow) -> tuple[dict[str, Any], Ch
     """The record of an ended batch's outcome, and its event. Many results stay in the items."""
     batch = batches.at_place(run.tx, step, row.place)
     assert batch is not None
+    if step.losses:  # this is progress, as any call's outcome is
+        steps.update(run.tx, step, losses=0)
     counts = batches.counts_of(batch)
     failed, total = counts["failed"] + counts["cancelled"], counts.total()
     inline = list(map(jsontext.decode, batches.results(run.tx, batch.key))) if total < 2 else None
