@@ -77,6 +77,11 @@ def look_up(tx: Transaction, run: RunRow, *, lock: bool = False) -> tuple[str | 
     return run.budget, spent
 
 
+def lock(tx: Transaction, run: RunRow) -> None:
+    """Lock the account of the run's tree, which is the one row that all its runs share."""
+    tx.execute(_LOCK, {"root": run.root_id or run.id})
+
+
 def add(tx: Transaction, run: RunRow, more: Spending) -> None:
     """Add to the account of the run's tree. One that is opened later finds this in the journal."""
     if more != Spending() and (run.budget or run.root_id or run.has_children):

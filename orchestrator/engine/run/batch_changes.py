@@ -1,7 +1,9 @@
 """Opening a batch again, and giving one up. `children.py` does all that happens in between."""
 
+import sqlalchemy as sa
+
 from orchestrator.engine.run.locked_run import LockedRun
-from orchestrator.store import batches, notices, trees
+from orchestrator.store import accounts, batches, notices, trees
 from orchestrator.store.tables import runs
 from orchestrator.store.tree_tables import BatchRow
 
@@ -18,7 +20,7 @@ def reopen(run: LockedRun, batch: BatchRow, *, retries_failures: bool) -> None:
 def drop(run: LockedRun, batch: BatchRow) -> None:
     """Start no more of its children, and cancel those that haven't ended."""
     batches.update(run.tx, batch, status="dropped")
-    run.wake_others(notices.order_below(run.tx, "cancel", runs.c.batch == batch.key))
+    _order_below(run, "cancel", runs.c.batch == batch.key)
 
 
 def drop_unwanted(run: LockedRun) -> list[BatchRow]:
@@ -40,6 +42,23 @@ def pass_down(run: LockedRun, order: notices.Order) -> None:
     if not row.has_open_batches:
         return
     if order == "pause" or trees.may_have_paused(tx, row.root_id or row.id):
-        run.wake_others(notices.order_below(tx, order, runs.c.parent_id == row.id))
+        _order_below(run, order, runs.c.parent_id == row.id)
         if run.is_only_waiting:
             run.stop_waiting()
+
+
+def _order_below(run: LockedRun, order: notices.Order, chosen: sa.ColumnElement[bool]) -> None:
+    accounts.lock(run.tx, run.row)  # see `may_start_children`
+    run.wake_others(notices.order_below(run.tx, order, chosen))
+
+
+def may_start_children(run: LockedRun) -> bool:
+    """Whether no order has come for the run since this transaction began.
+
+    An ancestor can't give its order to a child that isn't committed yet. So both take the lock of
+    the tree's account: either the ancestor then finds the child, or this run finds the order.
+    """
+    if run.row.parent_id is None:
+        return True
+    accounts.lock(run.tx, run.row)
+    return not notices.orders(run.tx, run.row.id)

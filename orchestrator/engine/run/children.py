@@ -89,6 +89,7 @@ def tend(engine: Engine, run: LockedRun) -> list[BatchRow]:
         still_open.append(batch)
         free = batch.concurrency - sum(counts[status] for status in _HOLD_A_PLACE)
         if run.live and (wanted := min(free, counts["pending"])) > 0:
+            room = room if room and batch_changes.may_start_children(run) else 0
             if wanted > room and run.row.woken_at is None:
                 run.wake()
             if room:

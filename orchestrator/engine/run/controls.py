@@ -11,6 +11,7 @@ from orchestrator.core.text import excerpt
 from orchestrator.engine.run import batch_changes, budgets
 from orchestrator.engine.run.locked_run import LockedRun
 from orchestrator.store import calls, removal, steps, trees
+from orchestrator.teams.scopes import Scopes
 
 
 def pause(run: LockedRun) -> None:
@@ -39,6 +40,8 @@ def go_on(run: LockedRun) -> None:
         return
     had_cause = run.row.error is not None
     if has_failed := run.row.status == "failed":
+        if Scopes.decode(run.row.flow_state).paused:
+            run.append(RunResumed())  # its flows read a pause along with the event that failed it
         run.send_to_the_gate()
     run.set_status("pending" if run.row.gate else "running", RunResumed(after_failure=has_failed))
     for step in steps.unfinished(run.tx, run.row.id):
