@@ -24,6 +24,8 @@ from tests.simulation.trial import Trial, essence, story
 from tests.simulation.world import supervise_in_a_process
 
 MOST_MOVES = 3000
+_BACKLOG = 30
+"""A control sends a message to each descendant, and the world delivers only one in a move."""
 _RUN_COLUMNS = ("id", "parent_id", "batch", "status", "error_code", "is_paused_below", "woken_at")
 _RUNS = sa.select(*(tables.runs.c[name] for name in (*_RUN_COLUMNS, "due_at", "open_requests")))
 _MOVING = sa.select(tables.steps.c.run_id).where(
@@ -130,6 +132,8 @@ class TreeTrial(Trial):
         self._resume(self.run_id, self._budget)
 
     def _meddle(self):
+        if len(self.world.messages) > _BACKLOG:
+            return
         chance, target = self.world.random.random(), self.run_id
         if chance < 0.05 and self._meddles_below:
             target = self.world.random.choice(self._rows(_RUNS.order_by("id"))).id
@@ -137,6 +141,8 @@ class TreeTrial(Trial):
             self.control(target, controls.pause)
         elif chance < 0.05:
             self._resume(target)
+            if chance < 0.02:  # the children then get both orders at once
+                self.control(target, controls.pause)
         elif chance < 0.06 and self._cancels:
             self.control(self.run_id, controls.cancel)
 
