@@ -12,7 +12,7 @@ from benchmarks.harness.rounds import Outcome
 from benchmarks.harness.stage import Stage, query
 from benchmarks.harness.verdicts import judge
 from benchmarks.harness.workload import Entry, Target, Workload
-from benchmarks.workloads import WORKLOADS, growth, history, trees, workflows
+from benchmarks.workloads import WORKLOADS, growth, history, tenants, trees, workflows
 from tests.support.servers import find_program
 
 
@@ -148,3 +148,10 @@ def test_the_batches_run_and_are_cancelled(stage):
         assert trees.pace(player, width=2, wait=0.01)["s"] > 0
         counting = "SELECT status, count(*) FROM orchestrator_items GROUP BY status"
         assert ("completed", 2) in query(player.database_url, counting)
+
+
+def test_picking_takes_from_a_backlog_that_keeps_its_size(stage):
+    with started(stage, roster.OUR_BACKLOG, Setup(warm_up_runs=0)) as player:
+        tenants.fill(3, 40, player)
+
+        assert [len(tenants.pick(player)) for _ in range(2)] == [1, 1]

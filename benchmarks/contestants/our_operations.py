@@ -20,7 +20,7 @@ T = TypeVar("T")
 _PAGE = 50
 
 
-class _KeepingDispatcher(CeleryDispatcher):
+class KeepingDispatcher(CeleryDispatcher):
     """It looks at the broker as a worker's does, but keeps its messages for this thread."""
 
     def __init__(self, broker_url: str) -> None:
@@ -38,7 +38,7 @@ def _timed(operation: Callable[[], T]) -> tuple[T, float]:
 
 def main() -> None:
     # The client gets no broker, so that only the database's part of a submit is timed.
-    dispatcher = _KeepingDispatcher(os.environ.pop("ORCHESTRATOR_BROKER_URL"))
+    dispatcher = KeepingDispatcher(os.environ.pop("ORCHESTRATOR_BROKER_URL"))
     settings, one_turn = Settings.load(), our_teams.brief_chat(1)
     ours = Ours(settings.database_url)
     # Never started, so that nothing sweeps or claims but what is being timed.
@@ -56,8 +56,7 @@ def main() -> None:
 
     def time_each() -> dict[str, float]:
         run, submit = _timed(lambda: ours.client.submit(one_turn, "Go"))
-        _, sweep = _timed(node.worker.sweeper.sweep)
-        dispatcher.kept.append(Wakeup(run.id, None, time.time()))
+        _, sweep = _timed(node.worker.sweeper.sweep)  # which sends the run's message
         _, claim = _timed(handle_messages)
         page, listing = _timed(lambda: ours.client.list(limit=_PAGE))
         if run.status != "completed" or len(page) != _PAGE or page[0].id != run.id:

@@ -43,6 +43,8 @@ OUR_OPERATIONS = Contestant(EMBEDDED.name, OURS, (f"{_PACKAGE}.our_operations",)
 OUR_WORKFLOWS = replace(EMBEDDED, driver=(f"{_PACKAGE}.our_workflows",))
 OUR_WORKFLOWS_ON_CELERY = replace(CELERY, driver=OUR_WORKFLOWS.driver)
 OUR_TREES = replace(CELERY, driver=(f"{_PACKAGE}.our_trees",))
+OUR_TENANTS = replace(CELERY, driver=(f"{_PACKAGE}.our_tenants",))
+OUR_BACKLOG = replace(OUR_OPERATIONS, driver=OUR_TENANTS.driver)
 BARE_CELERY = Contestant(
     "bare-celery",
     OURS,
