@@ -144,9 +144,8 @@ class Backlog:
 
 @functools.cache
 def _any_unsent(lanes: int) -> sa.Executable:
-    return sa.select(
-        *(sa.exists().where(*source.in_lane(str(n))) for n in range(lanes) for source in _SOURCES)
-    )
+    parts = ((source.table, source.in_lane(str(n))) for n in range(lanes) for source in _SOURCES)
+    return sa.select(*(skip_scan.has_any(*part) for part in parts))
 
 
 @functools.cache

@@ -25,7 +25,7 @@ _CALLED = runs.c.gate == sa.literal_column("'called'")
 _CAPPED = sa.literal_column(f"({IS_CAPPED})", sa.Boolean)
 _ORDER = (runs.c.rank, runs.c.created_at, runs.c.id)
 _HAS_TENANT = runs.c.tenant != sa.literal_column("''")
-_ANY_WAITING = sa.select(sa.exists().where(_OF_TENANT, _WAITING))
+_ANY_WAITING = sa.select(runs.c.id).where(_OF_TENANT, _WAITING).order_by(*_ORDER).limit(1)
 _IS_LIMITED = sa.select(
     sa.exists().where(
         tenants.c.name.in_([sa.bindparam("tenant"), EVERY_TENANT]),

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
+from orchestrator.store import skip_scan
 from orchestrator.store.notices import is_to_be_cancelled
 from orchestrator.store.runs import new_version
 from orchestrator.store.searches import live_workers
@@ -51,8 +52,8 @@ _HAS_WORK_TO_SWEEP = sa.select(
     | sa.exists().where(has_status("running"), steps.c.lease_until <= _NOW)
     | sa.exists(sa.select(notices.c.run_id))
     | sa.exists().where(runs.c.woken_at.is_not(None))
-    | sa.exists().where(runs.c.gate == sa.literal_column("'waiting'"))
-    | sa.exists(sa.select(runs.c.id).where(sa.text(IS_CAPPED)))
+    | skip_scan.has_any(runs, [runs.c.gate == sa.literal_column("'waiting'")])
+    | skip_scan.has_any(runs, [sa.literal_column(f"({IS_CAPPED})")])
     | sa.exists().where(runs.c.due_at.is_not(None), runs.c.due_at <= _NOW)
 )
 
