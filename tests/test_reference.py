@@ -7,8 +7,8 @@ from orchestrator.core.settings import Settings
 from tests.support import surface
 from tests.support.pages import PAGES, quoted, rows, section
 
-FILTERS = ["--status", "--team", "--label", "--error-code", "--older-than", "--newer-than"]
-FILTERS += ["--children", "--parent"]
+FILTERS = ["--status", "--team", "--tenant", "--label", "--error-code", "--older-than"]
+FILTERS += ["--newer-than", "--children", "--parent"]
 
 
 def reference(heading):

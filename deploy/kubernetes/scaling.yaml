@@ -11,8 +11,9 @@ spec:
       authenticationRef: {name: orchestrator-database}
       metadata:
         targetQueryValue: "32"  # a worker's --concurrency
-        # Ready steps, as `orchestrator workers` counts them. Running ones count too, or workers
-        # that just keep up would be taken away.
+        # Ready steps and woken runs, as `orchestrator workers` counts them. Running steps count too,
+        # or workers that just keep up would be taken away. A run that waits for one of its tenant's
+        # places isn't woken, and so doesn't count: no worker could start it.
         query: >-
           SELECT (SELECT count(*) FROM orchestrator_steps WHERE queue = 'default' AND status = 'ready')
           + (SELECT count(*) FROM orchestrator_steps WHERE queue = 'default' AND status = 'running')

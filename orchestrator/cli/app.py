@@ -19,6 +19,7 @@ from orchestrator.cli.commands import (
     servers,
     start,
     teams,
+    tenants,
 )
 from orchestrator.cli.help_layout import Sections, examples
 from orchestrator.core.errors import OrchestratorError, StorageError
@@ -39,6 +40,7 @@ _SECTIONS = {
     "Reply to a request": [replies],
     "Steer": [controls, live_changes],
     "Operate": [servers],
+    "Manage tenants": [tenants],
 }
 for title, modules in _SECTIONS.items():
     for module in modules:

@@ -13,6 +13,7 @@ from orchestrator.client.run import Run
 from orchestrator.core.errors import WaitTimeout
 from orchestrator.core.jsontext import as_text
 from orchestrator.core.result import Result
+from orchestrator.core.tenants import CAPPED
 from orchestrator.queries.activity import activity_of, is_unserved
 from orchestrator.queries.waits import untaken
 
@@ -47,7 +48,8 @@ def follow(run: Run, *, as_json: bool, timeout: float | None = None) -> NoReturn
     except WaitTimeout:
         if as_json:
             terminal.put_json(run.result())
-        was_at_work = embedded and not client().backend.read(run.id, activity_of).is_asleep
+        activity = client().backend.read(run.id, activity_of)
+        was_at_work = embedded and not (activity.is_asleep or activity.place_wait)
         cut = " It was executing here, so any call in flight is cut off." if was_at_work else ""
         terminal.note(f"The run has not ended after {timeout:g} s.{cut} To carry on:\n  {carry_on}")
         raise typer.Exit(_TIMED_OUT) from None
@@ -73,6 +75,8 @@ def report_trouble(result: Result) -> None:
         _report_waits(result.run_id)
     if command := views.next_step(result):
         terminal.note(f"To carry on:\n  {command}")
+    if result.error and result.error.code == CAPPED and is_embedded():
+        terminal.note(f"Then a worker carries it on, or:\n  {views.command('wait', result.run_id)}")
     if result.status == "failed" and not is_batch:
         amend = views.command("amend", result.run_id, "TEAM")
         terminal.note(f"A run keeps its team. If you edit that, first:\n  {amend}")

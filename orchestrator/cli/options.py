@@ -51,6 +51,9 @@ Statuses = Annotated[
     ),
 ]
 OfTeam = Annotated[str | None, typer.Option("--team", metavar="NAME", help="Only of this team.")]
+OfTenant = Annotated[
+    str | None, typer.Option("--tenant", metavar="NAME", help="Only of this tenant.")
+]
 ErrorCode = Annotated[
     str | None, typer.Option("--error-code", metavar="CODE", help="Only with this error.")
 ]
@@ -103,6 +106,7 @@ def root_of(run: "Run") -> "Run":
 def filters_from(
     status: list[str] | None,
     team: str | None,
+    tenant: str | None,
     labels: list[str] | None,
     error_code: str | None,
     older_than: str | None,
@@ -113,6 +117,7 @@ def filters_from(
     return {
         "status": status and [name.strip().lower() for name in status],
         "team": team,
+        "tenant": tenant,
         "labels": key_values(labels or []),
         "error_code": error_code,
         "older_than": older_than,

@@ -20,7 +20,8 @@ from orchestrator.core.errors import StorageError
 from orchestrator.core.events import Event, TextReset, TextStreamed
 from orchestrator.core.text import safe
 from orchestrator.queries import children
-from orchestrator.queries.activity import activity_of
+from orchestrator.queries.activity import activity_of, is_unattended
+from orchestrator.queries.tenants import PlaceWait, place_wait
 from orchestrator.queries.waits import asleep_until
 from orchestrator.teams.kinds import KINDS
 
@@ -77,7 +78,7 @@ class _Progress:
         self._spinner = Spinner("dots", "starting")
         self._totals = ""
         self._bar = ChildBar()
-        self._has_told_of_sleep = False
+        self._has_told_of_sleep = self._has_told_of_place = False
         self._backend = client().backend
         self._seen = self._backend.row(run.id).last_event
         self.display: contextlib.AbstractContextManager[object] = contextlib.nullcontext()
@@ -97,6 +98,10 @@ class _Progress:
                     self._show(event)
             if not self._has_told_of_sleep and self._backend.read(self._run.id, asleep_until):
                 self._tell_of_sleep()
+            if not self._has_told_of_place and (
+                wait := self._backend.read(self._run.id, place_wait)
+            ):
+                self._tell_of_place(wait)
             now = time.monotonic()
             self._bar.update(self._backend.read(self._run.id, children.counts), now)
             if self._animated:
@@ -118,6 +123,12 @@ class _Progress:
                 f"  {views.command('resume', run_id)}"
             )
 
+    def _tell_of_place(self, wait: PlaceWait) -> None:
+        self._has_told_of_place = True
+        terminal.note(views.place_text(wait))
+        if not is_embedded() and self._backend.read(self._run.id, is_unattended):
+            terminal.note("It will also need a worker, and none is running.")
+
     def _on_text(self, position: int, part: TextStreamed) -> None:
         so_far = "" if isinstance(part, TextReset) else self._streamed.get(part.step, "")
         self._streamed[part.step] = (so_far + part.delta)[-_STREAMED_CHARACTERS:]
@@ -136,7 +147,7 @@ class _Progress:
             self._totals = self._run.result().summary
         tokens = activity.usage.input_tokens + activity.usage.output_tokens
         running = {step.number: step.who for step in activity.steps if step.status == "running"}
-        idle = "waiting"
+        idle = "waiting for a place" if activity.place_wait else "waiting"
         if activity.is_asleep and (ends := [wait.until for wait in activity.waits if wait.until]):
             idle = f"asleep until {views.timestamp(min(ends))}"
         parts = (", ".join(running.values()) or idle, self._totals, f"{tokens:,} tokens")

@@ -13,10 +13,11 @@ if TYPE_CHECKING:
     from orchestrator.core.definitions.budget import UnsettledCall
     from orchestrator.core.definitions.model import Usage
     from orchestrator.core.events import Event
-    from orchestrator.core.operations import RunSummary
+    from orchestrator.core.operations import OpenRequest, RunSummary
     from orchestrator.core.requests import Request
     from orchestrator.core.result import Result, Status
     from orchestrator.queries.activity import Activity, OpenStep
+    from orchestrator.queries.tenants import PlaceWait
     from orchestrator.queries.waits import OpenWait, Untaken
 
 
@@ -25,6 +26,12 @@ def command(verb: str, run_id: str, *more: str) -> str:
     is_like_an_option = run_id.startswith("-") or (verb == "signal" and more[0].startswith("-"))
     dashes = ["--"] if is_like_an_option else []
     return shlex.join(["orchestrator", verb, *dashes, run_id, *more])
+
+
+def tenant_command(name: str, options: str) -> str:
+    if name.startswith("-"):
+        return f"orchestrator tenant {options} -- {shlex.quote(name)}"
+    return f"orchestrator tenant {shlex.quote(name)} {options}"
 
 
 def event_line(event: Event, *, width: int | None = None) -> str:
@@ -54,6 +61,8 @@ def unsettled_line(call: UnsettledCall) -> str:
 def next_step(result: Result) -> str | None:
     if result.error and result.error.code == "BUDGET_EXCEEDED":
         return command("resume", result.run_id, "--budget", "LIMIT=AMOUNT")
+    if result.error and result.error.code == "TENANT_BUDGET_EXCEEDED" and result.tenant:
+        return tenant_command(result.tenant, "--budget LIMIT=AMOUNT")
     if result.error and result.error.code == "CHILD_FAILED" and "failed" not in result.children:
         return None  # they were cancelled, which is final
     if result.status in ("failed", "paused"):
@@ -95,6 +104,17 @@ def wait_text(run_id: str, wait: OpenWait) -> str:
     return f"{wait.who} waits for the signal {wait.signal}{until}{first}. To send it:\n  {send}"
 
 
+def place_text(wait: PlaceWait) -> str:
+    lines = [
+        f"It waits for a place: the tenant {wait.tenant!r} has max_running={wait.max_running}."
+    ]
+    if wait.max_running:
+        holders = f"orchestrator list --status running --tenant={shlex.quote(wait.tenant)}"
+        lines.append(f"It starts in its turn, as others end or wait. To see them:\n  {holders}")
+    lines.append(f"To let more in:\n  {tenant_command(wait.tenant, '--max-running N')}")
+    return "\n".join(lines)
+
+
 def untaken_text(inbox: Untaken) -> str:
     lines = [_indented(one_line(event.data.describe(), 200)) for event in inbox.oldest]
     more = [f"  and {inbox.count - len(lines):,} more"] if inbox.count > len(lines) else []
@@ -110,6 +130,7 @@ def details(
     facts = [
         ("run", result.run_id),
         ("team", result.team),
+        ("tenant", result.tenant),
         ("labels", " ".join(f"{key}={value}" for key, value in result.labels.items())),
         ("fork of", result.forked_from),
         ("parent", result.parent_run_id),
@@ -145,6 +166,7 @@ def details(
     if result.output is not None and not result.messages:
         sections.append(f"output:\n{_indented(as_text(result.output))}")
     sections += requests
+    sections += [place_text(activity.place_wait)] if activity.place_wait else []
     sections += [wait_text(result.run_id, wait) for wait in activity.waits]
     sections += [untaken_text(inbox)] if inbox.count else []
     return "\n\n".join(sections)
@@ -157,10 +179,12 @@ def _step_line(step: OpenStep) -> str:
 
 def run_table(runs: Sequence[RunSummary]) -> str:
     has_children = any(run.parent_run_id for run in runs)
+    has_tenants = any(run.tenant for run in runs)
     rows = [
         (
             run.run_id,
             run.team,
+            *[run.tenant or ""] * has_tenants,
             run.status,
             timestamp(run.created_at),
             cost_cell(run.usage),
@@ -169,21 +193,24 @@ def run_table(runs: Sequence[RunSummary]) -> str:
         )
         for run in runs
     ]
-    header = ("ID", "TEAM", "STATUS", "STARTED", "COST", *["PARENT"] * has_children, "ERROR")
-    return table([header, *rows])
+    names = ("ID", "TEAM", *["TENANT"] * has_tenants, "STATUS", "STARTED", "COST")
+    return table([(*names, *["PARENT"] * has_children, "ERROR"), *rows])
 
 
-def request_table(requests: Sequence[Request], given: Mapping[str, str]) -> str:
+def request_table(requests: Sequence[OpenRequest], given: Mapping[str, str]) -> str:
     """`given` has the inputs of the runs that are children, which tell their requests apart."""
+    has_tenants = any(each.tenant for each in requests)
     rows = [
         (
             *(each.run_id, each.id, each.kind, timestamp(each.opened_at)),
+            *[each.tenant or ""] * has_tenants,
             *[one_line(given.get(each.run_id, ""), 40)] * bool(given),
             one_line(each.prompt, 100),
         )
         for each in requests
     ]
-    return table([("RUN", "REQUEST", "KIND", "SINCE", *["INPUTS"] * bool(given), "PROMPT"), *rows])
+    optional = (*["TENANT"] * has_tenants, *["INPUTS"] * bool(given))
+    return table([("RUN", "REQUEST", "KIND", "SINCE", *optional, "PROMPT"), *rows])
 
 
 def table(rows: Iterable[Sequence[str]]) -> str:

@@ -1,11 +1,18 @@
 """The client of our own front ends: the command line and the console."""
 
+from functools import partial
+
+from orchestrator.client import limit_changes
 from orchestrator.client.backend import Backend
 from orchestrator.client.client import Client
 from orchestrator.client.execution import Execution
+from orchestrator.client.limit_changes import Figures
 from orchestrator.client.run import Run
 from orchestrator.client.start import StartOptions
+from orchestrator.client.tenants import name_or_every
 from orchestrator.core.definitions.team import Team
+from orchestrator.core.tenants import EVERY_TENANT, TenantInfo, TenantLimits
+from orchestrator.engine.run import tenant_controls
 from orchestrator.engine.run.admission import RunOptions
 
 
@@ -26,3 +33,15 @@ class OperatorClient(Client):
     def check_code(self, run_id: str) -> None:
         """Raise CodeError unless this process can find every function that the run names."""
         Execution(self._backend, self, run_id, {}).gather_code(self._backend.row(run_id))
+
+    def change_limits(
+        self, name: str, changes: Figures, *, expected: Figures | None = None
+    ) -> TenantInfo:
+        """Change some figures of the limits in force for a tenant, and keep the others.
+
+        Raises ConflictError, and changes nothing, if they are no longer as `expected`.
+        """
+        default = TenantLimits() if name == EVERY_TENANT else self.tenant(EVERY_TENANT)
+        change = partial(limit_changes.applied, changes, expected, default)
+        tenant_controls.set_limits(self._backend.engine, name_or_every(name), change)
+        return self.tenant(name)

@@ -40,13 +40,13 @@ class TenantControls:
 
         The name `*` stands for each tenant that has no limits of its own.
         """
-        change = partial(_changed, _checked_limits(limits))
-        tenant_controls.set_limits(self._backend.engine, _name_or_every(name), change)
+        change = partial(changed_limits, checked_limits(limits))
+        tenant_controls.set_limits(self._backend.engine, name_or_every(name), change)
         return self.tenant(name)
 
     def tenant(self, name: str) -> TenantInfo:
         """Return one tenant, or with `*` the limits of those that have none."""
-        names = [_name_or_every(name)]
+        names = [name_or_every(name)]
         return self._backend.query(lambda tx: tenants.named(tx, names))[0]
 
     def tenants(self, *, limit: int | None = None, after: str | None = None) -> list[TenantInfo]:
@@ -84,11 +84,11 @@ class TenantControls:
         return erasure.forget(self._backend.engine.database, name, scope)
 
 
-def _name_or_every(name: str) -> str:
+def name_or_every(name: str) -> str:
     return name if name == EVERY_TENANT else checked_tenant(name)
 
 
-def _checked_limits(given: Mapping[str, Any]) -> dict[str, Any]:
+def checked_limits(given: Mapping[str, Any]) -> dict[str, Any]:
     for name in given.keys() - Limits.__optional_keys__:
         raise UsageError(unknown("limit", name, Limits.__annotations__))
     most, per, periods = given.get("max_running"), given.get("per"), get_args(Period)
@@ -100,7 +100,7 @@ def _checked_limits(given: Mapping[str, Any]) -> dict[str, Any]:
     return dict(given) | ({} if per is None else {"per": per})
 
 
-def _changed(given: dict[str, Any], own: TenantLimits) -> TenantLimits:
+def changed_limits(given: dict[str, Any], own: TenantLimits) -> TenantLimits:
     limits = own.model_copy(update=given)
     if limits.budget is None and given.get("per"):
         raise UsageError("`per` is the period of a budget, and this tenant has none. Give one too.")

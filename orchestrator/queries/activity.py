@@ -6,7 +6,9 @@ from datetime import datetime
 from orchestrator.core.definitions.model import Usage
 from orchestrator.core.operations import StepInfo
 from orchestrator.core.result import LIVE
+from orchestrator.core.tenants import CAPPED
 from orchestrator.engine.run.locked_run import work_of
+from orchestrator.queries.tenants import PlaceWait, place_wait
 from orchestrator.queries.waits import OpenWait, asleep_until, waits_of
 from orchestrator.store import batches, calls, requests, runs, steps, upkeep
 from orchestrator.store.tables import RunRow, StepRow
@@ -30,6 +32,7 @@ class Activity:
     waits: list[OpenWait]
     is_asleep: bool
     """Whether it has nothing to do until a sleep ends."""
+    place_wait: PlaceWait | None
 
 
 def activity_of(tx: Transaction, run: RunRow, usage: Usage | None = None) -> Activity:
@@ -37,18 +40,19 @@ def activity_of(tx: Transaction, run: RunRow, usage: Usage | None = None) -> Act
     unfinished = steps.unfinished(tx, run.id)
     waits = waits_of(tx, run.id, unfinished)
     return Activity(
-        steps=[_described(tx, step, waits) for step in unfinished],
+        steps=[_described(tx, run, step, waits) for step in unfinished],
         usage=calls.usage(tx, run) if usage is None else usage,
         unserved=is_unserved(tx, run),
         start_at=runs.moment(run.start_at) if run.start_at and run.start_at > tx.now else None,
         waits=waits,
         is_asleep=asleep_until(tx, run) is not None,
+        place_wait=place_wait(tx, run),
     )
 
 
 def is_unserved(tx: Transaction, run: RunRow) -> bool:
     """Return whether the run has work to do, and no process is there to do it."""
-    return is_unattended(tx, run) and asleep_until(tx, run) is None
+    return is_unattended(tx, run) and asleep_until(tx, run) is None and not place_wait(tx, run)
 
 
 def is_unattended(tx: Transaction, run: RunRow) -> bool:
@@ -59,7 +63,7 @@ def is_unattended(tx: Transaction, run: RunRow) -> bool:
     return run.local or not upkeep.serving(tx, run.queue)
 
 
-def _described(tx: Transaction, step: StepRow, waits: list[OpenWait]) -> OpenStep:
+def _described(tx: Transaction, run: RunRow, step: StepRow, waits: list[OpenWait]) -> OpenStep:
     now = tx.now
     if step.status == "running":
         detail = f"on {step.worker} for {now - (step.claimed_at or now):.0f} s"
@@ -78,6 +82,10 @@ def _described(tx: Transaction, step: StepRow, waits: list[OpenWait]) -> OpenSte
         detail = "behind another callback"
     elif step.due_at is not None:
         detail = f"due in {max(step.due_at - now, 0):.0f} s"
+    elif run.error_code == CAPPED:
+        detail = "until its tenant's budget is raised or renews"
+    elif run.gate is not None and run.status in LIVE:
+        detail = "until the run has a place"
     else:
         detail = "until the run is resumed"
     return OpenStep(

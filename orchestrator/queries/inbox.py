@@ -28,6 +28,7 @@ class RequestView:
 
     run_id: str
     team: str
+    tenant: str | None
     run_status: str
     request: Request
     """The request's prompt is only the question, without the subject."""
@@ -77,6 +78,7 @@ def view_of(engine: Engine, tx: Transaction, run: RunRow, row: RequestRow) -> Re
     return RequestView(
         run_id=run.id,
         team=run.team,
+        tenant=run.tenant or None,
         run_status=run.status,
         request=request,
         purpose=purpose,

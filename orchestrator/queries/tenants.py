@@ -2,13 +2,34 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
+from orchestrator.core.result import LIVE
 from orchestrator.core.tenants import EVERY_TENANT, TenantInfo, TenantLimits
 from orchestrator.store import gates, tenants
+from orchestrator.store.tables import RunRow
 from orchestrator.store.transaction import Transaction
 
 _NAMES_A_QUERY = 1000  # databases limit a statement's parameters
+
+
+@dataclass(frozen=True)
+class PlaceWait:
+    """A run's wait for one of its tenant's places."""
+
+    tenant: str
+    max_running: int
+
+
+def place_wait(tx: Transaction, run: RunRow) -> PlaceWait | None:
+    """Return the limit that keeps a run out, even if its coordinator has yet to try the gate."""
+    if run.gate in (None, "called") or run.status not in LIVE or (run.start_at or 0) > tx.now:
+        return None
+    most = tenants.limits_of(tx, [run.tenant])[run.tenant].max_running
+    if most is None or sum(gates.places_taken(tx, run.tenant, most, run)) < most:
+        return None
+    return PlaceWait(run.tenant, most)
 
 
 def page(tx: Transaction, limit: int | None, after: str) -> list[TenantInfo]:

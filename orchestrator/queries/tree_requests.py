@@ -19,9 +19,11 @@ class TreeRequest(RequestView):
     """None for a root's own request."""
 
 
-def oldest(engine: Engine, tx: Transaction, limit: int) -> list[TreeRequest]:
-    """Return the open requests of all runs, oldest first."""
-    return _placed(engine, tx, windows.oldest_requests(tx, limit))
+def oldest(
+    engine: Engine, tx: Transaction, limit: int, tenant: str | None = None
+) -> list[TreeRequest]:
+    """Return the open requests of all runs, or of one tenant's, oldest first."""
+    return _placed(engine, tx, windows.oldest_requests(tx, limit, tenant))
 
 
 def own(engine: Engine, tx: Transaction, run: RunRow) -> list[TreeRequest]:

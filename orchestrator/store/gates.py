@@ -115,3 +115,10 @@ def counts(tx: Transaction, names: Collection[str]) -> dict[str, dict[str, int]]
         for name, count in tx.execute(query.group_by(runs.c.tenant)):
             found[name][what] = count
     return found
+
+
+def totals(tx: Transaction) -> tuple[int, int]:
+    """Over all tenants: how many runs wait at the gate, and how many are capped."""
+    each = (sa.select(sa.func.count()).select_from(runs).where(it) for it in (_WAITING, _CAPPED))
+    waiting, capped = tx.execute(sa.select(*(count.scalar_subquery() for count in each))).one()
+    return waiting, capped

@@ -13,6 +13,7 @@ from orchestrator.core.events import StepLost, StepRetrying
 from orchestrator.engine.run.locked_run import LockedRun
 from orchestrator.engine.worker.worker import Worker
 from orchestrator.queries import overview
+from orchestrator.store import gates
 
 if TYPE_CHECKING:
     from prometheus_client import Metric
@@ -26,9 +27,14 @@ _COUNTERS = {
     "cost_usd": "What they cost, where the price is known.",
 }
 _GAUGES = {
-    "ready": ("ready_steps", "Steps that wait for a worker, in the whole database."),
+    "ready": ("ready_steps", "Steps and runs that wait for a worker, in the whole database."),
     "oldest_ready_seconds": ("oldest_ready_step_seconds", "How long the oldest has waited."),
     "running": ("running_steps", "Steps at work, on any worker."),
+}
+# These have no label for the tenant, since there may be any number of tenants.
+_HELD_RUNS = {
+    "runs_waiting_for_a_place": "Runs that their tenant's max_running keeps out.",
+    "capped_runs": "Runs that their tenant's budget has paused.",
 }
 _STALLED_SECONDS = 60  # longer than any one try at a database that is down
 
@@ -114,6 +120,7 @@ class _Collector:
             yield CounterMetricFamily(f"orchestrator_{name}", about, value)
         try:
             queues = self._database.read(overview.queues, patience=0)
+            held = self._database.read(gates.totals, patience=0)
         except StorageError:
             return  # a gap is truer than a zero
         for field, (name, about) in _GAUGES.items():
@@ -121,3 +128,5 @@ class _Collector:
             for queue in queues:
                 gauge.add_metric([queue.name], getattr(queue, field))
             yield gauge
+        for (name, about), count in zip(_HELD_RUNS.items(), held, strict=True):
+            yield GaugeMetricFamily(f"orchestrator_{name}", about, count)

@@ -20,6 +20,7 @@ from orchestrator.cli.options import (
     NewerThan,
     OfParent,
     OfTeam,
+    OfTenant,
     OlderThan,
     RunId,
     Statuses,
@@ -56,6 +57,7 @@ def pause(
     run_id: OneOrMany = None,
     status: Statuses = None,
     team: OfTeam = None,
+    tenant: OfTenant = None,
     labels: Labels = None,
     error_code: ErrorCode = None,
     older_than: OlderThan = None,
@@ -66,7 +68,7 @@ def pause(
 ) -> None:
     """Let calls in flight finish, and start no more."""
     filters = filters_from(
-        status, team, labels, error_code, older_than, newer_than, children, parent
+        status, team, tenant, labels, error_code, older_than, newer_than, children, parent
     )
     runs = _chosen(run_id, filters, _UNDER_WAY, dry_run)
     for run in _apply("Paused", lambda run: run.pause(), runs, run_id):
@@ -80,6 +82,7 @@ def resume(
     budget: Limits = None,
     status: Statuses = None,
     team: OfTeam = None,
+    tenant: OfTenant = None,
     labels: Labels = None,
     error_code: ErrorCode = None,
     older_than: OlderThan = None,
@@ -91,7 +94,7 @@ def resume(
 ) -> None:
     """Go on with paused, failed or interrupted runs. With no broker, execute them here."""
     filters = filters_from(
-        status, team, labels, error_code, older_than, newer_than, children, parent
+        status, team, tenant, labels, error_code, older_than, newer_than, children, parent
     )
     limits = budget_from(budget)
     runs = _chosen(run_id, filters, ("paused", "failed"), dry_run, as_json)
@@ -109,6 +112,7 @@ def cancel(
     run_id: OneOrMany = None,
     status: Statuses = None,
     team: OfTeam = None,
+    tenant: OfTenant = None,
     labels: Labels = None,
     error_code: ErrorCode = None,
     older_than: OlderThan = None,
@@ -119,7 +123,7 @@ def cancel(
 ) -> None:
     """End runs for good."""
     filters = filters_from(
-        status, team, labels, error_code, older_than, newer_than, children, parent
+        status, team, tenant, labels, error_code, older_than, newer_than, children, parent
     )
     runs = _chosen(run_id, filters, (*_UNDER_WAY, "paused", "failed"), dry_run)
     for run in _apply("Cancelled", lambda run: run.cancel(), runs, run_id):

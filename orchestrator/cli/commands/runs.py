@@ -16,6 +16,7 @@ from orchestrator.cli.options import (
     NewerThan,
     OfParent,
     OfTeam,
+    OfTenant,
     OlderThan,
     RunId,
     Statuses,
@@ -83,6 +84,7 @@ def wait(
 def list_runs(
     status: Statuses = None,
     team: OfTeam = None,
+    tenant: OfTenant = None,
     labels: Labels = None,
     error_code: ErrorCode = None,
     older_than: OlderThan = None,
@@ -98,7 +100,7 @@ def list_runs(
 ) -> None:
     """List runs, newest first."""
     filters = filters_from(
-        status, team, labels, error_code, older_than, newer_than, children, parent
+        status, team, tenant, labels, error_code, older_than, newer_than, children, parent
     )
     page = None if show_all else limit
     found = client().summaries(limit=page, after=after and find(after).id, **filters)
@@ -115,6 +117,7 @@ def list_runs(
 
 @app.command(epilog=examples("requests --json"))
 def requests(
+    tenant: OfTenant = None,
     limit: Annotated[int | None, typer.Option(min=1, help="At most this many.")] = None,
     as_json: AsJson = False,
 ) -> None:
@@ -122,7 +125,8 @@ def requests(
     from orchestrator.cli.child_views import given_to_children
     from orchestrator.client.filters import MAX_PAGE
 
-    with_next = client().requests(limit=limit + 1 if limit and limit < MAX_PAGE else None)
+    one_more = limit + 1 if limit and limit < MAX_PAGE else None
+    with_next = client().requests(limit=one_more, tenant=tenant)
     found = with_next[:limit]
     if as_json:
         terminal.put_json(found)

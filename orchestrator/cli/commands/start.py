@@ -50,6 +50,7 @@ Priority = Annotated[
         metavar="P", help="low, medium, high or critical.", autocompletion=completions.priorities
     ),
 ]
+Tenant = Annotated[str | None, typer.Option(metavar="NAME", help="The customer whose run it is.")]
 Queue = Annotated[str | None, typer.Option(metavar="NAME", help="For steps that name none.")]
 StartAt = Annotated[
     str | None, typer.Option(metavar="WHEN", help="2030-01-31T09:00Z, or 2h from now.")
@@ -85,6 +86,7 @@ def run(
     tools: ToolModules = None,
     budget: Limits = None,
     labels: Labels = None,
+    tenant: Tenant = None,
     priority: Priority = None,
     queue: Queue = None,
     as_json: AsJson = False,
@@ -92,7 +94,9 @@ def run(
     """Submit a team, follow it, and print its output."""
     from orchestrator.cli.follower import follow
 
-    options = _options(inputs, budget, labels, run_id=run_id, priority=priority, queue=queue)
+    options = _options(
+        inputs, budget, labels, run_id=run_id, priority=priority, queue=queue, tenant=tenant
+    )
     options |= {"each": each, "concurrency": concurrency}
     follow(_start(team, task, model, tools, options, to_wait=True), as_json=as_json)
 
@@ -114,13 +118,16 @@ def submit(
     tools: ToolModules = None,
     budget: Limits = None,
     labels: Labels = None,
+    tenant: Tenant = None,
     priority: Priority = None,
     queue: Queue = None,
     start_at: StartAt = None,
     notify: Notify = None,
 ) -> None:
     """Store a run for the workers, and print its id."""
-    options = _options(inputs, budget, labels, run_id=run_id, priority=priority, queue=queue)
+    options = _options(
+        inputs, budget, labels, run_id=run_id, priority=priority, queue=queue, tenant=tenant
+    )
     options |= {"each": each, "concurrency": concurrency, "start_at": start_at, "notify": notify}
     terminal.put(_start(team, task, model, tools, options, to_wait=False).id)
 

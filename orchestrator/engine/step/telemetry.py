@@ -42,6 +42,7 @@ def working_on(claim: Claim) -> Iterator[None]:
         "gen_ai.conversation.id": claim.run_id,
         **{f"orchestrator.{key}": value for key, value in fields.items()},
         **({"orchestrator.parent_run": parent} if (parent := claim.run_row.parent_id) else {}),
+        **({"orchestrator.tenant": tenant} if (tenant := claim.run_row.tenant) else {}),
         "orchestrator.work": work.type,
         "orchestrator.task": work.task or "",
         "orchestrator.worker": claim.host.id,
