@@ -16,7 +16,7 @@ from orchestrator.client.execution import Execution
 from orchestrator.client.filters import children_page
 from orchestrator.client.ids import generated_id
 from orchestrator.code.origin import Origin
-from orchestrator.code.resolver import Functions
+from orchestrator.code.resolver import Functions, kept_for_children
 from orchestrator.core.definitions.budget import Budget, LedgerEntry
 from orchestrator.core.definitions.team import Team
 from orchestrator.core.direct_calls import in_step
@@ -301,6 +301,9 @@ class Run:
         )
         stored = amendment[1] if amendment else None
         self._keep_local_functions(new_id, stored)
+        if (row := self._backend.row(self.id)).batch and row.local:  # a child has its parent's
+            by_run = self._backend.local_functions
+            by_run[new_id] = {**(kept_for_children(row.batch) or {}), **by_run.get(new_id, {})}
         functions = {**self._execution.code.known(), **(stored.functions if stored else {})}
         return Run(self._backend, self._client, new_id, functions)
 

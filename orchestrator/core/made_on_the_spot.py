@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Mapping
 from datetime import date
 from enum import Enum
 from numbers import Number
-from types import FrameType, FunctionType
+from types import FrameType, FunctionType, ModuleType
 from typing import Any
 from uuid import UUID
 
@@ -53,9 +53,17 @@ def composed(texts: Mapping[str, str]) -> frozenset[str]:
     makers = [frame for frame in _frames() if not _module(frame).startswith(_CONSTRUCTORS)]
     if _module(makers[0]).startswith("orchestrator."):  # it is being loaded from storage
         return frozenset()
-    holders = [(*frame.f_code.co_consts, *frame.f_globals.values()) for frame in makers]
-    written = {value for holder in holders for value in holder if type(value) is str}
+    written = {value for frame in makers for value in _constants(frame) if type(value) is str}
     return frozenset(name for name, text in texts.items() if text and text not in written)
+
+
+def _constants(frame: FrameType) -> Iterator[Any]:
+    """A function's literals and globals, and those that it names as in `prompts.WRITER`."""
+    yield from (*frame.f_code.co_consts, *frame.f_globals.values())
+    names = frame.f_code.co_names
+    for holder in map(frame.f_globals.get, names):
+        if issubclass(type(holder), ModuleType | type):
+            yield from map(vars(holder).get, names)
 
 
 def _frames() -> Iterator[FrameType]:

@@ -10,7 +10,7 @@ import enum
 import sys
 import zlib
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Generator, Iterable
 from typing import Any
 from weakref import WeakKeyDictionary, WeakSet
 
@@ -60,8 +60,13 @@ class TaskWatch:
         on_quiet: Callable[[], None],
         on_error: Callable[[BaseException], None],
         on_task: Callable[[str], None] = lambda name: None,
+        on_look: Callable[[str], None] = lambda name: None,
     ) -> None:
-        """`on_quiet` is called whenever none of the tasks has a callback ready."""
+        """`on_quiet` is called whenever none of the tasks has a callback ready.
+
+        `on_task` is given the name of each new task, and `on_look` of one that is looked at.
+        """
+        self.on_look = on_look
         self.loop, root = asyncio.get_running_loop(), asyncio.current_task()
         assert root is not None
         self._on_quiet, self._on_error, self._on_task = on_quiet, on_error, on_task
@@ -84,6 +89,11 @@ class TaskWatch:
         assert task is not None
         self._callers.add(task)
         return self._names[task]
+
+    def running(self) -> str | None:
+        """The name of the running task, if it is one of these."""
+        task = asyncio.current_task(self.loop)
+        return None if task is None else self._names.get(task)
 
     def add_future(self, future: asyncio.Future[Any], meaning: Activity | list[Any]) -> None:
         self._futures[future] = meaning
@@ -148,6 +158,7 @@ class TaskWatch:
         self.cancel()
         self._names, self.is_closed = {}, True
         self._on_quiet, self._on_error, self._on_task = lambda: None, lambda _: None, lambda _: None
+        self.on_look = lambda _: None
         current_watch.set(None)
 
     def _look_again(self) -> None:
@@ -186,15 +197,46 @@ class TaskWatch:
         return self._futures.get(future, getattr(future, "_children", Activity.PLAIN))
 
 
-class _NamedTask(asyncio.Task[Any]):
+class Observed(asyncio.Future[Any]):
+    """A future that notices each *look*: any way in which code can learn how it has ended."""
+
+    def _look(self) -> None:
+        raise NotImplementedError
+
+    def __await__(self) -> Generator[Any, None, Any]:
+        self._look()
+        return super().__await__()
+
+    def add_done_callback(self, callback: Any, /, **options: Any) -> None:
+        self._look()
+        super().add_done_callback(callback, **options)
+
+    def done(self) -> bool:
+        self._look()
+        return super().done()
+
+    def result(self) -> Any:
+        self._look()
+        return super().result()
+
+    def exception(self) -> BaseException | None:
+        self._look()
+        return super().exception()
+
+
+class _NamedTask(Observed, asyncio.Task[Any]):
     """Its hash comes from its name, so that the sets from `asyncio.wait` keep their order."""
 
     def __init__(self, path: str, coroutine: Any, **options: Any) -> None:
-        self._hash = zlib.crc32(path.encode())
+        self._path, self._hash = path, zlib.crc32(path.encode())
         super().__init__(coroutine, **options)
 
     def __hash__(self) -> int:
         return self._hash
+
+    def _look(self) -> None:
+        if watch := current_watch.get():
+            watch.on_look(self._path)
 
 
 def _awaited_by(task: asyncio.Future[Any]) -> asyncio.Future[Any] | None:

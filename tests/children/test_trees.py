@@ -308,6 +308,21 @@ def test_a_fork_counts_the_once_calls_of_descendants_that_it_would_make_anew(cli
     assert [each["arguments"] for each in refused.value.details["calls"]] == ['{"name": "c"}']
 
 
+def test_a_fork_counts_what_a_fork_of_a_child_has_paid(database_url, client, trace):
+    @workflow(max_retries=0)
+    def check_and_pay(ctx, name: str, trace: str):
+        return ctx.call(do, name), ctx.call(pay, name)
+
+    trace.break_("a")
+    run = client.submit(check_and_pay, each=items("a", trace))
+    run.wait()
+    trace.mend("a")
+    assert run.children()[0].fork().wait().status == "completed"
+
+    with pytest.raises(ConflictError, match=r'pay \{"name": "a"'):
+        run.fork()
+
+
 def hand_over(name: str, ctx) -> str:
     return ctx.run(payment, inputs={"name": name, **ctx.inputs}).output
 

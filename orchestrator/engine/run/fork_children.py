@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from orchestrator.core import jsontext
 from orchestrator.engine.run.locked_run import LockedRun
 from orchestrator.engine.run.submissions import key_of_given_items
-from orchestrator.store import batches, calls
+from orchestrator.store import batches, calls, trees
 from orchestrator.store.tables import CallRow, runs
 from orchestrator.store.tree_tables import items
 
@@ -18,7 +18,7 @@ def copy_batches(
 ) -> Iterator[CallRow]:
     """Copy the batches of the calls in the fork's journal, as they stood at the event `end`.
 
-    Yields the `once` calls of each descendant that the fork would make anew.
+    Yields the `once` calls of each descendant that the fork would make anew, and of its forks.
     """
     tx = fork.tx
     reached = {(call["step"], call["place"]) for call in journal}
@@ -44,4 +44,10 @@ def copy_batches(
         anew = sa.select(items.c.child_id).where(
             items.c.batch == batch.key, sa.case((kept, False), else_=True)
         )
-        yield from calls.with_effects_below(tx, runs.c.id.in_(anew))
+        below = trees.from_children(runs.c.id.in_(anew))
+        member = runs.alias()
+        families = sa.select(member.c.family).where(member.c.id.in_(sa.select(below.c.id)))
+        forks = sa.select(member.c.id).where(
+            member.c.family.in_(families.correlate(None)), member.c.parent_id.is_(None)
+        )
+        yield from calls.with_effects_below(tx, runs.c.id.in_(sa.union_all(anew, forks)))

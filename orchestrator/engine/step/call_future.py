@@ -9,7 +9,7 @@ from typing import Any
 
 from orchestrator.core.errors import UsageError
 from orchestrator.core.step import Interruption, PlannedCall
-from orchestrator.core.task_watch import current_watch
+from orchestrator.core.task_watch import Observed, current_watch
 
 Ending = Callable[[], Any]
 """This returns what a call returned, or raises what it raised."""
@@ -29,12 +29,18 @@ def _raise(error: BaseException) -> None:
     raise error
 
 
-class CallFuture(asyncio.Future[Any]):
+class CallFuture(Observed):
     def __init__(
-        self, plan: PlannedCall, on_cancel: Callable[[], None], on_settled: Callable[[], None]
+        self,
+        plan: PlannedCall,
+        on_cancel: Callable[[], None],
+        on_settled: Callable[[], None],
+        on_look: Callable[[bool], None],
     ) -> None:
+        """`on_look` is told of each look, and whether it is the first and finds the future done."""
         super().__init__()
         self._plan, self._on_cancel, self._on_settled = plan, on_cancel, on_settled
+        self._on_look, self._is_seen = on_look, False
         watch = current_watch.get()
         self._hash = watch.next_hash() if watch else id(self) >> 4
 
@@ -56,7 +62,12 @@ class CallFuture(asyncio.Future[Any]):
             f"result. Put `await` before it.{more}"
         )
 
+    def _look(self) -> None:
+        self._on_look(not self._is_seen and asyncio.Future.done(self))
+        self._is_seen = True
+
     def cancel(self, msg: Any = None) -> bool:
+        self._look()
         if was_open := super().cancel(msg):
             self._on_cancel()
         return was_open
@@ -78,7 +89,7 @@ class CallFuture(asyncio.Future[Any]):
 
     def _settle(self, ending: Ending) -> None:
         try:
-            if not self.done():
+            if not asyncio.Future.done(self):
                 self.set_result(ending())
         except Interruption:
             super().cancel()

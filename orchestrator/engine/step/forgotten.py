@@ -29,6 +29,10 @@ class FailedAttempt:
     """Each of its tasks, with the last turn that it was handed before it made that task."""
     handlers: set[tuple[str, str]] = field(default_factory=set)
     """The tasks that made a call while they handled a failure, each with that failure's place."""
+    watched_by: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
+    """For each task, the tasks that it has awaited or tested, or one of whose calls it has."""
+    first_seen_after: dict[str, int] = field(default_factory=dict)
+    """The places of the calls that had ended before it looked at them, each with its turn then."""
 
     def is_bystander(self, task: str, failure: CallRow) -> bool:
         """Whether a task merely went on beside the failure, as another branch of a gather does."""
@@ -38,6 +42,7 @@ class FailedAttempt:
             and not (one.startswith(other) or other.startswith(one))
             and self.tasks_made_after.get(task, failure.turn or 0) < (failure.turn or 0)
             and (task, failure.place) not in self.handlers
+            and not any(other.startswith(f"{each}/") for each in self.watched_by.get(task, ()))
         )
 
 
@@ -119,8 +124,9 @@ class _Journal:
         )
 
     def effect_after(self, failure: CallRow, attempt: FailedAttempt) -> CallRow | None:
+        seen_after = max(failure.turn or 0, attempt.first_seen_after.get(failure.place, 0))
         for row in self._effects[failure.parent]:
-            if not failure.turn or (row.made_after or 0) < failure.turn:
+            if not failure.turn or (row.made_after or 0) < seen_after:
                 break
             if not attempt.is_bystander(row.task or "", failure):
                 return row

@@ -164,7 +164,8 @@ class Frame:
 
     def start(self, call: LiveCall) -> asyncio.Future[Any]:
         """Make a call for a coroutine."""
-        future = CallFuture(call.plan, partial(self._cancel, call), partial(self._done, call))
+        hooks = (partial(hook, call) for hook in (self._cancel, self._done, self._note_look))
+        future = CallFuture(call.plan, *hooks)
         call.abort = future.abandon_soon
         self._launch_on_a_thread(call, future.settle_soon)
         with self._lock:
@@ -355,7 +356,8 @@ class Frame:
 
     async def watch(self, awaitable: Awaitable[Any]) -> Any:
         """Await the function, and follow its tasks meanwhile."""
-        watch, error = TaskWatch(self._advance, self._note_error, self._note_task), None
+        watch = TaskWatch(self._advance, self._note_error, self._note_task, self._note_watcher)
+        error = None
         with self._lock:
             self._watch = watch
         try:
@@ -410,6 +412,15 @@ class Frame:
             if handled_by:
                 places = places_of(error, with_handled=True)
                 self._frames.attempt.handlers.update((handled_by.task, place) for place in places)
+
+    def _note_look(self, call: LiveCall, is_late: bool) -> None:
+        self._note_watcher(call.task)
+        if is_late and self.enclosing is None:
+            self._frames.attempt.first_seen_after[call.place] = self.scheduler.handed
+
+    def _note_watcher(self, watched: str) -> None:
+        if self.enclosing is None and self._watch and (task := self._watch.running()):
+            self._frames.attempt.watched_by[task].add(watched)
 
     def _note_task(self, name: str) -> None:
         if self.enclosing is None:

@@ -110,6 +110,45 @@ def test_a_branchs_failure_is_tried_again_though_others_went_on_to_pay(client, m
     assert made == ["bank", "card"]
 
 
+@pytest.mark.parametrize("look", [None, "done", "exception"])
+def test_a_failure_stands_only_if_it_was_looked_at_before_the_payment(
+    client, made, card, bank, look
+):
+    @workflow(max_retries=1)
+    async def checkout(ctx):
+        charging = ctx.call(card)
+        await ctx.receive("go")
+        if look:
+            getattr(charging, look)()
+        await ctx.call(bank)
+        await charging
+
+    run = client.submit(checkout)
+    run.wait()
+    run.signal("go")
+
+    expected = ("failed", ["bank"]) if look else ("completed", ["bank", "card"])
+    assert (run.wait().status, made) == expected
+
+
+def test_a_task_that_watched_a_failure_and_paid_is_no_bystander(client, made, card, bank):
+    @workflow(max_retries=1)
+    async def checkout(ctx):
+        async def charge():
+            await ctx.call(card)
+
+        async def fall_back():
+            await asyncio.wait([charging])
+            if charging.exception():
+                await ctx.call(bank)
+
+        charging = asyncio.create_task(charge())
+        await asyncio.create_task(fall_back())
+        await charging
+
+    assert (client.submit(checkout).wait().status, made) == ("failed", ["bank"])
+
+
 def test_a_cancel_that_was_made_good_stands(client, made, bank):
     approved = tool(lambda: made.append("card"), name="card", approval=True)
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 import pytest
-from pydantic import BaseModel
+from pydantic import BaseModel, RootModel
 
 from orchestrator import Agent, Swarm, tool, workflow
 
@@ -98,6 +98,69 @@ def test_changes_of_gathered_calls_and_of_their_caller_merge(client):
     (order, names), replayed = seen
     assert (order.note, sorted(names), replayed) == ("urgent", ["a", "b"], (order, names))
     assert [line.item for line in order.lines] == names
+
+
+def rank(offers):
+    offers.sort(key=lambda offer: offer["price"])
+    for place, offer in enumerate(offers):
+        offer["notes"].append(place)
+
+
+def swap_in_another(offers):
+    offers[0] = {"by": "cy", "price": 5, "notes": []}
+
+
+def drop_the_last_and_repeat_the_first(offers):
+    offers[0]["notes"].append("twice")
+    offers[1] = offers[0]
+
+
+@pytest.mark.parametrize("change", [rank, swap_in_another, drop_the_last_and_repeat_the_first])
+@pytest.mark.parametrize("is_async", [False, True])
+def test_a_part_that_the_caller_holds_never_turns_into_another(client, change, is_async):
+    seen = []
+
+    def offers_and_held():
+        offers = [{"by": "ann", "price": 9, "notes": []}, {"by": "bob", "price": 1, "notes": []}]
+        return offers, list(offers)
+
+    def plain(ctx):
+        seen.append(offers_and_held())
+        ctx.call(change, seen[-1][0])
+        ctx.receive("go")
+
+    async def coroutine(ctx):
+        seen.append(offers_and_held())
+        await ctx.call(change, seen[-1][0])
+        await ctx.receive("go")
+
+    woken(client, coroutine if is_async else plain)
+
+    expected = offers_and_held()
+    change(expected[0])
+    assert seen == [expected] * 2
+
+
+class Lookup(BaseModel):
+    keys: list[str]
+
+
+class Names(RootModel[list[str]]):
+    def __iter__(self):
+        return iter(self.root)
+
+
+class Frozen(dict):
+    def __setitem__(self, key, value):
+        raise TypeError("frozen")
+
+
+@pytest.mark.parametrize("given", [Lookup(keys=["ann"]), Names(["ann"]), Frozen(name="ann")])
+def test_an_argument_may_have_ways_of_its_own(client, given):
+    def is_given(value):
+        return value == given
+
+    assert client.run(workflow(lambda ctx: ctx.call(is_given, given), name="flow")).output
 
 
 def test_a_change_that_cannot_be_stored_is_refused_by_name(client):
@@ -220,6 +283,18 @@ def test_text_that_a_step_puts_into_an_agent_is_no_template(client):
     result = client.run(answer, inputs={"wish": "{margin}", "margin": 40})
 
     assert result.output == ["Grant {margin}", "Keep 40", "40 and {margin}"]
+
+
+class Prompts:
+    CLERK = "Mind {margin}"
+
+
+def test_a_constant_of_a_class_or_another_module_is_a_template(client):
+    @workflow
+    def answer(ctx, margin: int):
+        return ctx.ask(Agent("clerk", instructions=Prompts.CLERK, policy=tell_instructions), "So?")
+
+    assert client.run(answer, inputs={"margin": 40}).output == "Mind 40"
 
 
 def test_text_that_a_step_puts_into_a_handoff_is_no_template(client):
