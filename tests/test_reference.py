@@ -53,7 +53,7 @@ def test_routes():
     documented = {it for row in rows(reference("HTTP API")) for it in row[0] if " /" in it}
 
     assert documented == {
-        route.replace("/api", "").format(run_id="ID", request_id="REQUEST")
+        route.replace("/api", "").format(run_id="ID", request_id="REQUEST", tenant="TENANT")
         for route in surface.routes()
     }
 

@@ -21,7 +21,7 @@ from orchestrator.store.tables import CallRow, RunRow
 
 logger = logging.getLogger(__name__)
 
-_MOST_RUNNING = 1_000_000
+MOST_RUNNING = 1_000_000
 
 
 class Limits(TypedDict, total=False):
@@ -92,8 +92,8 @@ def checked_limits(given: Mapping[str, Any]) -> dict[str, Any]:
     for name in given.keys() - Limits.__optional_keys__:
         raise UsageError(unknown("limit", name, Limits.__annotations__))
     most, per, periods = given.get("max_running"), given.get("per"), get_args(Period)
-    if most is not None and not (type(most) is int and 0 <= most <= _MOST_RUNNING):
-        raise UsageError(f"max_running can't be {most!r:.40}. Give 0 to {_MOST_RUNNING:,}.")
+    if most is not None and not (type(most) is int and 0 <= most <= MOST_RUNNING):
+        raise UsageError(f"max_running can't be {most!r:.40}. Give 0 to {MOST_RUNNING:,}.")
     refuse_non_budget(given.get("budget"))
     if per is not None and (per := as_choice(per, periods)) not in periods:
         raise UsageError(unknown("period", str(per), periods))

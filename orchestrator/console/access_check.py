@@ -85,7 +85,7 @@ def _refusal(request: Request, visitor: Visitor | None) -> Response | None:
     if visitor is None and addresses.is_in_place(request):
         return problem(request, 401, "UNAUTHORIZED", "you are signed out, so nothing was sent.")
     if visitor is None:
-        wanted = (addresses.run_of(request) or "/") if _changes(request) else addresses.of(request)
+        wanted = addresses.page_of_form(request) if _changes(request) else addresses.of(request)
         return RedirectResponse(f"/login?{urlencode({'next': wanted})}", 303)
     if _changes(request) and not visitor.can_write and path != "/logout":
         return problem(request, 403, "READ_ONLY", "this token can only read. Use the full one.")

@@ -1,4 +1,4 @@
-"""Runs in URLs. An id may hold any printable character, and is always one path segment."""
+"""Runs and tenants in URLs. A name may hold any printable character, and is one path segment."""
 
 import re
 from typing import Annotated
@@ -17,7 +17,20 @@ _DOTS = {".": ".\t", "..": "..\t"}
 
 
 def run_path(run_id: str) -> str:
-    return f"/runs/{quote(_DOTS.get(run_id, run_id), safe='')}"
+    return f"/runs/{_segment(run_id)}"
+
+
+def tenant_path(name: str) -> str:
+    return f"/tenants/{_segment(name)}"
+
+
+def _segment(name: str) -> str:
+    return quote(_DOTS.get(name, name), safe="")
+
+
+def _name_in(segment: str) -> str:
+    name = unquote(segment)
+    return name[:-1] if name in _DOTS.values() else name
 
 
 def request_path(asked: RequestView) -> str:
@@ -28,6 +41,12 @@ def run_of(request: Request) -> str | None:
     """Return the path of the run that an address belongs to."""
     found = re.match(r"/runs/[^/?]+", of(request))
     return found[0] if found else None
+
+
+def page_of_form(request: Request) -> str:
+    """Return the page that a form was on: that of its run or its tenant, or else the first."""
+    found = re.match(r"/(runs|tenants)/[^/?]+", of(request))
+    return found[0] if found else "/"
 
 
 def is_text(request: Request) -> bool:
@@ -83,11 +102,18 @@ async def _client(request: Request) -> OperatorClient:
 TheClient = Annotated[OperatorClient, Depends(_client)]
 
 
-def _run(
-    client: TheClient, run_id: Annotated[str, Path(description="Percent-encoded, `/` included.")]
-) -> Run:
-    run_id = unquote(run_id)
-    return client.get(run_id[:-1] if run_id in _DOTS.values() else run_id)
+Segment = Annotated[str, Path(description="Percent-encoded, `/` included.")]
+
+
+async def _tenant(tenant: Segment) -> str:
+    return _name_in(tenant)
+
+
+TheTenant = Annotated[str, Depends(_tenant)]
+
+
+def _run(client: TheClient, run_id: Segment) -> Run:
+    return client.get(_name_in(run_id))
 
 
 TheRun = Annotated[Run, Depends(_run)]

@@ -4,6 +4,9 @@ from orchestrator.core.events import Failure
 
 _CURES = {
     ("BUDGET_EXCEEDED",): "Resume it with a higher limit.",
+    ("TENANT_BUDGET_EXCEEDED",): (
+        "Raise its tenant's budget, or wait until that renews. The run then goes on by itself."
+    ),
     ("PRICE_UNKNOWN", "USAGE_UNKNOWN"): (
         "Its budget can't be checked on this model. Amend the team with a price or another "
         "model (`orchestrator amend`), then resume."

@@ -12,12 +12,13 @@ from orchestrator.client.client import Client
 from orchestrator.client.filters import children_page
 from orchestrator.client.run import Run
 from orchestrator.console import bodies, downloads, streams
-from orchestrator.console.addresses import TheClient, TheRun, labels_from, run_path
+from orchestrator.console.addresses import TheClient, TheRun, TheTenant, labels_from, run_path
 from orchestrator.console.problems import MEDIA_TYPE, Problem
 from orchestrator.core import jsontext
-from orchestrator.core.errors import RunNotFound, StorageError
+from orchestrator.core.errors import RunNotFound, StorageError, UsageError
 from orchestrator.core.operations import OpenRequest, QueueInfo, WorkerInfo
 from orchestrator.core.result import Result, Status
+from orchestrator.core.tenants import Erased, TenantInfo
 from orchestrator.queries import overview
 from orchestrator.queries.inbox import question_of
 from orchestrator.queries.item_tables import TableFormat
@@ -97,6 +98,7 @@ def list_runs(
     client: TheClient,
     status: Statuses = None,
     team: str | None = None,
+    tenant: str | None = None,
     label: Annotated[list[str] | None, Query(description="KEY=VALUE")] = None,
     error_code: str | None = None,
     older_than: Annotated[str | None, Query(description="Such as 90s, 2h or 30d.")] = None,
@@ -112,6 +114,7 @@ def list_runs(
         after=after,
         status=status,
         team=team,
+        tenant=tenant,
         labels=labels_from(label or []),
         error_code=error_code,
         older_than=older_than,
@@ -218,9 +221,45 @@ def reply(client: TheClient, run: TheRun, request_id: str, body: bodies.Replying
 
 
 @router.get("/requests", response_model=list[OpenRequest])
-def list_requests(client: TheClient, limit: Limit | None = None) -> Response:
+def list_requests(
+    client: TheClient, tenant: str | None = None, limit: Limit | None = None
+) -> Response:
     """What awaits a person, in any run, oldest first. With no `limit`, all of it."""
-    return _json(client.requests(limit=limit))
+    return _json(client.requests(limit=limit, tenant=tenant))
+
+
+@router.get("/tenants", response_model=bodies.TenantPage)
+def list_tenants(client: TheClient, limit: Limit = 50, after: After = None) -> Response:
+    """Those that have runs, limits or spending, in the order of their names."""
+    found = client.tenants(limit=limit + 1, after=after)
+    last = found[limit - 1].name if len(found) > limit else None
+    return _json(bodies.TenantPage(tenants=found[:limit], next=last))
+
+
+@router.get("/tenants/{tenant}", response_model=TenantInfo)
+def get_tenant(client: TheClient, name: TheTenant) -> Response:
+    """Any name is a tenant. `*` has the limits of each that has none of its own."""
+    return _json(client.tenant(name))
+
+
+@router.patch("/tenants/{tenant}", response_model=TenantInfo)
+def set_tenant(client: TheClient, name: TheTenant, body: bodies.Limiting) -> Response:
+    """Set a tenant's own limits. One that has any takes none from `*`."""
+    return _json(client.set_tenant(name, **body.given()))
+
+
+@router.post("/tenants/{tenant}/erase", response_model=Erased)
+def erase(request: Request, client: TheClient, name: TheTenant, body: bodies.Erasing) -> Response:
+    """Cancel a tenant's work, and remove its runs and memories. Its limits and spending stay."""
+    if request.query_params:  # or `?dry_run=true` would erase for good
+        raise UsageError("erase takes nothing in its address. Give `dry_run` in the body.")
+    return _json(client.erase(name, dry_run=body.dry_run))
+
+
+@router.post("/forget", response_model=bodies.Forgotten)
+def forget(client: TheClient, body: bodies.Forgetting) -> Response:
+    """Remove the memories of one scope."""
+    return _json(bodies.Forgotten(memories=client.forget(body.scope, tenant=body.tenant)))
 
 
 @router.get("/workers", response_model=list[WorkerInfo])

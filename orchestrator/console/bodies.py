@@ -5,6 +5,7 @@ from typing import Annotated, Any, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema
 
 from orchestrator.client.run import Run
+from orchestrator.client.tenants import MOST_RUNNING
 from orchestrator.core.children import DEFAULT_CONCURRENCY, MAX_CONCURRENCY
 from orchestrator.core.definitions.budget import Budget
 from orchestrator.core.definitions.team import Team
@@ -14,8 +15,10 @@ from orchestrator.core.operations import RunSummary
 from orchestrator.core.queues import Priority
 from orchestrator.core.requests import Decision
 from orchestrator.core.result import Status
+from orchestrator.core.tenants import Period, TenantInfo
 
 Amount = Annotated[int, Field(ge=0, le=2**53)]
+Places = Annotated[int, Field(ge=0, le=MOST_RUNNING)]
 EventId = Annotated[int, Field(ge=1, lt=2**31)]
 # `submit` checks each item, and says better than a union's errors what is wrong with one.
 Item = Annotated[Any, WithJsonSchema({"anyOf": [{"type": "object"}, {"type": "string"}]})]
@@ -61,6 +64,7 @@ class Submission(Body):
     state: dict[str, Any] | None = None
     budget: Limits | None = None
     labels: dict[str, str] | None = None
+    tenant: str | None = Field(default=None, description="The customer whose run it is.")
     priority: Annotated[Priority, ANY_CASE] | None = None
     queue: str | None = None
     start_at: str | float | None = Field(
@@ -119,6 +123,38 @@ class Replying(Body):
             return run.approve(request_id, note=note, by=by)
         retry = decision == "retry"
         return run.resolve(request_id, retry=retry, fail=not retry, note=note, by=by)
+
+
+class Limiting(Body):
+    """A field that is left out stays as it is, and null removes that limit."""
+
+    max_running: Annotated[Places, Field(strict=True)] | None = None
+    budget: Limits | None = Field(default=None, description="It replaces the whole budget.")
+    per: Annotated[Period, ANY_CASE] | None = Field(
+        default=None, description="The budget's period, in UTC. Null stands for all time."
+    )
+
+    def given(self) -> dict[str, Any]:
+        values = dict(self) | {"budget": self.budget.budget() if self.budget else None}
+        return {name: values[name] for name in self.model_fields_set}
+
+
+class Erasing(Body):
+    dry_run: bool = Field(default=False, description="Only count, and name the unsettled calls.")
+
+
+class Forgetting(Body):
+    scope: str
+    tenant: str | None = Field(default=None, description="Default: the runs with no tenant.")
+
+
+class Forgotten(BaseModel):
+    memories: int
+
+
+class TenantPage(BaseModel):
+    tenants: list[TenantInfo]
+    next: str | None = Field(description="The `after` of the next page, if there is one.")
 
 
 class Health(BaseModel):

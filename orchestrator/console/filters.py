@@ -12,7 +12,7 @@ from orchestrator.core.errors import UsageError
 from orchestrator.core.result import STATUSES
 from orchestrator.engine.run.placement import MAX_LABELS
 
-_NAMES = ("status", "team", "label", "error_code", "newer_than", "children", "parent")
+_NAMES = ("status", "team", "tenant", "label", "error_code", "newer_than", "children", "parent")
 _LONGEST = 5000
 _QUOTED = re.compile(r'"([^"=]*=[^"]*)"')
 _BEFORE_A_KEY = re.compile(r",(?=[^,=]+=)|\s(?=[^\s,=]+=)")
@@ -43,6 +43,7 @@ def read(given: dict[str, str]) -> Filters:
     return Filters(
         status=given.get("status", "").lower() or None,
         team=given.get("team"),
+        tenant=tenant_in(given.get("tenant", "")),
         labels=labels,
         error_code=given.get("error_code"),
         newer_than=_age(given["newer_than"]) if "newer_than" in given else None,
@@ -55,6 +56,17 @@ def label(key: str, value: str) -> str:
     """Return what to type to find just this label."""
     pair = f"{key}={value}"
     return pair if list(_pairs(pair)) == [pair] else f'"{pair}"'
+
+
+def tenant_in(text: str) -> str | None:
+    """Read a box that names a tenant. A name in double quotes is taken as it stands."""
+    text = text.strip()
+    return text[1:-1] if len(text) > 2 and text[0] == text[-1] == '"' else text or None
+
+
+def tenant(name: str) -> str:
+    """Return what to type to find just this tenant."""
+    return name if tenant_in(name) == name else f'"{name}"'
 
 
 def _pairs(text: str) -> Iterator[str]:

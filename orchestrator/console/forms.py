@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from orchestrator.client.ids import generated_id
 from orchestrator.client.operator import OperatorClient
 from orchestrator.client.start import StartOptions
-from orchestrator.console import access, bodies, cards, phrases
+from orchestrator.console import access, bodies, cards, filters, phrases
 from orchestrator.console.addresses import (
     ShownRun,
     TheClient,
@@ -60,18 +60,18 @@ Form = Annotated[Fields, Depends(_checked_fields)]
 router = APIRouter(include_in_schema=False)
 
 
-def _go(request: Request, address: str) -> Response:
+def go(request: Request, address: str) -> Response:
     """Redirect. A page's own script is only told the address, and decides whether to leave."""
     if is_in_place(request):
         return Response(status_code=204, headers={"Location": local(address)})
     return RedirectResponse(local(address), 303)
 
 
-def _filled(form: Fields, *names: str) -> Fields:
+def filled(form: Fields, *names: str) -> Fields:
     return {name: form[name] for name in names if form.get(name, "").strip()}
 
 
-def _read(kind: type[BodyT], fields: object) -> BodyT:
+def read(kind: type[BodyT], fields: object) -> BodyT:
     try:
         return kind.model_validate(fields)
     except ValidationError as error:
@@ -79,8 +79,8 @@ def _read(kind: type[BodyT], fields: object) -> BodyT:
 
 
 def _budget(form: Fields) -> Budget | None:
-    limits = _filled(form, *bodies.Limits.model_fields)
-    return _read(bodies.Limits, limits).budget() if limits else None
+    limits = filled(form, *bodies.Limits.model_fields)
+    return read(bodies.Limits, limits).budget() if limits else None
 
 
 @router.get("/login")
@@ -98,7 +98,7 @@ def sign_in(request: Request, form: Annotated[Fields, Depends(_fields)]) -> Resp
         return again(422, error=phrases.of(error))
     if (cookie := request.app.state.tokens.sign_in(form.get("token", "").strip(), by)) is None:
         return again(401, error="That is not this server's token.")
-    response = _go(request, wanted)
+    response = go(request, wanted)
     response.set_cookie(
         access.COOKIE,
         cookie,
@@ -112,7 +112,7 @@ def sign_in(request: Request, form: Annotated[Fields, Depends(_fields)]) -> Resp
 
 @router.post("/logout")
 def sign_out(request: Request, _: Form) -> Response:
-    response = _go(request, "/login")
+    response = go(request, "/login")
     response.delete_cookie(access.COOKIE)
     return response
 
@@ -124,12 +124,13 @@ def submit_form(request: Request, client: TheClient, team: str = "") -> Response
 
 @router.post("/new")
 def submit(request: Request, client: TheClient, form: Form) -> Response:
-    task, run_id = _filled(form, "task").get("task"), form.get("run_id", "").strip()
+    task, run_id = filled(form, "task").get("task"), form.get("run_id", "").strip()
     try:
         options = RunOptions(
             inputs=_inputs(form),
             run_id=checked_id("Run id", run_id) if run_id else None,
             budget=_budget(form),
+            tenant=filters.tenant_in(form.get("tenant", "")),
         )
         how = StartOptions(id_is_generated=run_id == form.get("offered_id"))
         run = client.start(form.get("team", ""), task, options, how)
@@ -137,7 +138,7 @@ def submit(request: Request, client: TheClient, form: Form) -> Response:
         return _submit_page(request, client, form, UsageError(phrases.of_fields(error.errors())))
     except OrchestratorError as error:
         return _submit_page(request, client, form, error)
-    return _go(request, run_path(run.id))
+    return go(request, run_path(run.id))
 
 
 def _inputs(form: Fields) -> Fields:
@@ -173,7 +174,7 @@ def _submit_page(
 @router.post("/runs/{run_id}/pause")
 def pause(request: Request, _: Form, run: ShownRun) -> Response:
     run.pause()
-    return _go(request, run_path(run.id))
+    return go(request, run_path(run.id))
 
 
 @router.post("/runs/{run_id}/resume")
@@ -183,33 +184,33 @@ def resume(request: Request, client: TheClient, form: Form, run: ShownRun) -> Re
         used = " and ".join(phrases.amount(name, amount) for name, amount in spent.items())
         raise UsageError(f"the run has used {used}. Give a limit above that to resume it.")
     run.resume(budget=budget)
-    return _go(request, run_path(run.id))
+    return go(request, run_path(run.id))
 
 
 @router.post("/runs/{run_id}/cancel")
 def cancel(request: Request, _: Form, run: ShownRun) -> Response:
     run.cancel()
-    return _go(request, run_path(run.id))
+    return go(request, run_path(run.id))
 
 
 @router.post("/runs/{run_id}/fork")
 def fork(request: Request, client: TheClient, form: Form, run: ShownRun) -> Response:
-    wanted = _read(bodies.Forking, _filled(form, "at", "repeat_effects"))
+    wanted = read(bodies.Forking, filled(form, "at", "repeat_effects"))
     request.state.fork_at = wanted.at  # for the form with which an error offers to go ahead
     if forks.would_be_idle(client.backend.engine, run.id, wanted.at):
         raise UsageError(
             "a fork from here would do nothing, since the run had no work left at that point. "
             "Use “Fork here” on an earlier message."
         )
-    return _go(request, run_path(run.fork(**dict(wanted)).id))
+    return go(request, run_path(run.fork(**dict(wanted)).id))
 
 
 @router.post("/runs/{run_id}/messages")
 def send_message(request: Request, form: Form, run: ShownRun) -> Response:
-    if not _filled(form, "content"):
+    if not filled(form, "content"):
         raise UsageError("the message is empty. Write something.")
     run.send(form["content"])
-    return _go(request, f"{run_path(run.id)}#end")
+    return go(request, f"{run_path(run.id)}#end")
 
 
 @router.post("/runs/{run_id}/signals")
@@ -220,7 +221,7 @@ def send_signal(request: Request, form: Form, run: ShownRun) -> Response:
     # The same form, sent twice, is one signal. With other words in it, it is another.
     key = jsontext.digest([form.get("offered_id") or generated_id(), name, text])
     run.signal(name, read_signal_data(text) if text else None, key)
-    return _go(request, run_path(run.id))
+    return go(request, run_path(run.id))
 
 
 @router.post("/runs/{run_id}/requests/{request_id}")
@@ -246,6 +247,6 @@ def reply(
         message = "its deadline has passed, so its default stands. Your reply changed nothing."
         raise ConflictError(message, code="REQUEST_CLOSED")
     if is_first and not is_in_place(request):
-        return _go(request, request_path(asked))
+        return go(request, request_path(asked))
     status, typed = (200, None) if is_first else (409, form.get("value"))
     return page(request, "request.html", status, asked=asked, is_late=not is_first, typed=typed)

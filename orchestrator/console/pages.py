@@ -9,7 +9,7 @@ from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import RedirectResponse
 from starlette.exceptions import HTTPException
 
-from orchestrator.client.filters import MAX_PAGE, page_of
+from orchestrator.client.filters import MAX_PAGE, filter_of, page_of
 from orchestrator.client.ids import generated_id
 from orchestrator.console import advice, child_lists, diagrams, downloads, filters, phrases, texts
 from orchestrator.console.addresses import ShownRun, TheClient, TheRun, run_path
@@ -186,18 +186,33 @@ def open_requests(
     client: TheClient,
     limit: Annotated[int, Query(ge=1, le=MAX_PAGE)] = _ROWS,
     below: str | None = None,
+    tenant: str = "",
 ) -> Response:
-    """With `below`, only the requests of that run's descendants."""
-    backend = client.backend
+    """With `below`, only the requests of that run's descendants, which are all one tenant's."""
+    backend, found, name, error = client.backend, [], None, None
     if below is None:
-        found = backend.query(partial(tree_requests.oldest, backend.engine, limit=limit + 1))
+        try:
+            name = filter_of({"tenant": filters.tenant_in(tenant)}).tenant
+            oldest = partial(tree_requests.oldest, backend.engine, limit=limit + 1, tenant=name)
+            found = backend.query(oldest)
+        except UsageError as mistake:
+            error = phrases.of(mistake)
     else:
         look = partial(tree_requests.below, backend.engine, limit=limit + 1)
         found = backend.read(client.get(below).id, look)
-    same = {} if below is None else {"below": below}
+    same = {"below": below} if below is not None else {"tenant": tenant} if name else {}
     more = len(found) > limit and urlencode({"limit": min(limit * 4, MAX_PAGE)} | same)
     shown = {"requests": found[:limit], "more": more, "below": below}
-    return page(request, "inbox.html", **shown, workers=client.workers())
+    return page(
+        request,
+        "inbox.html",
+        422 if error else 200,
+        **shown,
+        tenant=name,
+        typed_tenant=tenant,
+        error=error,
+        workers=client.workers(),
+    )
 
 
 @router.get("/workers")

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from orchestrator.client.tenants import MOST_RUNNING
 from orchestrator.core.errors import OrchestratorError
 
 LIMITS = {"usd": "US dollars", "tokens": "Tokens", "model_calls": "Model calls"}
@@ -11,6 +12,8 @@ _BY_FIELD = {
     "usd": "US dollars: write an amount of 0 or more, such as 2.50.",
     "tokens": f"Tokens: {_WHOLE}",
     "model_calls": f"Model calls: {_WHOLE}",
+    "max_running": f"Runs at once: write a whole number from 0 to {MOST_RUNNING:,}.",
+    "per": "Period: choose one from the list.",
     "at": "That is no point of this run. Use a “Fork here” of its transcript.",
 }
 _BY_CODE = {

@@ -12,7 +12,7 @@ from fastapi import FastAPI
 from fastapi.staticfiles import StaticFiles
 
 from orchestrator.client.operator import OperatorClient
-from orchestrator.console import api, forms, pages, problems, renderer
+from orchestrator.console import api, forms, pages, problems, renderer, tenant_pages
 from orchestrator.console.access import Tokens
 from orchestrator.console.access_check import AccessCheck
 from orchestrator.console.streams import Watcher
@@ -32,7 +32,7 @@ def application(client: OperatorClient, tokens: Tokens) -> AccessCheck:
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.client, app.state.tokens, app.state.watcher = client, tokens, Watcher(client.backend)
-    for router in (api.public, api.router, pages.router, forms.router):
+    for router in (api.public, api.router, pages.router, forms.router, tenant_pages.router):
         app.include_router(router)
     app.mount("/static", StaticFiles(packages=[("orchestrator.console", "static")]))
     problems.install(app)

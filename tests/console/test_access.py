@@ -7,7 +7,8 @@ from orchestrator.console.access import COOKIE, Tokens
 from orchestrator.core.errors import UsageError
 from tests.console.site import READ_TOKEN, TOKEN, path
 
-PAGES = ["/", "/inbox", "/workers", "/new", "/runs/x"]
+PAGES = ["/", "/inbox", "/workers", "/new", "/runs/x", "/tenants", "/tenants/x"]
+TENANT_FORMS = ["/tenants/x/limits", "/tenants/x/erase"]
 FORMS = ["pause", "resume", "cancel", "fork", "messages", "requests/r1"]
 
 
@@ -43,18 +44,19 @@ def test_only_health_needs_no_token(site, operations, token):
 def test_the_read_token_reads_and_changes_nothing(site, operations):
     run = site.halted("interview", "Hello")
     http, (browser, csrf) = site.http(token=READ_TOKEN), signed_in(site, READ_TOKEN)
-    forms = ["/new", *(path(run.id, verb) for verb in FORMS)]
+    forms = ["/new", *TENANT_FORMS, *(path(run.id, verb) for verb in FORMS)]
 
     assert http.get("/api" + path(run.id)).json()["status"] == "waiting"
-    assert {http.post(a).json()["code"] for m, a in operations if m == "post"} == {"READ_ONLY"}
+    assert {http.request(m, a).json()["code"] for m, a in operations if m != "get"} == {"READ_ONLY"}
     assert {browser.post(form, data={"csrf": csrf}).status_code for form in forms} == {403}
-    assert re.findall(r'<form[^>]* action="(.*?)"', browser.get(path(run.id)).text) == ["/logout"]
+    for address in (path(run.id), "/tenants/x", "/tenants/x/erase"):
+        assert re.findall(r'<form[^>]* action="(.*?)"', browser.get(address).text) == ["/logout"]
 
 
 def test_a_cookie_changes_nothing_without_its_own_csrf_token(site):
     run = site.halted("interview", "Hello")
     (http, csrf), (_, another) = signed_in(site, TOKEN), signed_in(site, TOKEN)
-    forms = ["/new", "/logout", *(path(run.id, verb) for verb in FORMS)]
+    forms = ["/new", "/logout", *TENANT_FORMS, *(path(run.id, verb) for verb in FORMS)]
     cancel, elsewhere = path(run.id, "cancel"), {"Sec-Fetch-Site": "same-site"}
 
     for data in ({}, {"csrf": another}):

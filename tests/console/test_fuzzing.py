@@ -22,7 +22,7 @@ def test_no_request_made_from_the_schema_breaks_the_server(site):
     def fuzz(operation):
         # Made-up names would never get past a 404. Only an ended run's stream ends by itself.
         run = ended if operation.path.endswith(("events", "cancel")) else waiting
-        names = {"run_id": run.id, "request_id": request.id}
+        names = {"run_id": run.id, "request_id": request.id, "tenant": "fuzzed"}
         modes = [GenerationMode.POSITIVE, GenerationMode.NEGATIVE]
 
         @settings(
@@ -32,6 +32,8 @@ def test_no_request_made_from_the_schema_breaks_the_server(site):
         def check(case, is_made_up):
             if isinstance(case.body, dict) and isinstance(case.body.get("run_id"), str):
                 case.body["run_id"] += " fuzzed"  # so that no other request or test meets it
+            if (case.path_parameters or {}).get("tenant") in ("*", "%2A"):
+                case.path_parameters["tenant"] = "fuzzed"  # or its limits would hold other tests up
             if not is_made_up:
                 case.path_parameters = {name: names[name] for name in case.path_parameters or ()}
                 if isinstance(case.body, dict) and "team" in case.body:

@@ -22,14 +22,19 @@ function keyOf(form) {
   return `${PREFIX}${address} ${form.getAttribute("id")}`;
 }
 
-const isTyped = (field) => field.value !== (field.defaultValue ?? "");
+// A hidden field that says what the text was typed over, and so must be as old as that text.
+const basisOf = (form) => form.querySelectorAll("[data-with-draft]");
+
+const isTyped = (field) =>
+  field.value !== (field.defaultValue ?? field.querySelector("[selected]")?.value ?? "");
 
 export function saveDraft(form) {
-  const typed = [...fieldsOf(form)].filter(isTyped).map((field) => [field.name, field.value]);
+  const typed = [...fieldsOf(form)].filter(isTyped);
   if (!typed.length) return forgetDraft(form);
+  const draft = [...typed, ...basisOf(form)].map((field) => [field.name, field.value]);
   form.setAttribute("data-unsent", "");
   try {
-    sessionStorage.setItem(keyOf(form), JSON.stringify(typed));
+    sessionStorage.setItem(keyOf(form), JSON.stringify(draft));
     unsaved.delete(form);
   } catch {
     unsaved.add(form); // the storage is full
@@ -48,7 +53,9 @@ export function restoreDrafts() {
     if (restored.has(form)) continue;
     restored.add(form);
     const typed = new Map(JSON.parse(sessionStorage.getItem(keyOf(form)) ?? "[]"));
-    for (const field of fieldsOf(form)) field.value = typed.get(field.name) ?? field.value;
+    for (const field of [...fieldsOf(form), ...basisOf(form)]) {
+      field.value = typed.get(field.name) ?? field.value;
+    }
     form.toggleAttribute("data-unsent", typed.size > 0);
   }
 }
@@ -68,6 +75,12 @@ addEventListener("click", ({ target }) => {
   if (!target.matches("[data-discard]")) return;
   for (const field of fieldsOf(target.form)) field.value = "";
   forgetDraft(target.form);
+});
+
+addEventListener("click", ({ target }) => {
+  if (!target.matches("[data-start-again]")) return;
+  forgetDraft(target.form);
+  location.replace(location.pathname);
 });
 
 addEventListener("beforeunload", (event) => {

@@ -89,12 +89,13 @@ export async function recallCards() {
   const list = main.querySelector("[data-requests]");
   for (const { address, id } of draftedRequests()) {
     if (!list || document.getElementById(id)) continue;
-    const { requests, below } = list.dataset;
+    const { requests, below, tenant } = list.dataset;
     const isOwn = address.startsWith(requests);
     // Only its card says whether a request is that of a run below this page's.
     const card = (isOwn || below) && (await ask(address)).page.getElementById(id);
     if (!card || document.getElementById(id)) continue;
     if (!isOwn && !card.dataset.above.includes(below)) continue;
+    if (tenant && card.dataset.tenant !== tenant) continue;
     steadily(() => {
       list.append(card);
       restoreDrafts();
