@@ -9,7 +9,7 @@ from orchestrator import Budget
 from tests.children.teams import asker
 from tests.cli.test_terminal import terminal  # noqa: F401
 from tests.support.processes import ROOT
-from tests.tenants.teams import diarist, job, payment, start, whose
+from tests.tenants.teams import diarist, job, payment, start, whose, writer
 
 pytestmark = pytest.mark.filterwarnings("ignore::orchestrator.NoWorkers")
 
@@ -142,6 +142,15 @@ def test_a_capped_run_leads_to_its_tenants_budget(shell, client):
 
     shell.run("tenant", "acme", "--budget", "model_calls=2")
     assert shell.run("wait", "a", "--json").json["status"] == "completed"
+
+
+def test_so_does_a_batch_whose_rows_are_capped(shell, client):
+    client.set_tenant("acme", budget=Budget(model_calls=1))
+    client.submit(writer, each=[{"name": "a"}, {"name": "b"}], tenant="acme", run_id="rows")
+
+    for arguments in (["wait", "rows"], ["resume", "rows", "--budget", "model_calls=9"]):
+        said = shell.run(*arguments, code=3).stderr
+        assert "orchestrator tenant acme --budget" in said and "orchestrator resume" not in said
 
 
 @pytest.fixture

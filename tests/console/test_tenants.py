@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from orchestrator import Budget
-from tests.console.browsing import PHONE, follow, press, shows, updated, visit
+from tests.console.browsing import PHONE, button, centre, follow, press, shows, updated, visit
 from tests.console.site import path
 from tests.tenants.teams import payment, start
 
@@ -58,8 +58,24 @@ def test_a_stale_form_undoes_nobodys_change(site, page, run_id, reloads):
 
     expect(page.locator("#limits-error")).to_contain_text("now: 1 run at once; $20.00 a month")
     assert limits(site, run_id) == (1, Budget(usd=20), "month")
-    follow(page, "Save the boxes that I changed")
+    with page.expect_navigation():
+        button(page, "Save the boxes that I changed").press("Enter")
     assert limits(site, run_id) == (1, Budget(usd=30), None)
+
+
+def test_a_double_click_on_save_overrides_nothing(site, page, run_id):
+    visit(page, site, f"/tenants/{run_id}")
+    page.get_by_label("Runs at once").fill("5")
+    site.client.set_tenant(run_id, max_running=1)
+    button(page, "Save").press("Enter")
+    x, y = centre(button(page, "Save the boxes that I changed"))
+    # Both clicks in one go, so that no delay parts them. The first stands for that on Save.
+    clicks = """([x, y]) => ["h1", "[name=over]"].map((target) => document.querySelector(target)
+      .dispatchEvent(new MouseEvent("click",
+        {bubbles: true, cancelable: true, detail: 1, clientX: x, clientY: y})))"""
+
+    assert page.evaluate(clicks, [x, y]) == [True, False]
+    assert limits(site, run_id) == (1, None, None)
 
 
 def test_a_refused_form_keeps_its_text_until_it_is_discarded(site, page, run_id):

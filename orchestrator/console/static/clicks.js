@@ -8,7 +8,8 @@ function isStray(button, click, last) {
   const isPair = click.at - last.at < 1000 && Math.hypot(click.x - last.x, click.y - last.y) < 5;
   const isOtherReply = button.matches("[name=decision]") && click.form !== last.form;
   const hasLedHere = last.page !== click.page && last.page === document.referrer;
-  return isPair && (isOtherReply || hasLedHere);
+  const isOverride = button.matches("[name=over]"); // its notice may cover the button that was pressed
+  return isPair && (isOtherReply || hasLedHere || isOverride);
 }
 
 addEventListener("click", (event) => {

@@ -22,7 +22,8 @@ function keyOf(form) {
   return `${PREFIX}${address} ${form.getAttribute("id")}`;
 }
 
-// A hidden field that says what the text was typed over, and so must be as old as that text.
+// A hidden field that says what its form was filled from. Such a form is kept whole, since a box
+// that was filled afresh would pass for one that the writer has changed.
 const basisOf = (form) => form.querySelectorAll("[data-with-draft]");
 
 const isTyped = (field) =>
@@ -31,7 +32,8 @@ const isTyped = (field) =>
 export function saveDraft(form) {
   const typed = [...fieldsOf(form)].filter(isTyped);
   if (!typed.length) return forgetDraft(form);
-  const draft = [...typed, ...basisOf(form)].map((field) => [field.name, field.value]);
+  const kept = basisOf(form).length ? [...fieldsOf(form), ...basisOf(form)] : typed;
+  const draft = kept.map((field) => [field.name, field.value]);
   form.setAttribute("data-unsent", "");
   try {
     sessionStorage.setItem(keyOf(form), JSON.stringify(draft));
