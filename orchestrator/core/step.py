@@ -188,6 +188,8 @@ class Memory(BaseModel, frozen=True):
     text: str
     embedder: str | None = None
     vector: list[float] | None = None
+    scope_parts: list[str] | None = None
+    """The form of its scope and the inputs that filled it, if others could give the same text."""
 
 
 class Models(Protocol):
@@ -304,6 +306,8 @@ class Step(Protocol):
     run_id: str
     nonce: str
     """A value that tells this run from any other that has had the same id."""
+    tree_nonce: str
+    """The nonce of the run at the root of its tree."""
     tenant: str | None
     attempt: int
     parent: str | None
@@ -332,8 +336,8 @@ class Step(Protocol):
     def latest(self, matches: Callable[[Fact], bool]) -> Fact | None:
         """The newest matching fact in the whole run as it is now, in any scope."""
 
-    def at_run_end(self, callback: Callable[[], None]) -> None:
-        """Have `callback` called once in this process, when the run has ended or been deleted."""
+    def at_tree_end(self, callback: Callable[[], None]) -> None:
+        """Have `callback` called once in this process, when the root has ended or been deleted."""
 
     def time_left(self) -> float:
         """The seconds until the step times out, or 0 once it has ended here."""

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from orchestrator import Agent, Crew, MCPServer, StepError, tool
+from orchestrator import Agent, Crew, MCPServer, StepError, tool, workflow
 from orchestrator.agents.mcp import sessions as mcp_sessions
 from orchestrator.agents.mcp.requests import REOPENED
 from orchestrator.testing import ScriptedModel, call
@@ -79,6 +79,66 @@ def test_a_session_belongs_to_one_run_unless_it_is_shared(client, http, shared, 
 
     assert outputs == ["insulin", second]
     until(lambda: len(http.sessions) == shared)
+
+
+def put_the_task(ctx):
+    return ctx.call("put", item=ctx.task.description)
+
+
+@pytest.fixture
+def no_sessions(monkeypatch):
+    """A process that has none of earlier tests' shared sessions."""
+    monkeypatch.setattr("orchestrator.agents.mcp.requests.session_of", mcp_sessions._Sessions().of)
+
+
+def test_a_shared_session_is_one_tenants(client, http):
+    team = crew(MCPServer(url=http.url, shared=True), put_the_task)
+    orders = [("acme", "tea"), ("brix", "jam"), (None, "egg"), ("acme", "ham"), (None, "rye")]
+
+    outputs = [client.run(team, item, tenant=tenant).output for tenant, item in orders]
+
+    assert (outputs, len(http.sessions)) == (["tea", "jam", "egg", "tea ham", "egg rye"], 3)
+
+
+def test_shared_sessions_are_bounded_in_number(client, http, monkeypatch, no_sessions):
+    monkeypatch.setattr(mcp_sessions, "MOST_IDLE_SESSIONS", 1)
+    monkeypatch.setattr(mcp_sessions, "_TRIM_SECONDS", 0.02)
+    team = crew(MCPServer(url=http.url, shared=True), put_the_task)
+    for tenant in ("acme", "brix", "crux"):
+        client.run(team, "tea", tenant=tenant)
+
+    until(lambda: len(http.sessions) == 1)
+
+    assert [client.run(team, "jam", tenant=t).output for t in ("crux", "acme")] == [
+        "tea jam",
+        "jam",
+    ]
+
+
+def test_a_shared_session_closes_once_it_has_been_idle(client, http, monkeypatch, no_sessions):
+    monkeypatch.setattr(mcp_sessions, "SHARED_IDLE_SECONDS", 0.05)
+
+    def twice(ctx):
+        return [ctx.call("put", item=item) for item in ("tea", "jam")][-1]
+
+    assert client.run(crew(MCPServer(url=http.url, shared=True), twice), "Go").output == "tea jam"
+    until(lambda: not http.sessions)
+
+
+def test_a_tree_shares_a_session_until_its_root_ends(client, http):
+    child = crew(MCPServer(url=http.url), put_the_task)
+
+    @workflow
+    def errands(ctx) -> str:
+        ctx.run(child, "tea")
+        ctx.call(ask_first)
+        return ctx.run(child, "jam").output
+
+    runs = [client.submit(errands) for _ in "ab"]
+
+    assert ([run.wait().status for run in runs], len(http.sessions)) == (["waiting"] * 2, 2)
+    assert [approved(run) for run in runs] == ["tea jam"] * 2
+    until(lambda: not http.sessions)
 
 
 @pytest.mark.slow

@@ -1,6 +1,7 @@
 """What tenants never share, and erasure."""
 
 import logging
+from pathlib import Path
 
 import pytest
 import sqlalchemy as sa
@@ -40,6 +41,34 @@ def test_memories_are_each_tenants_own_and_can_be_forgotten(database_url, client
     assert (client.forget("diary", tenant="acme"), client.forget("diary")) == (2, 1)
 
     assert [note(client, name)[-1] for name in ("acme", "brix", None)] == ["0", "1", "0"]
+
+
+def test_inputs_that_spell_one_scope_share_no_memories(client):
+    def recalled(scope, **inputs):
+        team = diarist.replace(memory=scope)
+        return int(client.run(team, inputs={"note": str(next(notes)), **inputs}).output[-1])
+
+    notes = iter(range(9))
+    recalled("x-y-z")  # it has no parts, like a memory from an earlier release
+
+    assert recalled("{a}-{b}", a="x-y", b="z") == 1
+    assert recalled("{a}-{b}", a="x", b="y-z") == 1
+    assert recalled("{c}-{d}", c="x", d="y-z") == 2
+    assert client.forget("x-y-z") == 4
+
+
+def test_output_files_are_each_tenants_own(client):
+    task = diarist.tasks[0].replace(output_file="report.md")
+    team = diarist.replace(tasks=[task], output_dir="out", memory=None)
+    tenants = [None, "acme", "ACME", "..", "../acme", "{note}", "\u00e9" * 200]
+
+    for number, tenant in enumerate(tenants):
+        client.run(team, inputs={"note": str(number)}, tenant=tenant)
+
+    files = {file.read_text()[0]: file for file in Path("out").rglob("report.md")}
+    assert (files["0"], files["1"]) == (Path("out/report.md"), Path("out/acme/report.md"))
+    assert len({str(file).lower() for file in files.values()}) == len(tenants)
+    assert {files[number].parent.parent for number in "123456"} == {Path("out")}
 
 
 @pytest.mark.parametrize(("first", "second"), [("acme", "brix"), ("acme", None), (None, "acme")])

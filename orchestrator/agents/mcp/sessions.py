@@ -1,6 +1,8 @@
 """Which MCP session a run uses, and for how long.
 
-A session lives in one process, and a run may move between processes. So the run's log says which
+A session belongs to one tree of runs or, if its server is shared, to one tenant.
+
+It lives in one process, and a run may move between processes. So the run's log says which
 session had its last call, and a call in any other is an event, of which agents are told.
 """
 
@@ -8,9 +10,12 @@ import atexit
 import concurrent.futures
 import os
 import threading
+import time
 from dataclasses import dataclass, field
 from functools import partial
 from weakref import WeakSet
+
+from cachetools import LRUCache
 
 from orchestrator.agents.mcp.client import Session
 from orchestrator.core import jsontext
@@ -18,10 +23,16 @@ from orchestrator.core.definitions.mcp import MCPServer, SessionOpened, SessionR
 from orchestrator.core.step import Step
 
 MOST_IDLE_SESSIONS = 32
-"""The limit for one process. Running steps' sessions don't count: its slots limit those."""
+"""A process keeps this many of trees, and as many shared ones. Its slots limit the busy ones."""
+SHARED_IDLE_SECONDS = 600.0
+"""No run's end closes a shared session, so without this a tenant's would stay for ever."""
+_REMEMBERED_RUNS = 1000
 _TRIM_SECONDS = 1.0
 _EXIT_SECONDS = 5.0
 _MOVED = "the run moved between processes, or its session was closed to make room for others"
+
+_Key = tuple[str | None, str | None, str]
+"""The tenant, the tree unless the server is shared, and the server."""
 
 
 @dataclass(eq=False)
@@ -32,16 +43,11 @@ class RunSession:
     session: Session
     reason: str
     """Why the session before it is gone, if there was one."""
-    steps: WeakSet[Step] = field(default_factory=WeakSet)
     is_noted: bool = False
     is_reopened: bool = False
     told: set[str] = field(default_factory=set)
     """The agents whose models know that it was reopened."""
     _noting: threading.Lock = field(default_factory=threading.Lock)
-
-    @property
-    def is_idle(self) -> bool:
-        return not any(step.time_left() for step in self.steps)
 
     def note_use(self, step: Step) -> None:
         """Log a change of session before a call. Listing tools leaves no state, so is no use."""
@@ -57,9 +63,21 @@ class RunSession:
                 self.is_reopened, self.told = True, set()
             self.is_noted = True
 
-    def close(self) -> None:
-        if not self.server.shared:
-            self.session.close()
+
+@dataclass(eq=False)
+class _OwnedSession:
+    """The session of a tree of runs or, if the server is shared, of a tenant."""
+
+    server: MCPServer
+    session: Session
+    steps: WeakSet[Step] = field(default_factory=WeakSet)
+    uses: LRUCache[str, RunSession] = field(default_factory=lambda: LRUCache(_REMEMBERED_RUNS))
+    """By the run's nonce. What is forgotten here is found again in the run's log."""
+    used_at: float = field(default_factory=time.monotonic)
+
+    @property
+    def is_idle(self) -> bool:
+        return not any(step.time_left() for step in self.steps)
 
 
 class _Sessions:
@@ -73,61 +91,81 @@ class _Sessions:
 
     def of(self, server: MCPServer, step: Step) -> RunSession:
         """The run's session, which stays open for as long as the step is running."""
-        key = step.nonce, _key(server)
-        known = self._of_runs.get(key)
-        has_moved = False
-        if known and known.is_noted and step not in known.steps:
-            has_moved = _last_used(server, step) != known.session.id
+        key = step.tenant, None if server.shared else step.tree_nonce, _key(server)
+        has_moved = self._has_moved(key, step)
         with self._lock:
-            use = found = self._of_runs.pop(key, None)
-            if use and has_moved:
-                # What this one holds is out of date, but another step may be relying on it.
-                use.is_noted, use.reason = False, _MOVED
-            if not use or use.session.lost or (has_moved and use.is_idle and not server.shared):
-                reason = (use and use.session.lost) or _MOVED
-                if use:
-                    use.close()
-                use = RunSession(server, self._open(server), reason)
-            use.steps.add(step)
-            self._of_runs[key] = use  # last, as the most recently used
-            self._trim()
-        if found is None:
-            step.at_run_end(partial(self._end, key))
+            found = self._owned.pop(key, None)
+            owned = found or _OwnedSession(server, self._open(server))
+            self._owned[key] = owned  # last, as the most recently used
+            use = self._use(owned, step, has_moved)
+            owned.steps.add(step)
+            owned.used_at = time.monotonic()
+            if found is None:
+                self._trim()
+        if found is None and not server.shared:
+            step.at_tree_end(partial(self._end, key))
+        return use
+
+    def _has_moved(self, key: _Key, step: Step) -> bool:
+        """Whether the run has used a session in another process since it used this one."""
+        with self._lock:
+            owned = self._owned.get(key)
+            if owned is None or step in owned.steps:
+                return False
+            use = owned.uses.get(step.nonce)
+        return bool(use and use.is_noted and _last_used(use.server, step) != use.session.id)
+
+    def _use(self, owned: _OwnedSession, step: Step, has_moved: bool) -> RunSession:
+        server, use = owned.server, owned.uses.get(step.nonce)
+        reason = (use and use.session.lost) or _MOVED
+        if use and has_moved:
+            use.is_noted, use.reason = False, _MOVED
+        # After a move, what the session holds is out of date. But others may be relying on it.
+        is_unwanted = has_moved and not server.shared and len(owned.uses) == 1 and owned.is_idle
+        if owned.session.lost or is_unwanted:
+            owned.session.close()
+            owned.session = self._open(server)
+        if use is None or use.session is not owned.session:
+            use = owned.uses[step.nonce] = RunSession(server, owned.session, reason)
         return use
 
     def _open(self, server: MCPServer) -> Session:
-        if session := server.shared and self._shared.get(server.permit):
-            if not session.lost:
-                return session
-            session.close()
         session = Session(server)
-        if server.shared:
-            self._shared[server.permit] = session
         self._unclosed.add(session)
         session.closed.add_done_callback(lambda _: self._unclosed.discard(session))
         return session
 
-    def _end(self, key: tuple[str, str]) -> None:
+    def _end(self, key: _Key) -> None:
         with self._lock:
-            if use := self._of_runs.pop(key, None):
-                use.close()
+            if owned := self._owned.pop(key, None):
+                owned.session.close()
 
     def _trim(self) -> None:
-        """Close the idle sessions that are too many. The others are looked at again later."""
-        if len(self._of_runs) <= MOST_IDLE_SESSIONS or self._next_trim is not None:
-            return
-        idle = [key for key, use in self._of_runs.items() if use.is_idle]
-        idle.sort(key=lambda key: not self._of_runs[key].server.shared)  # these close nothing
-        for key in idle[: max(0, len(idle) - MOST_IDLE_SESSIONS)]:
-            self._of_runs.pop(key).close()
-        if len(self._of_runs) > MOST_IDLE_SESSIONS:
-            self._next_trim = threading.Timer(_TRIM_SECONDS, self._trim_again)
+        """Close the idle sessions that are too many or too old, and look again when need be."""
+        now, waits = time.monotonic(), []
+        for shared in (False, True):  # apart, so that runs which wait don't push shared ones out
+            kind = {key: each for key, each in self._owned.items() if each.server.shared == shared}
+            idle = [key for key, each in kind.items() if each.is_idle]
+            for key in kind.keys() - idle:
+                kind[key].used_at = now
+            for number, key in enumerate(reversed(idle)):
+                is_old = shared and now - kind[key].used_at >= SHARED_IDLE_SECONDS
+                if is_old or number >= MOST_IDLE_SESSIONS:
+                    del self._owned[key]
+                    kind.pop(key).session.close()
+            if len(kind) > MOST_IDLE_SESSIONS:
+                waits.append(_TRIM_SECONDS)
+            if shared and kind:
+                waits.append(SHARED_IDLE_SECONDS / 10)
+        if self._next_trim is not None:
+            self._next_trim.cancel()
+        if waits:
+            self._next_trim = threading.Timer(min(waits), self._trim_again)
             self._next_trim.daemon = True
             self._next_trim.start()
 
     def _trim_again(self) -> None:
         with self._lock:
-            self._next_trim = None
             self._trim()
 
     def _close_all(self) -> None:
@@ -139,8 +177,7 @@ class _Sessions:
 
     def _forget(self) -> None:
         self._lock = threading.Lock()
-        self._of_runs: dict[tuple[str, str], RunSession] = {}
-        self._shared: dict[str, Session] = {}
+        self._owned: dict[_Key, _OwnedSession] = {}
         self._unclosed: set[Session] = set()
         self._next_trim = None
 

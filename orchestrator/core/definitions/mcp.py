@@ -58,7 +58,7 @@ class MCPServer(Definition):
     approval: Which = False
     timeout: Duration = 600.0
     shared: bool = False
-    """All the runs of a process use one session, and so see what the others left in it."""
+    """A tenant's runs in a process use one session, and so see what the others left in it."""
 
     @property
     def permit(self) -> str:

@@ -1,12 +1,15 @@
 """A claimed step as the code inside it sees it. `core.step.Step` documents each member."""
 
+import contextlib
 import itertools
 import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
+from functools import partial
 from typing import Any, TypeVar
 
 from orchestrator.agents.deps import ClaimDeps
+from orchestrator.core.definitions.definition import walk
 from orchestrator.core.errors import CodeError
 from orchestrator.core.events import Fact, StepFact, TextReset, TextStreamed, ToolCalled
 from orchestrator.core.requests import Question, RequestOpened
@@ -20,12 +23,14 @@ from orchestrator.core.step import (
     PastCall,
 )
 from orchestrator.engine.run import budgets, reports, run_ends
+from orchestrator.engine.run.children import tree_nonce
 from orchestrator.engine.run.locked_run import LockedRun, step_fields
 from orchestrator.engine.step.claim import Claim
 from orchestrator.engine.step.entries import past_call
 from orchestrator.engine.step.journal import StepJournal
 from orchestrator.engine.step.outcomes import JournalPlace
 from orchestrator.store import calls, memories, requests, runs, tenants
+from orchestrator.store.tables import RunRow
 from orchestrator.store.transaction import Transaction
 from orchestrator.teams import views
 
@@ -36,6 +41,7 @@ class RunningStep:
     def __init__(self, claim: Claim) -> None:
         self.claim, self.row = claim, claim.row
         self.run_id, self.nonce, self.attempt = claim.run_id, claim.nonce, claim.row.attempt
+        self.tree_nonce = tree_nonce(claim.nonce)
         self.tenant = claim.run_row.tenant or None
         self.team = claim.teams[-1]
         self.parent = claim.teams[-2].name if len(claim.teams) > 1 else None
@@ -74,8 +80,9 @@ class RunningStep:
         facts = (event.data for event in itertools.chain(reversed(since), reversed(known)))
         return next(filter(matches, facts), None)
 
-    def at_run_end(self, callback: Callable[[], None]) -> None:
-        run_ends.watch(self.claim.host.engine.database, self.run_id, self.nonce, callback)
+    def at_tree_end(self, callback: Callable[[], None]) -> None:
+        database = self.claim.host.engine.database
+        run_ends.watch(database, self.claim.root_id, self.tree_nonce, callback)
 
     def time_left(self) -> float:
         return max(0.0, self.claim.ends_at - time.monotonic())
@@ -123,7 +130,20 @@ class RunningStep:
         try:
             return self.claim.host.resolver.resolve(self.claim.run_row, function)
         except CodeError as error:
+            if inherited := self._of_an_ancestor(function):
+                return inherited
             raise CodeMissing(str(error)) from error
+
+    def _of_an_ancestor(self, function: Callable[..., Any]) -> Callable[..., Any] | None:
+        """A child inherits its parent's model, whose functions a worker lends to that team only."""
+        if all(part != function for _, part in walk(self.claim.teams[0].model)):
+            return None
+        row: RunRow | None = self.claim.run_row
+        while row and row.parent_id:
+            if row := self.claim.quick_read(partial(runs.find, run_id=row.parent_id)):
+                with contextlib.suppress(CodeError):
+                    return self.claim.host.resolver.resolve(row, function)
+        return None
 
     def keep(self, functions: Mapping[str, Callable[..., Any]]) -> None:
         self.claim.host.resolver.keep(self.claim.run_row, functions)

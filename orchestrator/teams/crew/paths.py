@@ -2,16 +2,29 @@
 
 import itertools
 import os
+import posixpath
 import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+from orchestrator.core import jsontext
 from orchestrator.core.definitions import placeholders
 from orchestrator.core.text import safe
 
 _LONGEST_NAME_BYTES = 255
 _SEPARATOR = re.compile(r"[/\\]")
+_PLAIN_NAME = re.compile(r"[a-z0-9]([a-z0-9_.@-]*[a-z0-9])?")
+
+
+def folder_of_tenant(folder: str, tenant: str | None) -> str:
+    """Each tenant has a folder inside, or one's `report.md` would replace another's."""
+    if tenant is None:
+        return folder
+    if not _PLAIN_NAME.fullmatch(tenant):  # some file systems ignore case, and the last dot
+        readable = re.sub(r"[^A-Za-z0-9-]", "_", tenant[:40])
+        tenant = f"{readable}+{jsontext.digest(tenant)}"
+    return posixpath.join(folder, tenant)
 
 
 def output_path(folder: str, file: str, inputs: Mapping[str, Any], *, follow_links: bool) -> Path:

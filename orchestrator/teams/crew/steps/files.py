@@ -9,7 +9,7 @@ from orchestrator.core.events import start_of
 from orchestrator.core.step import Step
 from orchestrator.teams.crew import events, work
 from orchestrator.teams.crew.definition import Crew
-from orchestrator.teams.crew.paths import output_path
+from orchestrator.teams.crew.paths import folder_of_tenant, output_path
 
 
 def write_output(
@@ -18,8 +18,9 @@ def write_output(
     name = crew.task(job.task).output_file
     if name is None:  # an amendment has removed it
         return events.OutputWritten(task=job.task, file="")
+    folder = folder_of_tenant(crew.output_dir, step.tenant)
     try:
-        file = output_path(crew.output_dir, name, start_of(step.log).inputs, follow_links=True)
+        file = output_path(folder, name, start_of(step.log).inputs, follow_links=True)
     except ValueError as error:
         raise StepError(str(error), code="OUTPUT_REFUSED", retry=False) from None
     if step.is_dry:

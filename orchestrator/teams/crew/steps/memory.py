@@ -1,13 +1,14 @@
 """What a crew keeps from run to run, and which of it a task is reminded of."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from orchestrator.agents.call_site import CallSite
 from orchestrator.agents.functions import call_function
 from orchestrator.agents.model_calls import embed
 from orchestrator.core import code
+from orchestrator.core.definitions import placeholders
 from orchestrator.core.definitions.agent import Agent
 from orchestrator.core.definitions.model import Model
 from orchestrator.core.errors import StepError
@@ -35,7 +36,9 @@ def remember(crew: Crew, job: work.Remember, step: Step) -> Fact | list[Fact]:
         fitted = situation.fit("memories", [job.task], lambda _: texts, least_room=_CHARACTERS)
         asked, output = fitted.texts[job.task]
         text = f"Task: {asked}\nResult: {output}"
-        step.remember(scope, _embedded(situation.site(Agent(job.agent)), crew, text))
+        memory = _embedded(situation.site(Agent(job.agent)), crew, text)
+        parts = _scope_parts(crew, situation.inputs)
+        step.remember(scope, memory.model_copy(update={"scope_parts": parts}))
     return situation.checkpoint(events.TaskRemembered(task=job.task))
 
 
@@ -48,11 +51,12 @@ def recall(situation: TaskSituation, site: CallSite) -> tuple[str, ...]:
 
     def search() -> Outcome:
         kept = site.step.memories(scope, SEARCHED + 1)
-        if not kept:
-            return Outcome([])
         if len(kept) > SEARCHED:
             kept.pop()
             situation.note_cut("memories", (), [f"those before the newest {SEARCHED:,}"])
+        parts = _scope_parts(crew, situation.inputs)
+        if not (kept := [each for each in kept if not _is_of_other_inputs(each, parts)]):
+            return Outcome([])
         text = prompts.sections(situation.task.description, situation.request)
         wanted = _embedded(inner, crew, text)
         scored = sorted(
@@ -61,6 +65,24 @@ def recall(situation: TaskSituation, site: CallSite) -> tuple[str, ...]:
         return Outcome(list(dict.fromkeys(text for score, text in scored if score > 0))[:RECALLED])
 
     return tuple(inner.journal.outcome("recall", "memory", None, search).value)
+
+
+def _scope_parts(crew: Crew, inputs: Mapping[str, Any]) -> list[str] | None:
+    """What tells `{a}-{b}` of `x-y` and `z` from that of `x` and `y-z`.
+
+    Escaping the inputs in the scope would do that too, but would strand the stored memories.
+    """
+    names = placeholders.names(template := crew.memory or "")
+    if len(names) < 2:
+        return None
+    form = placeholders.fill(template, dict.fromkeys(names, "{}"))
+    return [form, *(placeholders.fill(f"{{{name}}}", inputs) for name in names)]
+
+
+def _is_of_other_inputs(memory: Memory, ours: list[str] | None) -> bool:
+    """A scope of another form is another crew's way to name the same one."""
+    theirs = memory.scope_parts
+    return bool(ours and theirs and ours[0] == theirs[0] and ours != theirs)
 
 
 def _embedded(site: CallSite, crew: Crew, text: str) -> Memory:
