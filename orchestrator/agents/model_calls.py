@@ -15,6 +15,7 @@ import tenacity
 
 from orchestrator.agents import context_window
 from orchestrator.agents.call_site import CallSite
+from orchestrator.agents.keys import with_key
 from orchestrator.core.definitions.model import Model, Usage
 from orchestrator.core.errors import StepError
 from orchestrator.core.events import ContextTrimmed, ModelUnavailable, ReplyTruncated
@@ -85,9 +86,13 @@ class _Call(ABC):
     def __init__(self, site: CallSite, place: Journal, model: Model) -> None:
         self._step, self._agent, self._place, self._model = site.step, site.agent.name, place, model
         self._is_paid = True  # storing the intent pays for the first try
+        self._site = site
+        self._keyed: dict[int, Model] = {}
 
     def outcome(self, *, shares_commit: bool = False) -> Outcome:
-        name, charge = self._model.name, self._charge(self._model)
+        # The key decides which rate limits apply, so it comes first. A replay needs none.
+        model = self._model if self._place.has_outcome else self._with_key(self._model)
+        name, charge = model.name, self._charge(model)
         return self._place.outcome(
             "model",
             name,
@@ -105,6 +110,12 @@ class _Call(ABC):
     @abstractmethod
     def _send(self, model: Model) -> Outcome:
         """Make one try, which has been paid for."""
+
+    def _with_key(self, model: Model) -> Model:
+        """One key serves all the tries of a call, and stays masked while the call lasts."""
+        if id(model) not in self._keyed:
+            self._keyed[id(model)] = with_key(self._site, model)
+        return self._keyed[id(model)]
 
     def _make(self) -> Outcome:
         retrying = tenacity.Retrying(
@@ -141,14 +152,14 @@ class _Call(ABC):
 
     def _try(self, model: Model) -> Outcome:
         if not self._is_paid:
-            self._step.pay(self._charge(model))
+            self._step.pay(self._charge(self._with_key(model)))
         self._is_paid = False
         return self._send(model)
 
     def _result_of(self, model: Model, start: Callable[[Model], Future[T]]) -> T:
         """Start a request and wait for it. One that gets no whole answer may still be billed."""
         client = model.client and self._step.resolve(model.client)
-        live = model.model_copy(update={"client": client}) if client else model
+        live = model.model_copy(update={"client": client}) if client else self._with_key(model)
         try:
             return self._step.wait(start(live))
         except (Garbled, Unanswered) as error:

@@ -1,5 +1,6 @@
 """Running the agent loop outside any run, as a selector's `select()` does."""
 
+import math
 from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any, Self
@@ -47,6 +48,7 @@ class _NoRun:
 
     models = models
     attempt = Outcome.attempt
+    key, tenant = "", None
     in_outage = has_outcome = has_succeeded = False
 
     def ignore(self, *args: Any, **kwargs: Any) -> None:
@@ -69,6 +71,9 @@ class _NoRun:
 
     def resolve(self, function: Callable[..., Any]) -> Callable[..., Any]:
         return function
+
+    def time_left(self) -> float:
+        return math.inf
 
     def wait(self, future: Future[Any]) -> Any:
         return future.result()

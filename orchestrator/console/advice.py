@@ -12,7 +12,8 @@ _CURES = {
         "model (`orchestrator amend`), then resume."
     ),
     ("MODEL_AUTH", "MODEL_SETTINGS"): (
-        "Set the provider's key and settings on the workers, restart them, then resume."
+        "Set the provider's key and settings on the workers, restart them, then resume. "
+        "A new key from an `api_key` function needs no restart."
     ),
     ("MODEL_QUOTA",): "Raise the quota or add credit at the provider, then resume.",
     ("MODEL_UNAVAILABLE",): "Resume once the provider is back.",

@@ -1,13 +1,17 @@
 """Keeping keys and passwords out of what is stored or logged."""
 
 import contextlib
+import functools
+import hashlib
 import os
 import re
 from collections.abc import Iterable, Iterator
 from urllib.parse import quote, unquote
+from weakref import WeakValueDictionary
 
 _HOLDS_A_SECRET = re.compile(r"KEY|TOKEN|SECRET|PASSW(OR)?D|(^|_)PASS($|_)|_PWD$")
-_SHORTEST = 8  # anything shorter would match ordinary words
+SHORTEST_SECRET = 8  # anything shorter would match ordinary words
+RECENT_SECRETS = 256
 
 # A password may hold an unescaped `@` or `/`, but digits before a `/` are a port. No part reads
 # past the next `://`, so the cost follows the length of the text.
@@ -33,6 +37,33 @@ _SECRET_ARGUMENT = re.compile(
 _WELL_KNOWN_KEY = re.compile(r"\b(?:sk-|[sr]k_|gh[opsu]_|github_pat_|xox[abp]-|tvly-)[\w-]{16,}")
 
 _also_secret: set[str] = set()
+_in_use: "WeakValueDictionary[int, Secret]" = WeakValueDictionary()
+
+
+class Secret:
+    """A key that a function gave. It is masked for as long as anything refers to this object.
+
+    So the cost of masking follows the calls in flight, and not the number of tenants.
+    """
+
+    def __init__(self, value: str) -> None:
+        self._value = value
+        self.spellings = _spellings([value])
+        self.fingerprint = hashlib.sha256(f"orchestrator key {value}".encode()).hexdigest()[:16]
+        """It is the same in every process, and the key can't be worked out from it."""
+        _in_use[id(self)] = self
+
+    def __call__(self) -> str:
+        return self._value
+
+    def __repr__(self) -> str:
+        return "***"
+
+
+@functools.lru_cache(maxsize=RECENT_SECRETS)
+def secret_of(value: str) -> Secret:
+    """The cache keeps the latest keys masked after their calls, for what is logged later."""
+    return Secret(value)
 
 
 def keep_secret(value: str) -> None:
@@ -42,7 +73,7 @@ def keep_secret(value: str) -> None:
 
 def redacted(text: str, also: Iterable[str] = ()) -> str:
     """The text without the values of this process's secret variables, or any URL's password."""
-    for secret in _spellings((*also, *_known_secrets())):
+    for secret in _spellings((*also, *_known_secrets(), *_in_use_within(text))):
         text = text.replace(secret, "***")
     for pattern in (_URL_PASSWORD, _URL_TOKEN, _NAMED_SECRET):
         text = pattern.sub(r"\g<before>***", text)
@@ -81,7 +112,13 @@ def is_variable_name(text: str) -> bool:
 def _is_key_like(value: str) -> bool:
     """As opposed to a short word, a variable's name or a file's."""
     ordinary = r"[a-z_]{,15}|[A-Z]+(_[A-Z0-9]+)+|[/.~].*|.*\.(pem|json|key|txt|db)"
-    return len(value) >= _SHORTEST and not re.fullmatch(ordinary, value)
+    return len(value) >= SHORTEST_SECRET and not re.fullmatch(ordinary, value)
+
+
+def _in_use_within(text: str) -> Iterator[str]:
+    for reference in _in_use.valuerefs():  # a copy, since other threads add to them
+        if secret := reference():
+            yield from (spelling for spelling in secret.spellings if spelling in text)
 
 
 def _known_secrets() -> Iterator[str]:
@@ -101,7 +138,7 @@ def _spellings(secrets: Iterable[str]) -> list[str]:
     """Each as it is, in a `repr` and in a URL. The longest is first, since it may hold another."""
     spellings = set()
     for secret in map(str.strip, secrets):
-        if len(secret) >= _SHORTEST:
+        if len(secret) >= SHORTEST_SECRET:
             spellings |= {secret, repr(secret)[1:-1]}
             with contextlib.suppress(UnicodeError):
                 spellings.add(quote(secret, safe=""))

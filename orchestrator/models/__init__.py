@@ -16,7 +16,7 @@ _loop = BackgroundLoop("orchestrator-models")
 
 
 def start_call(request: ModelRequest) -> Future[tuple[ModelReply, Usage]]:
-    if stand_ins.stands_in(request.model):
+    if request.model.is_stand_in:
         return _loop.submit(stand_ins.call(request))
     from orchestrator.models.calls import call
 

@@ -20,8 +20,9 @@ from orchestrator.core.background import in_thread
 from orchestrator.core.definitions.model import OWN_PROVIDERS, Model, base_url_problem
 from orchestrator.core.errors import describe
 from orchestrator.core.events import Failure
-from orchestrator.core.secrets import redacted
+from orchestrator.core.secrets import Secret, redacted
 from orchestrator.core.step import Park
+from orchestrator.models import pools
 
 _OWN_ADDRESS = {"openai": "https://api.openai.com/v1", "anthropic": "https://api.anthropic.com"}
 _OWN_HOSTS = {
@@ -53,6 +54,8 @@ class Endpoint:
     client: Callable[[], Any] | None = None
     is_foreign: bool = False
     """Whether the address is neither the provider's own nor the one in the provider's variable."""
+    has_given_key: bool = False
+    """Whether the key is from an `api_key` function, and so perhaps one of thousands."""
 
     @property
     def vendor(self) -> str:
@@ -70,12 +73,18 @@ def endpoint_for(model: Model) -> Endpoint:
     """Where and how to reach the model. It pauses the run if this process isn't set up for it."""
     if model.client:
         return Endpoint(model.provider, model.model_id, client=model.client)
-    vendor = model.provider.removesuffix("-responses")
+    vendor = model.vendor
     url_variable, key_variable = f"{vendor.upper()}_BASE_URL", f"{vendor.upper()}_API_KEY"
     usual = os.environ.get(url_variable, "").strip() or _OWN_ADDRESS.get(vendor, "")
     url = model.base_url or usual
     if url and (problem := base_url_problem(url)):
         _pause(f"{url_variable}: {problem} Then resume the run.")
+
+    if model.api_key:
+        assert isinstance(model.api_key, Secret), "the step calls the function, with its `ctx`"
+        cure = "Have the model's api_key function return a valid key"
+        key = model.api_key()
+        return Endpoint(model.provider, model.model_id, url, cure, key, has_given_key=True)
 
     is_foreign = url.rstrip("/") != usual.rstrip("/") and not _is_vendors_host(vendor, url)
     if is_foreign and not model.api_key_env:
@@ -102,10 +111,12 @@ def sdk_of(client: object) -> str:
 
 
 async def connect(endpoint: Endpoint) -> LibraryModel:
-    make = functools.partial(_connect, endpoint, os.getpid())
-    if endpoint.client is None:
+    cached = _with_given_key if endpoint.has_given_key else _connect
+    make = functools.partial(cached, endpoint, os.getpid())
+    builds_a_pool = endpoint.has_given_key and not pools.has_shared_pool(endpoint.provider)
+    if endpoint.client is None and not builds_a_pool:
         return make()
-    # A user's function may block, as on fetching a key, and every run's calls share this loop.
+    # Every run's calls share this loop. A user's function may block, and a pool is slow to build.
     async with _lock_for(endpoint, os.getpid()):
         return await asyncio.wrap_future(in_thread(make, "orchestrator-client"))
 
@@ -128,27 +139,41 @@ def _lock_for(endpoint: Endpoint, pid: int) -> asyncio.Lock:
 
 @functools.lru_cache(maxsize=64)
 def _connect(endpoint: Endpoint, pid: int) -> LibraryModel:
-    """Build the library's model. It is cached by process, as a forked child can't share sockets."""
+    """The library's model. It is cached by process, as a forked child can't share sockets."""
+    return _build(endpoint, {})
+
+
+@functools.lru_cache(maxsize=64)
+def _with_given_key(endpoint: Endpoint, pid: int) -> LibraryModel:
+    """These have a cache of their own, or many tenants would push out every other client."""
+    name = endpoint.provider
+    return _build(
+        endpoint, {"http_client": pools.shared_pool(name)} if pools.has_shared_pool(name) else {}
+    )
+
+
+def _build(endpoint: Endpoint, options: dict[str, Any]) -> LibraryModel:
     key = endpoint.key or _NO_KEY
     if endpoint.client:
         model = _users_own(endpoint, endpoint.client)
     elif endpoint.provider not in OWN_PROVIDERS:
-        model = _librarys_own(endpoint)
+        model = _librarys_own(endpoint, options)
     elif endpoint.provider == "anthropic":
         from anthropic import AsyncAnthropic
 
-        model = _model_on(AsyncAnthropic(base_url=endpoint.url, api_key=key), endpoint)
+        model = _model_on(AsyncAnthropic(base_url=endpoint.url, api_key=key, **options), endpoint)
     else:
         from openai import AsyncOpenAI
 
-        model = _model_on(AsyncOpenAI(base_url=endpoint.url, api_key=key), endpoint)
+        model = _model_on(AsyncOpenAI(base_url=endpoint.url, api_key=key, **options), endpoint)
     client: Any = getattr(model, "client", None)
     if hasattr(client, "max_retries"):
         client.max_retries = 0  # retrying is the engine's job
     if endpoint.client and isinstance(getattr(client, "api_key", None), str):
         _clients_keys.add(client.api_key)
     sdk = sdk_of(client)
-    if sdk and not endpoint.client and (endpoint.is_foreign or sdk != endpoint.vendor):
+    is_another_account = endpoint.is_foreign or endpoint.has_given_key or sdk != endpoint.vendor
+    if sdk and not endpoint.client and is_another_account:
         _forget_environment(client, sdk)
     return model
 
@@ -205,7 +230,7 @@ def _users_own(endpoint: Endpoint, make: Callable[[], Any]) -> LibraryModel:
     return _model_on(client, endpoint)
 
 
-def _librarys_own(endpoint: Endpoint) -> LibraryModel:
+def _librarys_own(endpoint: Endpoint, options: dict[str, Any]) -> LibraryModel:
     name = endpoint.provider
     url = endpoint.url or ("http://localhost:11434/v1" if name == "ollama" else "")
     given = {key: value for key, value in (("base_url", url), ("api_key", endpoint.key)) if value}
@@ -213,7 +238,7 @@ def _librarys_own(endpoint: Endpoint) -> LibraryModel:
         kind = infer_provider_class(name)
         if url and "base_url" not in inspect.signature(kind).parameters:
             _pause(f"{name} takes no base URL. Use `openai:` or a client function.")
-        return infer_model(f"{name}:{endpoint.model}", lambda _: kind(**given))
+        return infer_model(f"{name}:{endpoint.model}", lambda _: kind(**given, **options))
     except ImportError:
         _pause(f"{name} models need the extra `{name}`. Install it, and resume.")
     except UserError as error:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from orchestrator.core.definitions.model import ECHO, SCRIPTED, Model, Usage
+from orchestrator.core.definitions.model import ECHO, Usage
 from orchestrator.core.errors import StepError
 from orchestrator.core.exchange import ModelReply, ModelRequest
 from orchestrator.core.text import excerpt
@@ -10,10 +10,6 @@ from orchestrator.models.prices import usage_of
 
 scripts: dict[str, Callable[[ModelRequest], tuple[ModelReply, Usage]]] = {}
 """The functions that answer for scripted models, by the model's name."""
-
-
-def stands_in(model: Model) -> bool:
-    return model.name == ECHO or model.provider == SCRIPTED
 
 
 async def call(request: ModelRequest) -> tuple[ModelReply, Usage]:

@@ -11,6 +11,7 @@ from orchestrator.store.tables import rates
 from orchestrator.store.transaction import Transaction
 
 WINDOW_SECONDS = 60
+_CHECKED_FOR_EXPIRY = 8
 
 
 def take(tx: Transaction, limits: Iterable[RateLimit]) -> float:
@@ -21,8 +22,11 @@ def take(tx: Transaction, limits: Iterable[RateLimit]) -> float:
         # What is larger than the whole limit goes alone, or it would wait for ever.
         if window and sum(window.values()) + limit.amount > limit.per_minute:
             return min(window) + WINDOW_SECONDS - tx.now
+    opened = [limit.key for limit, window in windows.items() if not window]
     for limit, window in windows.items():
         _add(tx, limit.key, window, tx.now, limit.amount)
+    for key in opened:
+        _remove_expired_after(tx, key)
     return 0
 
 
@@ -39,8 +43,22 @@ def _add(tx: Transaction, key: str, window: dict[int, int], moment: float, amoun
     tx.execute(sa.update(rates).where(rates.c.key == key).values(used=jsontext.encode(used)))
 
 
+def _remove_expired_after(tx: Transaction, key: str) -> None:
+    """Each window that opens clears up a few, or every rotated API key would leave a row."""
+    following = sa.select(rates).where(rates.c.key > key).order_by(rates.c.key)
+    rows = tx.execute(following.limit(_CHECKED_FOR_EXPIRY).with_for_update(skip_locked=True))
+    if expired := [row.key for row in rows.all() if not _window(tx, row.used)]:
+        tx.execute(sa.delete(rates).where(rates.c.key.in_(expired)))
+
+
 def _lock_window(tx: Transaction, key: str) -> dict[int, int]:
-    tx.insert_if_new(rates, {"key": key, "used": "{}"})
-    used = tx.execute(sa.select(rates.c.used).where(rates.c.key == key).with_for_update())
-    counts = {int(second): count for second, count in jsontext.decode(used.scalar_one()).items()}
+    locking, used = sa.select(rates.c.used).where(rates.c.key == key).with_for_update(), None
+    while used is None:  # an expired row can be removed between the two statements
+        tx.insert_if_new(rates, {"key": key, "used": "{}"})
+        used = tx.execute(locking).scalar()
+    return _window(tx, used)
+
+
+def _window(tx: Transaction, used: str) -> dict[int, int]:
+    counts = {int(second): count for second, count in jsontext.decode(used).items()}
     return {second: count for second, count in counts.items() if second + WINDOW_SECONDS > tx.now}

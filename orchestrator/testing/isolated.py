@@ -21,7 +21,6 @@ from orchestrator.core.errors import OrchestratorError, StepError, UsageError, u
 from orchestrator.core.exchange import ModelReply, ModelRequest
 from orchestrator.core.settings import Settings
 from orchestrator.core.step import ClaimLost
-from orchestrator.models.stand_ins import stands_in
 from orchestrator.queries.waits import asleep_until
 from orchestrator.store.database import Database
 from orchestrator.testing.scripted import script_of
@@ -161,7 +160,7 @@ class _NoProviders:
         self._scripted = scripted
 
     def start_call(self, request: ModelRequest) -> Future[tuple[ModelReply, Usage]]:
-        if not stands_in(request.model):
+        if not request.model.is_stand_in:
             raise self._refusal(request.model)
         if request.model.provider == SCRIPTED:  # no definition lists an agent given to `ctx.ask`
             self._scripted[request.model.name] = request.model

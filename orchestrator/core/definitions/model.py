@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, Field, PlainValidator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, PlainValidator
 
 from orchestrator.core import jsontext
 from orchestrator.core.code import Function
@@ -18,7 +18,7 @@ from orchestrator.core.definitions.definition import (
 )
 from orchestrator.core.errors import DefinitionError, Problem, unknown
 from orchestrator.core.file_forms import in_any_case, written_as
-from orchestrator.core.secrets import is_variable_name
+from orchestrator.core.secrets import Secret, is_variable_name
 from orchestrator.core.signatures import signature_problem
 from orchestrator.core.text import as_choice
 
@@ -70,16 +70,34 @@ def _with_plain_provider(name: str) -> str:
     return f"{as_choice(provider, PROVIDERS if colon else [ECHO])}{colon}{rest}"
 
 
+def _unless_a_key(value: Any) -> Any:
+    """Refuse a key before it is taken for a function's name, which an error would quote."""
+    if isinstance(value, str):
+        module, _, name = value.rpartition(":")
+        is_function = bool(module) and all(map(is_variable_name, name.split(".")))
+    else:
+        is_function = callable(value) or isinstance(value, dict)
+    if not is_function:
+        raise ValueError(
+            "a key here would be stored. Give a function that returns it (in a file, "
+            "'module:function'), or put it in a variable and name that in api_key_env."
+        )
+    return value
+
+
 class Model(Definition):
     """A model and its settings. Where the defaults do, the text `"provider:name"` is enough."""
 
     positional = ("name",)
+    stored_if_set = ("api_key",)
 
     name: Annotated[str, AfterValidator(_with_plain_provider)] = Field(kw_only=False)
     base_url: str | None = None
     """Default: the provider's variable, such as `OPENAI_BASE_URL`, where the step runs."""
     api_key_env: str | None = None
     """The *name* of the variable that holds the key. A key itself is never stored."""
+    api_key: Annotated[Function, BeforeValidator(_unless_a_key)] | None = None
+    """`(ctx) -> ` the key, such as a tenant's own. Called before each call, and never stored."""
     client: Function | None = None
     """`() -> ` an SDK's async client, or a pydantic-ai model. Called once in each process."""
     temperature: Annotated[float, Field(ge=0, allow_inf_nan=False)] | None = None
@@ -91,7 +109,7 @@ class Model(Definition):
     """Default: the offline list of `genai-prices`."""
     max_rpm: PositiveCount | None = None
     max_tpm: PositiveCount | None = None
-    """Requests and tokens a minute, over all workers."""
+    """Requests and tokens a minute, over all workers. With `api_key`, for each key."""
     fallbacks: Annotated[Sequence[Annotated[Any, PlainValidator(as_model)]], AS_LIST, FROZEN] = ()
     """Models to try in turn when this one is unavailable, or its quota is spent."""
 
@@ -100,17 +118,38 @@ class Model(Definition):
         return self.name.partition(":")[0]
 
     @property
+    def vendor(self) -> str:
+        """Whose keys it takes."""
+        return self.provider.removesuffix("-responses")
+
+    @property
     def model_id(self) -> str:
         return self.name.partition(":")[2]
 
-    def rate_limits(self, tokens: int) -> list["RateLimit"]:
-        """What one request of about this size takes from."""
+    @property
+    def is_stand_in(self) -> bool:
+        """Whether it answers with no provider, as in a dry run or a test."""
+        return self.name == ECHO or self.provider == SCRIPTED
+
+    @property
+    def uses_default_key(self) -> bool:
+        """Whether it leaves its key to the provider's usual variable."""
+        return not (self.api_key or self.api_key_env or self.client or self.is_stand_in)
+
+    def rate_limits(self, tokens: int, of_teams: Iterable["RateLimit"] = ()) -> list["RateLimit"]:
+        """What one request of about this size takes from, with its teams' limits first.
+
+        Each key from `api_key` has windows of its own, which all who have that key share.
+        """
         key = f"model {jsontext.digest([self.name, self.base_url])}"
         limits = ((f"{key} requests", self.max_rpm, 1), (f"{key} tokens", self.max_tpm, tokens))
-        return [RateLimit(name, most, amount) for name, most, amount in limits if most]
+        found = [*of_teams, *(RateLimit(name, most, n) for name, most, n in limits if most)]
+        if not isinstance(secret := self.api_key, Secret):
+            return found
+        return [replace(each, key=f"key {secret.fingerprint} {each.key}") for each in found]
 
     def _problems(self) -> Iterator[Problem]:
-        if self.name == ECHO or self.provider == SCRIPTED:
+        if self.is_stand_in:
             return
         if not self.model_id:
             fixed = self.name.replace("/", ":", 1)
@@ -129,14 +168,30 @@ class Model(Definition):
             yield Problem("a password here would be stored. Use api_key_env.", ("base_url",))
         if self.api_key_env is not None and not is_variable_name(self.api_key_env):
             yield Problem("give the name of a variable, not the key itself.", ("api_key_env",))
-        if self.client and (self.base_url or self.api_key_env):
+        if self.client and (self.base_url or self.api_key_env or self.api_key):
             yield Problem("a client has its own address and key. Set them there.", ("client",))
         if problem := signature_problem(self.client):
             yield Problem(problem, ("client",))
+        yield from self._key_function_problems()
         if any(fallback.fallbacks for fallback in self.fallbacks):
             yield Problem("a fallback can't have its own. List them all here.", ("fallbacks",))
         if self.context_size and (self.max_tokens or 0) >= self.context_size:
             yield Problem("this leaves no room for a prompt. Lower it.", ("max_tokens",))
+
+    def _key_function_problems(self) -> Iterator[Problem]:
+        if self.api_key is None:
+            return
+        if self.api_key_env:
+            yield Problem("api_key_env gives the key too. Remove one of them.", ("api_key",))
+        if problem := signature_problem(self.api_key):
+            yield Problem(problem, ("api_key",))
+        for fallback in self.fallbacks:
+            if fallback.uses_default_key:
+                yield Problem(
+                    f"{fallback.name} would use the key in the environment, and not one from "
+                    "api_key. Give it an api_key too, or an api_key_env if you mean to pay for it.",
+                    ("fallbacks",),
+                )
 
 
 def base_url_problem(url: str) -> str | None:

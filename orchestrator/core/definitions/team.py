@@ -168,15 +168,15 @@ class Team(Definition):
         return self.model_copy(update={"model": model}) if model and not self.model else self
 
     def with_model(self, model: Model | str) -> Self:
-        """Return a copy with this for every model. Temperature, max tokens and timeout stay."""
+        """Return a copy with this for every model. See `in_place_of` for what stays."""
         new = as_model(model)
         is_dry = new.name == ECHO
 
         def renamed(path: FieldPath, part: Any) -> Any:
             if isinstance(part, Team):
                 return part.with_model_for_unlisted()
-            if not isinstance(part, Model) or path[-3:-1] == ("embedder", "fallbacks"):
-                return part
+            if not isinstance(part, Model) or path[-2:] == ("fallbacks", part.name):
+                return part  # a fallback goes or stays with its model
             if path[-1] == "embedder":
                 return None if is_dry else part
             return in_place_of(part, new)
@@ -272,9 +272,21 @@ class Team(Definition):
 
 
 def in_place_of(old: Model, new: Model) -> Model:
-    """The new model, with the temperature, max tokens and timeout that the old one had set."""
+    """The new model, with the temperature, max tokens and timeout that the old one had set.
+
+    An `api_key` function stays too, unless the new model says where its own key comes from.
+    """
     own, plain = dict(old), dict(Model(ECHO))
-    return new.replace(**{key: own[key] for key in _KEPT if own[key] != plain[key]})
+    kept = {key: own[key] for key in _KEPT if own[key] != plain[key]}
+    if old.api_key and new.uses_default_key:
+        if (old.vendor, old.base_url) != (new.vendor, new.base_url):
+            raise DefinitionError(
+                f"{new.name} can't replace {old.name}, whose api_key function gives keys for "
+                "another provider or address. Change the model in the team, or give with_model a "
+                "Model that has an api_key or an api_key_env."
+            )
+        kept["api_key"] = old.api_key
+    return new.replace(**kept)
 
 
 def team_classes() -> dict[str, type[Team]]:

@@ -202,7 +202,7 @@ class Claim:
         budgets.check_budget(run.tx, run.row, charge, has_price, counted=counted)
         if charge is not None:
             limits = [limit for team in self.teams for limit in team.rate_limits()]
-            budgets.take_from_rate_limits(run.tx, [*limits, *charge.rate_limits])
+            budgets.take_from_rate_limits(run.tx, charge.model.rate_limits(charge.tokens, limits))
 
     def interrupt(self, reason: Interruption) -> None:
         """Give up on the step's code. Any thread may call this, and the first reason counts."""

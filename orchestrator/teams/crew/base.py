@@ -95,7 +95,7 @@ class BaseCrew(Team):
     continue_on_failure: bool = False
     output_dir: str = "."
     max_rpm: PositiveCount | None = None
-    """Model calls a minute, for all runs of a crew of this name together."""
+    """Model calls a minute, for all runs of a crew of this name that use the same key."""
     step_callback: Function | None = None
     task_callback: Function | None = None
     memory: Annotated[Name | None, BeforeValidator(_as_memory_scope)] = None
