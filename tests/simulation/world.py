@@ -74,7 +74,7 @@ class Process:
         """The journal and the body of each step that it has started, until their threads end."""
         self._world = world
         self.alive, self.busy, self.at_upkeep = True, False, False
-        self.engine = Engine(SimulatedDatabase(world, self), world)
+        self.engine = Engine(SimulatedDatabase(world, self), world.new_dispatcher())
 
     @staticmethod
     def of(claim):
@@ -131,6 +131,9 @@ class World:
         self._names = itertools.count()
         self._stalls = 0
         self.workers = [self._start_worker() for _ in range(WORKERS)]
+
+    def new_dispatcher(self):
+        return self
 
     def send(self, wakeup):
         if not self._strikes("drop"):
