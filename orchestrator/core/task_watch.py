@@ -79,6 +79,8 @@ class TaskWatch:
         """What each future stands for: an activity, or the futures that it waits on."""
         self._passes = 0
         self._is_stirred = self.is_closed = False
+        self.have_talked = False
+        """Whether a task has waited on a Queue, an Event or a Condition."""
         current_watch.set(self)
 
     def caller(self) -> str | None:
@@ -278,6 +280,7 @@ class WatchedLoop(asyncio.SelectorEventLoop):
             name = maker.f_code.co_qualname
             if name == "Event.wait" and maker.f_back:  # which is how `Queue.join` waits
                 name = maker.f_back.f_code.co_qualname
+            watch.have_talked |= name == "Event.wait" or _MADE_BY.get(name) is Activity.QUEUED
             if name == "_wait":
                 watch.add_future(future, list(maker.f_locals["fs"]))
             elif name == "shield":

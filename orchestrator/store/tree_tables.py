@@ -34,6 +34,8 @@ class BatchRow(Row, table=True):
     """The calls that lead from the root to these children. See `engine/step/repeats.py`."""
     concurrency: int
     allows_failures: bool
+    had_effects: bool | None
+    """In a fork: whether the children of its source, which may be deleted, made `once` calls."""
     counts: str
     """The number of its items of each status."""
     ended_at: float | None = double()

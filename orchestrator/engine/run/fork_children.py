@@ -39,6 +39,8 @@ def copy_batches(
         if call in reached or is_given:
             key = jsontext.digest([fork.row.nonce, *call])
             columns["key"] = key_of_given_items(fork.row.nonce) if is_given else key
+            had_effects = calls.with_effects_below(tx, runs.c.batch == batch.key)
+            columns["had_effects"] = batch.had_effects or bool(had_effects)
             batches.copy(tx, batch, kept, **columns)
             fork.row.has_children = True
         anew = sa.select(items.c.child_id).where(
@@ -51,3 +53,17 @@ def copy_batches(
             member.c.family.in_(families.correlate(None)), member.c.parent_id.is_(None)
         )
         yield from calls.with_effects_below(tx, runs.c.id.in_(sa.union_all(anew, forks)))
+        is_gone = items.c.child_id.is_not(None) & ~sa.exists().where(runs.c.id == items.c.child_id)
+        if batch.had_effects and tx.execute(anew.where(is_gone).limit(1)).first():
+            yield CallRow.of(
+                {"name": f"any call of a deleted run of {batch.team}", "request": "{}"}
+            )
+
+
+def effects_of_forks_above(source: LockedRun) -> list[CallRow]:
+    """The `once` calls in the forks of a child's ancestors, which may have done its work anew."""
+    above = trees.ancestors(source.tx, source.row)
+    if not (families := [run.family for run in above if run.family]):
+        return []
+    is_a_fork = runs.c.family.in_(families) & runs.c.id.not_in([run.id for run in above])
+    return list(calls.with_effects_below(source.tx, is_a_fork))

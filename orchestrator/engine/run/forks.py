@@ -30,7 +30,7 @@ from orchestrator.engine.run import budgets, controls, gate, live_changes, repor
 from orchestrator.engine.run.coordinator import advance
 from orchestrator.engine.run.engine import Engine
 from orchestrator.engine.run.fold import HoldChange, fold, hold_changes
-from orchestrator.engine.run.fork_children import copy_batches
+from orchestrator.engine.run.fork_children import copy_batches, effects_of_forks_above
 from orchestrator.engine.run.fork_journal import journal_of_fork
 from orchestrator.engine.run.locked_run import LockedRun
 from orchestrator.engine.run.stored_team import StoredTeam
@@ -240,7 +240,7 @@ def _copy_work(source: LockedRun, run: LockedRun, cut: Cut, failed: set[int]) ->
         run.make_ready(step)
     copied = {id(call) for call in kept}
     own = [call for call in filter(calls.had_effect, journal) if id(call) not in copied]
-    return [*own, *copy_batches(source, run, copied_calls, end)]
+    return [*own, *copy_batches(source, run, copied_calls, end), *effects_of_forks_above(source)]
 
 
 def _copy_requests(source: LockedRun, run: LockedRun, cut: Cut) -> None:

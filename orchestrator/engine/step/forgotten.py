@@ -33,16 +33,27 @@ class FailedAttempt:
     """For each task, the tasks that it has awaited or tested, or one of whose calls it has."""
     first_seen_after: dict[str, int] = field(default_factory=dict)
     """The places of the calls that had ended before it looked at them, each with its turn then."""
+    have_talked: bool = False
+    """Whether a task has waited on a queue, an event or a condition, and so could hear anything."""
 
     def is_bystander(self, task: str, failure: CallRow) -> bool:
-        """Whether a task merely went on beside the failure, as another branch of a gather does."""
-        one, other = f"{task}/", f"{failure.task}/"
+        """Whether a task merely went on beside the failure, as another row of a fan-out does.
+
+        Their branches must run the same coroutine. Any other might be there to fall back.
+        """
+        own, failed = task.split("/"), (failure.task or "").split("/")
+        fork = next(
+            (n for n, pair in enumerate(zip(own, failed, strict=False)) if len(set(pair)) > 1), 0
+        )
+        if failure.parent or self.have_talked or not fork:
+            return False
+        line = ["/".join(own[:length]) for length in range(fork + 1, len(own) + 1)]
+        watched = (each for name in line for each in self.watched_by.get(name, ()))
         return (
-            failure.parent == ""
-            and not (one.startswith(other) or other.startswith(one))
-            and self.tasks_made_after.get(task, failure.turn or 0) < (failure.turn or 0)
-            and (task, failure.place) not in self.handlers
-            and not any(other.startswith(f"{each}/") for each in self.watched_by.get(task, ()))
+            own[fork].partition("#")[0] == failed[fork].partition("#")[0]
+            and self.tasks_made_after.get(line[0], failure.turn or 0) < (failure.turn or 0)
+            and not any((name, failure.place) in self.handlers for name in line)
+            and not any(f"{failure.task}/".startswith(f"{each}/") for each in watched)
         )
 
 

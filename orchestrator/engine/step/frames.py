@@ -367,6 +367,7 @@ class Frame:
             raise
         finally:
             with self._lock:
+                self._frames.attempt.have_talked |= watch.have_talked and self.enclosing is None
                 self.wind_up(error)
                 self._watch = None
                 watch.close()

@@ -214,3 +214,36 @@ def test_resume_rescues_a_loop_of_tries_that_gave_up(client):
     run.resume()
 
     assert run.wait().output == "fetched"
+
+
+@pytest.mark.parametrize("news", ["queue", "flag"])
+def test_a_fallback_that_another_task_heard_of_stands(client, made, card, bank, news):
+    @workflow(max_retries=1)
+    async def checkout(ctx):
+        declined = asyncio.Queue()
+
+        async def charge():
+            try:
+                await ctx.call(card)
+            except StepError:
+                declined.put_nowait(True)
+                raise
+
+        async def fall_back():
+            await (declined.get() if news == "queue" else ctx.receive("go"))
+            if news == "queue" or declined.qsize():
+                await ctx.call(bank)
+
+        async def branch(work):
+            await work()
+
+        both = map(branch, (charge, fall_back)) if news == "queue" else (charge(), fall_back())
+        for result in await asyncio.gather(*both, return_exceptions=True):
+            if result:
+                raise result
+
+    run = client.submit(checkout)
+    if run.wait().status == "waiting":
+        run.signal("go")
+
+    assert (run.wait().status, made) == ("failed", ["bank"])

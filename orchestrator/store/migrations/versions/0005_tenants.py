@@ -18,6 +18,7 @@ def upgrade() -> None:
     for table in ("runs", "steps", "notices", "memories"):
         tenant = sa.Column("tenant", sa.String(), nullable=False, server_default="")
         op.add_column(f"orchestrator_{table}", tenant)
+    op.add_column("orchestrator_batches", sa.Column("had_effects", sa.Boolean()))
     op.add_column("orchestrator_runs", sa.Column("gate", sa.String()))
     op.add_column("orchestrator_runs", sa.Column("called_at", sa.Double()))
     _index("runs", "by_tenant", ["tenant", "created_at", "id"], "tenant != ''")
