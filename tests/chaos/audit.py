@@ -2,11 +2,17 @@
 
 from collections import Counter, defaultdict
 
+import sqlalchemy as sa
+
+from orchestrator import Budget
 from orchestrator.core import jsontext
+from orchestrator.engine.run import budgets
 from orchestrator.engine.step.entries import key_of
-from orchestrator.store import calls
+from orchestrator.store import accounts, calls, tables, trees
+from orchestrator.store.accounts import Spending
 from tests.chaos import workload
 from tests.simulation.trial import essence, story
+from tests.support.waiting import until
 
 UNFINISHED = ["pending", "running", "waiting"]
 
@@ -18,6 +24,59 @@ def reply_to_all(client):
             request.id
         )
     signal_all(client)
+    resume_trees(client)
+
+
+def resume_trees(client):
+    """Resume the trees that a child has failed, and raise each budget that is spent."""
+    for team in workload.TREES:
+        for run in client.list(status=["failed", "paused"], team=team.name, limit=1000):
+            result = run.result()
+            if result.error and result.error.code == "BUDGET_EXCEEDED":
+                limit, spent = result.budget.model_calls, check_budget(client, run)
+                more = workload.BUDGET_STEP * (spent == limit)  # else it paused before a raise
+                run.resume(budget=Budget(model_calls=limit + more))
+            elif result.error:
+                assert "until the operator resumes it" in result.error.message, result.error
+                run.resume()
+
+
+def check_budget(client, run):
+    """Returns the model calls that a tree has been charged for, which its budget must cover."""
+
+    def look(tx, row):
+        made = sum(Spending.of(call).model_calls for call in calls.ledger(tx, row))
+        return made, accounts.look_up(tx, row)[1].model_calls, budgets.budget_of(row).model_calls
+
+    made, charged, limit = client._backend.read(run.id, look)
+    assert made == charged <= limit, f"{run}: {made} calls, {charged} charged, {limit} allowed"
+    return charged
+
+
+def database_time(client):
+    return client._backend.query(lambda tx: tx.now)
+
+
+def check_halted(client, root, since):
+    """No run of the tree has begun to store a call after that time."""
+
+    def look(tx, row):
+        call = tables.calls.c
+        query = sa.select(call.run_id, call.name, call.started_at - since).where(
+            call.kind.in_(["model", "tool"]), call.epoch > 0, call.started_at > since
+        )
+        return tx.execute(query.where(trees.is_within(row, call.run_id))).all()
+
+    late = client._backend.read(root.id, look)
+    assert not late, f"{root} is {root.status} and made calls: {late} in {whole_tree(root)}"
+
+
+def whole_tree(run):
+    return [run, *(below for child in run.children() for below in whole_tree(child))]
+
+
+def outcome_of(root):
+    return [(essence(run.result()), story(run.events())) for run in whole_tree(root)]
 
 
 def signal_all(client):
@@ -31,20 +90,33 @@ def signal_all(client):
                 run.signal("news", key, id=key)
 
 
-def have_ended(client):
-    reply_to_all(client)
-    return not client.list(status=UNFINISHED, limit=1)
+def see_to_the_end(client, timeout=60):
+    def left():
+        going_on = client.list(status=[*UNFINISHED, "paused"], limit=20, children=True)
+        return going_on or client.list(status="failed", limit=20)
+
+    try:
+        until(lambda: reply_to_all(client) or not left(), "every run to end", timeout)
+    except AssertionError as error:
+        for run in left():
+            shown = {"run_id", "team", "status", "error", "parent_run_id", "children", "requests"}
+            error.add_note(f"{run.result().model_dump(include=shown)} {run.steps()}")
+        raise
 
 
-def audit(client, runs, references, trace, provider):
+def audit(client, runs, references, trace, provider, cancelled=()):
     """`references` are fault-free runs, by team. Returns the figures."""
-    expected = {
-        name: (essence(run.result()), story(run.events())) for name, run in references.items()
-    }
+    expected = {name: outcome_of(run) for name, run in references.items()}
     intents, figures, model_intents = Counter(), Counter(), 0
-    for run in [*references.values(), *runs]:
+    roots = [*references.values(), *runs]
+    for root in roots:
+        result = root.result()
+        assert outcome_of(root) == expected[result.team], f"{root} {result.error}"
+        if result.budget:
+            figures["model calls on a tree's budget"] += check_budget(client, root)
+    for run in (run for root in [*roots, *cancelled] for run in whole_tree(root)):
         result, log = run.result(), list(run.events())
-        assert (essence(result), story(log)) == expected[result.team], f"{run} {result.error}"
+        figures["children"] += result.parent_run_id is not None
         assert [event.id for event in log] == list(range(1, len(log) + 1))
         nonce, journal = client._backend.read(
             run.id, lambda tx, row: (row.nonce, calls.of_run(tx, row.id))
@@ -67,7 +139,8 @@ def audit(client, runs, references, trace, provider):
             intents[key_of(nonce, step, place)] = len(starts)
             if stored and stored.kind in ("model", "tool"):
                 figures["calls"] += 1
-                figures["calls repeated"] += len(starts) - 1
+                raised = sum(bool(call.failed and call.finished_at) for call in starts[:-1])
+                figures["calls repeated"] += len(starts) - 1 - raised
         asked = (event.data.question for event in log if event.type == "request:opened")
         figures["once calls left in doubt"] += sum(
             question.kind == "in_doubt" for question in asked

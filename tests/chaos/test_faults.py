@@ -1,5 +1,6 @@
 """Three workers, Redis and PostgreSQL, under a stream of runs and faults. See `make chaos`."""
 
+import contextlib
 import itertools
 import json
 import random
@@ -8,13 +9,21 @@ import signal
 import statistics
 import time
 from collections import Counter
+from datetime import UTC, datetime
 
 import pytest
 
-from orchestrator import Client
+from orchestrator import Client, ConflictError
 from orchestrator.store import searches, steps
 from tests.chaos import workload
-from tests.chaos.audit import audit, have_ended, reply_to_all
+from tests.chaos.audit import (
+    audit,
+    check_halted,
+    database_time,
+    reply_to_all,
+    see_to_the_end,
+    whole_tree,
+)
 from tests.support.servers import Postgres
 from tests.support.waiting import until
 
@@ -29,19 +38,39 @@ class Chaos:
         self.client, self.random = Client(), random.Random(0)
         self.workers, self.runs = {}, []
         self.harmed, self.killed_at = set(), {}
+        self._paused, self.pauses, self.cancelled = [], 0, []
         self._teams = itertools.cycle(workload.TEAMS)
         self._fill()
 
     def load(self):
         """Submit some runs."""
         for team in itertools.islice(self._teams, RUNS_A_FAULT):
-            self.runs.append(self.client.submit(team, "Go", inputs=self.trace.inputs))
+            self.runs.append(workload.submit(self.client, team, self.trace.inputs))
 
     def in_full_swing(self):
         reply_to_all(self.client)
         calls = len(self.trace.notes())
         self.load()
         until(lambda: len(self.trace.notes()) >= calls + self.random.randint(1, RUNS_A_FAULT))
+
+    def meddle(self):
+        """Pause some trees that are at work, and cancel another, just before a fault."""
+        for team in workload.TREES:
+            for run in self.client.list(status="running", team=team.name, limit=1):
+                with contextlib.suppress(ConflictError):
+                    run.pause()
+                    self._paused.append((run, database_time(self.client)))
+        run = workload.submit(self.client, workload.mapping, self.trace.inputs)
+        until(run.children)
+        run.cancel()
+        self.cancelled.append((run, database_time(self.client)))
+
+    def resume_paused(self):
+        while self._paused:
+            run, since = self._paused.pop()
+            check_halted(self.client, run, since)
+            run.resume()
+            self.pauses += 1
 
     def kill_one(self):
         self.in_full_swing()
@@ -115,7 +144,7 @@ class Chaos:
     def takeovers(self):
         """Seconds from a single kill to each of its steps' next claim; and those wrongly taken."""
         seconds, wrongly = [], []
-        for run in self.runs:
+        for run in (run for root in self.runs for run in whole_tree(root)):
             lost = [event.data for event in run.events(types="step:lost")]
             wrongly += [fact for fact in lost if fact.worker not in self.harmed]
             for fact in (fact for fact in lost if fact.worker in self.killed_at):
@@ -189,29 +218,38 @@ def test_the_promise_holds_under_faults(
     provider.answer_with(workload.model)
     chaos = Chaos(shell, postgres, redis, trace)
     references = {
-        team.name: chaos.client.submit(team, "Go", inputs=trace.inputs) for team in workload.TEAMS
+        team.name: workload.submit(chaos.client, team, trace.inputs) for team in workload.TEAMS
     }
-    until(lambda: have_ended(chaos.client))
+    see_to_the_end(chaos.client)
     assert {run.status for run in references.values()} == {"completed"}
 
     rounds = range(request.config.getoption("--chaos") // len(FAULTS) or 1)
     faults = [fault for _ in rounds for fault in chaos.random.sample(FAULTS, len(FAULTS))]
+    timeline = []
     for fault in faults:
+        chaos.meddle()
+        timeline.append(f"{datetime.now(UTC):%T} {fault.__name__}")
         fault(chaos)
+        chaos.resume_paused()
         assert [worker.code for worker in chaos.workers.values()] == [None] * 3, fault.__name__
-    until(lambda: have_ended(chaos.client), "every run to end", timeout=300)
+    see_to_the_end(chaos.client, timeout=300)
 
-    figures = audit(chaos.client, chaos.runs, references, trace, provider)
+    for run, since in chaos.cancelled:
+        check_halted(chaos.client, run, since)
+    cancelled = [run for run, _ in chaos.cancelled]
+    figures = audit(chaos.client, chaos.runs, references, trace, provider, cancelled)
     seconds, wrongly_taken = chaos.takeovers()
-    assert wrongly_taken == []
     assert figures["calls repeated"] + figures["once calls left in doubt"] > 0, (
         "no fault hit a call"
     )
     report = {
         "runs": len(chaos.runs),
+        "trees paused": chaos.pauses,
+        "trees cancelled": len(cancelled),
         "faults": Counter(f.__name__ for f in faults),
         "takeover seconds": spread(seconds),
         "lost message seconds": spread([chaos.lost_message_delay() for _ in rounds]),
     }
     with capsys.disabled():
         print(json.dumps(report | figures, indent=2))
+    assert wrongly_taken == [], f"{wrongly_taken} among the faults {timeline}"

@@ -14,7 +14,7 @@ from orchestrator import Client, Task
 from orchestrator.engine.run.coordinator import coordinate
 from orchestrator.store import searches
 from tests.chaos import workload
-from tests.chaos.audit import audit, have_ended
+from tests.chaos.audit import audit, see_to_the_end
 from tests.support import functions
 from tests.support.processes import CODE
 from tests.support.teams import chat_of, crew_of, traced_crew
@@ -32,7 +32,7 @@ def let_pass(client, seconds):
 
 
 def queued(redis):
-    return sum(map(redis.client.llen, redis.client.keys("orchestrator*")))
+    return sum(map(redis.client.llen, set(redis.client.scan_iter("orchestrator*", _type="list"))))
 
 
 def test_a_backlog_of_10000_ready_steps_draws_no_flood_of_copies(cluster, shell, redis, trace):
@@ -150,20 +150,20 @@ def test_commits_whose_acknowledgement_is_lost_change_nothing(
     provider.answer_with(workload.model)
     [sound] = shell.workers(1, workload.__name__)
     references = {
-        team.name: cluster.submit(team, "Go", inputs=trace.inputs) for team in workload.TEAMS
+        team.name: workload.submit(cluster, team, trace.inputs) for team in workload.TEAMS
     }
-    until(lambda: have_ended(cluster))
+    see_to_the_end(cluster)
     sound.kill()
     shell.workers(1, workload.__name__, env={"ORCHESTRATOR_DATABASE_URL": url})
 
     with Client(database_url=url) as client:
-        runs = [client.submit(team, "Go", inputs=trace.inputs) for team in workload.TEAMS * 3]
+        runs = [workload.submit(client, team, trace.inputs) for team in workload.TEAMS * 3]
         later = client.submit(workload.chat, "Go", start_at="1h")
         for number in range(10):
             later.send(str(number))
         assert len(later.result().messages) == 11
         later.cancel()
-        until(lambda: have_ended(client))
+        see_to_the_end(client)
         figures = audit(client, runs, references, trace, provider)
 
     assert (figures["calls repeated"], figures["once calls left in doubt"], len(dropped) > 50) == (

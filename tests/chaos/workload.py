@@ -8,6 +8,7 @@ import time
 
 from orchestrator import (
     Agent,
+    Budget,
     Crew,
     Delegate,
     GroupChat,
@@ -146,8 +147,58 @@ async def gathering(ctx, task: str, trace: str):
     )
 
 
+def stumble(ctx) -> str:
+    if ctx.attempt == 1:
+        raise OSError("not until the operator resumes it")
+    return "at last"
+
+
+@workflow(max_retries=0)
+def errand(ctx, task: str, trace: str):
+    match task:
+        case "pay":
+            return spend([], ctx)
+        case "stumble":
+            return [ctx.call(pay, 5), ctx.call(stumble)]
+        case "nest":
+            return ctx.run(errand, "ask", inputs={"trace": trace}).output
+    return ctx.ask(scholar, task)
+
+
+@workflow
+def mapping(ctx, task: str, trace: str):
+    first = ctx.run(errand, "nest", inputs={"trace": trace})
+    errands = [{"task": what, "trace": trace} for what in ("pay", "stumble", "ask")]
+    return [first.output, *(result.output for result in ctx.map(errand, errands, concurrency=2))]
+
+
+def list_orders():
+    return ["bolts", "nuts"]
+
+
+itemised = Crew(
+    "itemised",
+    agents=[Agent("lister", policy=list_orders), thinker, payer],
+    tasks=[
+        Task("find", "List the orders", agent="lister"),
+        Task("vet", "Vet {item}", agent="thinker", for_each="find", review=Review(strategy=strict)),
+        Task("pay", "Pay for {item}", agent="payer", for_each="vet"),
+    ],
+    share_context=False,
+)
+
 WORKFLOWS = [in_order, gathering]
-TEAMS = [chat, crew, board, swarm, arena, *WORKFLOWS]
+TREES = [mapping, itemised, errand]
+TEAMS = [chat, crew, board, swarm, arena, *WORKFLOWS, *TREES]
+BUDGET_STEP = 3
+"""A batch starts with so many model calls, and gets so many more whenever it pauses for them."""
+
+
+def submit(client, team, inputs):
+    if team is not errand:
+        return client.submit(team, "Go", inputs=inputs)
+    each, budget = ["ask", "nest", "stumble"], Budget(model_calls=BUDGET_STEP)
+    return client.submit(team, each=each, inputs=inputs, budget=budget)
 
 
 def hang(messages, ctx):
