@@ -63,13 +63,16 @@ def has_work_to_sweep(tx: Transaction) -> bool:
     return bool(tx.execute(_HAS_WORK_TO_SWEEP, {"now": tx.now}).scalar())
 
 
-def renew(tx: Transaction, worker: str, held: Collection[ClaimKey], until: float) -> set[ClaimKey]:
-    """Extend the leases of `held`, and return those that the worker still has."""
-    if not held:
+def renew(tx: Transaction, worker: str, tokens: Collection[str], until: float) -> set[ClaimKey]:
+    """Extend the leases of the slots with these tokens, and return the claims that they have.
+
+    A slot may have a claim that it doesn't know of yet, if the acknowledgement was lost.
+    """
+    if not tokens:
         return set()
     claim = (steps.c.run_id, steps.c.number, steps.c.epoch)
     mine = has_status("running") & (steps.c.worker == worker)
-    _update_steps(tx, mine & sa.tuple_(*claim).in_(list(held)), len(held), lease_until=until)
+    _update_steps(tx, mine & steps.c.claim_token.in_(list(tokens)), None, lease_until=until)
     # An order to cancel can't wait its turn in a queue, since this step may hold the only slot.
     is_wanted = steps.c.delivery | ~is_to_be_cancelled(steps.c.run_id)
     kept = tx.execute(sa.select(*claim).where(mine, is_wanted))

@@ -1,5 +1,6 @@
 """Playing the operator for a set of runs, and checking the promise on them afterwards."""
 
+import itertools
 from collections import Counter, defaultdict
 
 import sqlalchemy as sa
@@ -8,7 +9,8 @@ from orchestrator import Budget
 from orchestrator.core import jsontext
 from orchestrator.engine.run import budgets
 from orchestrator.engine.step.entries import key_of
-from orchestrator.store import accounts, calls, tables, trees
+from orchestrator.queries.tenants import named
+from orchestrator.store import accounts, calls, searches, tables, trees
 from orchestrator.store.accounts import Spending
 from tests.chaos import workload
 from tests.simulation.trial import essence, story
@@ -25,6 +27,41 @@ def reply_to_all(client):
         )
     signal_all(client)
     resume_trees(client)
+    raise_the_cap(client)
+
+
+def raise_the_cap(client):
+    """No capped run is resumed by hand."""
+    tenant = client.tenant("capped")
+    if tenant.capped and tenant.usage.model_calls == tenant.budget.model_calls:
+        more = Budget(model_calls=tenant.budget.model_calls + workload.CAP_STEP)
+        client.set_tenant("capped", budget=more)
+
+
+def check_tenants(client):
+    """Each account equals its journals, and no limit is passed. Returns the capped one's calls."""
+
+    def look(tx):
+        roots = searches.newest(tx, searches.Filter(tenant="capped"), None)
+        ledgers = (call for root in roots for call in calls.ledger(tx, root))
+        return sum(Spending.of(call).model_calls for call in ledgers), named(
+            tx, ["capped", "steady"]
+        )
+
+    made, (capped, steady) = client._backend.query(look)
+    assert made == capped.usage.model_calls <= capped.budget.model_calls, f"{made} calls: {capped}"
+    assert steady.running <= steady.max_running, steady
+    return made
+
+
+def most_at_work(client):
+    """The most runs of `steady` that were ever at work at once, by their logs."""
+    changes = []
+    for run in client.list(tenant="steady"):
+        _submitted, let_in, *_, ended = run.events()
+        # A commit's events have the time at which it began, which may be before it got its lock.
+        changes += [(max(let_in.time, min(s.claimed_at for s in run.steps())), 1), (ended.time, -1)]
+    return max(itertools.accumulate(change for _, change in sorted(changes)))
 
 
 def resume_trees(client):
@@ -36,7 +73,7 @@ def resume_trees(client):
                 limit, spent = result.budget.model_calls, check_budget(client, run)
                 more = workload.BUDGET_STEP * (spent == limit)  # else it paused before a raise
                 run.resume(budget=Budget(model_calls=limit + more))
-            elif result.error:
+            elif result.error and result.error.code != "TENANT_BUDGET_EXCEEDED":
                 assert "until the operator resumes it" in result.error.message, result.error
                 run.resume()
 

@@ -13,13 +13,15 @@ from datetime import UTC, datetime
 
 import pytest
 
-from orchestrator import Client, ConflictError
+from orchestrator import Budget, Client, ConflictError
 from orchestrator.store import searches, steps
 from tests.chaos import workload
 from tests.chaos.audit import (
     audit,
     check_halted,
+    check_tenants,
     database_time,
+    most_at_work,
     reply_to_all,
     see_to_the_end,
     whole_tree,
@@ -40,6 +42,9 @@ class Chaos:
         self.harmed, self.killed_at = set(), {}
         self._paused, self.pauses, self.cancelled = [], 0, []
         self._teams = itertools.cycle(workload.TEAMS)
+        for name, most in workload.MAX_RUNNING.items():
+            self.client.set_tenant(name, max_running=most)
+        self.client.set_tenant("capped", budget=Budget(model_calls=workload.CAP_STEP))
         self._fill()
 
     def load(self):
@@ -60,7 +65,7 @@ class Chaos:
                 with contextlib.suppress(ConflictError):
                     run.pause()
                     self._paused.append((run, database_time(self.client)))
-        run = workload.submit(self.client, workload.mapping, self.trace.inputs)
+        run = self.client.submit(workload.mapping, "Go", inputs=self.trace.inputs)
         until(run.children)
         run.cancel()
         self.cancelled.append((run, database_time(self.client)))
@@ -230,6 +235,7 @@ def test_the_promise_holds_under_faults(
         chaos.meddle()
         timeline.append(f"{datetime.now(UTC):%T} {fault.__name__}")
         fault(chaos)
+        check_tenants(chaos.client)
         chaos.resume_paused()
         assert [worker.code for worker in chaos.workers.values()] == [None] * 3, fault.__name__
     see_to_the_end(chaos.client, timeout=300)
@@ -238,6 +244,11 @@ def test_the_promise_holds_under_faults(
         check_halted(chaos.client, run, since)
     cancelled = [run for run, _ in chaos.cancelled]
     figures = audit(chaos.client, chaos.runs, references, trace, provider, cancelled)
+    figures["model calls under a tenant's cap"] = check_tenants(chaos.client)
+    assert most_at_work(chaos.client) == workload.MAX_RUNNING["steady"]
+    assert {(each.running, each.pending, each.capped) for each in chaos.client.tenants()} == {
+        (0,) * 3
+    }
     seconds, wrongly_taken = chaos.takeovers()
     assert figures["calls repeated"] + figures["once calls left in doubt"] > 0, (
         "no fault hit a call"

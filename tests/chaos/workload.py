@@ -194,9 +194,15 @@ BUDGET_STEP = 3
 """A batch starts with so many model calls, and gets so many more whenever it pauses for them."""
 
 
+MAX_RUNNING, CAP_STEP = {"steady": 2, "capped": 6}, 10
+"""The runs of `steady` never wait, so they are never over its limit. `capped` has a budget."""
+TENANTS = {team.name: "steady" for team in (chat, board, arena)}
+TENANTS |= {team.name: "capped" for team in (swarm, gathering, mapping)}
+
+
 def submit(client, team, inputs):
     if team is not errand:
-        return client.submit(team, "Go", inputs=inputs)
+        return client.submit(team, "Go", inputs=inputs, tenant=TENANTS.get(team.name))
     each, budget = ["ask", "nest", "stumble"], Budget(model_calls=BUDGET_STEP)
     return client.submit(team, each=each, inputs=inputs, budget=budget)
 

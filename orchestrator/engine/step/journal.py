@@ -323,6 +323,7 @@ class StepJournal:
             status="asking" if open_waits.asked or open_waits.receivers else "sleeping",
             due_at=min(filter(None, times), default=None),
             guesses=guesses or None,
+            losses=0,
             worked=0,
             retries=retries,
         )

@@ -24,6 +24,8 @@ class LeaseHolder(Protocol):
 
     def claims(self) -> list[Claim]: ...
 
+    def busy_slots(self) -> list[str]: ...
+
     def report_alive(self, tx: Transaction) -> None: ...
 
     def count_abandoned(self) -> None: ...
@@ -45,13 +47,14 @@ class Heartbeat:
         return min(self._worker.lease / 5, _LONGEST_INTERVAL_SECONDS)
 
     def beat(self) -> None:
-        worker, held = self._worker, self._worker.claims()
+        worker = self._worker
+        held = worker.claims()
+        tokens = {*worker.busy_slots(), *(claim.row.claim_token or "" for claim in held)}
         self.tried_at = time.monotonic()
         worker.count_abandoned()
 
         def renew(tx: Transaction) -> tuple[float, set[upkeep.ClaimKey]]:
-            keys = [claim.key for claim in held]
-            kept = upkeep.renew(tx, worker.id, keys, tx.now + worker.lease)
+            kept = upkeep.renew(tx, worker.id, tokens, tx.now + worker.lease)
             worker.report_alive(tx)
             return tx.now, kept
 

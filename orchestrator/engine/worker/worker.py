@@ -90,6 +90,7 @@ class Worker:
         for_sweeps = replace(engine, database=self._own_databases[1])
         self.sweeper = Sweeper(for_sweeps, self.heartbeat, own_runs, self.identity.slots)
         self._claims: dict[str, Claim] = {}
+        self._tokens: set[str] = set()
         self._suspects: dict[str, int] = {}
         """By slot token, the losses of each step that is claimed here and has lost workers."""
         self._claims_changed = threading.Condition()
@@ -225,13 +226,18 @@ class Worker:
         with self._claims_changed:
             return [claim for claim in self._claims.values() if run_id in (None, claim.root_id)]
 
+    def busy_slots(self) -> list[str]:
+        """The tokens of the slots that are claiming a step, or running one."""
+        return list(self._tokens)
+
     @contextlib.contextmanager
     def _slot(self) -> Iterator[str]:
         """Yield a token with which to claim steps, one after another, and free it at the end."""
-        token = secrets.token_hex(8)
+        self._tokens.add(token := secrets.token_hex(8))
         try:
             yield token
         finally:
+            self._tokens.discard(token)
             with self._claims_changed:
                 self._suspects.pop(token, None)
                 self._claims.pop(token, None)
