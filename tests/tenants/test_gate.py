@@ -1,11 +1,14 @@
 """`max_running`, with no broker."""
 
 import pytest
+import sqlalchemy as sa
 
-from orchestrator import UsageError, workflow
+from orchestrator import Budget, Client, UsageError, WaitTimeout, workflow
+from orchestrator.store import gates
+from orchestrator.store.tenant_tables import tenant_days
 from tests.children.teams import items
 from tests.support.waiting import until
-from tests.tenants.teams import job, standing, start, waiter, whose
+from tests.tenants.teams import job, standing, start, waiter, whose, writer
 
 pytestmark = pytest.mark.filterwarnings("ignore::orchestrator.NoWorkers")
 
@@ -102,6 +105,36 @@ def test_a_run_that_leaves_the_line_holds_up_no_other(client, trace, busy, backg
     trace.release("a")
 
     assert (waiting.result(60).output, trace.order) == ("C", ["a", "c"])
+
+
+def test_a_run_that_was_left_in_line_takes_no_place(client, trace, busy, background, monkeypatch):
+    monkeypatch.setattr(gates, "CALL_SECONDS", 0.1)
+    with Client() as other, pytest.raises(WaitTimeout):
+        start(other, job, "b", trace).wait(0.01)
+    assert client._backend.row("b").gate == "waiting"
+    waiting = at_the_gate(client, start(client, job, "c", trace), background)
+
+    trace.release("a")
+
+    assert (waiting.result(60).output, client.get("b").status) == ("C", "pending")
+    assert client.get("b").wait(60).output == "B"
+
+
+def test_a_capped_run_that_nobody_waits_for_takes_no_place(client, trace, background):
+    client.set_tenant("acme", max_running=1, budget=Budget(model_calls=1), per="day")
+    capped = client.submit(writer, inputs={"name": "a"}, tenant="acme")
+    assert capped.wait().status == "paused"
+    trace.hold("x")
+    background(start(client, job, "x", trace, "brix").wait)
+    trace.reached("x")
+
+    a_day_passes = sa.update(tenant_days).values(day=tenant_days.c.day - 1)
+    client._backend.database.write(lambda tx: tx.execute(a_day_passes))
+    until(lambda: capped.status != "paused")
+
+    assert client.submit(whose, tenant="acme").wait(60).output == "acme"
+    assert capped.wait(60).status == "completed"
+    trace.release("x")
 
 
 @pytest.mark.parametrize("limit", [2, None])

@@ -40,7 +40,7 @@ logger = logging.getLogger(__name__)
 
 
 def coordinate(engine: Engine, run_id: str) -> None:
-    """The task `orchestrator.coordinate`. With nothing unread or due, it does nothing."""
+    """Advance a run, as the task `orchestrator.coordinate` does. There may be nothing to do."""
     engine.change(run_id, lambda run: advance(engine, run))
 
 

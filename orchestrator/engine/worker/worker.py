@@ -19,10 +19,11 @@ from orchestrator.code.resolver import Resolver
 from orchestrator.core.errors import OrchestratorError, RunNotFound, StorageError
 from orchestrator.core.queues import DEFAULT_QUEUE
 from orchestrator.core.step import ClaimLost, Park
-from orchestrator.engine.run.coordinator import coordinate
+from orchestrator.engine.run.coordinator import advance
 from orchestrator.engine.run.depths import FRESH_SECONDS
 from orchestrator.engine.run.dispatch import Wakeup
 from orchestrator.engine.run.engine import Engine
+from orchestrator.engine.run.locked_run import LockedRun
 from orchestrator.engine.step.claim import Claim
 from orchestrator.engine.step.runner import run_step
 from orchestrator.engine.step.services import Services
@@ -107,7 +108,7 @@ class Worker:
             if self.draining:
                 self.engine.dispatcher.send(wakeup)
             elif wakeup.step is None:
-                coordinate(self.engine, wakeup.run_id)
+                self.engine.change(wakeup.run_id, self._coordinate)
             else:
                 with self._slot() as token:
                     run_step(self, wakeup.run_id, wakeup.step, token, partial(self._occupy, token))
@@ -115,6 +116,13 @@ class Worker:
             logger.warning("run %r is not in %s", wakeup.run_id, self.engine.database)
         except Exception as error:
             _log_failure(f"work on run {wakeup.run_id!r}", error)
+
+    def _coordinate(self, run: LockedRun) -> None:
+        """Only a process that would execute a run lets it in, or it might keep a place for ever."""
+        own_runs = self.own_runs()
+        is_ours = not run.row.local if own_runs is None else run.row.id in own_runs
+        if is_ours or not (run.live and run.row.gate):
+            advance(self.engine, run)
 
     def start(self, *, sweep_every: float | None = 1.0) -> None:
         """Begin beating and sweeping, on threads that no broker or busy slot can stop."""
