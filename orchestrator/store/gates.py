@@ -32,6 +32,12 @@ _IS_LIMITED = sa.select(
         tenants.c.max_running.is_not(None),
     )
 )
+_ROOT = runs.alias()
+_ROOT_IN_LINE = (
+    sa.select(_ROOT.c.gate)
+    .where(_ROOT.c.id == runs.c.root_id, _ROOT.c.status == "pending")
+    .scalar_subquery()
+)
 _ALL = 2**30
 _NAMES = sa.select(tenants.c.name.label("tenant")).subquery()
 _ALL_TENANTS = skip_scan.tenants_in((runs, [_HAS_TENANT]), (_NAMES, []))
@@ -86,10 +92,10 @@ def may_have_waiting(tx: Transaction, tenant: str) -> bool:
     return bool(tx.execute(_IS_LIMITED, {"tenant": tenant}).scalar())
 
 
-def capped(tx: Transaction, tenant: str, most: int) -> list[str]:
-    """The first runs that the tenant's budget has paused."""
-    query = sa.select(runs.c.id).where(_OF_TENANT, _CAPPED).order_by(*_ORDER).limit(most)
-    return list(tx.execute(query, {"tenant": tenant}).scalars())
+def capped(tx: Transaction, tenant: str, most: int) -> dict[str, str | None]:
+    """The first runs that the budget has paused, and their roots. Trees in line are left out."""
+    query = sa.select(runs.c.id, runs.c.root_id).where(_OF_TENANT, _CAPPED, _ROOT_IN_LINE.is_(None))
+    return dict(tx.execute(query.order_by(*_ORDER).limit(most), {"tenant": tenant}).all())
 
 
 def tenants_after(tx: Transaction, after: str, limit: int | None) -> list[str]:

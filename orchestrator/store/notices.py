@@ -9,13 +9,15 @@ from typing import Literal
 
 import sqlalchemy as sa
 
+from orchestrator.core.tenants import CAPPED
 from orchestrator.store import trees
 from orchestrator.store.tables import RunRow, runs
 from orchestrator.store.transaction import Transaction
 from orchestrator.store.tree_tables import NoticeRow, notices
 
-Order = Literal["cancel", "pause", "resume", "recover", "retry"]
-"""`recover` resumes only what an error has paused. `retry` is for a failed or cancelled child."""
+Order = Literal["cancel", "pause", "resume", "recover", "uncap", "retry"]
+"""`recover` resumes only what an error has paused, and `uncap` what its tenant's budget has.
+`retry` is for a failed or cancelled child."""
 REPORT = "report"
 UNSENT = 0.0
 """The sending time of a message that was not sent. `backlog.py` finds it by this."""
@@ -115,6 +117,7 @@ def as_ordered(tx: Transaction, rows: Sequence[RunRow]) -> None:
         if (row := children.get(run_id)) is None:
             continue
         resumes = order == "resume" or (order == "recover" and row.error is not None)
+        resumes |= order == "uncap" and row.error_code == CAPPED
         if order == "cancel" and row.status in trees.UNFINISHED:
             row.status, row.open_requests, row.error, row.error_code = "cancelled", 0, None, None
         elif order == "pause" and row.status in trees.UNFINISHED:

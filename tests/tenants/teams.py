@@ -12,6 +12,15 @@ def waiter(ctx, name: str, trace: str) -> str:
     return ctx.call(do, name)
 
 
+@workflow(max_retries=0)
+def essay(ctx, name: str, trace: str, depth: int = 0) -> str:
+    """Only its descendants call a model."""
+    if depth:
+        return ctx.run(essay, inputs={"name": name, "trace": trace, "depth": depth - 1}).output
+    ctx.run(writer, inputs={"name": name})
+    return ctx.call(do, name)
+
+
 @workflow
 def whose(ctx) -> str | None:
     return ctx.tenant

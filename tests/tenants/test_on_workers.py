@@ -102,6 +102,24 @@ def test_a_cap_is_exact_across_workers(cluster, shell):
     assert (made(), {run.status for run in runs}) == ((40, 40), {"completed"})
 
 
+def test_trees_that_a_cap_has_paused_wait_their_turn(served, shell, trace):
+    shell.workers(1, CODE)
+    served.set_tenant("acme", max_running=1, budget=Budget(model_calls=0))
+    inputs = [{"name": name, "depth": depth, **trace.inputs} for depth, name in enumerate("abc")]
+    runs = [served.submit("essay", inputs=each, tenant="acme") for each in inputs]
+    until(lambda: {run.status for run in runs} == {"paused"})
+    for name in "abc":
+        trace.hold(name)
+
+    served.set_tenant("acme", budget=Budget(model_calls=6))
+
+    for done in range(3):
+        until(lambda done=done: len(trace.order) > done, "the next to be let in")
+        assert (len(trace.order), standing(served)) == (done + 1, (1, 2 - done))
+        trace.release(trace.order[-1])
+    assert [run.wait(60).output for run in runs] == ["A", "B", "C"]
+
+
 def test_erasure_leaves_no_text_in_any_table_or_in_redis(cluster, redis, shell, trace):
     shell.workers(1, CODE, "--concurrency", 2)
     cluster.run("diarist", inputs={"note": SECRET}, tenant="acme")

@@ -37,7 +37,7 @@ def drop_unwanted(run: LockedRun) -> list[BatchRow]:
 
 
 def pass_down(run: LockedRun, order: notices.Order) -> None:
-    """Have the run's descendants pause, resume or recover."""
+    """Have the run's descendants pause, or go on."""
     tx, row = run.tx, run.row
     if not row.has_open_batches:
         return

@@ -60,6 +60,12 @@ def recover(run: LockedRun) -> None:
         batch_changes.pass_down(run, "recover")
 
 
+def uncap(run: LockedRun) -> None:
+    """Resume a run that its tenant's budget has paused. An operator's pause replaces that cause."""
+    if run.row.error_code == CAPPED or run.row.is_paused_below:
+        go_on(run)
+
+
 def cancel(run: LockedRun, fact: RunCancelled | None = None) -> None:
     if run.row.status == "completed":
         raise has_ended(run, "cancelled")

@@ -5,8 +5,9 @@ line is *called*, and its coordinator tries the gate again. Places are counted f
 themselves, so no crash can leak one.
 """
 
+from orchestrator.engine.run import batch_changes
 from orchestrator.engine.run.locked_run import LockedRun
-from orchestrator.store import gates, steps, tenants
+from orchestrator.store import accounts, gates, steps, tenants
 from orchestrator.store.transaction import Transaction
 from orchestrator.store.upkeep import Sent
 
@@ -18,6 +19,8 @@ def lets_in(run: LockedRun) -> bool:
     tx, row = run.tx, run.row
     if row.gate is None or not run.live:
         return row.gate is None
+    if row.has_open_batches:
+        accounts.lock(tx, row)  # an order takes this lock, which comes before the tenant's
     if (most := tenants.lock(tx, row.tenant).max_running) is not None:
         at_work, called, ahead = gates.places_taken(tx, row.tenant, most, row)
         if at_work + (0 if row.gate == "called" else called + ahead) >= most:
@@ -29,6 +32,7 @@ def lets_in(run: LockedRun) -> bool:
     for step in steps.unfinished(tx, row.id) if row.last_step else ():
         if step.status == "parked" and step.due_at is None:
             run.make_ready(step)
+    batch_changes.pass_down(run, "uncap")
     return True
 
 

@@ -24,6 +24,8 @@ def carry_out(run: LockedRun, team_of: revisions.TeamOf) -> None:
             controls.pause(run)
         elif order.kind == "resume":
             controls.resume(run)
+        elif order.kind == "uncap":
+            controls.uncap(run)
         else:
             controls.recover(run)
     notices.remove(run.tx, orders)

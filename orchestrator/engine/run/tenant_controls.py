@@ -15,6 +15,9 @@ from orchestrator.store.transaction import Transaction
 _RESUMED_AT_ONCE = 100
 _TENANTS_AT_ONCE = 20
 
+_Capped = dict[str, str | None]
+"""The ids of capped runs, each with its root's if it is a child."""
+
 
 def set_limits(engine: Engine, name: str, change: Callable[[TenantLimits], TenantLimits]) -> None:
     """`change` gets the tenant's own limits. Runs that the new ones allow go on at once."""
@@ -52,23 +55,34 @@ def release_some(
 def release(engine: Engine, tenant: str) -> list[str]:
     """Let some of the runs go on that the tenant's limits no longer hold. Returns their ids."""
 
-    def look(tx: Transaction) -> tuple[TenantLimits, list[str], bool]:
+    def look(tx: Transaction) -> tuple[TenantLimits, _Capped, bool]:
         limits = tenants.limits_of(tx, [tenant])[tenant]
         has_place = gate.free_places(tx, tenant, limits.max_running) > 0
         return limits, _affordable(tx, tenant, limits), has_place and gates.any_waiting(tx, tenant)
 
     limits, capped, may_call = engine.database.read(look)
-    for run_id in capped:
+    is_limited = limits.max_running is not None
+    for run_id, root_id in capped.items():
         with contextlib.suppress(RunNotFound):
-            tree_controls.change(engine, run_id, partial(_resume_if_capped, limits))
-    return capped + (engine.call_next(tenant) if may_call else [])
+            if not (root_id and is_limited and engine.change(root_id, _line_up)):
+                tree_controls.change(engine, run_id, partial(_resume_if_capped, limits))
+    return [*capped, *(engine.call_next(tenant) if may_call else [])]
 
 
-def _affordable(tx: Transaction, tenant: str, limits: TenantLimits) -> list[str]:
+def _affordable(tx: Transaction, tenant: str, limits: TenantLimits) -> _Capped:
     if not (capped := gates.capped(tx, tenant, _RESUMED_AT_ONCE)):
-        return []
+        return {}
     used, _ = tenants.spent(tx, [tenant], limits.period_at(tx.now)[0])[tenant]
-    return [] if limits.reached_by(tenant, used, tx.now) else capped
+    return {} if limits.reached_by(tenant, used, tx.now) else capped
+
+
+def _line_up(root: LockedRun) -> bool:
+    """Have a paused tree wait for a place. Returns whether it does: the gate then frees it all."""
+    if root.row.is_paused_below:
+        root.send_to_the_gate()
+        root.show_status("pending")
+        root.wake()
+    return root.live and root.row.gate is not None
 
 
 def _resume_if_capped(limits: TenantLimits, run: LockedRun) -> None:
