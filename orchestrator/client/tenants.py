@@ -9,6 +9,7 @@ from typing import Any, TypedDict, Unpack, get_args
 from orchestrator.client.backend import Backend
 from orchestrator.client.filters import checked_limit
 from orchestrator.core.definitions.budget import Budget, UnsettledCall
+from orchestrator.core.definitions.definition import checked_name
 from orchestrator.core.errors import UsageError, unknown
 from orchestrator.core.tenants import EVERY_TENANT, Erased, Period, TenantInfo, TenantLimits
 from orchestrator.core.text import as_choice, excerpt
@@ -80,6 +81,10 @@ class TenantControls:
         """Remove a memory scope of one tenant, or of the runs with none. Returns how many went."""
         if not isinstance(scope, str) or not scope:
             raise UsageError(f"{scope!r:.80} is no memory scope. Give its name as text.")
+        try:
+            checked_name(scope)
+        except ValueError as error:
+            raise UsageError(f"that is no memory scope: {error}") from None
         name = "" if tenant is None else checked_tenant(tenant)
         return erasure.forget(self._backend.engine.database, name, scope)
 

@@ -186,6 +186,7 @@ def test_tenants_are_listed_by_pages(database_url, client):
         (lambda client: client.erase(""), "the tenant"),
         (lambda client: client.erase(None), "give text"),
         (lambda client: client.erase("*"), "Name one"),
+        (lambda client: client.forget("a\0b"), "no memory scope"),
     ],
 )
 def test_a_mistake_is_refused_and_stores_nothing(client, mistake, words):
