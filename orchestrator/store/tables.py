@@ -76,6 +76,8 @@ class RunRow(Row, table=True):
     gate: str | None
     """For a tenant's root that has not been let in: `new`, `waiting` or `called`."""
     called_at: float | None = double()
+    deferred_order: str | None
+    """The order to go on that its descendants get once it is let in."""
     notify: str | None
     forked_from: str | None
     family: str | None

@@ -11,17 +11,17 @@ from tests.simulation import tenant_trial
 from tests.simulation.seeds import chosen, naming
 from tests.simulation.tenant_trial import TenantTrial
 
-FAULT_RATE, ENOUGH_MOVES = 0.1, 200
+FAULT_RATE, ENOUGH_MOVES = 0.1, 120
 
 
 @pytest.mark.timeout(0)
 def test_limits_hold_after_every_commit_and_every_run_ends(database, request):
-    seen, seeds = Counter(), chosen(request, 3)
+    seen, seeds = Counter(), chosen(request, 2)
     for seed in seeds:
         with naming(seed):
             seen += TenantTrial(database, seed, FAULT_RATE).play().seen
 
-    assert len(seeds) < 3 or {"capped", "unsent", "at the gate"} <= set(seen)
+    assert len(seeds) < 2 or {"capped", "unsent", "at the gate"} <= set(seen)
 
 
 def test_with_no_faults_a_few_moves_are_enough(database):

@@ -249,14 +249,14 @@ class Trial(logging.Handler):
     def _check_signals(self, journal):
         """Each signal was stored once, and was taken by one call that nobody cancelled."""
         needed = self.script.workflow.signals
-        stored = [event.data for event in self.log if event.type == "signal:received"]
-        assert [(signal.name, signal.data, signal.id) for signal in stored] == needed
         taken = [
             jsontext.decode(call.outcome)["value"]
             for call in journal
             if call.kind == "signal" and call.outcome and not call.failed
         ]
         assert sorted(taken) == sorted(s.data for s in needed), "a signal was not taken just once"
+        stored = [event.data for event in self.log if event.type == "signal:received"]
+        assert [(signal.name, signal.data, signal.id) for signal in stored] == needed
         assert not self._read(lambda tx, run: inbox.count_untaken(tx, run.id))
 
 

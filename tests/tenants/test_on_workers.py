@@ -139,3 +139,19 @@ def test_erasure_leaves_no_text_in_any_table_or_in_redis(cluster, redis, shell, 
     redis.client.config_set("rdbcompression", "no")
     dumps = [redis.client.dump(key) or b"" for key in redis.client.scan_iter()]
     assert dumps and not [dump for dump in dumps if SECRET.encode() in dump]
+
+
+def test_pause_and_resume_take_no_tree_past_the_gate(cluster, shell):
+    shell.workers(1, CODE)
+    cluster.set_tenant("acme", max_running=1, budget=Budget(model_calls=0))
+    run = cluster.submit("writer", each=[{"name": "a"}] * 2, tenant="acme")
+    assert run.wait(60).status == "paused"
+    cluster.set_tenant("acme", max_running=0, budget=Budget(model_calls=10))
+
+    run.pause()
+    run.resume()
+
+    until(lambda: "running" not in {child.status for child in run.children()})
+    assert (run.status, cluster.tenant("acme").usage.model_calls) == ("pending", 0)
+    cluster.set_tenant("acme", max_running=1)
+    assert run.wait(60).status == "completed"

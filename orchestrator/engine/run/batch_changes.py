@@ -41,6 +41,10 @@ def pass_down(run: LockedRun, order: notices.Order) -> None:
     tx, row = run.tx, run.row
     if not row.has_open_batches:
         return
+    if row.gate and order != "pause":  # its children wait their turn with it
+        row.deferred_order = "resume" if row.deferred_order == "resume" else order
+        return
+    row.deferred_order = None
     if order == "pause" or trees.may_have_paused(tx, row.root_id or row.id):
         _order_below(run, order, runs.c.parent_id == row.id)
         if run.is_only_waiting:

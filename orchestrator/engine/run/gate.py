@@ -5,9 +5,12 @@ line is *called*, and its coordinator tries the gate again. Places are counted f
 themselves, so no crash can leak one.
 """
 
+from typing import cast
+
 from orchestrator.engine.run import batch_changes
 from orchestrator.engine.run.locked_run import LockedRun
 from orchestrator.store import accounts, gates, steps, tenants
+from orchestrator.store.notices import Order
 from orchestrator.store.transaction import Transaction
 from orchestrator.store.upkeep import Sent
 
@@ -32,7 +35,7 @@ def lets_in(run: LockedRun) -> bool:
     for step in steps.unfinished(tx, row.id) if row.last_step else ():
         if step.status == "parked" and step.due_at is None:
             run.make_ready(step)
-    batch_changes.pass_down(run, "uncap")
+    batch_changes.pass_down(run, cast(Order, row.deferred_order or "uncap"))
     return True
 
 

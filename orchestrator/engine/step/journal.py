@@ -8,7 +8,7 @@ next call starts.
 import math
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -65,9 +65,8 @@ class StepJournal:
         """Waits that ended after one of these replies stay open until it has been acted on."""
         self._replies_until = math.inf
         slower = 2 ** min(claim.row.guesses or 0, 6)  # the last guess may have cut work off
-        time_left = claim.ends_at - self._began
         patience = Patience(
-            stall=min(LONGEST_PLAIN_AWAIT, time_left / 2),
+            stall=self._stall_seconds(),
             plain=LONGEST_PLAIN_AWAIT * slower,
             locked=Patience.locked * slower,
         )
@@ -75,6 +74,15 @@ class StepJournal:
             isinstance(event.data, RunAmended) for event in claim.log[claim.row.made_at :]
         )
         self.frames = FrameSet(self, patience, claim.stirred.set, is_amended=is_amended)
+
+    def tick(self) -> bool:
+        """Let time take its effect. Returns whether any frame needs another tick."""
+        self.frames.patience = replace(self.frames.patience, stall=self._stall_seconds())
+        return self.frames.tick()
+
+    def _stall_seconds(self) -> float:
+        """A part of the time that is left, so that several stalls can't use it up."""
+        return min(LONGEST_PLAIN_AWAIT, (self.claim.ends_at - time.monotonic()) / 2)
 
     def next_turn(self) -> int:
         """Hold `claim.writing` from here until the scheduler has been told, to keep the order."""

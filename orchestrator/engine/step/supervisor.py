@@ -50,7 +50,7 @@ def _serve_until_over(journal: StepJournal, body: Future[Any]) -> None:
         stirred.clear()
         if not (body.done() or frames.ending or claim.interrupted.done()):
             wait = journal.serve()
-            wait = min(wait, _TICK_SECONDS) if frames.tick() else wait
+            wait = min(wait, _TICK_SECONDS) if journal.tick() else wait
 
 
 def _await_unwinding(journal: StepJournal, body: Future[Any]) -> None:

@@ -11,6 +11,7 @@ from orchestrator.termination import MaxMessageTermination, TextMentionTerminati
 from orchestrator.testing import ScriptedModel, call
 from tests.support import functions
 from tests.support.teams import chat_of, crew_of, model_crew
+from tests.support.waiting import until
 
 
 def failure(client, team, *task, **options):
@@ -302,6 +303,8 @@ def test_concurrent_chains_of_calls_replay_whatever_their_timing(client):
     made = []
 
     def note(name):
+        if name == "a1":  # the order that stalls the replay twice
+            until(lambda: "b2" in made)
         made.append(name)
         return name
 
@@ -319,7 +322,7 @@ def test_concurrent_chains_of_calls_replay_whatever_their_timing(client):
         assert ctx.attempt == 2
         return "ok"
 
-    crew = crew_of(policy, step_timeout=10)  # an Event may be waited for half of that
+    crew = crew_of(policy, step_timeout=10)  # an Event may be waited for a third of what is left
 
     assert (client.run(crew).output, sorted(made)) == ("ok", ["a1", "a2", "b1", "b2"])
 

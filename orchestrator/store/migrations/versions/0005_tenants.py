@@ -20,6 +20,7 @@ def upgrade() -> None:
         op.add_column(f"orchestrator_{table}", tenant)
     op.add_column("orchestrator_batches", sa.Column("had_effects", sa.Boolean()))
     op.add_column("orchestrator_runs", sa.Column("gate", sa.String()))
+    op.add_column("orchestrator_runs", sa.Column("deferred_order", sa.String()))
     op.add_column("orchestrator_runs", sa.Column("called_at", sa.Double()))
     _index("runs", "by_tenant", ["tenant", "created_at", "id"], "tenant != ''")
     _index("runs", "at_work", ["tenant"], _AT_WORK)
