@@ -9,11 +9,12 @@ T = TypeVar("T")
 
 
 class Cache(Generic[T]):
-    def __init__(self, capacity: int) -> None:
+    def __init__(self, capacity: int, most_values: int | None = None) -> None:
         self._lock = threading.Lock()
+        least = capacity // most_values if most_values else 0
         # A value larger than the cache is held alone, or each step would read a long log whole.
         self._entries: LRUCache[str, tuple[T, int]] = LRUCache(
-            capacity, getsizeof=lambda entry: min(entry[1], capacity)
+            capacity, getsizeof=lambda entry: min(max(entry[1], least), capacity)
         )
 
     def get(self, key: str) -> tuple[T, int] | None:

@@ -14,6 +14,8 @@ from orchestrator.store.transaction import Transaction
 
 _MEGABYTE = 2**20
 _BYTES_AN_OBJECT = 1000
+_MOST_RUNS = 1000
+"""A run that ends in another process is never dropped here, and a batch has thousands."""
 
 
 @dataclass(frozen=True)
@@ -37,8 +39,8 @@ class _LogPrefix:
 class RunCache:
     def __init__(self) -> None:
         self._teams: Cache[Team] = Cache(8 * _MEGABYTE)
-        self._logs: Cache[_LogPrefix] = Cache(48 * _MEGABYTE)
-        self._snapshots: Cache[_Snapshot] = Cache(16 * _MEGABYTE)
+        self._logs: Cache[_LogPrefix] = Cache(48 * _MEGABYTE, _MOST_RUNS)
+        self._snapshots: Cache[_Snapshot] = Cache(16 * _MEGABYTE, _MOST_RUNS)
 
     def known_team(self, digest: str) -> Team | None:
         cached = self._teams.get(digest)

@@ -20,3 +20,12 @@ def test_a_value_larger_than_the_cache_is_held_alone():
     cache.put("large", "L", 50)
 
     assert (cache.get("small"), cache.get("large")) == (None, ("L", 50))
+
+
+def test_small_values_are_bounded_in_number():
+    cache = Cache(100, most_values=2)
+
+    for key in "abc":
+        cache.put(key, key.upper(), 1)
+
+    assert [cache.get(key) for key in "abc"] == [None, ("B", 1), ("C", 1)]
