@@ -137,6 +137,8 @@ class StepJournal:
 
     def cancel(self, call: LiveCall) -> bool:
         """Returns whether an earlier claim has left a wait open inside it, which goes too."""
+        if self.claim.interrupted.done():  # then the function was cancelled, and has chosen nothing
+            return False
         self.reach(call)
         inside, after = self.known.take_waits_inside(call.place), call.cancelled_after or 0
         for place in (call.place, *(row.place for row in inside if row.kind in calls.TIMED_WAITS)):

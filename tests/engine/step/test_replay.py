@@ -9,7 +9,9 @@ from collections import Counter
 import pytest
 
 from orchestrator import Agent, Budget, StepError, ToolError, tool, workflow
+from orchestrator.core.step import Park
 from orchestrator.engine.step import journal
+from orchestrator.engine.step.frame_set import FrameSet
 from orchestrator.testing import Crashed, IsolatedClient
 from tests.support.teams import crew_of
 from tests.support.waiting import until
@@ -378,3 +380,31 @@ def test_an_error_early_in_a_replay_undoes_nothing_that_was_acted_on(client, too
     run.signal("go")
 
     assert (run.wait().output, tools.made) == (["bank", None], ["card", "bank"])
+
+
+@pytest.mark.isolated_client
+def test_the_cancels_that_an_interruption_causes_are_not_stored(client, tools, monkeypatch):
+    unwound, end = threading.Event(), FrameSet.end
+
+    def end_late(frames, reason):
+        if not tools.released.is_set():
+            assert unwound.wait(60)
+            frames.keeper.flush()  # as a thread of the step does before its next call
+            tools.released.set()
+        end(frames, reason)
+
+    @workflow
+    async def flow(ctx):
+        napping = ctx.sleep("1d")
+        if not unwound.is_set():
+            ctx._site.step.claim.interrupt(Park(delay=0))
+        try:
+            await napping
+        finally:
+            unwound.set()
+
+    monkeypatch.setattr(FrameSet, "end", end_late)
+    run = client.submit(flow)
+
+    assert run.wait().status == "completed"
+    assert [event.data.how for event in run.events(types="wait:ended")] == ["due"]
