@@ -1,15 +1,22 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-newest chaos bench lint format
+.PHONY: demo test test-long test-newest chaos bench lint format
 
 demo: .venv/installed
 	$(BIN)/orchestrator run examples/source_review/team.yaml -i folder=orchestrator
 
+# These search many seeds, build a wheel or start benchmarks.
+LONG := tests/simulation tests/engine/step/test_programs_on_the_engine.py \
+	tests/engine/step/test_scheduler_fuzz.py tests/test_wheel.py tests/test_benchmarks.py
+
 # The tests start hundreds of processes, and each would compile the source again.
 # Many wait for a lease or a server, so it takes more than one test to keep a core busy.
 test: .venv/installed-dev
-	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n 4 --dist worksteal $(ARGS)
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n 4 --dist worksteal $(LONG:%=--ignore=%) $(ARGS)
+
+test-long: .venv/installed-dev
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n 3 --dist worksteal $(LONG) $(ARGS)
 
 # The quick tests, on the newest Python that conda-forge has and the dependencies install on.
 NEWEST_PYTHON ?= 3.15
