@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from orchestrator.core.result import LIVE
-from orchestrator.core.tenants import EVERY_TENANT, TenantInfo, TenantLimits
+from orchestrator.core.tenants import TenantInfo
 from orchestrator.store import gates, tenants
 from orchestrator.store.tables import RunRow
 from orchestrator.store.transaction import Transaction
@@ -26,7 +26,7 @@ def place_wait(tx: Transaction, run: RunRow) -> PlaceWait | None:
     """Return the limit that keeps a run out, even if its coordinator has yet to try the gate."""
     if run.gate in (None, "called") or run.status not in LIVE or (run.start_at or 0) > tx.now:
         return None
-    most = tenants.limits_of(tx, [run.tenant])[run.tenant].max_running
+    most = tenants.limits_of(tx, run.tenant).max_running
     if most is None or sum(gates.places_taken(tx, run.tenant, most, run)) < most:
         return None
     return PlaceWait(run.tenant, most)
@@ -41,7 +41,7 @@ def page(tx: Transaction, limit: int | None, after: str) -> list[TenantInfo]:
 
 def named(tx: Transaction, names: Sequence[str]) -> list[TenantInfo]:
     own, counts = tenants.own_limits(tx, names), gates.counts(tx, names)
-    limits = {name: own.get(name) or own.get(EVERY_TENANT) or TenantLimits() for name in names}
+    limits = {name: tenants.in_force(own, name) for name in names}
     by_period = defaultdict(list)
     for name in names:
         by_period[limits[name].period_at(tx.now)].append(name)

@@ -1,6 +1,6 @@
 """Queries on tenants' limits, and on what they have spent."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import cast
 
 import sqlalchemy as sa
@@ -57,10 +57,13 @@ def own_limits(tx: Transaction, names: Collection[str]) -> dict[str, TenantLimit
     return {name: limits for name, limits in found.items() if limits}
 
 
-def limits_of(tx: Transaction, names: Collection[str]) -> dict[str, TenantLimits]:
-    """The limits in force for each of these tenants."""
-    own = own_limits(tx, names)
-    return {name: own.get(name) or own.get(EVERY_TENANT) or TenantLimits() for name in names}
+def in_force(own: Mapping[str, TenantLimits], name: str) -> TenantLimits:
+    """The limits that hold for a tenant, given what `own_limits` has found."""
+    return own.get(name) or own.get(EVERY_TENANT) or TenantLimits()
+
+
+def limits_of(tx: Transaction, name: str) -> TenantLimits:
+    return in_force(own_limits(tx, [name]), name)
 
 
 def set_limits(tx: Transaction, name: str, limits: TenantLimits) -> None:

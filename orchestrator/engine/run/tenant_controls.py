@@ -56,7 +56,7 @@ def release(engine: Engine, tenant: str) -> list[str]:
     """Let some of the runs go on that the tenant's limits no longer hold. Returns their ids."""
 
     def look(tx: Transaction) -> tuple[TenantLimits, _Capped, bool]:
-        limits = tenants.limits_of(tx, [tenant])[tenant]
+        limits = tenants.limits_of(tx, tenant)
         has_place = gate.free_places(tx, tenant, limits.max_running) > 0
         return limits, _affordable(tx, tenant, limits), has_place and gates.any_waiting(tx, tenant)
 

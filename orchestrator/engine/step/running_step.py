@@ -99,7 +99,7 @@ class RunningStep:
 
     def pay(self, charge: Charge | None) -> None:
         def has_budget(tx: Transaction) -> bool:
-            of_tenant = row.tenant and tenants.limits_of(tx, [row.tenant])[row.tenant].budget
+            of_tenant = row.tenant and tenants.limits_of(tx, row.tenant).budget
             return bool(
                 (of_tenant and of_tenant.tokens is not None) or budgets.budget_of_tree(tx, row)
             )
