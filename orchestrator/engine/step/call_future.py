@@ -40,7 +40,7 @@ class CallFuture(Observed):
         """`on_look` is told of each look, and whether it is the first and finds the future done."""
         super().__init__()
         self._plan, self._on_cancel, self._on_settled = plan, on_cancel, on_settled
-        self._on_look, self._is_seen = on_look, False
+        self._on_look, self._is_seen, self._hangs = on_look, False, False
         watch = current_watch.get()
         self._hash = watch.next_hash() if watch else id(self) >> 4
 
@@ -67,6 +67,8 @@ class CallFuture(Observed):
         self._is_seen = True
 
     def cancel(self, msg: Any = None) -> bool:
+        if self._hangs:
+            return False
         self._look()
         if was_open := super().cancel(msg):
             self._on_cancel()
@@ -80,11 +82,12 @@ class CallFuture(Observed):
         self._on_its_loop(super().cancel)
 
     def hang(self) -> None:
-        """Keep its task waiting for good.
+        """Keep its task waiting for good, even if that is cancelled again.
 
         The garbage collector would otherwise close that task's coroutine, and so run a user's
         `except` on whichever thread it interrupts, even in the middle of a transaction.
         """
+        self._hangs = True
         _hanging.append(self)
 
     def _settle(self, ending: Ending) -> None:

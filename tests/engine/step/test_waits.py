@@ -141,7 +141,7 @@ def test_a_wait_ends_while_a_long_call_goes_on_beside_it(client, background):
 
 @pytest.mark.parametrize("is_async", [False, True])
 def test_a_function_that_catches_everything_is_put_aside_all_the_same(client, is_async):
-    tries = []
+    tries, tasks = [], []
 
     def stubborn(ctx):
         while len(tries) < 1000:
@@ -152,6 +152,7 @@ def test_a_function_that_catches_everything_is_put_aside_all_the_same(client, is
         return None
 
     async def stubborn_async(ctx):
+        tasks.append(asyncio.current_task())
         while len(tries) < 1000:
             try:
                 return await ctx.receive("go")
@@ -161,6 +162,9 @@ def test_a_function_that_catches_everything_is_put_aside_all_the_same(client, is
 
     run = client.submit(workflow(stubborn_async if is_async else stubborn))
     assert run.wait().status == "waiting"
+    until(lambda: len(tries) > 100)
+    for task in list(tasks):  # the step's own cancel may come this late
+        task.get_loop().call_soon_threadsafe(task.cancel)
     run.signal("go", "gone")
 
     assert (run.wait().output, len(tries)) == ("gone", 101)
