@@ -84,7 +84,7 @@ class _Progress:
         self.display: contextlib.AbstractContextManager[object] = contextlib.nullcontext()
         self.listening: contextlib.AbstractContextManager[object] = contextlib.nullcontext()
         if self._animated:
-            self.listening = listening(self._backend, run, self._on_text)
+            self.listening = listening(self._backend, run.id, self._on_text)
             self.display = Live(
                 self._spinner, console=self._console, transient=True, refresh_per_second=10
             )

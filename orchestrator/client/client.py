@@ -1,12 +1,13 @@
 """`Client`, which submits runs and finds them again."""
 
+import asyncio
 import builtins
 import logging
 from collections.abc import Iterator
 from functools import partial
 from typing import Any, Self, Unpack
 
-from orchestrator.client import event_stream, ids, start
+from orchestrator.client import ids, start
 from orchestrator.client.backend import backend_for
 from orchestrator.client.filters import Filters, checked_limit, filter_of, page_of
 from orchestrator.client.run import Run, refuse_inside_step
@@ -52,6 +53,17 @@ class Client(TenantControls):
         _raise_for_failure(result)
         return result
 
+    async def run_async(
+        self, team: Team | str, task: str | None = None, **options: Unpack[RunOptions]
+    ) -> Result:
+        """Like `run`, but leave the event loop free. Cancelling it leaves the run going."""
+        refuse_inside_step("run_async()")
+        how = StartOptions(to_wait=True)
+        run = await asyncio.to_thread(self._start, team, task, options, how)
+        result = await run.wait_async()
+        _raise_for_failure(result)
+        return result
+
     def stream(
         self, team: Team | str, task: str | None = None, **options: Unpack[RunOptions]
     ) -> Iterator[Event]:
@@ -72,6 +84,12 @@ class Client(TenantControls):
         With a SQLAlchemy `connection` or session, the run exists once its transaction commits.
         """
         return self._start(team, task, options, StartOptions(connection=connection))
+
+    async def submit_async(
+        self, team: Team | str, task: str | None = None, **options: Unpack[RunOptions]
+    ) -> Run:
+        """Like `submit`, but leave the event loop free."""
+        return await asyncio.to_thread(self._start, team, task, options, StartOptions())
 
     def get(self, run_id: str, *, by_prefix: bool = False) -> Run:
         """Return the run with this id, or raise RunNotFound.
@@ -164,8 +182,12 @@ class Client(TenantControls):
         return Run(self._backend, self, *start.start(self._backend, team, task, options, how))
 
     def _streamed(self, run: Run) -> Iterator[Event]:
-        result = yield from event_stream.stream(self._backend, self, run)
-        _raise_for_failure(result)
+        try:
+            yield from run.stream()
+        except GeneratorExit:
+            self._backend.leave(self, run.id)
+            raise
+        _raise_for_failure(run.result())
 
 
 def _raise_for_failure(result: Result) -> None:

@@ -6,11 +6,12 @@ import logging
 import math
 import secrets
 import time
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Collection, Iterator, Mapping
 from datetime import timedelta
 from functools import partial
 from typing import Any, TypeVar, cast
 
+from orchestrator.client import event_stream
 from orchestrator.client.backend import Backend
 from orchestrator.client.execution import Execution
 from orchestrator.client.filters import children_page
@@ -161,6 +162,21 @@ class Run:
             if events:
                 after, intervals = events[-1].id, _poll_intervals()
             time.sleep(next(intervals))
+
+    def stream(self, *, after: int = 0) -> Iterator[Event]:
+        """Yield events and the text of replies until the run halts. Executes it as `wait` does."""
+        wait = partial(self.wait, event_stream.POLL_SECONDS)
+        for batch in event_stream.batches(self._backend, self.id, wait, self.events, after):
+            yield from batch
+
+    async def stream_async(self, *, after: int = 0) -> AsyncIterator[Event]:
+        """Like `stream`, but leave the event loop free. Cancelling it leaves the run going."""
+        wait = partial(self.wait, 0)
+        batches = event_stream.batches(self._backend, self.id, wait, self.events, after)
+        while (batch := await asyncio.to_thread(next, batches, None)) is not None:
+            for event in batch:
+                yield event
+            await asyncio.sleep(event_stream.POLL_SECONDS)
 
     def ledger(self) -> list[LedgerEntry]:
         """Return an entry for each model call, its descendants' too, oldest first."""

@@ -91,6 +91,13 @@ class Team(Definition):
         """Run the team and return its result, as `Client().run(self, task, ...)` does."""
         return handed_down.new_client().run(self, task, **options)
 
+    async def run_async(self, task: str | None = None, **options: Any) -> Result:
+        """Like `run`, but leave the event loop free. Cancelling it leaves the run going."""
+        import asyncio  # declaring a team shouldn't pay for it
+
+        client = await asyncio.to_thread(handed_down.new_client)  # the first one imports a lot
+        return await client.run_async(self, task, **options)
+
     def stream(self, task: str | None = None, **options: Any) -> Iterator[Event]:
         """Run the team and yield its events, as `Client().stream(self, task, ...)` does."""
         return handed_down.new_client().stream(self, task, **options)
