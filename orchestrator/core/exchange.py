@@ -25,6 +25,8 @@ class ModelReply(BaseModel, frozen=True):
     finish: Literal["stop", "length", "refusal"] = "stop"
     opaque: Any = None
     """The provider's own fields, such as reasoning signatures, which must go back unchanged."""
+    reasoning: str = ""
+    """What was taken out of the text as reasoning, with its tags."""
 
 
 @dataclass(frozen=True)

@@ -23,6 +23,7 @@ from orchestrator.models.endings import ending_of, stated_reason
 from orchestrator.models.options import higher_limit, settings_for, speaks_chat_completions
 from orchestrator.models.prices import usage_of
 from orchestrator.models.providers import Endpoint, connect, embedder_on, endpoint_for
+from orchestrator.models.reasoning import AnswerFilter
 
 _SHORTER = (
     "Your last reply hit the token limit, and was thrown away. "
@@ -121,7 +122,9 @@ async def _send(request: ModelRequest, connected: LibraryModel) -> tuple[ModelRe
         return response, connected.system != "anthropic" or bool(stated_reason(response))
 
     async with model_request_stream(connected, messages, **options) as stream:
-        counted_early = await _relay(stream, request.on_text)
+        answer = AnswerFilter(request.on_text)
+        counted_early = await _relay(stream, answer.feed)
+        answer.close()
     response = stream.get()
     if stated_reason(response) or response.provider_url is None:  # or it came over no wire
         return response, True

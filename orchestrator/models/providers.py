@@ -14,6 +14,9 @@ from pydantic_ai.embeddings import EmbeddingModel
 from pydantic_ai.exceptions import UserError
 from pydantic_ai.models import Model as LibraryModel
 from pydantic_ai.models import infer_model
+from pydantic_ai.models.fallback import FallbackModel
+from pydantic_ai.models.wrapper import WrapperModel
+from pydantic_ai.profiles import DEFAULT_THINKING_TAGS
 from pydantic_ai.providers import infer_provider_class
 
 from orchestrator.core.background import in_thread
@@ -175,7 +178,22 @@ def _build(endpoint: Endpoint, options: dict[str, Any]) -> LibraryModel:
     is_another_account = endpoint.is_foreign or endpoint.has_given_key or sdk != endpoint.vendor
     if sdk and not endpoint.client and is_another_account:
         _forget_environment(client, sdk)
+    _leave_tags_in_the_text(model)
     return model
+
+
+def _leave_tags_in_the_text(model: LibraryModel) -> None:
+    """Leave them to `reasoning`. The library would also cut them from an answer that quotes them.
+
+    That has no switch, so it is given an opening tag with an invisible character added.
+    """
+    if model.system == "anthropic" or isinstance(model, FallbackModel):
+        return
+    while isinstance(model, WrapperModel):
+        model = model.wrapped
+    opening, closing = model.profile.get("thinking_tags", DEFAULT_THINKING_TAGS)
+    if opening in ("<think>", "<thinking>"):
+        vars(model)["profile"] = {**model.profile, "thinking_tags": (f"{opening}\u2060", closing)}
 
 
 def _forget_environment(client: Any, sdk: str) -> None:

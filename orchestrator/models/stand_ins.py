@@ -7,6 +7,7 @@ from orchestrator.core.errors import StepError
 from orchestrator.core.exchange import ModelReply, ModelRequest
 from orchestrator.core.text import excerpt
 from orchestrator.models.prices import usage_of
+from orchestrator.models.reasoning import without_reasoning
 
 scripts: dict[str, Callable[[ModelRequest], tuple[ModelReply, Usage]]] = {}
 """The functions that answer for scripted models, by the model's name."""
@@ -18,6 +19,7 @@ async def call(request: ModelRequest) -> tuple[ModelReply, Usage]:
         message = f"{name} exists only in the process that made it. Run it with no broker."
         raise StepError(message, code="MODEL_SETTINGS", retry=False)
     reply, used = _echo(request) if name == ECHO else scripts[name](request)
+    reply = reply if name == ECHO else without_reasoning(reply)
     if request.on_text and reply.text:
         request.on_text(reply.text)
     return reply, usage_of(request.model, used)

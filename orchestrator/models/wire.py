@@ -18,6 +18,7 @@ from orchestrator.core.exchange import (
     UserTurn,
 )
 from orchestrator.core.text import as_tool_name, encodable
+from orchestrator.models.reasoning import without_reasoning
 
 _OPAQUE_FIELDS = ("id", "signature", "provider_name", "provider_details")
 _CALL_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
@@ -60,7 +61,7 @@ def to_reply(
         "text": _opaque(texts[0]) if texts else {},
         "calls": [_opaque(part) for part in calls],
     }
-    return ModelReply(
+    reply = ModelReply(
         text="".join(part.content for part in texts),
         tool_calls=tuple(
             ToolCall(id=part.tool_call_id or "", name=part.tool_name, arguments=_arguments(part))
@@ -70,6 +71,7 @@ def to_reply(
         # Only a reply with tool calls is ever sent back as it came.
         opaque=opaque if calls else None,
     )
+    return without_reasoning(reply)
 
 
 def _request(turns: Sequence[Turn], system: str) -> lib.ModelRequest:
@@ -102,6 +104,8 @@ def _response(replies: Sequence[ModelReply], model: str) -> lib.ModelResponse:
         lib.ThinkingPart(**thought) for thought in opaque.get("thoughts", ())
     ]
     text = "\n\n".join(reply.text for reply in replies if reply.text.strip())
+    if opaque and last.reasoning:  # some models lose their thread between tool calls without it
+        text = f"{last.reasoning}\n\n{text}".rstrip()
     if text or not last.tool_calls:
         parts.append(lib.TextPart(_sendable(text), **opaque.get("text", {})))
     for index, call in enumerate(last.tool_calls):
