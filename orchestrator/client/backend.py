@@ -5,6 +5,7 @@ import threading
 import weakref
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
+from contextvars import Context
 from typing import TypeVar
 
 from orchestrator.client.embedded import EmbeddedWorker, Resolve
@@ -102,11 +103,13 @@ class Backend:
         bell = self.engine and self._bell  # the bell is made with the engine
         return bell.listening(run_id) if bell else nullcontext(threading.Event())
 
-    def execute(self, run_id: str, owner: object, resolve: Resolve) -> threading.Event:
+    def execute(
+        self, run_id: str, owner: object, resolve: Resolve, variables: Context
+    ) -> threading.Event:
         """Execute a run in this process, and return an event that is set when it halts."""
         self._notice_fork()
         worker = self._embedded
-        while not (halted := worker and worker.execute(run_id, owner, resolve)):
+        while not (halted := worker and worker.execute(run_id, owner, resolve, variables)):
             with self._lock:
                 if self._embedded is worker:
                     self._embedded = EmbeddedWorker(self.engine, self.settings.lease, self.services)

@@ -8,6 +8,7 @@ import queue
 import threading
 import time
 from collections.abc import Callable
+from contextvars import Context
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -39,6 +40,7 @@ Resolve = Callable[[StoredRun, str], Function]
 @dataclass
 class _ActiveRun:
     resolve: Resolve
+    variables: Context
     owners: set[object] = field(default_factory=set)
     halted: threading.Event = field(default_factory=threading.Event)
 
@@ -59,13 +61,16 @@ class EmbeddedWorker:
             lease=lease,
             resolver=Resolver(self._resolve),
             own_runs=lambda: tuple(self._runs),
+            variables_of=self._variables_of,
             services=services,
             identity=WorkerIdentity(on_newer_schema=self._close_soon),
         )
         self._presence = Presence(engine.database, self._worker.id)
         self._watcher = threading.Thread(target=self._watch, name="orchestrator-watch", daemon=True)
 
-    def execute(self, run_id: str, owner: object, resolve: Resolve) -> threading.Event | None:
+    def execute(
+        self, run_id: str, owner: object, resolve: Resolve, variables: Context
+    ) -> threading.Event | None:
         """Start executing a run, and return an event that is set when it halts.
 
         It returns None if this worker has closed, so the caller must make another.
@@ -75,7 +80,7 @@ class EmbeddedWorker:
         with self._lock:
             if self._closed:
                 return None
-            active = self._runs.setdefault(run_id, _ActiveRun(resolve))
+            active = self._runs.setdefault(run_id, _ActiveRun(resolve, variables))
             active.owners.add(owner)
             if self._watcher.ident is None:
                 atexit.register(self.close)
@@ -154,6 +159,10 @@ class EmbeddedWorker:
         if (active := self._runs.get(run.root_id or run.id)) is None:
             raise Park(delay=0)
         return active.resolve(run, name)
+
+    def _variables_of(self, root_id: str) -> Context:
+        active = self._runs.get(root_id)
+        return active.variables if active else Context()
 
     def _watch(self) -> None:
         next_poll = 0.0

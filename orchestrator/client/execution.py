@@ -5,6 +5,7 @@ import math
 import threading
 import time
 import warnings
+from contextvars import Context, copy_context
 from functools import partial
 
 from orchestrator.client.backend import Backend
@@ -12,6 +13,7 @@ from orchestrator.code.origin import Origin
 from orchestrator.code.program import ProgramCode
 from orchestrator.code.resolver import Functions, StoredRun, kept_for_children
 from orchestrator.core.code import LOCAL_PREFIX, Function
+from orchestrator.core.direct_calls import in_step
 from orchestrator.core.errors import CodeError, OrchestratorError
 from orchestrator.core.result import LIVE
 from orchestrator.core.step import Park
@@ -35,6 +37,9 @@ class Execution:
         self.code = ProgramCode(run_id, functions, backend.local_functions)
         self.parent: Execution | None = None
         """For a child: that of an ancestor, which may have functions that can't be imported."""
+        # A step's own variables, such as its place in a journal, must not reach another run.
+        self._variables = Context() if in_step.get() else copy_context()
+        """The caller's context variables, which the run's functions see."""
         self._halted: threading.Event | None = None
         self._imported: dict[str, Function] = {}
         """The functions of children that were started by an earlier process."""
@@ -74,7 +79,10 @@ class Execution:
     def _of_root(self, root_id: str) -> "Execution":
         if self._run_id == root_id:
             return self
-        self.parent = self.parent or Execution(self._backend, self._owner, root_id, {})
+        if self.parent is None:
+            self.parent = self._variables.copy().run(
+                Execution, self._backend, self._owner, root_id, {}
+            )
         return self.parent._of_root(root_id)  # noqa: SLF001
 
     def until_halted(self, row: RunRow, seconds: float) -> bool:
@@ -98,7 +106,9 @@ class Execution:
     def _wait(self, seconds: float) -> bool:
         try:
             if self._halted is None or self._halted.is_set():
-                self._halted = self._backend.execute(self._run_id, self._owner, self._resolve)
+                self._halted = self._backend.execute(
+                    self._run_id, self._owner, self._resolve, self._variables
+                )
             return self._backend.wait_for_halt(self._run_id, self._halted, max(seconds, 0))
         except KeyboardInterrupt as interrupt:
             self._backend.leave(self._owner, self._run_id)

@@ -4,6 +4,7 @@ import tempfile
 import threading
 import time
 from concurrent.futures import Future
+from contextvars import Context
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, Literal
@@ -119,12 +120,14 @@ class _IsolatedBackend(Backend):
         self._dying: tuple[_Crash, Future[None]] | None = None
         self._planning = threading.Lock()
 
-    def execute(self, run_id: str, owner: object, resolve: Resolve) -> threading.Event:
+    def execute(
+        self, run_id: str, owner: object, resolve: Resolve, variables: Context
+    ) -> threading.Event:
         if self._dying is not None:
             (crash, death), self._dying = self._dying, None
             death.result()
             raise Crashed(f"crashed {crash}, as asked.", run_id=run_id)
-        return super().execute(run_id, owner, resolve)
+        return super().execute(run_id, owner, resolve, variables)
 
     def wait_for_halt(self, run_id: str, halted: threading.Event, seconds: float) -> bool:
         deadline = time.monotonic() + seconds

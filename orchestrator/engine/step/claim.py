@@ -6,6 +6,7 @@ is the *fence* that keeps out a worker whose lease has been taken over.
 
 import concurrent.futures
 import contextlib
+import contextvars
 import threading
 import time
 from collections.abc import Callable
@@ -47,6 +48,8 @@ class Host(Protocol):
     """The process is shutting down, so no new call may start."""
     stopped: threading.Event
     resolver: Resolver
+    variables_of: Callable[[str], contextvars.Context]
+    """Gives the context variables that the functions of a root and its children see."""
 
     @property
     def is_embedded(self) -> bool:

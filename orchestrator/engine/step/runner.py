@@ -32,8 +32,12 @@ def run_step(
     pending = _claim(host, run_id, number, token)
     while pending:
         on_claim(claim := Claim(host, pending))
-        with telemetry.working_on(claim):
-            pending = _work_on(claim, token)
+        pending = host.variables_of(claim.root_id).copy().run(_traced, claim, token)
+
+
+def _traced(claim: Claim, token: str) -> PendingClaim | None:
+    with telemetry.working_on(claim):
+        return _work_on(claim, token)
 
 
 def _claim(host: Host, run_id: str, number: int, token: str) -> PendingClaim | None:

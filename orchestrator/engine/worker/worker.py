@@ -1,6 +1,7 @@
 """A process that executes steps: under Celery, on its own threads, or embedded in a program."""
 
 import contextlib
+import contextvars
 import logging
 import math
 import os
@@ -72,6 +73,7 @@ class Worker:
         lease: float,
         resolver: Resolver,
         own_runs: Callable[[], upkeep.OwnRuns] = lambda: None,
+        variables_of: Callable[[str], contextvars.Context] = lambda _: contextvars.copy_context(),
         services: Services | None = None,
         identity: WorkerIdentity | None = None,
     ) -> None:
@@ -82,6 +84,7 @@ class Worker:
         self.lease = lease
         self.resolver = resolver
         self.own_runs = own_runs
+        self.variables_of = variables_of
         self.services = services or Services()
         self.draining = False
         self.stopped = threading.Event()
