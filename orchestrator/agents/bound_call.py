@@ -3,7 +3,7 @@
 import functools
 import inspect
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +11,13 @@ from orchestrator.agents.arguments import Arguments
 from orchestrator.agents.call_site import CallSite
 from orchestrator.agents.functions import call_bound
 from orchestrator.core import jsontext, values
-from orchestrator.core.definitions.tool import ToolOptions, arguments_by_name, hint_of, options_of
+from orchestrator.core.definitions.tool import (
+    Tool,
+    ToolOptions,
+    arguments_by_name,
+    hint_of,
+    options_of,
+)
 from orchestrator.core.made_on_the_spot import PLAIN_VALUES, values_inside
 from orchestrator.core.secrets import redacted
 
@@ -29,6 +35,10 @@ class BoundCall:
     """The arguments as the caller gave them: a model's JSON text, or a function's data."""
     originals: dict[str, Any] | None = None
     """The caller's own arguments, if the tool gets copies."""
+    tool: Tool | None = None
+    """What checks its arguments, for a model's call or one of an MCP server's tool."""
+    edited: Collection[str] = ()
+    """The parameters for which a person has given a value in place of the caller's."""
 
     @property
     def by_model(self) -> bool:
@@ -74,7 +84,8 @@ class BoundCall:
         def hint(name: str) -> Any:
             return hint_of(self.bound.signature.parameters[name].annotation, self.function)
 
-        given = {k: v for k, v in self.bound.arguments.items() if k in self.request}
+        callers = self.request.keys() - self.edited
+        given = {k: v for k, v in self.bound.arguments.items() if k in callers}
         return Arguments(given, hint, self.originals)
 
     def for_a_person(self) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from orchestrator.agents import tool_results
-from orchestrator.agents.approval import ask_for_approval, pause_if_approved
+from orchestrator.agents.approval import ask_for_approval, note_of_changes, pause_if_approved
 from orchestrator.agents.arguments import snapshot
 from orchestrator.agents.bound_call import BoundCall, variant_of
 from orchestrator.agents.call_site import CallSite
@@ -96,14 +96,18 @@ def _answer_call(
             pause_if_approved(inner.journal, call.name, mistake)
             outcome = _refused(inner, call.name, call.arguments, mistake)
         else:
-            made = BoundCall(inner, call.name, function, bound, call.arguments)
+            made = BoundCall(
+                inner, call.name, function, bound, call.arguments, tool=tools[call.name]
+            )
             outcome = _make(made, shares_commit=shares_commit)
     except StepError as error:
         inner.journal.accept_failure()
-        return error
+        note = note_of_changes(inner.journal, call.arguments)
+        return StepError(f"{note}{error}", code=error.code) if note else error
     if outcome.handoff:
         return Handoff(outcome.handoff["name"], outcome.handoff)
-    return excerpt(jsontext.as_text(outcome.value), LONGEST_RESULT_SHOWN)
+    note = note_of_changes(inner.journal, call.arguments)
+    return excerpt(note + jsontext.as_text(outcome.value), LONGEST_RESULT_SHOWN)
 
 
 def call_tool(
@@ -127,12 +131,15 @@ def call_tool(
 
     def make(inner: CallSite) -> Any:
         try:
-            function = known or _named(name, toolbox(inner))
+            served = {} if known else toolbox(inner)
+            function = known or _named(name, served)
         except UsageError as mistake:
             pause_if_approved(inner.journal, name, mistake)
             raise
         bound = _bound(function, given, inner)
-        outcome = _make(BoundCall(inner, name, function, bound, request, originals))
+        outcome = _make(
+            BoundCall(inner, name, function, bound, request, originals, served.get(name))
+        )
         if outcome.handoff:
             listed = (member for member in site.team.members if member.name == outcome.value)
             return next(listed, None) or stored.guest_from_data(outcome.handoff)
@@ -190,7 +197,9 @@ def _make(call: BoundCall, *, shares_commit: bool = False) -> Outcome:
     """Get the approval that the call needs, if any, and then make it through the journal."""
     site = call.site
     try:
-        once = ask_for_approval(call, once_for(call, partial(_as_outcome, call)))
+        call, once = ask_for_approval(
+            call, partial(once_for, as_outcome=partial(_as_outcome, call))
+        )
     except ToolError as refusal:
         return _refused(site, call.name, call.request, refusal)
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from orchestrator.cli import child_views, terminal, views
 from orchestrator.client.run import Run
 from orchestrator.core.errors import ConflictError, UsageError
-from orchestrator.core.requests import Request
+from orchestrator.core.requests import Request, read_arguments
 
 
 def can_ask() -> bool:
@@ -48,7 +48,7 @@ def _prompt(request: Request) -> str:
         return "> "
     if request.kind == "in_doubt":
         return "retry, fail, or result TEXT (Ctrl-D for later)> "
-    other = "no REASON" if request.kind == "approval" else "no, or feedback"
+    other = "no REASON, edit JSON" if request.kind == "approval" else "no, or feedback"
     return f"yes, {other} (Ctrl-D for later)> "
 
 
@@ -66,6 +66,8 @@ def _reply(run: Run, request: Request, typed: str) -> bool:
             run.resolve(request.id, retry=verb == "retry", fail=verb == "fail")
         case "in_doubt", "result" if rest:
             run.resolve(request.id, result=request.read_result(rest))
+        case "approval", "edit":
+            run.approve(request.id, arguments=read_arguments(rest))
         case "approval" | "input", "y" | "yes" if not rest:
             run.approve(request.id)
         case "approval" | "input", "n" | "no" if request.kind == "approval" or not rest:

@@ -234,9 +234,18 @@ class Run:
                 question.checked_answer(data)
         return self._reply(request_id, "answer", given, by)
 
-    def approve(self, request_id: str, *, note: str = "", by: str | None = None) -> bool:
-        """Say yes. A `note` is for the record: no agent is shown it."""
-        return self._reply(request_id, "approve", None, by, note)
+    def approve(
+        self,
+        request_id: str,
+        *,
+        arguments: Mapping[str, Any] | None = None,
+        note: str = "",
+        by: str | None = None,
+    ) -> bool:
+        """Say yes. `arguments` replace those of a tool's call. No agent is shown a `note`."""
+        given = dict(arguments) if isinstance(arguments, Mapping) else arguments
+        given = admission.checked_result(given, "the arguments")
+        return self._reply(request_id, "approve", None, by, note, given)
 
     def reject(self, request_id: str, reason: str = "", *, by: str | None = None) -> bool:
         reason = admission.checked_data("the reason", str(reason or ""))
@@ -382,14 +391,20 @@ class Run:
         live_changes.apply(self._backend.engine, self.id, control)
 
     def _reply(
-        self, request_id: str, decision: Decision, value: Any, by: str | None, note: str = ""
+        self,
+        request_id: str,
+        decision: Decision,
+        value: Any,
+        by: str | None,
+        note: str = "",
+        arguments: Any = None,
     ) -> bool:
         note = admission.checked_data("the note", str(note or ""))
         who = _login() if by is None else admission.checked_id("by", by)
         return tree_controls.change(
             self._backend.engine,
             self._asking_run(request_id),
-            lambda run: replies.reply(run, request_id, decision, value, who, note),
+            lambda run: replies.reply(run, request_id, decision, value, who, note, arguments),
         )
 
     def _asking_run(self, request_id: str) -> str:

@@ -103,6 +103,9 @@ class Replying(Body):
     value: Any = Field(
         default=None, description="The answer, the reason to reject, or a call's result."
     )
+    arguments: dict[str, Any] | None = Field(
+        default=None, description="With `approve`: these replace all those of the tool's call."
+    )
     note: str = Field(default="", description="Recorded with an approval, or a call in doubt.")
     by: str = "api"
 
@@ -111,6 +114,8 @@ class Replying(Body):
         if decision in ("answer", "result") and "value" not in self.model_fields_set:
             what = "answer" if decision == "answer" else "call's result"
             raise UsageError(f"give the {what} as `value`.")
+        if self.arguments is not None and decision != "approve":
+            raise UsageError(f"{decision} takes no arguments. Leave them out, or approve.")
         if decision == "result":
             return run.resolve(request_id, result=value, note=note, by=by)
         if decision in ("answer", "reject"):
@@ -120,7 +125,7 @@ class Replying(Body):
         if value is not None:
             raise UsageError(f"{decision} takes no value. Leave it out, or give a `note`.")
         if decision == "approve":
-            return run.approve(request_id, note=note, by=by)
+            return run.approve(request_id, arguments=self.arguments, note=note, by=by)
         retry = decision == "retry"
         return run.resolve(request_id, retry=retry, fail=not retry, note=note, by=by)
 

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from orchestrator.console.bodies import Replying
+from orchestrator.console.markup import as_data
 from orchestrator.core import jsontext
 from orchestrator.core.errors import UsageError
-from orchestrator.core.requests import Decision
+from orchestrator.core.requests import Decision, read_arguments
 from orchestrator.queries.inbox import Purpose, RequestView
 from orchestrator.teams.crew.options import Verdict
 from orchestrator.teams.crew.verdicts import read_persons_answer
@@ -94,10 +95,30 @@ def outcome(asked: RequestView) -> str:
     decision = asked.answer.decision
     if decision == "answer":
         return "Answered"  # its words may have approved a draft, or sent it back
+    if asked.answer.arguments is not None:
+        return "Approved with changes"
     return next(b.outcome for b in of(asked).buttons if b.decision == decision)
 
 
-def reply(asked: RequestView, decision: str, text: str, by: str) -> Replying:
+def editable(asked: RequestView) -> str:
+    """The arguments as JSON for a text box, where only an escape can show an invisible letter."""
+    text = as_data(asked.request.arguments)
+    return "".join(c if c.isprintable() or c == "\n" else json.dumps(c)[1:-1] for c in text)
+
+
+def edits_in(asked: RequestView, box: str) -> str | None:
+    """The text of the box for arguments, if the reader has changed it."""
+    return box if box.strip() not in ("", editable(asked)) else None
+
+
+def reply(asked: RequestView, decision: str, text: str, by: str, arguments: str = "") -> Replying:
+    if decision == "edit":
+        return Replying(decision="approve", arguments=read_arguments(arguments), note=text, by=by)
+    if decision == "approve" and edits_in(asked, arguments):
+        raise UsageError(
+            "you have changed the arguments, and Approve would make the call without your changes. "
+            "Press “Approve with changes”, or undo them."
+        )
     if decision not in asked.request.decisions:
         raise UsageError("this request takes no such reply. Press one of its buttons.")
     given: dict[str, Any] = {"decision": decision, "by": by}

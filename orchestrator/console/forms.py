@@ -49,6 +49,7 @@ async def _checked_fields(request: Request) -> Fields:
     fields, csrf = await _fields(request), request.state.visitor.csrf
     typed = (fields.get(name) for name in ("content", "value", "task"))
     request.state.typed = next(filter(None, typed), None)  # for an error's page
+    request.state.arguments = fields.get("arguments")
     if csrf is not None and not access.same(fields.get("csrf", ""), csrf):
         message = "this form is from another session. Reload its page, and send it again."
         raise UsageError(message, code="CSRF")
@@ -235,8 +236,9 @@ def reply(
         message = "the run that asked this is gone, and another has its id. Nothing was sent."
         raise ConflictError(message, code="REQUEST_CLOSED")
     by, is_first = request.state.visitor.name, False
+    text, arguments = form.get("value", ""), form.get("arguments", "")
     if asked.is_open:
-        given = cards.reply(asked, form.get("decision", ""), form.get("value", ""), by)
+        given = cards.reply(asked, form.get("decision", ""), text, by, arguments)
         try:
             is_first = given.give(run, request_id)
         except ConflictError as error:
@@ -248,5 +250,6 @@ def reply(
         raise ConflictError(message, code="REQUEST_CLOSED")
     if is_first and not is_in_place(request):
         return go(request, request_path(asked))
-    status, typed = (200, None) if is_first else (409, form.get("value"))
-    return page(request, "request.html", status, asked=asked, is_late=not is_first, typed=typed)
+    unsent = {} if is_first else {"typed": text, "edits": cards.edits_in(asked, arguments)}
+    status = 200 if is_first else 409
+    return page(request, "request.html", status, asked=asked, is_late=not is_first, **unsent)

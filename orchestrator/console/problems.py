@@ -55,6 +55,7 @@ def problem(
         problem=body,
         words=phrases.sentence(detail),
         typed=getattr(request.state, "typed", None),
+        arguments=getattr(request.state, "arguments", None),
         fork_at=getattr(request.state, "fork_at", None),
         back=None if code == "RUN_NOT_FOUND" else addresses.run_of(request),
     )

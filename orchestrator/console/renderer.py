@@ -74,6 +74,7 @@ _TEMPLATES.filters |= {
     "texts": texts.of,
     "call_texts": texts.of_call,
     "card": cards.of,
+    "editable": cards.editable,
     "outcome": cards.outcome,
     "request_path": addresses.request_path,
     "as_text": jsontext.as_text,

@@ -1,12 +1,13 @@
 """Asking a person."""
 
 import contextlib
+import json
 from datetime import datetime
 from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from orchestrator.core import jsontext
+from orchestrator.core import jsontext, values
 from orchestrator.core.definitions.inputs import YES_OR_NO, Input
 from orchestrator.core.errors import UsageError
 from orchestrator.core.events import Fact
@@ -41,6 +42,8 @@ class Question(BaseModel, frozen=True):
     """Whether the reply must be an answer, so that approving or rejecting won't do."""
     tool: str | None = None
     arguments: dict[str, Any] | None = None
+    arguments_schema: dict[str, Any] | None = None
+    """For an approval, the JSON Schema that other arguments must fit."""
     result_schema: dict[str, Any] | None = None
     """The JSON Schema of the answer, or for a call in doubt that of its tool's return type."""
 
@@ -120,6 +123,34 @@ class Question(BaseModel, frozen=True):
             return None
         return Input("reply", json_schema=self.result_schema).misfit(data)
 
+    def checked_arguments(self, given: Any) -> dict[str, Any] | None:
+        """The arguments to approve in place of those shown, or None if they are the same."""
+        if self.kind != "approval":
+            raise UsageError("only the approval of a tool's call takes arguments. Leave them out.")
+        if not isinstance(given, dict):
+            raise UsageError("give the arguments as a JSON object, which has each by its name.")
+        shown = self.arguments or {}
+        # Without a schema, only the step can check the values.
+        schema = self.arguments_schema or {"required": [*shown]}
+        declared = schema.get("properties", {})
+        for name in (name for name in shown if name not in given):
+            own = declared.get(name) if isinstance(declared.get(name), dict) else {}
+            stand_ins = [own[key] for key in ("const", "default") if key in own]
+            if stand_ins and values.is_same(stand_ins[0], shown[name]):
+                given = given | {name: shown[name]}
+            elif stand_ins or name in schema.get("required", ()):
+                raise UsageError(
+                    f"those arguments leave out {name}. Give them all, changed or not, as in "
+                    f"{excerpt(jsontext.as_text(shown), 500)}."
+                )
+        if not (changed := differing(shown, given)):
+            return None
+        # An argument that stays needs no check, and its shown form may not pass one.
+        properties = declared | dict.fromkeys(given.keys() - changed, True)
+        if misfit := _misfit_of_arguments(given, changed, schema | {"properties": properties}):
+            raise UsageError(f"those arguments don't fit {self.tool}: {misfit}. Correct them.")
+        return given
+
     def reading(self, default: str) -> tuple[Decision, Any]:
         """Return the decision and the value that a deadline's default stands for."""
         for decision in self.decisions:
@@ -131,6 +162,38 @@ class Question(BaseModel, frozen=True):
             if self.is_typed:
                 return "answer", self.read_result(default)
         return self.decisions[0], default
+
+
+def differing(one: dict[str, Any], other: dict[str, Any]) -> set[str]:
+    """The names of the arguments that are not the same in both."""
+    same = {name for name in one.keys() & other.keys() if values.is_same(one[name], other[name])}
+    return (one.keys() | other.keys()) - same
+
+
+def read_arguments(text: str) -> Any:
+    """The arguments that a person has typed."""
+    try:
+        typed = jsontext.decode_typed(text, unique_keys=True)
+    except ValueError as error:
+        problem = f"can't be read as JSON ({error})"
+    else:
+        if isinstance(typed, dict):
+            return typed
+        problem = "are not a JSON object"
+    raise UsageError(f'the arguments {problem}. Write them as in {{"to": "kim", "cents": 500}}.')
+
+
+def _misfit_of_arguments(given: dict[str, Any], changed: set[str], schema: Any) -> str | None:
+    for name in sorted(changed & given.keys()):
+        try:
+            json.dumps(given[name], allow_nan=False)
+        except ValueError:
+            return f"{name} has a number that is not finite"
+        if isinstance(own := schema["properties"].get(name), dict) and own.keys() == {"const"}:
+            return f"{name} can't be changed"
+    with contextlib.suppress(Exception):  # an MCP server's schema may be beyond the validator
+        return Input("arguments", json_schema=schema).misfit(given)
+    return None
 
 
 class Request(Question, frozen=True):
@@ -164,6 +227,8 @@ class RequestAnswered(Fact):
     decision: Decision
     value: Any = None
     """The answer, the reason, or the call's result."""
+    arguments: dict[str, Any] | None = None
+    """The arguments that were approved, if they are not those that the request showed."""
     by: str | None = None
     """Who replied, or None if the deadline passed."""
     note: str = ""
@@ -176,6 +241,7 @@ class RequestAnswered(Fact):
 
     def describe(self) -> str:
         value = f" ({self.text()})" if self.has_value else ""
+        value += "" if self.arguments is None else f" with {jsontext.as_text(self.arguments)}"
         note = f": {self.note}" if self.note else ""
         return f"{self.request}: {self.decision}{value}, by {self.by or 'default'}{note}"
 

@@ -216,6 +216,10 @@ class Journal(Protocol):
     def is_open(self) -> bool:
         """Whether an earlier claim has started a call or a wait here that has not ended."""
 
+    @property
+    def made_with(self) -> Any:
+        """The request of the call whose outcome this place has given. A person may have set it."""
+
     def function(self, *, is_users: bool = False) -> AbstractContextManager[None]:
         """Run a function at this place. Its end cancels the calls that it has left open.
 

@@ -1,7 +1,7 @@
 """Queries on the journal, which is also the usage ledger."""
 
 import functools
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import sqlalchemy as sa
@@ -102,6 +102,22 @@ def places_around(place: str) -> list[str]:
     """The place itself and each that it lies inside, innermost first."""
     parts = place.split(".")
     return [".".join(parts[:length]) for length in range(len(parts), 0, -1)]
+
+
+def as_asked(journal: Sequence[CallRow]) -> list[CallRow]:
+    """The rows with each call's request as its caller made it, by which a replay finds it.
+
+    A start has the arguments that the tool got, which a person may have changed. The place's
+    first row was stored before anyone was asked, and so has the caller's.
+    """
+    tools = sorted((row for row in journal if row.kind == "tool"), key=lambda row: -row.epoch)
+    asked = {(row.step, row.place): row.request for row in tools}
+    return [
+        row
+        if (request := asked.get((row.step, row.place), row.request)) == row.request
+        else CallRow.of(vars(row) | {"request": request})
+        for row in journal
+    ]
 
 
 def had_effect(call: CallRow) -> bool:

@@ -67,6 +67,23 @@ def test_run_asks_at_the_prompt(terminal, provider):
     assert provider.requests[0].body["stream"] is True
 
 
+def test_arguments_are_changed_at_the_prompt_or_by_a_flag(terminal, provider, shell):
+    refunds = (call("refund", order=order, cents=9) for order in (1, 2))
+    provider.script(call("transfer_to_refunds"), *refunds, "Done")
+
+    run = terminal("run", DESK, "Refund", "--id", "r")
+    run.sees("edit JSON").types('edit {"order": 1}\n').sees("leave out cents")
+    run.sees("> ").types('edit {"order": 1, "cents": 5}\n')
+    run.sees('{"order": 2, "cents": 9}').sees("> ").types("\x04").sees("orchestrator approve")
+    assert run.process.wait() == 3
+    approve = ("approve", "r", shell.run("show", "r", "--json").json["requests"][0]["id"])
+    assert "can't be read as JSON" in shell.run(*approve, "--arguments", "{", code=2).stderr
+    shell.run(*approve, "--arguments", '{"order": 2, "cents": 6}')
+
+    assert 'made with {"order": 1, "cents": 5}' in provider.requests[2].last
+    assert 'made with {"order": 2, "cents": 6}' in provider.requests[3].last
+
+
 def test_chat_keeps_the_conversation_and_saves_it(terminal, provider):
     provider.script(
         Say("Which?", [("transfer_to_user", {})]),

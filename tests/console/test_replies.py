@@ -423,3 +423,47 @@ def test_without_a_script_a_reply_leads_to_its_closed_card(site, browser, refund
     says(plain, "Approved by kim")
     plain.context.close()
     assert refunds.paid() == ["first"]
+
+
+def test_the_api_approves_with_other_arguments(site, refunds):
+    run = refunds.ask("first")
+    [request] = run.result().requests
+
+    def reply(decision="approve", **changes):
+        body = {"decision": decision, "arguments": request.arguments | changes}
+        return site.api.post(path(run.id, "requests", request.id), json=body)
+
+    assert [reply(order=5).status_code, reply("reject").status_code] == [422, 422]
+    assert [reply(order="other").json()["changed"] for _ in range(2)] == [True, False]
+    assert (reply(order="third").status_code, refunds.paid()) == (409, ["other"])
+
+
+def test_changed_arguments_are_kept_and_only_their_own_button_approves_them(site, page, refunds):
+    run, late = refunds.ask("fir\u200bst"), refunds.ask("second")
+    visit(page, site, "/inbox")
+    mine, box = card(page, run), card(page, run).get_by_label("All the arguments")
+    mine.get_by_text("Change the arguments").click()
+    shown = box.input_value()
+    changed = shown.replace("fir\\u200bst", "other")
+
+    box.fill(changed)
+    press(mine, "Approve")
+    expect(mine.locator(".error")).to_contain_text("without your changes")
+    press(mine, "Undo the changes")
+    expect(box).to_have_value(shown)
+    box.fill(changed.replace('"other"', "5"))
+    page.reload()
+    press(mine, "Approve with changes")
+    expect(mine.locator(".error")).to_contain_text("5 is not of type 'string'")
+    box.fill(changed)
+    press(mine, "Approve with changes")
+    says(mine, "Approved with changes by kim")
+    says(mine, '"order": "other"')
+
+    card(page, late).get_by_text("Change the arguments").click()
+    card(page, late).get_by_label("All the arguments").fill(changed)
+    press(card(page, late), "Reject")
+    says(card(page, late), "Rejected")
+    page.reload()
+    expect(card(page, late).get_by_label("All the arguments")).to_have_value(changed)
+    assert (mine.count(), refunds.paid()) == (0, ["other"])

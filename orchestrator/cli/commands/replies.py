@@ -49,12 +49,29 @@ def answer(
     carry_on(find(run_id), give, as_json=as_json)
 
 
-@app.command(epilog=examples("approve brief-1 r1"))
+@app.command(
+    epilog=examples("approve brief-1 r1", """approve bill-1 r1 --arguments '{"cents": 250}'""")
+)
 def approve(
-    run_id: RunId, request: RequestId, note: Note = "", by: By = None, as_json: AsJson = False
+    run_id: RunId,
+    request: RequestId,
+    arguments: Annotated[
+        str | None,
+        typer.Option(metavar="JSON", help="Make the call with these in place of all of its own."),
+    ] = None,
+    note: Note = "",
+    by: By = None,
+    as_json: AsJson = False,
 ) -> None:
     """Say yes to a request."""
-    carry_on(find(run_id), lambda run: run.approve(request, note=note, by=by), as_json=as_json)
+    from orchestrator.core.requests import read_arguments
+
+    given = None if arguments is None else read_arguments(arguments)
+
+    def give(run: "Run") -> bool:
+        return run.approve(request, arguments=given, note=note, by=by)
+
+    carry_on(find(run_id), give, as_json=as_json)
 
 
 @app.command(epilog=examples('reject brief-1 r1 --reason "Too expensive"'))

@@ -26,7 +26,7 @@ function keyOf(form) {
 // that was filled afresh would pass for one that the writer has changed.
 const basisOf = (form) => form.querySelectorAll("[data-with-draft]");
 
-const isTyped = (field) =>
+export const isTyped = (field) =>
   field.value !== (field.defaultValue ?? field.querySelector("[selected]")?.value ?? "");
 
 export function saveDraft(form) {
@@ -57,6 +57,7 @@ export function restoreDrafts() {
     const typed = new Map(JSON.parse(sessionStorage.getItem(keyOf(form)) ?? "[]"));
     for (const field of [...fieldsOf(form), ...basisOf(form)]) {
       field.value = typed.get(field.name) ?? field.value;
+      if (field.matches("[data-filled]") && isTyped(field)) field.closest("details").open = true;
     }
     form.toggleAttribute("data-unsent", typed.size > 0);
   }
@@ -75,8 +76,17 @@ addEventListener("input", ({ target }) => {
 
 addEventListener("click", ({ target }) => {
   if (!target.matches("[data-discard]")) return;
-  for (const field of fieldsOf(target.form)) field.value = "";
+  for (const field of fieldsOf(target.form)) {
+    field.value = field.matches("[data-filled]") ? field.defaultValue : "";
+  }
   forgetDraft(target.form);
+});
+
+addEventListener("click", ({ target }) => {
+  if (!target.matches("[data-undo]")) return;
+  const box = target.form.querySelector("[data-filled]");
+  box.value = box.defaultValue;
+  saveDraft(target.form);
 });
 
 addEventListener("click", ({ target }) => {

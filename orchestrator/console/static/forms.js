@@ -1,6 +1,6 @@
 // Sends a form without leaving its page, and shows what came of it beside that form.
 
-import { forgetDraft, saveDraft } from "./drafts.js";
+import { forgetDraft, isTyped, saveDraft } from "./drafts.js";
 import { announce, ask, element, refresh, signInLink } from "./live.js";
 import { closeCard } from "./morph.js";
 import { steadily } from "./steady.js";
@@ -44,8 +44,7 @@ async function send(form, button) {
   const card = form.closest(".request");
   const standing = card && answer.page.querySelector(`#${card.id}.closed .standing`);
   if (standing) {
-    const isAllSent = form.elements.value.value === fields.get("value");
-    if (answer.status === 200 && isAllSent) forgetDraft(form);
+    if (answer.status === 200 && isAllSent(form, fields)) forgetDraft(form);
     steadily(() => closeCard(card, standing));
     announce(standing.textContent);
   } else if (answer.status === 401) {
@@ -63,6 +62,13 @@ async function send(form, button) {
   }
   await refresh();
   return false;
+}
+
+/** Of a card's buttons, only one records the changed arguments. */
+function isAllSent(form, fields) {
+  const { value, arguments: edits } = form.elements;
+  const areRecorded = fields.get("decision") === "edit" && edits.value === fields.get("arguments");
+  return value.value === fields.get("value") && (!edits || !isTyped(edits) || areRecorded);
 }
 
 /** What was typed while the form was on its way stays. */

@@ -37,12 +37,22 @@ def journal_of_fork(
 
     unmade = {
         (call.step, call.place): _unmade(as_of_the_cut(call), now - log[-1].time.timestamp())
-        for call in begun
+        for call in calls.as_asked(begun)
         if (call.step, call.place) not in settled
         and call.parent is not None
         and (call.made_after or 0) <= last_made.get((call.step, call.parent), -1)
     }
     return [*map(as_of_the_cut, kept), *unmade.values()]
+
+
+def rows_as_asked(journal: Sequence[CallRow], kept: Sequence[CallRow]) -> list[dict[str, Any]]:
+    """For each kept call whose arguments a person changed, a first row with its caller's."""
+    own = {id(call) for call in kept}
+    return [
+        _unmade(vars(asked) | {"cancelled_after": None}, 0)
+        for call, asked in zip(journal, calls.as_asked(journal), strict=True)
+        if id(call) in own and asked is not call
+    ]
 
 
 def _unmade(call: dict[str, Any], since_the_cut: float) -> dict[str, Any]:

@@ -31,7 +31,7 @@ from orchestrator.engine.run.coordinator import advance
 from orchestrator.engine.run.engine import Engine
 from orchestrator.engine.run.fold import HoldChange, fold, hold_changes
 from orchestrator.engine.run.fork_children import copy_batches, effects_of_forks_above
-from orchestrator.engine.run.fork_journal import journal_of_fork
+from orchestrator.engine.run.fork_journal import journal_of_fork, rows_as_asked
 from orchestrator.engine.run.locked_run import LockedRun
 from orchestrator.engine.run.stored_team import StoredTeam
 from orchestrator.store import calls, requests, runs, signals, steps, tables
@@ -230,7 +230,7 @@ def _copy_work(source: LockedRun, run: LockedRun, cut: Cut, failed: set[int]) ->
     kept = [call for call in journal if call.step in copies and cut.keeps(call)]
     to_replay = {number for number, step in copies.items() if step["status"] in ("ready", "failed")}
     begun = [call for call in journal if call.step in to_replay]
-    copied_calls = journal_of_fork(begun, kept, cut.log, tx.now)
+    copied_calls = journal_of_fork(begun, kept, cut.log, tx.now) + rows_as_asked(journal, kept)
     takers = {(call.step, call.place) for call in kept}
     signals.copy(tx, source.row.id, run.row.id, end, takers)
     for table, rows in ((tables.steps, copies.values()), (tables.calls, copied_calls)):

@@ -15,7 +15,13 @@ _VERBS = {"result": "resolve", "retry": "resolve", "fail": "resolve"}
 
 
 def reply(
-    run: LockedRun, request_id: str, decision: Decision, value: Any, by: str, note: str = ""
+    run: LockedRun,
+    request_id: str,
+    decision: Decision,
+    value: Any,
+    by: str,
+    note: str = "",
+    arguments: Any = None,
 ) -> bool:
     """Store a reply, and return whether it is new.
 
@@ -30,13 +36,15 @@ def reply(
     request = made[request_id]
     question = _opened(run, request).question
     value = _checked(request_id, question, decision, value)
+    arguments = None if arguments is None else question.checked_arguments(arguments)
     if request.status == "open":
-        _answer(run, request, decision, value, by, note)
+        _answer(run, request, decision, value, by, note, arguments)
         return True
 
     first = request.answered and run.event(request.answered).data
     if isinstance(first, RequestAnswered) and values.is_same(
-        _meaning(question, first.decision, first.value), _meaning(question, decision, value)
+        (_meaning(question, first.decision, first.value), first.arguments),
+        (_meaning(question, decision, value), arguments),
     ):
         return False
     how = f"answered ({first.describe()})" if first else request.status
@@ -100,6 +108,7 @@ def _answer(
     value: Any,
     by: str | None,
     note: str = "",
+    arguments: dict[str, Any] | None = None,
 ) -> None:
     question = _opened(run, request).question
     answer = RequestAnswered(
@@ -108,6 +117,7 @@ def _answer(
         step=request.step,
         decision=decision,
         value=value,
+        arguments=arguments,
         by=by,
         note=note,
     )

@@ -10,7 +10,7 @@ from orchestrator.store.tables import CallRow
 
 class KnownCalls:
     def __init__(self, rows: Sequence[CallRow]) -> None:
-        self.found = {row.place: row for row in rows}
+        self.found = {row.place: row for row in calls.as_asked(rows)}
         """The newest row of each place that earlier claims have used."""
         self.settled = {row.place: row for row in rows if row.outcome is not None}
         """The rows that have an outcome, by place. Of this claim's own, only waits are kept."""

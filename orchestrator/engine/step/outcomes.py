@@ -5,6 +5,7 @@ A step that runs again finds its finished calls here, and does not repeat them.
 
 import logging
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -48,6 +49,11 @@ class JournalPlace(Place):
     """A place in a step's journal. It implements `core.step.Journal`."""
 
     _lost_tries = 0
+    _request = "null"
+
+    @property
+    def made_with(self) -> Any:
+        return jsontext.decode(self._request)
 
     def outcome(
         self,
@@ -214,7 +220,7 @@ class JournalPlace(Place):
         self._claim.write(reopen)
         self._journal.known.settled.pop(self.place, None)
         why = f"the result that was given does not fit its return type ({misfit})"
-        return self._ask_about_doubt(entry, why, has_deadline=False)
+        return self._ask_about_doubt(replace(entry, request=call.request), why, has_deadline=False)
 
     def would_repeat(self, name: str, once: Once) -> bool:
         return self._claim.read(lambda tx: self._repeats(tx, escaped(name), once))
@@ -390,6 +396,7 @@ class JournalPlace(Place):
         if entry.once and is_given and (misfit := entry.once.misfit(record["value"])):
             return self._replay(entry, self._ask_again(entry, call, misfit))
         self._in_turn(call)
+        self._request = call.request
         self._claim.shared.replay(entry, record)
         if "error" in record:
             self._journal.frames.attempt.last_failures.append(self.place)
