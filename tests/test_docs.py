@@ -7,6 +7,8 @@ import sys
 from pathlib import Path
 
 import pytest
+from fastapi import FastAPI
+from fastapi.testclient import TestClient
 
 from orchestrator import Client, load_team
 from tests.cli.parsing import parse
@@ -48,6 +50,9 @@ def test_python_blocks_run_a_team_to_the_end(code, provider, run_id):
 
     names = runpy.run_path(script, run_name="__main__")
 
+    if isinstance(names.get("app"), FastAPI):  # it only mounts the console
+        assert TestClient(names["app"]).get("/ops/agents/api/health").status_code == 200
+        return
     if "app" in names:  # it only sets up a worker
         assert "orchestrator.step" in names["app"].tasks
         return

@@ -96,7 +96,7 @@ def _schema_of_tool(tool: Tool) -> Schema:
 def _schema_of_function(call: BoundCall) -> Schema:
     hints, given = _hints(call), call.arguments
     defaults = {name: value for name, value in call.defaults.items() if given.get(name) is value}
-    whole = schema_of(Annotation(tuple[*hints.values()])) or {}  # type: ignore[arg-type, misc]
+    whole = schema_of(Annotation(tuple[*hints.values()])) or {}  # type: ignore[misc]
     properties = {
         name: schema | ({"default": stable_form(defaults[name])} if name in defaults else {})
         for name, schema in zip(hints, whole.get("prefixItems", ()), strict=False)

@@ -1,6 +1,7 @@
 """The client of our own front ends: the command line and the console."""
 
 from functools import partial
+from typing import Self
 
 from orchestrator.client import limit_changes
 from orchestrator.client.backend import Backend
@@ -18,6 +19,13 @@ from orchestrator.engine.run.admission import RunOptions
 
 class OperatorClient(Client):
     """A `Client` with the extra access that the front ends need. It is not public."""
+
+    @classmethod
+    def beside(cls, client: Client) -> Self:
+        """One that uses another client's connections, which that client's owner closes."""
+        operator = cls.__new__(cls)
+        operator._backend = client._backend  # noqa: SLF001
+        return operator
 
     @property
     def backend(self) -> Backend:

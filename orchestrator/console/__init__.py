@@ -1,1 +1,5 @@
-"""The console and the HTTP API: a thin layer over `Client`."""
+"""The console, the HTTP API and the chat protocols: a thin layer over `Client`."""
+
+from orchestrator.console.server import create_app
+
+__all__ = ["create_app"]

@@ -8,6 +8,7 @@ from typing import Self
 
 from itsdangerous import BadData, URLSafeTimedSerializer
 
+from orchestrator.console.mounts import at
 from orchestrator.core.errors import UsageError
 from orchestrator.core.settings import variable
 
@@ -30,10 +31,15 @@ class Tokens:
     is_generated: bool = False
 
     @classmethod
-    def load(cls) -> Self:
-        full, read = variable("API_TOKEN"), variable("API_READ_TOKEN")
+    def load(cls, full: str | None = None, read: str | None = None) -> Self:
+        """The environment's tokens count only if no full token is given."""
+        for token in (token for token in (full, read) if token is not None):
+            if not isinstance(token, str) or not token or token != token.strip():
+                raise UsageError("a token is text, not empty and with no spaces around it.")
+        if full is None:
+            full, read = variable("API_TOKEN"), read or variable("API_READ_TOKEN")
         if full and full == read:
-            message = "ORCHESTRATOR_API_READ_TOKEN is the same as the full token. Change one."
+            message = "the token that can only read is the same as the full token. Change one."
             raise UsageError(message, code="INVALID_SETTING")
         if not all(token.isascii() and token.isprintable() for token in (full, read) if token):
             message = "an API token goes in a header. Use only printable ASCII in it."
@@ -58,6 +64,11 @@ class Tokens:
                 continue
             return Visitor(token == self.full, name, csrf)
         return None
+
+
+def cookie_name() -> str:
+    """Each mount has its own, since a browser sends the cookies of the paths above it too."""
+    return f"{COOKIE}_{hashlib.sha256(at().encode()).hexdigest()[:8]}" if at() else COOKIE
 
 
 def same(given: str, secret: str) -> bool:

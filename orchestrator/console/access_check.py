@@ -8,8 +8,8 @@ from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from orchestrator.console import addresses
-from orchestrator.console.access import COOKIE, Tokens, Visitor
+from orchestrator.console import addresses, mounts
+from orchestrator.console.access import Tokens, Visitor, cookie_name
 from orchestrator.console.problems import is_api, problem
 from orchestrator.core.jsontext import MAX_BYTES
 
@@ -33,8 +33,13 @@ class AccessCheck:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
-        path = scope["path"] = addresses.routable(scope["raw_path"])
-        request, is_static = Request(scope), path.startswith("/static/")
+        with mounts.entered(scope) as own:
+            return await self._serve(own, receive, send)
+
+    async def _serve(self, scope: Scope, receive: Receive, send: Send) -> None:
+        request = Request(scope)
+        path = mounts.inside(request)
+        is_static = path.startswith("/static/")
         visitor = request.state.visitor = self._visitor(request)
         limit = MAX_BYTES if visitor else _PUBLIC_BYTES
         received = 0
@@ -62,7 +67,6 @@ class AccessCheck:
             message = "the address holds bytes that aren't text. Percent-encode it as UTF-8."
             refusal = problem(request, 422, "INVALID_USAGE", message)
         await (refusal or self._app)(scope, receive_within_limit, send_with_headers)
-        return None
 
     def _visitor(self, request: Request) -> Visitor | None:
         scheme, _, token = request.headers.get("authorization", "").partition(" ")
@@ -70,7 +74,7 @@ class AccessCheck:
             return self._tokens.bearer(token.strip())
         if is_api(request) and _changes(request):
             return None  # only forms carry a CSRF token, so here a cookie can only read
-        return self._tokens.session(request.cookies.get(COOKIE, ""))
+        return self._tokens.session(request.cookies.get(cookie_name(), ""))
 
 
 def _changes(request: Request) -> bool:
@@ -78,15 +82,15 @@ def _changes(request: Request) -> bool:
 
 
 def _refusal(request: Request, visitor: Visitor | None) -> Response | None:
-    path = request.scope["path"]
+    path = mounts.inside(request)
     if visitor is None and is_api(request):
-        message = "send the token that `orchestrator serve` has, as `Authorization: Bearer TOKEN`."
+        message = "send this server's API token, as `Authorization: Bearer TOKEN`."
         return problem(request, 401, "UNAUTHORIZED", message, {"WWW-Authenticate": "Bearer"})
     if visitor is None and addresses.is_in_place(request):
         return problem(request, 401, "UNAUTHORIZED", "you are signed out, so nothing was sent.")
     if visitor is None:
         wanted = addresses.page_of_form(request) if _changes(request) else addresses.of(request)
-        return RedirectResponse(f"/login?{urlencode({'next': wanted})}", 303)
+        return RedirectResponse(mounts.at(f"/login?{urlencode({'next': wanted})}"), 303)
     if _changes(request) and not visitor.can_write and path != "/logout":
         return problem(request, 403, "READ_ONLY", "this token can only read. Use the full one.")
     return None

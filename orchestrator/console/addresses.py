@@ -8,6 +8,7 @@ from fastapi import Depends, HTTPException, Path, Request
 
 from orchestrator.client.operator import OperatorClient
 from orchestrator.client.run import Run
+from orchestrator.console.mounts import at
 from orchestrator.core.errors import UsageError
 from orchestrator.queries.inbox import RequestView
 from orchestrator.store import runs
@@ -17,11 +18,15 @@ _DOTS = {".": ".\t", "..": "..\t"}
 
 
 def run_path(run_id: str) -> str:
-    return f"/runs/{_segment(run_id)}"
+    return at(f"/runs/{_segment(run_id)}")
+
+
+def run_api_path(run_id: str) -> str:
+    return at(f"/api/runs/{_segment(run_id)}")
 
 
 def tenant_path(name: str) -> str:
-    return f"/tenants/{_segment(name)}"
+    return at(f"/tenants/{_segment(name)}")
 
 
 def _segment(name: str) -> str:
@@ -39,14 +44,14 @@ def request_path(asked: RequestView) -> str:
 
 def run_of(request: Request) -> str | None:
     """Return the path of the run that an address belongs to."""
-    found = re.match(r"/runs/[^/?]+", of(request))
-    return found[0] if found else None
+    found = re.match(r"/runs/[^/?]+", of(request).removeprefix(at()))
+    return at(found[0]) if found else None
 
 
 def page_of_form(request: Request) -> str:
     """Return the page that a form was on: that of its run or its tenant, or else the first."""
-    found = re.match(r"/(runs|tenants)/[^/?]+", of(request))
-    return found[0] if found else "/"
+    found = re.match(r"/(runs|tenants)/[^/?]+", of(request).removeprefix(at()))
+    return at(found[0] if found else "/")
 
 
 def is_text(request: Request) -> bool:
@@ -64,12 +69,6 @@ def is_in_place(request: Request) -> bool:
     return "console-in-place" in request.headers
 
 
-def routable(raw_path: bytes) -> str:
-    """Return the decoded path, but with `/` and `%` inside a segment still escaped."""
-    segments = (unquote(part) for part in raw_path.decode(errors="replace").split("/"))
-    return "/".join(part.replace("%", "%25").replace("/", "%2F") for part in segments)
-
-
 def of(request: Request) -> str:
     """Return the path and query, as they were sent."""
     parts = (request.scope["raw_path"], request.scope["query_string"])
@@ -78,7 +77,7 @@ def of(request: Request) -> str:
 
 def local(address: str) -> str:
     """Return where to go after a form, which must not be another site."""
-    return address if re.fullmatch(r"/(?![/\\])[!-~]*", address) else "/"
+    return address if re.fullmatch(r"/(?![/\\])[!-~]*", address) else at("/")
 
 
 def labels_from(pairs: list[str]) -> dict[str, str]:

@@ -12,7 +12,7 @@ from orchestrator.client.client import Client
 from orchestrator.client.filters import children_page
 from orchestrator.client.run import Run
 from orchestrator.console import bodies, downloads, streams
-from orchestrator.console.addresses import TheClient, TheRun, TheTenant, labels_from, run_path
+from orchestrator.console.addresses import TheClient, TheRun, TheTenant, labels_from, run_api_path
 from orchestrator.console.problems import MEDIA_TYPE, Problem
 from orchestrator.core import jsontext
 from orchestrator.core.errors import RunNotFound, StorageError, UsageError
@@ -49,7 +49,7 @@ def _json(value: BaseModel | list[Any], status: int = 200) -> Response:
 def _receipt(run: Run, *, is_new: bool = False) -> Response:
     response = _json(bodies.Receipt(run_id=run.id, status=run.status), 201 if is_new else 200)
     if is_new:
-        response.headers["Location"] = f"/api{run_path(run.id)}"
+        response.headers["Location"] = run_api_path(run.id)
     return response
 
 

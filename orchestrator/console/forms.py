@@ -22,6 +22,7 @@ from orchestrator.console.addresses import (
     request_path,
     run_path,
 )
+from orchestrator.console.mounts import at
 from orchestrator.console.problems import status_of
 from orchestrator.console.renderer import page
 from orchestrator.core import jsontext
@@ -85,13 +86,13 @@ def _budget(form: Fields) -> Budget | None:
 
 
 @router.get("/login")
-def sign_in_form(request: Request, next: str = "/") -> Response:
-    return page(request, "login.html", next=next, name="", error=None)
+def sign_in_form(request: Request, next: str = "") -> Response:
+    return page(request, "login.html", next=next or at("/"), name="", error=None)
 
 
 @router.post("/login")
 def sign_in(request: Request, form: Annotated[Fields, Depends(_fields)]) -> Response:
-    name, wanted = form.get("name", "").strip(), form.get("next", "/")
+    name, wanted = form.get("name", "").strip(), form.get("next", "")
     again = partial(page, request, "login.html", next=wanted, name=name)
     try:
         by = checked_id("your name", name or "console")
@@ -101,8 +102,9 @@ def sign_in(request: Request, form: Annotated[Fields, Depends(_fields)]) -> Resp
         return again(401, error="That is not this server's token.")
     response = go(request, wanted)
     response.set_cookie(
-        access.COOKIE,
+        access.cookie_name(),
         cookie,
+        path=at() or "/",
         max_age=access.SESSION_SECONDS,
         httponly=True,
         samesite="lax",  # so that a link to a run, in a chat or a mail, opens it
@@ -113,8 +115,8 @@ def sign_in(request: Request, form: Annotated[Fields, Depends(_fields)]) -> Resp
 
 @router.post("/logout")
 def sign_out(request: Request, _: Form) -> Response:
-    response = go(request, "/login")
-    response.delete_cookie(access.COOKIE)
+    response = go(request, at("/login"))
+    response.delete_cookie(access.cookie_name(), path=at() or "/")
     return response
 
 

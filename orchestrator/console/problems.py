@@ -9,7 +9,7 @@ from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
-from orchestrator.console import addresses, phrases
+from orchestrator.console import addresses, mounts, phrases
 from orchestrator.console.renderer import page
 from orchestrator.core import jsontext
 from orchestrator.core.errors import ConflictError, OrchestratorError, StorageError
@@ -33,7 +33,7 @@ class Problem(BaseModel):
 
 
 def is_api(request: Request) -> bool:
-    return f"{request.scope['path']}/".startswith("/api/")
+    return f"{mounts.inside(request)}/".startswith("/api/")
 
 
 def problem(

@@ -1,6 +1,7 @@
 """Templates, and the words in which they show values."""
 
 import shlex
+from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any
 
@@ -9,7 +10,16 @@ from fastapi import Request
 from fastapi.responses import HTMLResponse
 from markupsafe import Markup
 
-from orchestrator.console import addresses, cards, child_lists, filters, markup, phrases, texts
+from orchestrator.console import (
+    addresses,
+    cards,
+    child_lists,
+    filters,
+    markup,
+    mounts,
+    phrases,
+    texts,
+)
 from orchestrator.core import jsontext
 from orchestrator.core.text import safe
 from orchestrator.queries.outlines import outline
@@ -56,6 +66,11 @@ def _shown(value: Any) -> Any:
     return value if isinstance(value, Markup) else safe("" if value is None else str(value))
 
 
+def _never_folded(address: Callable[[str], str]) -> Callable[..., str]:
+    """Jinja filters a constant as it compiles, but an address depends on the request's mount."""
+    return jinja2.pass_context(lambda _, name: address(name))
+
+
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("orchestrator.console"),
     autoescape=True,
@@ -78,8 +93,9 @@ _TEMPLATES.filters |= {
     "outcome": cards.outcome,
     "request_path": addresses.request_path,
     "as_text": jsontext.as_text,
-    "run_path": addresses.run_path,
-    "tenant_path": addresses.tenant_path,
+    "run_path": _never_folded(addresses.run_path),
+    "run_api_path": addresses.run_api_path,
+    "tenant_path": _never_folded(addresses.tenant_path),
     "digest": jsontext.digest,
     "sentence": phrases.sentence,
     "duration": duration,
@@ -91,6 +107,7 @@ _TEMPLATES.filters |= {
 }
 _TEMPLATES.globals |= {
     "amount": phrases.amount,
+    "base": mounts.at,
     "children_at": child_lists.address,
     "given": texts.given,
     "label_filter": filters.label,

@@ -10,7 +10,9 @@ from importlib.metadata import version
 import uvicorn
 from fastapi import FastAPI
 from fastapi.staticfiles import StaticFiles
+from starlette.types import ASGIApp
 
+from orchestrator.client.client import Client
 from orchestrator.client.operator import OperatorClient
 from orchestrator.console import api, forms, pages, problems, renderer, tenant_pages
 from orchestrator.console.access import Tokens
@@ -19,6 +21,21 @@ from orchestrator.console.streams import Watcher
 from orchestrator.core.errors import NoWorkers, UsageError
 
 logger = logging.getLogger(__name__)
+
+
+def create_app(
+    client: Client, *, token: str | None = None, read_token: str | None = None
+) -> ASGIApp:
+    """Return the console, the API and the chat protocols as an app to mount under any path.
+
+    Without a `token`, it has those of `ORCHESTRATOR_API_TOKEN` and `ORCHESTRATOR_API_READ_TOKEN`.
+    """
+    if not isinstance(client, Client):
+        raise UsageError(f"create_app takes a Client, and not a {type(client).__name__}.")
+    tokens = Tokens.load(token, read_token)
+    if tokens.is_generated:
+        raise UsageError("create_app needs a token. Give token=, or set ORCHESTRATOR_API_TOKEN.")
+    return application(OperatorClient.beside(client), tokens)
 
 
 def application(client: OperatorClient, tokens: Tokens) -> AccessCheck:

@@ -149,7 +149,7 @@ class Question(BaseModel, frozen=True):
         properties = declared | dict.fromkeys(given.keys() - changed, True)
         if misfit := _misfit_of_arguments(given, changed, schema | {"properties": properties}):
             raise UsageError(f"those arguments don't fit {self.tool}: {misfit}. Correct them.")
-        return given
+        return dict(given)
 
     def reading(self, default: str) -> tuple[Decision, Any]:
         """Return the decision and the value that a deadline's default stands for."""

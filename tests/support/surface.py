@@ -27,6 +27,7 @@ MODULES = (
     "orchestrator.termination",
     "orchestrator.arena",
     "orchestrator.testing",
+    "orchestrator.console",
     "orchestrator_workers",
 )
 # A definition's other methods serve the engine, which is in other modules and so can't use `_`.

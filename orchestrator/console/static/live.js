@@ -22,7 +22,8 @@ export function element(name, attributes, ...children) {
 
 export function signInLink() {
   const next = new URLSearchParams({ next: location.pathname + location.search });
-  return element("a", { href: `/login?${next}${location.hash}` }, "Sign in again");
+  const { pathname } = new URL("../login", import.meta.url); // wherever the console is mounted
+  return element("a", { href: `${pathname}?${next}${location.hash}` }, "Sign in again");
 }
 
 export function announce(words) {
