@@ -4,18 +4,20 @@ import contextlib
 import functools
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 from pydantic import ValidationError
 
+from orchestrator.agents.briefs import Brief
 from orchestrator.agents.call_site import CallSite
-from orchestrator.agents.loop import Brief, respond, with_own_output_type
+from orchestrator.agents.loop import respond, with_own_output_type
 from orchestrator.agents.structured import ask_to_fit, example_that_fits, reasons
 from orchestrator.core import jsontext, values
 from orchestrator.core.definitions.agent import Agent
 from orchestrator.core.definitions.team import Team
 from orchestrator.core.errors import Unreadable, UsageError
 from orchestrator.core.events import Failure
+from orchestrator.core.foreign.adapters import is_foreign_agent, original_of
 from orchestrator.core.messages import USER, Message
 from orchestrator.core.requests import Question, RequestAnswered
 from orchestrator.core.step import Journal, Outcome, Park, PlannedCall
@@ -32,18 +34,19 @@ def ask_agent(
     asked, wanted = _agent_to_ask(site, agent), _annotation(output_type)
     name, request = asked.name, jsontext.digest([said.content for said in messages])
 
-    def answer(inner: CallSite) -> Outcome:
+    def answer(inner: CallSite, own: Annotation | None) -> Outcome:
         if asked.is_asked:
             return Outcome(_ask_person(inner, messages, wanted))
         brief = _typed_brief(wanted) if wanted else with_own_output_type(Brief(), inner)
         with inner.view.in_use():
-            return Outcome(respond(inner, messages, brief).value)
+            return Outcome(respond(inner, messages, _own_brief(own) if own else brief).value)
 
     def ask(inner: CallSite) -> Any:
         side = inner.side_changes([*filter(None, (asked.policy, *asked.tools))])
-        make = functools.partial(answer, inner)
+        own = None if wanted else _own_type(inner)
+        make = functools.partial(answer, inner, own)
         data = inner.journal.outcome("ask", name, request, make, state=inner.view, side=side).value
-        return _restored(data, wanted, name) if wanted else data
+        return _restored(data, kind, name) if (kind := wanted or own) else data
 
     composed = asked.composed_texts
     plan = PlannedCall.by_user(
@@ -53,6 +56,9 @@ def ask_agent(
 
 
 def _agent_to_ask(site: CallSite, agent: Agent | str) -> Agent:
+    if is_foreign_agent(theirs := cast(Any, agent)):
+        # Its library's own limit on requests, since nobody has chosen ours.
+        return Agent(theirs.name or "agent", policy=theirs, max_iterations=50)
     if agent == USER and all(member.name != USER for member in site.team.members):
         return _ANYONE
     if isinstance(agent, str):
@@ -128,6 +134,28 @@ def _typed_brief(wanted: Annotation) -> Brief:
     if wanted.hint is str:
         return Brief()
     return Brief(ask_to_fit(schema), read, dry_answer=lambda: example_that_fits(schema))
+
+
+def _own_type(site: CallSite) -> Annotation | None:
+    """The type of a pydantic-ai agent's output, unless its `Agent` has an `output_type`."""
+    if not (site.agent.policy and site.agent.has_own_loop) or site.agent.output_type:
+        return None
+    from orchestrator.agents.frameworks.outputs import declared_by
+
+    return declared_by(original_of(site.step.resolve(site.agent.policy)))
+
+
+def _own_brief(own: Annotation) -> Brief:
+    """The agent asks its model for that type itself. Only a dry run gives it as JSON text."""
+    from orchestrator.agents.frameworks.outputs import as_stored
+
+    typed = _typed_brief(own)
+
+    def read(answer: Any) -> Any:
+        is_json = isinstance(answer, str) and _misfit(answer, own)
+        return typed.read(answer) if is_json else as_stored(answer, own)
+
+    return replace(typed, surroundings="", read=read)
 
 
 def _readings(answer: Any) -> list[Any]:

@@ -18,6 +18,7 @@ from orchestrator.core.definitions.tool import (
     hint_of,
     options_of,
 )
+from orchestrator.core.foreign.foreign_tool import foreign_tool_of
 from orchestrator.core.made_on_the_spot import PLAIN_VALUES, values_inside
 from orchestrator.core.secrets import redacted
 
@@ -96,7 +97,9 @@ class BoundCall:
     def run_hook(self, hook: Callable[..., Any], place: str = "guard") -> Any:
         """Call the tool's `approval` or `reconcile` function with this call's arguments and key."""
         site = self.site.at(self.site.journal.named_with_same_key(place))
-        bound = arguments_by_name(hook, self.fixed | self.arguments, site.context_for(hook))
+        foreign = foreign_tool_of(self.function)
+        arguments = dict(foreign.validate(self.arguments)) if foreign else self.arguments
+        bound = arguments_by_name(hook, self.fixed | arguments, site.context_for(hook))
         return call_bound(site, hook, bound)
 
 

@@ -61,13 +61,13 @@ class _StepContext(Context):
     def cancelled(self) -> bool:
         return self._site.step.should_stop()
 
-    def call(self, tool: Callable[..., Any] | str, /, *args: Any, **kwargs: Any) -> Any:
+    def call(self, tool: Any, /, *args: Any, **kwargs: Any) -> Any:
         try:
             return call_tool(self._site, tool, args, kwargs)
         except (Park, CodeMissing) as reason:  # the function must have no chance to swallow it
             return self._site.journal.stop(reason)
 
-    def ask(self, agent: Agent | str, prompt: str, *, output_type: Any = None) -> Any:
+    def ask(self, agent: Any, prompt: str, *, output_type: Any = None) -> Any:
         return ask_agent(self._site, agent, [Message(USER, prompt)], output_type)
 
     def run(self, team: Team | str, task: str | None = None, **options: Any) -> Any:

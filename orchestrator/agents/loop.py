@@ -6,12 +6,13 @@ The loop stores nothing of its own. When it runs again, it rebuilds its turns fr
 import sys
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any, cast
 
 from pydantic import BaseModel
 
 from orchestrator.agents import prompts
+from orchestrator.agents.briefs import Answer, Brief
 from orchestrator.agents.call_site import CallSite
 from orchestrator.agents.functions import call_function
 from orchestrator.agents.model_calls import Called, call_model, length_of
@@ -25,61 +26,20 @@ from orchestrator.agents.tools import (
 )
 from orchestrator.core import jsontext, values
 from orchestrator.core.definitions.agent import Agent
-from orchestrator.core.definitions.model import ECHO, Model, Usage, as_model
+from orchestrator.core.definitions.model import ECHO, SCRIPTED, Model, Usage, as_model
 from orchestrator.core.definitions.tool import Tool, tool_of
 from orchestrator.core.errors import StepError, ToolError, Unreadable
 from orchestrator.core.exchange import ModelReply, ModelRequest, ToolResult, Turn, UserTurn
-from orchestrator.core.messages import USER, ContentType, Message, Reply
+from orchestrator.core.foreign.adapters import original_of
+from orchestrator.core.messages import USER, Message, Reply
 from orchestrator.core.step import MODEL_CALL, Journal
 from orchestrator.core.text import excerpt, safe
 
 MOST_FAILURES_OF_A_CALL = 3
 MOST_CUTS_IN_A_ROW = 3
 """A reply that the token limit cut off is asked for again, never continued."""
-
-
-def read_text(answer: Any) -> str:
-    if not isinstance(answer, str):
-        message = f"the policy returned {type(answer).__name__}. Return text or a Reply."
-        raise StepError(message, code="INVALID_REPLY", retry=False)
-    return answer
-
-
-@dataclass(frozen=True)
-class Brief:
-    """What a step wants of an agent, and how to read the agent's answer."""
-
-    surroundings: str = ""
-    """Text for a model's instructions about the team that it works in."""
-    read: Callable[[Any], Any] = read_text
-    """Turns a model's text, or what a function or an exit returned, into the answer's value."""
-    exits: Sequence[Callable[..., Any]] = ()
-    """Tools of ours, without effects, through which a model can give its answer."""
-    tool_model: Model | str | None = None
-    """The model to use in place of the agent's own when tools are offered."""
-    takes_handoffs: bool = False
-    """Whether the answer's value may be a `Handoff`."""
-    task: Message | None = None
-    """The message that trimming never drops. By default it is the last one."""
-    dry_answer: Callable[[], str] | None = None
-    """Gives what the model `echo` says, where only a certain form of answer will do."""
-    takes_truncated: bool = False
-    """Whether to accept text that the user's own `max_tokens` cut off, marked as truncated."""
-
-
-@dataclass(frozen=True)
-class Answer:
-    """What an agent answered. `value` is what the brief's `read` made of it."""
-
-    value: Any
-    text: str = ""
-    """The answer as it was written, if it was text."""
-    iterations: int = 1
-    metadata: dict[str, Any] = field(default_factory=dict)
-    content_type: ContentType = "text"
-    truncated: bool = False
-    results: Sequence[ToolResult] = ()
-    """The results of the tools that the model called before it answered."""
+_THEIR_OWN = f"{SCRIPTED}:their own"
+"""This stands for a pydantic-ai agent's own model, to see whether `with_model` replaces it."""
 
 
 def respond(site: CallSite, messages: Sequence[Message], brief: Brief) -> Answer:
@@ -89,6 +49,8 @@ def respond(site: CallSite, messages: Sequence[Message], brief: Brief) -> Answer
             return narrated(site, messages, lambda: _run_loop(site, messages, brief))
         finally:
             site.journal.commit()
+    if site.agent.has_own_loop:
+        return narrated(site, messages, lambda: _run_their_loop(site, messages, brief))
     policy = site.agent.policy
     site.step.pay(None)
     return narrated(site, messages, lambda: consult(site, brief, policy, list(messages)))
@@ -209,6 +171,25 @@ def _run_loop(site: CallSite, messages: Sequence[Message], brief: Brief) -> Answ
         f"{_why_unusable(reply)}",
         code="MAX_ITERATIONS_EXCEEDED",
     )
+
+
+def _run_their_loop(site: CallSite, messages: Sequence[Message], brief: Brief) -> Answer:
+    """A pydantic-ai agent keeps its own model, unless it has none or is given one of ours."""
+    from orchestrator.agents.frameworks.loop import answer_of
+
+    assert site.agent.policy is not None
+    theirs = original_of(site.step.resolve(site.agent.policy))
+    is_replaced = site.agent.model or (theirs.model is None and site.team.model)
+    model = _model(site, None if is_replaced else _THEIR_OWN)
+    if model.name != ECHO:
+        ours = None if model.name == _THEIR_OWN else model
+        return answer_of(theirs, site, messages, brief, ours)
+    try:  # a dry run leaves out the agent, whose output tool `echo` could never call
+        return _run_loop(
+            replace(site, agent=site.agent.model_copy(update={"model": model})), messages, brief
+        )
+    finally:
+        site.journal.commit()
 
 
 def _may_stay_cut(called: Called, brief: Brief) -> bool:

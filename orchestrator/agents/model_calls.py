@@ -77,7 +77,7 @@ def length_of(reply: ModelReply, used: Usage) -> int:
     return used.output_tokens or size([reply]) // CHARACTERS_A_TOKEN
 
 
-class _Call(ABC):
+class ModelCall(ABC):
     """What every call of a model does."""
 
     tries: ClassVar[int] = 1
@@ -179,7 +179,7 @@ class _Call(ABC):
         self._step.wait(over)
 
 
-class _EmbeddingCall(_Call):
+class _EmbeddingCall(ModelCall):
     def __init__(self, site: CallSite, place: Journal, model: Model, text: str) -> None:
         super().__init__(site, place, model)
         self._text = text
@@ -195,7 +195,7 @@ class _EmbeddingCall(_Call):
         return Outcome({"fallback": model.name, "vector": vector}, usage, served_by=model.name)
 
 
-class _ReplyCall(_Call):
+class _ReplyCall(ModelCall):
     tries = 4
 
     def __init__(

@@ -6,8 +6,9 @@ from concurrent.futures import Future
 from typing import Any, Self
 
 from orchestrator import models
+from orchestrator.agents.briefs import Brief
 from orchestrator.agents.call_site import CallSite
-from orchestrator.agents.loop import Brief, try_to_answer
+from orchestrator.agents.loop import try_to_answer
 from orchestrator.core.definitions.agent import Agent
 from orchestrator.core.definitions.team import Team
 from orchestrator.core.errors import StepError, UsageError

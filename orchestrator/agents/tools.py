@@ -28,6 +28,8 @@ from orchestrator.core.definitions.team import Team
 from orchestrator.core.definitions.tool import Tool, is_once, through_its_guards, tool_name, tool_of
 from orchestrator.core.errors import StepError, ToolError, UsageError, describe, unknown
 from orchestrator.core.exchange import ToolCall
+from orchestrator.core.foreign.adapters import adapted, is_foreign_agent
+from orchestrator.core.foreign.foreign_tool import foreign_tool_of
 from orchestrator.core.signatures import signature_of
 from orchestrator.core.step import Outcome, PlannedCall
 from orchestrator.core.text import excerpt
@@ -83,23 +85,33 @@ def answer_calls(
     return iter(site.journal.call_all(list(planned)))
 
 
+def answer_call(site: CallSite, tools: Mapping[str, Tool], call: ToolCall) -> Any:
+    """Like `answer_calls`, for one call of another framework's loop. It gives a future."""
+    answer = partial(_answer_call, call=call, tools=tools, shares_commit=False)
+    plan = PlannedCall("tool", call.name, call.arguments)
+    return site.journal.call(plan, site.for_a_call(answer))
+
+
+def make_models_call(
+    inner: CallSite, call: ToolCall, tools: Mapping[str, Tool], *, shares_commit: bool = False
+) -> Outcome:
+    """Check a model's call, and make it at its own site. Raises StepError if it fails."""
+    try:
+        if (tool := tools.get(call.name)) is None:
+            raise ToolError(unknown("tool", call.name, tools))
+        bound = checked_arguments(tool, call.arguments, inner)
+    except ToolError as mistake:
+        pause_if_approved(inner.journal, call.name, mistake)
+        return _refused(inner, call.name, call.arguments, mistake)
+    made = BoundCall(inner, call.name, tool.function, bound, call.arguments, tool=tool)
+    return _make(made, shares_commit=shares_commit)
+
+
 def _answer_call(
     inner: CallSite, call: ToolCall, tools: Mapping[str, Tool], shares_commit: bool
 ) -> str | Handoff | StepError:
     try:
-        try:
-            if call.name not in tools:
-                raise ToolError(unknown("tool", call.name, tools))
-            function = tools[call.name].function
-            bound = checked_arguments(tools[call.name], call.arguments, inner)
-        except ToolError as mistake:
-            pause_if_approved(inner.journal, call.name, mistake)
-            outcome = _refused(inner, call.name, call.arguments, mistake)
-        else:
-            made = BoundCall(
-                inner, call.name, function, bound, call.arguments, tool=tools[call.name]
-            )
-            outcome = _make(made, shares_commit=shares_commit)
+        outcome = make_models_call(inner, call, tools, shares_commit=shares_commit)
     except StepError as error:
         inner.journal.accept_failure()
         note = note_of_changes(inner.journal, call.arguments)
@@ -114,7 +126,11 @@ def call_tool(
     site: CallSite, tool: Callable[..., Any] | str, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> Any:
     """Make the call that a user's function asked for. In a coroutine, this gives a future."""
-    if not isinstance(tool, str) and not callable(tool):
+    if is_foreign_agent(tool):
+        raise UsageError(
+            "ctx.call takes a function or a tool. Give a pydantic-ai agent to ctx.ask."
+        )
+    if not isinstance(tool := adapted(tool), str) and not callable(tool):
         cure = "Run a team with ctx.run." if isinstance(tool, Team) else "Give one of those."
         raise UsageError(f"ctx.call takes a function or a tool's name, not {tool!r:.60}. {cure}")
     name = tool if isinstance(tool, str) else tool_name(tool)
@@ -137,9 +153,8 @@ def call_tool(
             pause_if_approved(inner.journal, name, mistake)
             raise
         bound = _bound(function, given, inner)
-        outcome = _make(
-            BoundCall(inner, name, function, bound, request, originals, served.get(name))
-        )
+        described = tool_of(function) if foreign_tool_of(function) else served.get(name)
+        outcome = _make(BoundCall(inner, name, function, bound, request, originals, described))
         if outcome.handoff:
             listed = (member for member in site.team.members if member.name == outcome.value)
             return next(listed, None) or stored.guest_from_data(outcome.handoff)
@@ -189,7 +204,8 @@ def _bound(
     bound.arguments.update(
         given, **({"ctx": site.context()} if "ctx" in signature.parameters else {})
     )
-    bound.apply_defaults()
+    if not foreign_tool_of(function):  # which has only the JSON forms of its defaults
+        bound.apply_defaults()
     return bound
 
 

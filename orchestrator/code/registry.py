@@ -52,7 +52,7 @@ class Registry:
         except CodeError as error:
             raise CodeError(f"{name} is not to be had: {str(error).rstrip('.')}") from error
         # A name that the module merely imported, or a way out through attributes, is not its own.
-        if not self._owns(getattr(function, "__module__", None) or ""):
+        if not self._owns(code.module_of(function)):
             raise CodeError(f"{name} is imported there, and not defined there")
         return function
 

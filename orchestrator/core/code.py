@@ -14,6 +14,7 @@ from orchestrator.core import import_hook
 from orchestrator.core.definitions.definition import trusted
 from orchestrator.core.errors import CodeError
 from orchestrator.core.file_forms import written_as
+from orchestrator.core.foreign.adapters import adapted, home_of, original_of
 
 STORED_KEY = "$code"
 LOCAL_PREFIX = "<local>:"
@@ -49,7 +50,7 @@ def as_function(value: Any) -> Callable[..., Any]:
             value = Reference(str(value), import_function(value))
         except CodeError as error:
             raise ValueError(str(error)) from error
-    if not callable(value):
+    if not callable(value := adapted(value)):
         raise ValueError("expected a function, or its name as 'module:function'.")
     return value  # type: ignore[no-any-return]
 
@@ -66,6 +67,10 @@ def reference_to(function: Callable[..., Any]) -> str | None:
     """Return the name by which another process finds `function`, or None, as for a lambda."""
     if isinstance(function, Reference):
         return function.name
+    if original_of(function) is not None:
+        home = home_of(function)
+        name = home and importable_name(home[0])
+        return f"{name}:{home[1]}" if home and name else None
     module = sys.modules.get(getattr(function, "__module__", None) or "")
     qualname = getattr(function, "__qualname__", "")
     if module is None or not qualname:
@@ -77,6 +82,13 @@ def reference_to(function: Callable[..., Any]) -> str | None:
             return None
     name = importable_name(module)
     return name and f"{name}:{qualname}"
+
+
+def module_of(function: Callable[..., Any]) -> str:
+    """Return the name of the module that defines a function, or another framework's object."""
+    if original_of(function) is not None:
+        return (reference_to(function) or "").partition(":")[0]
+    return getattr(function, "__module__", None) or ""
 
 
 def name_of(function: Callable[..., Any]) -> str:
@@ -105,7 +117,7 @@ def place_of(file: Path) -> tuple[Path, str]:
 
 
 def import_function(reference: str) -> Callable[..., Any]:
-    found = function_in(import_hook.import_object(reference))
+    found = adapted(function_in(import_hook.import_object(reference)))
     if not callable(found):
         raise CodeError(f"{reference} is a {type(found).__name__}. Name a function instead.")
     return found  # type: ignore[no-any-return]

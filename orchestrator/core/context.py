@@ -4,11 +4,28 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
 from orchestrator.core.children import DEFAULT_CONCURRENCY
 from orchestrator.core.definitions.agent import Agent
 from orchestrator.core.definitions.team import Team
+
+
+class ForeignAgent(Protocol):
+    """A pydantic-ai agent, as far as a type checker needs to know."""
+
+    @property
+    def root_capability(self) -> Any: ...
+
+
+class ForeignToolLike(Protocol):
+    """A tool of pydantic-ai, LangChain or CrewAI."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def description(self) -> str | None: ...
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,14 +87,18 @@ class Context(ABC):
         """Whether to give up: the run was cancelled, or this step timed out or moved elsewhere."""
 
     @abstractmethod
-    def ask(self, agent: Agent | str, prompt: str, *, output_type: Any = None) -> Any:
+    def ask(
+        self, agent: Agent | str | ForeignAgent, prompt: str, *, output_type: Any = None
+    ) -> Any:
         """Get the answer of an agent, or of a person for "user". In an `async` function, await it.
 
         The answer is text, or a value of the `output_type`.
         """
 
     @abstractmethod
-    def call(self, tool: Callable[..., Any] | str, /, *args: Any, **kwargs: Any) -> Any:
+    def call(
+        self, tool: Callable[..., Any] | str | ForeignToolLike, /, *args: Any, **kwargs: Any
+    ) -> Any:
         """Call a tool through the journal, and get its result. In an `async` function, await it."""
 
     @abstractmethod

@@ -197,6 +197,9 @@ class Models(Protocol):
 
     def has_price(self, model: Model) -> bool: ...
 
+    def admit_foreign(self, model: Model) -> None:
+        """Raise if another framework's agent may not call this model with a client of its own."""
+
     def start_embedding(self, model: Model, text: str) -> Future[tuple[list[float], Usage]]: ...
 
 

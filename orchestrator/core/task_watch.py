@@ -81,6 +81,8 @@ class TaskWatch:
         self._is_stirred = self.is_closed = False
         self.have_talked = False
         """Whether a task has waited on a Queue, an Event or a Condition."""
+        self.judge: Callable[[], Activity] | None = None
+        """A function that knows better than its tasks what it awaits may say so here."""
         current_watch.set(self)
 
     def caller(self) -> str | None:
@@ -125,6 +127,8 @@ class TaskWatch:
         return f"{path}#{self._children[path]}"
 
     def activity(self) -> Activity:
+        if self.judge:
+            return self.judge()
         if not all(timer.cancelled() for timer in self._timers):
             return Activity.TIMED
         return self._highest(map(_awaited_by, self._names))
@@ -160,7 +164,7 @@ class TaskWatch:
         self.cancel()
         self._names, self.is_closed = {}, True
         self._on_quiet, self._on_error, self._on_task = lambda: None, lambda _: None, lambda _: None
-        self.on_look = lambda _: None
+        self.on_look, self.judge = lambda _: None, None
         current_watch.set(None)
 
     def _look_again(self) -> None:

@@ -9,7 +9,7 @@ from orchestrator.core.exchange import ModelReply, ModelRequest
 from orchestrator.models import stand_ins
 from orchestrator.models.prices import has_price
 
-__all__ = ["has_price", "preload", "start_call", "start_embedding"]
+__all__ = ["admit_foreign", "has_price", "preload", "start_call", "start_embedding"]
 
 # One loop for all calls: the SDKs' clients aren't safe across threads, and a task can be cancelled.
 _loop = BackgroundLoop("orchestrator-models")
@@ -27,6 +27,10 @@ def start_embedding(model: Model, text: str) -> Future[tuple[list[float], Usage]
     from orchestrator.models.calls import embed
 
     return _loop.submit(embed(model, text))
+
+
+def admit_foreign(model: Model) -> None:
+    """Only a test keeps another framework's agent from its provider."""
 
 
 def preload() -> None:

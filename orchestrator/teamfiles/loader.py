@@ -15,13 +15,15 @@ from orchestrator.core.definitions.definition import MAX_NAME_LENGTH
 from orchestrator.core.definitions.team import Team, as_team
 from orchestrator.core.definitions.tool import tool_name
 from orchestrator.core.errors import CodeError, DefinitionError, Problem, UsageError, unknown
+from orchestrator.core.foreign.adapters import adapted, is_foreign
 from orchestrator.teamfiles import crewai
 from orchestrator.teamfiles.documents import read_document
 
 _FILE_SUFFIXES = (".yaml", ".yml", ".json")
 
 Locate = Callable[[Problem], Problem]
-Tools = Iterable[Callable[..., Any]]
+Tools = Iterable[Any]
+"""Functions, or tools of another framework."""
 
 
 @dataclass(frozen=True)
@@ -104,7 +106,9 @@ def teams_in(module: ModuleType) -> dict[str, Team]:
 
 
 def functions_in(module: ModuleType) -> list[Callable[..., Any]]:
-    return [value for value in vars(module).values() if inspect.isfunction(value)]
+    return [
+        value for value in vars(module).values() if inspect.isfunction(value) or is_foreign(value)
+    ]
 
 
 def _crewai_folders(source: str) -> list[Path]:
@@ -122,7 +126,7 @@ def _load_file(file: Path) -> LoadedTeam:
 
 
 def _load_crewai(folder: Path, tools: Tools) -> LoadedTeam:
-    config = crewai.CrewAIConfig(folder, {tool_name(function): function for function in tools})
+    config = crewai.CrewAIConfig(folder, {tool_name(f): f for f in map(adapted, tools)})
     with imports.looking_in(folder.resolve(), Path.cwd()), _locating(config.locate):
         return LoadedTeam(as_team(config.fields()), str(folder.resolve()), config.locate)
 

@@ -169,6 +169,9 @@ class _NoProviders:
             self._scripted[request.model.name] = request.model
         return models.start_call(request)
 
+    def admit_foreign(self, model: Model) -> None:
+        raise self._refusal(model)
+
     def start_embedding(self, model: Model, text: str) -> Future[tuple[list[float], Usage]]:
         raise self._refusal(model)
 

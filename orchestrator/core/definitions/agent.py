@@ -24,6 +24,8 @@ from orchestrator.core.definitions.mcp import MCPServer
 from orchestrator.core.definitions.model import ModelLike
 from orchestrator.core.definitions.tool import tool_name, tool_of
 from orchestrator.core.errors import DefinitionError, DefinitionWarning, Problem
+from orchestrator.core.foreign.adapters import AGENT_LABEL
+from orchestrator.core.foreign.foreign_tool import foreign_tool_of
 from orchestrator.core.queues import Queue
 from orchestrator.core.signatures import signature_problem
 
@@ -59,7 +61,7 @@ class Agent(Definition):
     max_tokens: PositiveCount | None = None
     """These two replace its model's own."""
     policy: Function | None = None
-    """`(messages) -> text or Reply`, which stands where a model would."""
+    """`(messages) -> text or Reply`, which stands where a model would; or a pydantic-ai agent."""
     tools: Annotated[Sequence[Function], AS_LIST, FROZEN] = ()
     parallel_tools: bool = False
     """Whether the tool calls of one reply run at the same time."""
@@ -124,6 +126,11 @@ class Agent(Definition):
         return self.kind == "human" and self.policy is None
 
     @property
+    def has_own_loop(self) -> bool:
+        """Whether its policy is a pydantic-ai agent, whose model its own `model` then replaces."""
+        return self.policy is not None and tool_name(self.policy) == AGENT_LABEL
+
+    @property
     def needs_a_model(self) -> bool:
         return not (self.policy or self.model or self.is_asked)
 
@@ -146,7 +153,7 @@ class Agent(Definition):
                 ("tools", "parallel_tools", "mcp", "temperature", "max_tokens")
             ):
                 yield Problem("a person answers for a human. Remove this.", (field,))
-        if self.policy and self.model:
+        if self.policy and self.model and not self.has_own_loop:
             yield Problem("a policy stands in for the model. Remove one of the two.", ("policy",))
         if self.kind == "human" and self.model:
             yield Problem("a person answers for a human. Remove the model.", ("model",))
@@ -161,6 +168,13 @@ class Agent(Definition):
                 names += [tool_of(function).spec.name] if function else []
             except DefinitionError as error:
                 yield Problem(str(error), ("tools", index))
+            if (
+                self.parallel_tools
+                and (foreign := foreign_tool_of(function))
+                and foreign.runs_alone
+            ):
+                message = f"{foreign.name} is `sequential`. Remove that, or parallel_tools."
+                yield Problem(message, ("tools", index))
         yield from repeated_names("tools", [*names, *map(transfer_name, self.handoffs)])
 
 

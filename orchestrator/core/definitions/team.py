@@ -182,6 +182,8 @@ class Team(Definition):
         def renamed(path: FieldPath, part: Any) -> Any:
             if isinstance(part, Team):
                 return part.with_model_for_unlisted()
+            if isinstance(part, Agent) and part.has_own_loop and not part.model:
+                return part.model_copy(update={"model": new})
             if not isinstance(part, Model) or path[-2:] == ("fallbacks", part.name):
                 return part  # a fallback goes or stays with its model
             if path[-1] == "embedder":

@@ -16,13 +16,20 @@ from pydantic.fields import FieldInfo
 from orchestrator.core import direct_calls
 from orchestrator.core.code import Reference, live, name_of
 from orchestrator.core.definitions.deadline import Deadline
-from orchestrator.core.errors import DefinitionError, UsageError, describe, unknown
+from orchestrator.core.errors import DefinitionError, ToolError, UsageError, describe, unknown
 from orchestrator.core.exchange import ToolSpec
+from orchestrator.core.foreign.adapters import AGENT_LABEL, adapted
+from orchestrator.core.foreign.foreign_tool import ForeignTool, foreign_tool_of
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 _OPTIONS = "__orchestrator_tool__"
 _PROVIDERS_ACCEPT = re.compile(r"[A-Za-z0-9_-]{1,64}")
+_FOREIGN_CONTEXT = re.compile(
+    r"(RunContext|RunContextWrapper|ToolContext|ToolRuntime)\b"  # a name that is never imported
+    r"|(pydantic_ai|agents|google\.adk|lang\w+|(fast)?mcp)\.[\w.]*\b"
+    r"(RunContext|RunContextWrapper|ToolContext|ToolRuntime|Context)\b"
+)
 
 
 class ToolOptions(TypedDict, total=False):
@@ -43,14 +50,16 @@ class ToolOptions(TypedDict, total=False):
 @overload
 def tool(function: F, /, **options: Unpack[ToolOptions]) -> F: ...
 @overload
+def tool(function: object, /, **options: Unpack[ToolOptions]) -> Callable[..., Any]: ...
+@overload
 def tool(**options: Unpack[ToolOptions]) -> Callable[[F], F]: ...
-def tool(function: Callable[..., Any] | None = None, /, **options: Unpack[ToolOptions]) -> Any:
-    """Set a tool's options. It stays a plain function."""
+def tool(function: Any = None, /, **options: Unpack[ToolOptions]) -> Any:
+    """Set a tool's options. It stays a plain function; another framework's tool becomes one."""
     for name in options.keys() - ToolOptions.__optional_keys__:
         raise DefinitionError(f"tool: {unknown('option', name, ToolOptions.__annotations__)}")
     if function is None:
         return functools.partial(tool, **options)
-    if not callable(function):
+    if not callable(function := adapted(function)):
         raise DefinitionError(
             f"tool: {function!r:.80} is not a function. Give a name as @tool(name=...)."
         )
@@ -83,8 +92,16 @@ def options_of(function: Callable[..., Any]) -> ToolOptions:
     while isinstance(function, functools.partial):
         function = function.func
     target = live(function)
+    if (foreign := foreign_tool_of(target)) and not hasattr(target, _OPTIONS):
+        return cast(ToolOptions, {**foreign.guards, **_guards_of(foreign.inner)})
     of_its_class = getattr(type(target).__call__, _OPTIONS, {})
     return cast(ToolOptions, getattr(target, _OPTIONS, of_its_class))
+
+
+def _guards_of(inner: Callable[..., Any] | None) -> dict[str, Any]:
+    """The options that a function keeps when another framework has made a tool of it."""
+    options = options_of(inner) if inner else {}
+    return {name: value for name, value in options.items() if name not in ("name", "description")}
 
 
 def _check_options(function: Callable[..., Any], options: ToolOptions) -> None:
@@ -145,6 +162,17 @@ class Tool:
         return bound
 
 
+@dataclass(frozen=True)
+class _AdaptedTool(Tool):
+    foreign: ForeignTool
+
+    def bind(self, given: Mapping[str, Any], ctx: Any, agent: str) -> inspect.BoundArguments:
+        if not isinstance(given, dict):
+            raise ToolError(f"bad arguments for {self.spec.name}: they must be a JSON object")
+        self.foreign.validate(given)
+        return self.signature.bind_partial(**given)
+
+
 def tool_name(function: Callable[..., Any]) -> str:
     if isinstance(function, Reference):
         return tool_name(function.target) if function.target else function.label or function.name
@@ -164,11 +192,17 @@ def _build_tool(function: Callable[..., Any]) -> Tool:
     options = getattr(function, _OPTIONS, {})
     source = _source_of(function)
     name = tool_name(function)
+    if name == AGENT_LABEL:
+        raise DefinitionError(f"a {name} is not a tool. Write a tool that gives it to ctx.ask.")
     if not _PROVIDERS_ACCEPT.fullmatch(name):
         raise DefinitionError(
             f"{name!r} can't be a tool's name: providers take 1 to 64 of A-Z, a-z, 0-9, _ and -. "
             "Rename the function, or use tool(function, name=...)."
         )
+    if foreign := foreign_tool_of(function):
+        spec = ToolSpec(name, options.get("description") or foreign.description, foreign.schema)
+        return _AdaptedTool(function, spec, inspect.signature(function), BaseModel, foreign)
+    _refuse_foreign_context(source, name)
     docs = docstring_parser.parse(inspect.getdoc(source) or "")
     notes = {parameter.arg_name: parameter.description for parameter in docs.params}
     try:
@@ -196,11 +230,30 @@ def _build_tool(function: Callable[..., Any]) -> Tool:
 _cached_tool = functools.lru_cache(maxsize=1024)(_build_tool)
 
 
+def _refuse_foreign_context(source: Callable[..., Any], name: str) -> None:
+    """Such a function would get our `ctx`, and fail only at what that lacks, if at all."""
+    for parameter, annotation in getattr(source, "__annotations__", {}).items():
+        with contextlib.suppress(Exception):  # it may exist only for type checkers
+            annotation = hint_of(annotation, source)
+        kind = typing.get_origin(annotation) or annotation
+        written = (
+            kind if isinstance(kind, str) else f"{getattr(kind, '__module__', '')}.{name_of(kind)}"
+        )
+        if parameter != "return" and _FOREIGN_CONTEXT.match(written):
+            raise DefinitionError(
+                f"the parameter {parameter} of {name} is another framework's context ({written}). "
+                "Take `ctx: orchestrator.Context`, which has `deps`; or leave the function with "
+                "its pydantic-ai agent, and use that as Agent(policy=...)."
+            )
+
+
 def _source_of(function: Callable[..., Any]) -> Callable[..., Any]:
     """The function whose docstring and globals speak for a wrapper, partial or callable object."""
     function = inspect.unwrap(function)
     if isinstance(function, functools.partial):
         return _source_of(function.func)
+    if (foreign := foreign_tool_of(function)) and foreign.inner:
+        return _source_of(foreign.inner)
     if inspect.isroutine(function):
         return function
     source: Callable[..., Any] = inspect.unwrap(type(function).__call__)

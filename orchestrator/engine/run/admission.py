@@ -167,7 +167,8 @@ def checked_frozen(team: Team, *, is_embedded: bool) -> StoredTeam:
         )
         raise CodeError(
             f"workers can't import {listed}. Lambdas, closures, partials and bound methods run "
-            "only with no broker: define a function at the top level of a module.",
+            "only with no broker: define a function at the top level of a module. Assign another "
+            "framework's tool or agent to a name there.",
             code="LOCAL_CODE",
         )
     return stored

@@ -78,7 +78,10 @@ class BaseChat(Team):
 
     def served(self, agent: Agent) -> Agent:
         if self.policy and agent.needs_a_model:
-            return agent.model_copy(update={"policy": self.policy})
+            served = agent.model_copy(update={"policy": self.policy})
+            return (
+                served.model_copy(update={"model": self.model}) if served.has_own_loop else served
+            )
         return agent
 
     @property

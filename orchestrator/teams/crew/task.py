@@ -23,6 +23,7 @@ from orchestrator.core.definitions.team import Team, as_team
 from orchestrator.core.definitions.tool import tool_name
 from orchestrator.core.errors import FieldPath, Problem
 from orchestrator.core.file_forms import written_as
+from orchestrator.core.foreign.adapters import adapted
 from orchestrator.core.queues import Priority, Queue
 from orchestrator.teams.crew.options import INVALID_CONFIG, Review
 
@@ -44,7 +45,7 @@ def _as_holder(value: Any) -> str | Team:
 
 
 def _as_tool_name(value: Any) -> Any:
-    is_function = callable(value) or (isinstance(value, str) and ":" in value)
+    is_function = callable(adapted(value)) or (isinstance(value, str) and ":" in value)
     return tool_name(as_function(value)) if is_function else value
 
 

@@ -5,8 +5,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
+from orchestrator.agents.briefs import Brief
 from orchestrator.agents.functions import call_function
-from orchestrator.agents.loop import Brief, try_to_answer
+from orchestrator.agents.loop import try_to_answer
 from orchestrator.core import jsontext
 from orchestrator.core.definitions import stored
 from orchestrator.core.definitions.agent import Agent

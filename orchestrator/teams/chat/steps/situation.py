@@ -26,7 +26,7 @@ class ChatSituation:
 
     def shown(self, agent: Agent) -> list[Message]:
         """Return what an agent sees. A policy gets no notes of ours, since it may count them."""
-        has_policy = agent.policy is not None
+        has_policy = agent.policy is not None and not agent.has_own_loop
         if self.chat.selector is None:
             messages = transcript(self.step.log)
         else:

@@ -1,6 +1,7 @@
 """Summing up a conversation that has ended."""
 
-from orchestrator.agents.loop import Brief, consult, respond
+from orchestrator.agents.briefs import Brief
+from orchestrator.agents.loop import consult, respond
 from orchestrator.agents.structured import ask_for, read_as
 from orchestrator.core.definitions.agent import Agent
 from orchestrator.core.events import StepFailed

@@ -3,8 +3,9 @@
 import functools
 from collections.abc import Callable, Sequence
 
+from orchestrator.agents.briefs import Answer, Brief
 from orchestrator.agents.call_site import CallSite
-from orchestrator.agents.loop import Answer, Brief, respond, with_own_output_type
+from orchestrator.agents.loop import respond, with_own_output_type
 from orchestrator.agents.tools import Handoff
 from orchestrator.core.definitions.agent import Agent, roster, transfer_name
 from orchestrator.core.definitions.stored import guest_from_data

@@ -2,9 +2,10 @@
 
 from typing import Any
 
+from orchestrator.agents.briefs import Brief
 from orchestrator.agents.context import site_for
 from orchestrator.agents.functions import call_function
-from orchestrator.agents.loop import Brief, respond
+from orchestrator.agents.loop import respond
 from orchestrator.core.definitions.agent import Agent, name_of_member, roster
 from orchestrator.core.errors import Unreadable, unknown
 from orchestrator.core.events import start_of

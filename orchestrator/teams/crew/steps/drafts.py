@@ -7,8 +7,9 @@ from typing import Any, cast
 
 from pydantic import BaseModel
 
+from orchestrator.agents.briefs import Answer, Brief
 from orchestrator.agents.call_site import CallSite
-from orchestrator.agents.loop import Answer, Brief, consult, narrated, respond
+from orchestrator.agents.loop import consult, narrated, respond
 from orchestrator.agents.structured import ask_for, example_of, output_of, read_as
 from orchestrator.core import jsontext
 from orchestrator.core.definitions.agent import Agent, name_of_member, roster

@@ -5,7 +5,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from orchestrator.agents.loop import Brief, consult, respond
+from orchestrator.agents.briefs import Brief
+from orchestrator.agents.loop import consult, respond
 from orchestrator.core import jsontext
 from orchestrator.core.definitions.agent import Agent
 from orchestrator.core.definitions.tool import is_once
@@ -88,7 +89,7 @@ def vote(crew: Crew, job: work.CastVote, step: Step) -> list[Fact]:
     drafts = [events.draft_at(step.log, draft) for draft in job.drafts]
     texts = [draft.text() for draft in drafts]
     voter = crew.agent(job.agent).without_tools()
-    site = situation.site(voter, purpose="vote")
+    site = replace(situation.site(voter, purpose="vote"), may_act=False)
 
     if crew.vote:
         candidates = jsontext.plain([draft.output for draft in drafts])
@@ -101,7 +102,8 @@ def vote(crew: Crew, job: work.CastVote, step: Step) -> list[Fact]:
             *(f"Candidate {number}:\n{text}" for number, text in enumerate(texts, 1)),
             "Call cast_vote with the number of the candidate that does the task best.",
         )
-        read = partial(_read_vote, candidates=texts, by_policy=voter.policy is not None)
+        by_policy = voter.policy is not None and not voter.has_own_loop
+        read = partial(_read_vote, candidates=texts, by_policy=by_policy)
         brief = Brief(
             "", read, [cast_vote], crew.function_calling_model, dry_answer=lambda: "Candidate 1"
         )

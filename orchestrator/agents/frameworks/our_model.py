@@ -1,0 +1,75 @@
+"""One of our `Model`s, in the place of a pydantic-ai agent's own."""
+
+import contextlib
+from collections.abc import AsyncIterator
+from typing import Any
+
+from pydantic_ai import models as lib
+from pydantic_ai.messages import ModelMessage, ModelResponse
+from pydantic_ai.settings import ModelSettings
+from pydantic_ai.usage import RequestUsage
+
+from orchestrator.agents.call_site import CallSite
+from orchestrator.agents.frameworks import messages as forms
+from orchestrator.agents.frameworks.session import Session
+from orchestrator.agents.model_calls import call_model
+from orchestrator.core.definitions.model import Model
+from orchestrator.core.errors import StepError
+from orchestrator.core.step import MODEL_CALL
+
+
+class OurModel(lib.Model):
+    """Its requests take the same path as those of our own loop, with keys, fallbacks and limits."""
+
+    def __init__(self, session: Session, model: Model) -> None:
+        super().__init__()
+        self._session, self._model = session, model
+        self._room: int | None = None
+
+    @property
+    def model_name(self) -> str:
+        return self._model.model_id
+
+    @property
+    def system(self) -> str:
+        return self._model.provider
+
+    async def request(
+        self,
+        messages: list[ModelMessage],
+        model_settings: ModelSettings | None,
+        model_request_parameters: lib.ModelRequestParameters,
+    ) -> ModelResponse:
+        _, parameters = self.prepare_request(None, model_request_parameters)
+        if forms.has_more_than_text(messages):
+            message = (
+                f"{self._session.site.agent} has a file for its model, which only its pydantic-ai "
+                "agent's own can be sent. Remove the `model` that replaces that."
+            )
+            raise StepError(message, code="MODEL_SETTINGS", retry=False)
+        request = forms.as_request(self._model, messages, parameters)
+
+        def respond(site: CallSite) -> ModelResponse:
+            called = call_model(self._session.site, site.journal, request, self._room)
+            site.journal.commit()  # the agent's hooks and validators are a user's code
+            self._room, used = called.room, called.usage
+            usage = RequestUsage(input_tokens=used.input_tokens, output_tokens=used.output_tokens)
+            name = called.model.model_id
+            return forms.as_response(called.reply, site.journal.key, usage=usage, model_name=name)
+
+        response: ModelResponse = await self._session.call(MODEL_CALL, respond)
+        return response
+
+    @contextlib.asynccontextmanager
+    async def request_stream(
+        self,
+        messages: list[ModelMessage],
+        model_settings: ModelSettings | None,
+        model_request_parameters: lib.ModelRequestParameters,
+        run_context: Any = None,
+    ) -> AsyncIterator[lib.StreamedResponse]:
+        response = await self.request(messages, model_settings, model_request_parameters)
+        _, parameters = self.prepare_request(None, model_request_parameters)
+        yield lib.CompletedStreamedResponse(
+            response, model_request_parameters=parameters, replay_events=True
+        )

@@ -1,0 +1,227 @@
+"""The tools that a pydantic-ai agent is offered: its own, through the journal, and ours."""
+
+import contextlib
+import sys
+from collections.abc import Awaitable, Callable, Mapping
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic_ai import ApprovalRequired, RunContext, ToolDefinition, ToolFailed, ToolReturn
+from pydantic_ai.durable_exec import JSON_CODEC, CallToolResult
+from pydantic_ai.messages import ToolCallPart
+from pydantic_ai.toolsets import ToolsetTool, WrapperToolset
+from pydantic_core import PydanticSerializationError, SchemaValidator, core_schema
+
+from orchestrator.agents import prompts
+from orchestrator.agents.approval import note_of_changes
+from orchestrator.agents.call_site import CallSite
+from orchestrator.agents.frameworks.messages import arguments_of
+from orchestrator.agents.frameworks.session import Session
+from orchestrator.agents.tools import (
+    LONGEST_RESULT_SHOWN,
+    Handoff,
+    answer_call,
+    checked_arguments,
+    make_models_call,
+)
+from orchestrator.core import jsontext
+from orchestrator.core.definitions.tool import Tool, is_once, tool_of
+from orchestrator.core.errors import (
+    OrchestratorError,
+    StepError,
+    ToolError,
+    Unreadable,
+    UsageError,
+    describe,
+)
+from orchestrator.core.exchange import ToolCall, ToolResult
+from orchestrator.core.foreign.foreign_tool import ForeignTool, guards_from_hints
+from orchestrator.core.step import PlannedCall
+from orchestrator.core.text import as_tool_name, excerpt
+
+current_call: ContextVar[ToolCallPart] = ContextVar("current_call")
+"""The call as the model wrote it. Validated arguments may hold a default that is made anew."""
+
+Unit = Callable[[RunContext[Any], Callable[[RunContext[Any]], Awaitable[Any]]], Awaitable[Any]]
+"""Runs a tool as the library's unit of work, which gives a `CallToolResult`."""
+
+_ANYTHING = SchemaValidator(core_schema.any_schema())
+_WHOLE = "$pydantic_ai"
+"""The key of a stored result that is more than the tool's own JSON data, such as a `ModelRetry`."""
+_WANTS_APPROVAL = "the tool asked for approval, and did nothing."
+
+
+@dataclass
+class JournalledToolset(WrapperToolset[Any]):
+    session: Session
+    unit: Unit
+    result_of: Callable[[RunContext[Any], Any], Awaitable[Any]]
+    """Gives or raises what a `CallToolResult` holds."""
+
+    async def get_tools(self, ctx: RunContext[Any]) -> dict[str, ToolsetTool[Any]]:
+        session, agent = self.session, self.session.site.agent
+        tools = {
+            name: tool
+            for name, tool in (await super().get_tools(ctx)).items()
+            if session.site.may_act or not is_once(_described(name, tool).as_function())
+        }
+        session.guarded |= tools.keys()
+        for name, ours in {**session.tools, **session.exits}.items():
+            if name in tools:
+                raise UsageError(f"{agent} has two tools named {name}. Rename one of them.")
+            definition = ToolDefinition(
+                name=name,
+                description=ours.spec.description,
+                parameters_json_schema=ours.spec.parameters,
+                sequential=not agent.parallel_tools,
+            )
+            tools[name] = ToolsetTool(
+                toolset=self, tool_def=definition, max_retries=sys.maxsize, args_validator=_ANYTHING
+            )
+        return tools
+
+    async def call_tool(
+        self, name: str, tool_args: dict[str, Any], ctx: RunContext[Any], tool: ToolsetTool[Any]
+    ) -> Any:
+        session, part = self.session, current_call.get()
+        call = ToolCall(id=part.tool_call_id, name=name, arguments=arguments_of(part))
+        try:
+            if name in session.exits:
+                return _take_exit(session, call)
+            if name in session.tools:
+                return await _call_ours(session, call)
+            return await self._call_theirs(call, tool_args, ctx, tool)
+        except (ToolError, Unreadable) as error:
+            text = excerpt(f"Error: {error}", LONGEST_RESULT_SHOWN)
+            session.results += [] if name in session.exits else [ToolResult(call, text, True)]
+            raise ToolFailed(str(error)) from None
+
+    async def _call_theirs(
+        self,
+        call: ToolCall,
+        validated: dict[str, Any],
+        ctx: RunContext[Any],
+        tool: ToolsetTool[Any],
+    ) -> Any:
+        session, written = self.session, jsontext.decode(call.arguments.strip() or "{}")
+
+        def validate(given: dict[str, Any]) -> dict[str, Any]:
+            """The arguments differ from those written only if a person has changed them."""
+            if given == written:
+                return validated
+            text, context = jsontext.encode(given), ctx.validation_context
+            return dict(tool.args_validator.validate_json(text, context=context))
+
+        async def invoke(given: dict[str, Any]) -> Any:
+            async def run(inside: RunContext[Any]) -> Any:
+                arguments = validate(given)
+                if given != written and tool.args_validator_func:
+                    await _awaited(tool.args_validator_func(inside, **arguments))
+                try:
+                    returned.append(
+                        await self.wrapped.call_tool(call.name, arguments, inside, tool)
+                    )
+                except ApprovalRequired:
+                    if is_once(function):  # as its result, this would count as its one effect
+                        raise ToolError(_WANTS_APPROVAL) from None
+                    raise
+                return returned[0]
+
+            returned: list[Any] = []
+            try:
+                recorded = await self.unit(ctx, run)
+            except OrchestratorError:
+                raise
+            except Exception as error:
+                raise error if is_once(function) else StepError(describe(error)) from error
+            with contextlib.suppress(PydanticSerializationError):
+                return _as_stored(JSON_CODEC.dump(CallToolResult, recorded))
+            return returned[0]  # it has been made, and is shown in words if it has any
+
+        needs_approval = ctx.tool_call_approved and call.id in session.to_approve
+        function = _described(call.name, tool, validate, invoke, needs_approval).as_function()
+        tools = {call.name: tool_of(function)}
+
+        def make(site: CallSite) -> tuple[str, Any]:
+            try:
+                outcome = make_models_call(site, call, tools)
+            except StepError as error:
+                if error.code == StepError.code:  # the tool raised, which ends its agent's run
+                    raise
+                site.journal.accept_failure()
+                raise ToolError(f"{note_of_changes(site.journal, call.arguments)}{error}") from None
+            return note_of_changes(site.journal, call.arguments), outcome.value
+
+        try:
+            note, value = await session.call(PlannedCall("tool", call.name, call.arguments), make)
+        except ToolError as error:
+            raise ApprovalRequired if str(error) == _WANTS_APPROVAL else error from None
+        payload = _whole(value) or {"kind": "tool_return", "result": value}
+        result = await self.result_of(ctx, JSON_CODEC.load(CallToolResult, payload))
+        text = excerpt(note + jsontext.as_text(payload["result"]), LONGEST_RESULT_SHOWN)
+        session.results.append(ToolResult(call, text))
+        if note and isinstance(result, ToolReturn):
+            result.return_value = [note, result.return_value]
+            return result
+        return [note, result] if note else result
+
+
+def _described(
+    name: str,
+    tool: ToolsetTool[Any],
+    validate: Callable[[dict[str, Any]], Mapping[str, Any]] = dict,
+    invoke: Callable[[dict[str, Any]], Any] = dict,
+    needs_approval: bool = False,
+) -> ForeignTool:
+    source: Any = tool
+    while hasattr(source, "source_tool"):  # a toolset that combines others wraps their tools
+        source = source.source_tool
+    schema = getattr(getattr(source, "call_func", None), "__self__", None)
+    return ForeignTool(
+        name=as_tool_name(name),
+        description=tool.tool_def.description or "",
+        schema=tool.tool_def.parameters_json_schema,
+        validate=validate,
+        invoke=invoke,
+        inner=getattr(schema, "function", None),
+        returns_as_inner=False,
+        guards=guards_from_hints(tool.tool_def.annotations)
+        | ({"approval": True} if needs_approval else {}),
+    )
+
+
+def _as_stored(payload: dict[str, Any]) -> Any:
+    """Plain data stays plain, like a result that a person or a `reconcile` function gives."""
+    more = {key for key, value in payload.items() if value is not None} - {"kind", "result"}
+    is_plain = payload["kind"] == "tool_return" and not more and not _whole(payload["result"])
+    return payload["result"] if is_plain else {_WHOLE: payload}
+
+
+def _whole(value: Any) -> Any:
+    return value.get(_WHOLE) if isinstance(value, dict) else None
+
+
+async def _awaited(result: Any) -> Any:
+    return await result if isinstance(result, Awaitable) else result
+
+
+async def _call_ours(session: Session, call: ToolCall) -> str:
+    result = await session.outcome_of(answer_call(session.site, session.tools, call))
+    if isinstance(result, StepError):
+        raise ToolError(str(result))
+    if isinstance(result, Handoff):
+        if not session.takes_handoffs:
+            raise ToolError(prompts.NO_HANDOFFS)
+        session.given.append(result)
+        result = f"Transferred to {result.name}."
+    session.results.append(ToolResult(call, result))
+    return str(result)
+
+
+def _take_exit(session: Session, call: ToolCall) -> str:
+    way_out: Tool = session.exits[call.name]
+    bound = checked_arguments(way_out, call.arguments, session.site)
+    result = way_out.function(*bound.args, **bound.kwargs)
+    session.given.append(result if isinstance(result, Handoff) else session.read(result))
+    return "Done."
