@@ -144,4 +144,6 @@ def provider(monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "sk-test-secret-key")
     monkeypatch.setenv("ANTHROPIC_API_KEY", "sk-test-secret-key")
     yield provider
+    if streaming := sys.modules.get("orchestrator.models.streaming"):
+        streaming.habits_of.cache_clear()  # a later server may get the same port
     provider.close()

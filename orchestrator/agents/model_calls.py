@@ -197,6 +197,7 @@ class _EmbeddingCall(ModelCall):
 
 class _ReplyCall(ModelCall):
     tries = 4
+    _on_text: Callable[[str], None] | None = None
 
     def __init__(
         self, site: CallSite, place: Journal, request: ModelRequest, room: int | None
@@ -205,6 +206,10 @@ class _ReplyCall(ModelCall):
         self._request, self._trims, self.room = request, 0, room
         while place.named(f"room{self._trims}").has_outcome:
             self._narrow(0)  # replays the stored room
+
+    def _make(self) -> Outcome:
+        with self._step.live_reply(self._place) as self._on_text:
+            return super()._make()
 
     def _charge(self, model: Model) -> Charge:
         characters = size(self._fitted(model).turns) + overhead(self._request)
@@ -238,9 +243,7 @@ class _ReplyCall(ModelCall):
         return Outcome(value, usage, served_by=fallback)
 
     def _reply(self, model: Model, fitted: context_window.FittedTurns) -> tuple[ModelReply, Usage]:
-        start, listener = self._step.models.start_call, self._step.listener(self._agent)
-        if listener and self._request.cuts:
-            listener("")
+        start, listener = self._step.models.start_call, self._on_text
         request = replace(self._request, turns=fitted.turns, on_text=listener)
         try:
             return self._result_of(model, lambda live: start(replace(request, model=live)))

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from concurrent.futures import Future
+from contextlib import nullcontext
 from typing import Any, Self
 
 from orchestrator import models
@@ -55,7 +56,10 @@ class _NoRun:
     def ignore(self, *args: Any, **kwargs: Any) -> None:
         return None
 
-    note = pay = count_lost_try = accept_failure = listener = commit = ignore
+    note = pay = count_lost_try = accept_failure = commit = ignore
+
+    def live_reply(self, place: Self) -> nullcontext[None]:
+        return nullcontext()
 
     def named(self, name: str) -> Self:
         return self

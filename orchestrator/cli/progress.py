@@ -14,10 +14,10 @@ from rich.text import Text
 from orchestrator.cli import child_views, terminal, tracebacks, views
 from orchestrator.cli.child_bar import ChildBar
 from orchestrator.cli.options import client, is_embedded
-from orchestrator.client.event_stream import listening
+from orchestrator.client.feed import Feed
 from orchestrator.client.run import Run
-from orchestrator.core.errors import StorageError
-from orchestrator.core.events import Event, TextReset, TextStreamed
+from orchestrator.core.errors import OrchestratorError
+from orchestrator.core.events import Event
 from orchestrator.core.text import safe
 from orchestrator.queries import children
 from orchestrator.queries.activity import activity_of, is_unattended
@@ -25,8 +25,7 @@ from orchestrator.queries.tenants import PlaceWait, place_wait
 from orchestrator.queries.waits import asleep_until
 from orchestrator.teams.kinds import KINDS
 
-_REFRESH_SECONDS = 0.15
-_LONGEST_REFRESH_SECONDS = 5
+_SHORTEST_PAUSE, _USUAL_PAUSE, _LONGEST_PAUSE = 0.15, 1.0, 5.0
 _STREAMED_CHARACTERS = 400
 _PIPE_WIDTH = 200
 _LINE_PREFIX_WIDTH = 28
@@ -45,57 +44,88 @@ def showing_progress(run: Run, show: Show | None = None) -> Iterator[None]:
     """Print what happens from now until the block ends, on standard error; or pass it to `show`."""
     tracebacks.locate_errors()
     progress = _Progress(run, show)
-    done = threading.Event()
+    woken, done = threading.Event(), threading.Event()
 
     def follow() -> None:
-        pause = _REFRESH_SECONDS
-        while not done.wait(pause):
-            began = time.monotonic()
+        while not done.is_set():
+            woken.wait(progress.seconds_to_figures)
+            woken.clear()
             progress.refresh()
-            # Summing the usage of a wide tree takes a while, and must not slow its work.
-            took = time.monotonic() - began
-            pause = min(max(_REFRESH_SECONDS, 5 * took), _LONGEST_REFRESH_SECONDS)
 
     follower = threading.Thread(target=follow, name="orchestrator-progress", daemon=True)
-    with progress.display, progress.listening:
+    with progress.display, progress.feed.watched(woken.set):
+        woken.set()
         follower.start()
         try:
             yield
         finally:
             done.set()
+            woken.set()
             follower.join()
-            progress.refresh()
+            progress.finish()
 
 
 class _Progress:
     def __init__(self, run: Run, show: Show | None) -> None:
         self._run, self._show = run, show or self._print
-        self._streamed: dict[int, str] = {}
         self._console = Console(
             stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True
         )
         self._animated = sys.stderr.isatty() and self._console.is_interactive
         self._spinner = Spinner("dots", "starting")
-        self._totals = ""
+        self._heading, self._totals = "starting", ""
+        self._figured_at, self._pause = time.monotonic(), _SHORTEST_PAUSE
+        self._has_changed = True
         self._bar = ChildBar()
         self._has_told_of_sleep = self._has_told_of_place = False
         self._backend = client().backend
-        self._seen = self._backend.row(run.id).last_event
+        seen = self._backend.row(run.id).last_event
+        self.feed = Feed(self._backend, run.id, after=seen, with_text=self._animated, until=())
         self.display: contextlib.AbstractContextManager[object] = contextlib.nullcontext()
-        self.listening: contextlib.AbstractContextManager[object] = contextlib.nullcontext()
         if self._animated:
-            self.listening = listening(self._backend, run.id, self._on_text)
             self.display = Live(
                 self._spinner, console=self._console, transient=True, refresh_per_second=10
             )
 
+    @property
+    def seconds_to_figures(self) -> float:
+        """Events bring the figures forward. What children do is seen once a second."""
+        pause = self._pause if self._has_changed else max(self._pause, _USUAL_PAUSE)
+        return self._figured_at + pause - time.monotonic()
+
     def refresh(self) -> None:
-        with contextlib.suppress(StorageError):  # `wait` reports an outage
-            events = list(self._run.events(after=self._seen))
-            for event in events:
-                self._seen = event.id
-                if event.type not in _UNSHOWN:
-                    self._show(event)
+        self._show_events()
+        if self.seconds_to_figures <= 0:
+            began = time.monotonic()
+            self._update_figures()
+            # Summing the usage of a wide tree takes a while, and must not slow its work.
+            self._figured_at = time.monotonic()
+            self._pause = min(max(_SHORTEST_PAUSE, 5 * (self._figured_at - began)), _LONGEST_PAUSE)
+        if self._animated:
+            line = Text(self._heading)
+            texts = [text for _, text in self.feed.texts.unfinished.values() if text]
+            for text in texts[-3:]:
+                line.append("\n" + safe(" ".join(text[-_STREAMED_CHARACTERS:].split())), "dim")
+            self._spinner.update(text=line)
+
+    def finish(self) -> None:
+        while self._show_events(is_last=True):
+            pass
+        self._update_figures()
+
+    def _show_events(self, *, is_last: bool = False) -> bool:
+        events = []
+        with contextlib.suppress(OrchestratorError):  # `wait` reports it
+            events = [event for event in self.feed.read(is_last) if event.id]
+        for event in events:
+            self._has_changed = True
+            if event.type not in _UNSHOWN:
+                self._show(event)
+        return bool(events)
+
+    def _update_figures(self) -> None:
+        has_changed, self._has_changed = self._has_changed, False
+        with contextlib.suppress(OrchestratorError):
             if not self._has_told_of_sleep and self._backend.read(self._run.id, asleep_until):
                 self._tell_of_sleep()
             if not self._has_told_of_place and (
@@ -105,7 +135,7 @@ class _Progress:
             now = time.monotonic()
             self._bar.update(self._backend.read(self._run.id, children.counts), now)
             if self._animated:
-                self._update_spinner(changed=bool(events))
+                self._heading = self._new_heading(has_changed)
             elif self._bar.take_turn(now):
                 usage = self._backend.read(self._run.id, activity_of).usage
                 terminal.note(f"{time.strftime('%H:%M:%S')} {self._bar.figures(usage)}")
@@ -129,30 +159,21 @@ class _Progress:
         if not is_embedded() and self._backend.read(self._run.id, is_unattended):
             terminal.note("It will also need a worker, and none is running.")
 
-    def _on_text(self, position: int, part: TextStreamed) -> None:
-        so_far = "" if isinstance(part, TextReset) else self._streamed.get(part.step, "")
-        self._streamed[part.step] = (so_far + part.delta)[-_STREAMED_CHARACTERS:]
-
     def _print(self, event: Event) -> None:
         width = max(self._console.width - _LINE_PREFIX_WIDTH, 20) if self._animated else _PIPE_WIDTH
         terminal.note(views.event_line(event, width=width))
 
-    def _update_spinner(self, *, changed: bool) -> None:
+    def _new_heading(self, has_changed: bool) -> str:
         activity = self._backend.read(self._run.id, activity_of)
         if self._bar.is_open:
             self._totals = ""
-            self._spinner.update(text=Text(self._bar.drawn(activity.usage)))
-            return
-        if changed or not self._totals:
+            return self._bar.drawn(activity.usage)
+        if has_changed or not self._totals:
             self._totals = self._run.result().summary
         tokens = activity.usage.input_tokens + activity.usage.output_tokens
-        running = {step.number: step.who for step in activity.steps if step.status == "running"}
+        running = [step.who for step in activity.steps if step.status == "running"]
         idle = "waiting for a place" if activity.place_wait else "waiting"
         if activity.is_asleep and (ends := [wait.until for wait in activity.waits if wait.until]):
             idle = f"asleep until {views.timestamp(min(ends))}"
-        parts = (", ".join(running.values()) or idle, self._totals, f"{tokens:,} tokens")
-        line = Text(safe(" · ".join(parts)))
-        for step, text in list(self._streamed.items())[-3:]:
-            if step in running:
-                line.append("\n" + safe(" ".join(text.split())), style="dim")
-        self._spinner.update(text=line)
+        parts = (", ".join(running) or idle, self._totals, f"{tokens:,} tokens")
+        return safe(" · ".join(parts))

@@ -4,17 +4,16 @@ import os
 import threading
 import weakref
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
 from contextvars import Context
 from typing import TypeVar
 
 from orchestrator.client.embedded import EmbeddedWorker, Resolve
+from orchestrator.client.hub import Hub
 from orchestrator.code import program
 from orchestrator.core.settings import Settings
 from orchestrator.engine.run.dispatch import Dispatcher, RecordOnly
 from orchestrator.engine.run.engine import Engine
 from orchestrator.engine.step.services import Services
-from orchestrator.engine.transport.bell import Bell
 from orchestrator.store import notices, runs, schema
 from orchestrator.store.database import Database
 from orchestrator.store.tables import RunRow
@@ -28,15 +27,15 @@ class Backend:
 
     expects_workers = True
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, database: Database | None = None) -> None:
         self.settings = settings
-        self.database = open_database(settings)
+        self.database = database or open_database(settings)
         self.local_functions = program.local_functions(str(self.database))
         self.services = Services(outage=settings.outage)
         self.clients: weakref.WeakSet[object] = weakref.WeakSet()
         self._engine: Engine | None = None
         self._embedded: EmbeddedWorker | None = None
-        self._bell: Bell | None = None
+        self._hub = Hub(self.database)
         self._pid, self._lock = os.getpid(), threading.RLock()
 
     @property
@@ -47,6 +46,11 @@ class Backend:
     @property
     def engine(self) -> Engine:
         return self._engine_once(lambda: schema.prepare(self.database))
+
+    @property
+    def hub(self) -> Hub:
+        self._notice_fork()
+        return self._hub
 
     def join(self, connection: object) -> Transaction:
         """Wrap a caller's connection. After this, `engine` opens no transaction to prepare."""
@@ -74,7 +78,8 @@ class Backend:
     def _notice_fork(self) -> None:
         """Start afresh in a forked child, which has none of its parent's threads or sockets."""
         if self._pid != os.getpid():
-            self._engine = self._embedded = self._bell = None
+            self._engine = self._embedded = None
+            self._hub = Hub(self.database)
             self._lock = threading.RLock()
             self._pid = os.getpid()
 
@@ -98,11 +103,6 @@ class Backend:
         notices.as_ordered(tx, [row])
         return row
 
-    def listening(self, run_id: str) -> AbstractContextManager[threading.Event]:
-        """Yield an event that is set when the run halts. With no broker, it is never set."""
-        bell = self.engine and self._bell  # the bell is made with the engine
-        return bell.listening(run_id) if bell else nullcontext(threading.Event())
-
     def execute(
         self, run_id: str, owner: object, resolve: Resolve, variables: Context
     ) -> threading.Event:
@@ -115,10 +115,6 @@ class Backend:
                     self._embedded = EmbeddedWorker(self.engine, self.settings.lease, self.services)
                 worker = self._embedded
         return halted
-
-    def wait_for_halt(self, run_id: str, halted: threading.Event, seconds: float) -> bool:
-        """Wait for the event that `execute` gave, and return whether it was set in time."""
-        return halted.wait(min(seconds, threading.TIMEOUT_MAX))
 
     def leave(self, owner: object, run_id: str | None = None) -> None:
         """Stop executing one run, or all of them, on behalf of the client `owner`."""
@@ -135,12 +131,12 @@ class Backend:
 
     def _dispatcher(self) -> Dispatcher:
         if self.settings.broker_url is None:
-            return RecordOnly()
+            return RecordOnly(self._hub)
         from orchestrator.engine.transport import broker
 
         app = broker.celery_app(self.settings.broker_url, self.settings.host_options)
         dispatcher = broker.CeleryDispatcher(app)
-        self._bell = dispatcher.bell
+        self._hub.redis, self.database.on_removal = dispatcher.news, dispatcher.news.erase
         return dispatcher
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import builtins
+import contextlib
 import logging
 from collections.abc import Iterator
 from functools import partial
@@ -10,11 +11,12 @@ from typing import Any, Self, Unpack
 from orchestrator.client import ids, start
 from orchestrator.client.backend import backend_for
 from orchestrator.client.filters import Filters, checked_limit, filter_of, page_of
-from orchestrator.client.run import Run, refuse_inside_step
+from orchestrator.client.followed_run import refuse_inside_step
+from orchestrator.client.run import Run
 from orchestrator.client.start import StartOptions
 from orchestrator.client.tenants import TenantControls
 from orchestrator.core.definitions.team import Team
-from orchestrator.core.errors import RunNotFound
+from orchestrator.core.errors import RunNotFound, WaitTimeout
 from orchestrator.core.events import Event, Failure
 from orchestrator.core.operations import OpenRequest, QueueInfo, RunSummary, WorkerInfo
 from orchestrator.core.result import Result, RunError, Status
@@ -58,9 +60,14 @@ class Client(TenantControls):
     ) -> Result:
         """Like `run`, but leave the event loop free. Cancelling it leaves the run going."""
         refuse_inside_step("run_async()")
-        how = StartOptions(to_wait=True)
-        run = await asyncio.to_thread(self._start, team, task, options, how)
-        result = await run.wait_async()
+
+        def begin() -> Run:  # on one thread, so that no cancel comes between the two
+            run = self._start(team, task, options, StartOptions(to_wait=True))
+            with contextlib.suppress(WaitTimeout):
+                run.wait(0)
+            return run
+
+        result = await (await asyncio.to_thread(begin)).wait_async()
         _raise_for_failure(result)
         return result
 

@@ -54,7 +54,7 @@ class EmbeddedWorker:
         self._lock = threading.Lock()
         self._closed = False
         self._halting: queue.SimpleQueue[str] = queue.SimpleQueue()
-        self._pool = ThreadDispatcher(THREADS)
+        self._pool = ThreadDispatcher(THREADS, news=engine.dispatcher.news)
         self._engine = replace(engine, dispatcher=self._pool, on_commit=self._on_commit)
         self._worker = Worker(
             self._engine,
@@ -108,7 +108,11 @@ class EmbeddedWorker:
             self._worker.release(run_id)
             with contextlib.suppress(OrchestratorError):  # then it lapses with the lease
                 self._engine.change(run_id, self._unreserve, patience=0)
-            active.halted.set()
+            self._announce(run_id, active)
+
+    def _announce(self, run_id: str, left: _ActiveRun) -> None:
+        left.halted.set()
+        self._pool.news.ring(run_id, has_halted=True)
 
     def close(self) -> None:
         if self._pid == os.getpid():
@@ -213,6 +217,6 @@ class EmbeddedWorker:
                 forget = partial(self._runs.pop, run_id, None)
                 left = self._worker.once_free(run_id, 0.05, forget)
                 if left and row and row.status == "completed" and row.attended_by is None:
-                    left.halted.set()  # its last commit has ended the reservation
+                    self._announce(run_id, left)  # its last commit has ended the reservation
                 else:
                     self._release(run_id, left)

@@ -3,8 +3,8 @@
 import contextlib
 import math
 import threading
-import time
 import warnings
+from collections.abc import Callable
 from contextvars import Context, copy_context
 from functools import partial
 
@@ -44,36 +44,62 @@ class Execution:
         self._imported: dict[str, Function] = {}
         """The functions of children that were started by an earlier process."""
 
-    def has_halted(self, deadline: float) -> bool:
-        """Do what can be done for the run in this process by then, and say if it has halted."""
+    @property
+    def is_at_work(self) -> bool:
+        """Whether this process has begun to execute the run, and has not stopped."""
+        return self._halted is not None and not self._halted.is_set()
+
+    def attend(self, check: Callable[[RunRow], None]) -> tuple[RunRow, bool]:
+        """Start what can be done for the run in this process, once `check` has seen its row.
+
+        It returns the row, and whether the run is executing here. The hub is rung when that ends.
+        """
         backend = self._backend
         while True:
-            row = backend.row(self._run_id)
+            check(row := backend.row(self._run_id))
             if row.status == "waiting" and backend.read(row.id, _is_due):
                 tree_controls.change(backend.engine, row.id, partial(advance, backend.engine))
             elif row.error_code == CAPPED and tenant_controls.release(backend.engine, row.tenant):
                 continue  # its budget's period has turned, and there may be no worker to see that
-            elif not (self._catch_up(row) or self._execute(row, deadline)):
-                return row.status not in LIVE
+            elif not self._catch_up(row):
+                return row, self._execute(row)
+
+    def may_take_over(self, row: RunRow, has_workers: Callable[[str], bool]) -> bool:
+        """Whether `attend` is worth another try, since those who had the run may be gone."""
+        if self._backend.settings.broker_url is not None or self.is_at_work:
+            return False
+        if row.root_id is not None:
+            return not self._of_root(row.root_id).is_at_work
+        return not (Origin.decode(row.origin).registered and has_workers(row.queue))
+
+    def give_up(self, interrupt: KeyboardInterrupt) -> None:
+        """Hand the run back, if it is executing here."""
+        if self.is_at_work:
+            self._backend.leave(self._owner, self._run_id)
+            interrupt.add_note(f"The same call with run_id={self._run_id!r} resumes the run.")
+
+    def tidy_up(self, status: str) -> None:
+        if status in ("completed", "cancelled"):
+            self._backend.local_functions.pop(self._run_id, None)
 
     def _catch_up(self, row: RunRow) -> bool:
         """Act on what is due below a run that only waits for its children, if anything is."""
         waits = row.has_open_batches and (row.status == "waiting" or row.is_paused_below)
         return bool(waits) and tree_controls.catch_up(self._backend.engine, row)
 
-    def _execute(self, row: RunRow, deadline: float) -> bool:
-        """Return False if there is nothing to execute here, or if time runs out."""
+    def _execute(self, row: RunRow) -> bool:
+        """Return False if there is nothing to execute here."""
         backend = self._backend
         if backend.settings.broker_url is not None:
             return False
         if row.root_id is not None:  # a child is executed as a part of its root
             if row.status in LIVE:
-                self._of_root(row.root_id).until_halted(backend.row(row.root_id), 0)
+                self._of_root(row.root_id).begin(backend.row(row.root_id))
             return False
         if row.status in LIVE or (
             (row.deliveries or row.has_children) and backend.read(row.id, deliveries.are_imminent)
         ):
-            return self.until_halted(row, deadline - time.monotonic())
+            return self.begin(row)
         return False
 
     def _of_root(self, root_id: str) -> "Execution":
@@ -85,13 +111,13 @@ class Execution:
             )
         return self.parent._of_root(root_id)  # noqa: SLF001
 
-    def until_halted(self, row: RunRow, seconds: float) -> bool:
-        """Execute the run here, and return whether it halted within `seconds`.
+    def begin(self, row: RunRow) -> bool:
+        """Have the run executed here, and return whether it is.
 
-        It returns False at once if the run is left to a worker, or to a process that has its code.
+        It may be left to a worker, or to a process that has its code.
         """
-        if self._halted is not None and not self._halted.is_set():
-            return self._wait(seconds)
+        if self.is_at_work:
+            return True
         if Origin.decode(row.origin).registered and self._backend.read(self._run_id, _has_workers):
             return False
         try:
@@ -101,19 +127,10 @@ class Execution:
             if self._backend.read(self._run_id, is_unattended):
                 raise
             return False
-        return self._wait(seconds)
-
-    def _wait(self, seconds: float) -> bool:
-        try:
-            if self._halted is None or self._halted.is_set():
-                self._halted = self._backend.execute(
-                    self._run_id, self._owner, self._resolve, self._variables
-                )
-            return self._backend.wait_for_halt(self._run_id, self._halted, max(seconds, 0))
-        except KeyboardInterrupt as interrupt:
-            self._backend.leave(self._owner, self._run_id)
-            interrupt.add_note(f"The same call with run_id={self._run_id!r} resumes the run.")
-            raise
+        self._halted = self._backend.execute(
+            self._run_id, self._owner, self._resolve, self._variables
+        )
+        return True
 
     def gather_code(self, row: RunRow, *also: str) -> None:
         """Find every function that the run names, or raise CodeError."""

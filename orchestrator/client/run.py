@@ -1,32 +1,25 @@
 """A handle on one run."""
 
-import asyncio
 import getpass
 import logging
-import math
 import secrets
-import time
-from collections.abc import AsyncIterator, Callable, Collection, Iterator, Mapping
-from datetime import timedelta
+from collections.abc import Callable, Collection, Mapping
 from functools import partial
 from typing import Any, TypeVar, cast
 
-from orchestrator.client import event_stream
-from orchestrator.client.backend import Backend
-from orchestrator.client.execution import Execution
 from orchestrator.client.filters import children_page
+from orchestrator.client.followed_run import FollowedRun
 from orchestrator.client.ids import generated_id
 from orchestrator.code.origin import Origin
-from orchestrator.code.resolver import Functions, kept_for_children
+from orchestrator.code.resolver import kept_for_children
 from orchestrator.core.definitions.budget import Budget, LedgerEntry
 from orchestrator.core.definitions.team import Team
-from orchestrator.core.direct_calls import in_step
-from orchestrator.core.errors import StorageError, UsageError, WaitTimeout, unknown
-from orchestrator.core.events import Event, event_types, start_of
+from orchestrator.core.errors import UsageError
+from orchestrator.core.events import Event, start_of
 from orchestrator.core.messages import USER, Message, Role
 from orchestrator.core.operations import StepInfo
 from orchestrator.core.requests import Decision
-from orchestrator.core.result import LIVE, Result, Status
+from orchestrator.core.result import Result, Status
 from orchestrator.engine.run import (
     admission,
     budgets,
@@ -39,15 +32,12 @@ from orchestrator.engine.run import (
 )
 from orchestrator.engine.run.engine import Engine
 from orchestrator.engine.run.locked_run import LockedRun
-from orchestrator.engine.run.placement import span
 from orchestrator.engine.run.stored_team import StoredTeam
 from orchestrator.queries.activity import steps_of
 from orchestrator.queries.inbox import question_of
 from orchestrator.queries.results import ledger_of, result_of
 from orchestrator.store import runs
 from orchestrator.store.requests import child_named_by
-from orchestrator.store.tables import RunRow
-from orchestrator.store.transaction import Transaction
 from orchestrator.teams import nested_flows
 from orchestrator.teams.scopes import Scopes
 
@@ -55,20 +45,9 @@ T = TypeVar("T")
 
 logger = logging.getLogger(__name__)
 
-_LONGEST_POLL_SECONDS = 0.25
-_LONGEST_POLL_WITH_BROKER_SECONDS = 1.0
 
-
-class Run:
+class Run(FollowedRun):
     """A handle on a stored run. Every method uses the database, so any process can have one."""
-
-    def __init__(
-        self, backend: Backend, client: object, run_id: str, functions: Functions | None = None
-    ) -> None:
-        self.id = run_id
-        self._backend = backend
-        self._client = client
-        self._execution = Execution(backend, client, run_id, functions or {})
 
     def __repr__(self) -> str:
         return f"Run({self.id!r})"
@@ -91,92 +70,6 @@ class Run:
     def result(self) -> Result:
         """Return the result so far, without waiting."""
         return self._backend.read(self.id, partial(result_of, self._backend.engine))
-
-    def wait(self, timeout: float | timedelta | None = None) -> Result:
-        """Return once the run is neither pending nor running. With no broker, execute it here.
-
-        Raises WaitTimeout after `timeout`, and the run goes on.
-        """
-        refuse_inside_step("wait()")
-        deadline = time.monotonic() + _seconds(timeout)
-        embedded = self._backend.settings.broker_url is None
-        with self._backend.listening(self.id) as halted:
-            for interval in _poll_intervals(
-                _LONGEST_POLL_SECONDS if embedded else _LONGEST_POLL_WITH_BROKER_SECONDS
-            ):
-                try:
-                    if self._execution.has_halted(deadline) and (result := self._halted_result()):
-                        return result
-                except StorageError as error:
-                    if error.code != StorageError.code:
-                        raise
-                    logger.warning("%s Still waiting.", error)
-                if (left := deadline - time.monotonic()) <= 0:
-                    break
-                halted.wait(min(interval, left))
-                halted.clear()
-        raise self._timed_out(timeout)
-
-    def _halted_result(self) -> Result | None:
-        if (result := self.result()).status in LIVE:
-            return None
-        if result.status in ("completed", "cancelled"):
-            self._backend.local_functions.pop(self.id, None)
-        return result
-
-    async def wait_async(self, timeout: float | timedelta | None = None) -> Result:
-        """Like `wait`, but leave the event loop free. Cancelling it leaves the run going."""
-        deadline = time.monotonic() + _seconds(timeout)
-        while True:
-            try:
-                return await asyncio.to_thread(self.wait, 0)
-            except WaitTimeout:
-                if time.monotonic() >= deadline:
-                    raise self._timed_out(timeout) from None
-            await asyncio.sleep(_LONGEST_POLL_SECONDS / 2)
-
-    def _timed_out(self, timeout: float | timedelta | None) -> WaitTimeout:
-        return WaitTimeout(
-            f"run {self.id!r} has not ended after {_seconds(timeout):g} s. It is not cancelled: "
-            "wait again to go on.",
-            run_id=self.id,
-        )
-
-    def events(
-        self, *, after: int = 0, types: Collection[str] | str | None = None, follow: bool = False
-    ) -> Iterator[Event]:
-        """Yield the events after the id `after`, in order. `follow` goes on until the run halts."""
-        wanted = [types] if isinstance(types, str) else types
-        for name in set(wanted or ()) - set(event_types()):
-            raise UsageError(unknown("event type", name, event_types()))
-
-        def read(tx: Transaction, row: RunRow) -> tuple[list[Event], bool]:
-            return runs.log(tx, row.id, after=after, upto=row.last_event), row.status in LIVE
-
-        intervals = _poll_intervals()
-        while True:
-            events, live = self._backend.read(self.id, read)
-            yield from (event for event in events if wanted is None or event.type in wanted)
-            if not (follow and live):
-                return
-            if events:
-                after, intervals = events[-1].id, _poll_intervals()
-            time.sleep(next(intervals))
-
-    def stream(self, *, after: int = 0) -> Iterator[Event]:
-        """Yield events and the text of replies until the run halts. Executes it as `wait` does."""
-        wait = partial(self.wait, event_stream.POLL_SECONDS)
-        for batch in event_stream.batches(self._backend, self.id, wait, self.events, after):
-            yield from batch
-
-    async def stream_async(self, *, after: int = 0) -> AsyncIterator[Event]:
-        """Like `stream`, but leave the event loop free. Cancelling it leaves the run going."""
-        wait = partial(self.wait, 0)
-        batches = event_stream.batches(self._backend, self.id, wait, self.events, after)
-        while (batch := await asyncio.to_thread(next, batches, None)) is not None:
-            for event in batch:
-                yield event
-            await asyncio.sleep(event_stream.POLL_SECONDS)
 
     def ledger(self) -> list[LedgerEntry]:
         """Return an entry for each model call, its descendants' too, oldest first."""
@@ -421,23 +314,3 @@ def _login() -> str:
         return getpass.getuser()
     except (KeyError, OSError):  # a container's user may have no name
         return "unknown"
-
-
-def refuse_inside_step(what: str) -> None:
-    if in_step.get():
-        raise UsageError(
-            f"{what} can't be called inside a step: it would hold a worker, and be repeated after "
-            "a crash. Use ctx.run(team, task) or ctx.ask(agent, prompt), or submit() it.",
-            code="NESTED_RUN",
-        )
-
-
-def _seconds(timeout: float | timedelta | None) -> float:
-    return math.inf if timeout is None else span("timeout", timeout)
-
-
-def _poll_intervals(longest: float = _LONGEST_POLL_SECONDS) -> Iterator[float]:
-    interval = 0.01
-    while True:
-        yield interval
-        interval = min(interval * 1.5, longest)

@@ -17,11 +17,12 @@ from orchestrator.console.problems import MEDIA_TYPE, Problem
 from orchestrator.core import jsontext
 from orchestrator.core.errors import RunNotFound, StorageError, UsageError
 from orchestrator.core.operations import OpenRequest, QueueInfo, WorkerInfo
-from orchestrator.core.result import Result, Status
+from orchestrator.core.result import ENDED, Result, Status
 from orchestrator.core.tenants import Erased, TenantInfo
 from orchestrator.queries import overview
 from orchestrator.queries.inbox import question_of
 from orchestrator.queries.item_tables import TableFormat
+from orchestrator.store import runs
 
 _PROBLEM = {
     "description": "A problem, with one of the product's error codes.",
@@ -57,7 +58,7 @@ def _receipt(run: Run, *, is_new: bool = False) -> Response:
 def health(client: TheClient) -> bodies.Health:
     """Whether the database answers."""
     try:
-        streams.last_events(client.backend, [])
+        client.backend.engine.database.read(lambda tx: runs.find_all(tx, []), patience=0)
     except StorageError as error:  # its message names the database, and anyone may ask this
         raise StorageError("the database can't be used.", code=error.code) from None
     return bodies.Health()
@@ -161,7 +162,6 @@ def export_table(client: TheClient, run: TheRun, format: TableFormat) -> Respons
     },
 )
 def stream_events(
-    request: Request,
     client: TheClient,
     run: TheRun,
     after: Annotated[int, Query(ge=0)] = 0,
@@ -169,9 +169,10 @@ def stream_events(
     last_event_id: Annotated[int | None, Header(ge=0, description="Overrides `after`.")] = None,
 ) -> Response:
     after = after if last_event_id is None else last_event_id
-    if streams.next_events(client.backend, run, after) == ([], True):
+    row = client.backend.row(run.id)
+    if row.status in ENDED and row.last_event <= after:
         return Response(status_code=204)  # which stops an EventSource from reconnecting
-    events = streams.events(request.app.state.watcher, run, after, follow)
+    events = streams.events(client.backend, run.id, after, follow)
     return EventSourceResponse(events, sep="\n")
 
 

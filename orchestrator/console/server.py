@@ -17,7 +17,6 @@ from orchestrator.client.operator import OperatorClient
 from orchestrator.console import api, forms, pages, problems, renderer, tenant_pages
 from orchestrator.console.access import Tokens
 from orchestrator.console.access_check import AccessCheck
-from orchestrator.console.streams import Watcher
 from orchestrator.core.errors import NoWorkers, UsageError
 
 logger = logging.getLogger(__name__)
@@ -48,7 +47,7 @@ def application(client: OperatorClient, tokens: Tokens) -> AccessCheck:
         redirect_slashes=False,
         generate_unique_id_function=lambda route: route.name,
     )
-    app.state.client, app.state.tokens, app.state.watcher = client, tokens, Watcher(client.backend)
+    app.state.client, app.state.tokens = client, tokens
     for router in (api.public, api.router, pages.router, forms.router, tenant_pages.router):
         app.include_router(router)
     app.mount("/static", StaticFiles(packages=[("orchestrator.console", "static")]))

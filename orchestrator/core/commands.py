@@ -15,6 +15,8 @@ class Work(Payload):
     """Whether it copes with any definition, and so uses one that is amended before it starts."""
     restarts_when_amended: ClassVar[bool] = False
     """Whether it hands its definition on while it waits, and so must wake to take a new one."""
+    shows_replies: ClassVar[bool] = False
+    """Whether streams carry its models' text, as they do for a turn and not for a selector."""
 
     agent: str
     task: str | None = None

@@ -334,9 +334,11 @@ class ReplyTruncated(StepFact):
 
 
 class TextStreamed(StepFact):
-    """Part of a reply, for whoever listens in the same process. It is never stored."""
+    """Part of a reply, for those who stream the run. It is not in the log."""
 
     type = "message:delta"
+    place: str = ""
+    """With `step`, this tells one reply from another."""
     delta: str
 
     def describe(self) -> str:
@@ -344,7 +346,7 @@ class TextStreamed(StepFact):
 
 
 class TextReset(TextStreamed):
-    """The text streamed so far is no part of the reply, which is asked for again."""
+    """The text that was streamed so far for this reply is taken back."""
 
     type = "message:reset"
 

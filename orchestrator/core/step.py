@@ -349,8 +349,8 @@ class Step(Protocol):
     def time_left(self) -> float:
         """The seconds until the step times out, or 0 once it has ended here."""
 
-    def listener(self, agent: str) -> Callable[[str], None] | None:
-        """The function that gets a reply's streamed text, if this process has a listener."""
+    def live_reply(self, place: Journal) -> AbstractContextManager[Callable[[str], None] | None]:
+        """Gives the `on_text` of the model call at this place, or None if it need not stream."""
 
     def pay(self, charge: Charge | None) -> None:
         """Check the budget and rate limits for one more try of a call. A policy has no charge."""

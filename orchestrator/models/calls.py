@@ -18,7 +18,7 @@ from orchestrator.core.definitions.model import Model, Usage
 from orchestrator.core.errors import StepError
 from orchestrator.core.exchange import ModelReply, ModelRequest, Overflow, Unavailable, UserTurn
 from orchestrator.core.text import encodable
-from orchestrator.models import causes, failures, wire
+from orchestrator.models import causes, failures, streaming, wire
 from orchestrator.models.endings import ending_of, stated_reason
 from orchestrator.models.options import higher_limit, settings_for, speaks_chat_completions
 from orchestrator.models.prices import usage_of
@@ -85,7 +85,7 @@ async def _call(
 ) -> tuple[ModelReply, Usage]:
     model = request.model
     async with _attempt(model, endpoint):
-        response, has_ended = await _send(request, connected)
+        response, has_ended = await _send(request, endpoint, connected)
 
     usage, ending = usage_of(model, response.usage), ending_of(response)
     tokens = usage.input_tokens + usage.output_tokens
@@ -103,7 +103,9 @@ async def _call(
     return wire.to_reply(response, model.name, ending), usage
 
 
-async def _send(request: ModelRequest, connected: LibraryModel) -> tuple[ModelResponse, bool]:
+async def _send(
+    request: ModelRequest, endpoint: Endpoint, connected: LibraryModel
+) -> tuple[ModelResponse, bool]:
     """The response, and whether it came to its end."""
     tools = [
         ToolDefinition(
@@ -116,23 +118,46 @@ async def _send(request: ModelRequest, connected: LibraryModel) -> tuple[ModelRe
         "model_settings": settings_for(request, connected),
         "model_request_parameters": ModelRequestParameters(function_tools=tools),
     }
-    if request.on_text is None:
+    habits = streaming.habits_of(endpoint.url, request.model.name, endpoint.client)
+
+    async def plain() -> tuple[ModelResponse, bool]:
         response = await model_request(connected, messages, **options)
+        habits.note_plain(response)
         # The library streams from Anthropic even where nobody listens.
         return response, connected.system != "anthropic" or bool(stated_reason(response))
 
-    async with model_request_stream(connected, messages, **options) as stream:
-        answer = AnswerFilter(request.on_text)
-        counted_early = await _relay(stream, answer.feed)
-        answer.close()
+    if request.on_text is None or not habits.streams:
+        return await plain()
+    with streaming.keeping_a_whole_answer(getattr(connected, "client", None)) as whole:
+        try:
+            async with model_request_stream(connected, messages, **options) as stream:
+                answer = AnswerFilter(request.on_text)
+                counted_early = await _relay(stream, answer.feed)
+                answer.close()
+        except Exception as error:
+            if whole.response:
+                return await plain()
+            if not streaming.may_be_refusal(
+                error, causes.translated(error, request.model, endpoint)
+            ):
+                raise
+            answered = await plain()
+            habits.note_refusal()
+            return answered
     response = stream.get()
+    has_ended = _has_ended(response, connected, counted_early)
+    habits.note_stream(request, response, has_ended)
+    return response, has_ended
+
+
+def _has_ended(response: ModelResponse, connected: LibraryModel, counted_early: bool) -> bool:
     if stated_reason(response) or response.provider_url is None:  # or it came over no wire
-        return response, True
+        return True
     if speaks_chat_completions(connected):
         # The library makes up a reason where none came. Some servers never give one, but a count
         # of tokens that only follows the last of the text marks the end just as well.
-        return response, response.usage.output_tokens > 0 and not counted_early
-    return response, response.finish_reason is not None
+        return response.usage.output_tokens > 0 and not counted_early
+    return response.finish_reason is not None
 
 
 async def _relay(stream: StreamedResponse, on_text: Callable[[str], None]) -> bool:

@@ -1,11 +1,9 @@
-"""Reads for the console's lists and streams. None of them loads a whole log."""
+"""Reads for the console's lists. None of them loads a whole log."""
 
 from dataclasses import dataclass
 from datetime import datetime
 
-from orchestrator.core.events import Event
 from orchestrator.core.operations import RunSummary
-from orchestrator.core.result import ENDED
 from orchestrator.engine.run.engine import Engine
 from orchestrator.queries import children, overview, tree_usage
 from orchestrator.queries.activity import is_unserved
@@ -14,8 +12,6 @@ from orchestrator.store import runs, windows
 from orchestrator.store.tables import RunRow
 from orchestrator.store.transaction import Transaction
 from orchestrator.teams.kinds import KINDS
-
-_EVENTS_AT_ONCE = 500
 
 
 @dataclass(frozen=True)
@@ -84,9 +80,3 @@ def stopped_workers(tx: Transaction) -> list[StoppedWorker]:
         )
         for row in rows
     ]
-
-
-def next_events(tx: Transaction, row: RunRow, after: int) -> tuple[list[Event], bool]:
-    """Return a batch of the events that follow `after`, and whether the run has ended."""
-    upto = min(row.last_event, after + _EVENTS_AT_ONCE)
-    return runs.log(tx, row.id, after=after, upto=upto), row.status in ENDED

@@ -67,6 +67,8 @@ class Database:
         self.idle_timeout = idle_timeout
         self.schema: str | None = None
         """Once this is set, a transaction is refused if the tables are at another version."""
+        self.on_removal: Callable[[list[str]], None] = lambda nonces: None
+        """This is told of deleted runs after the commit, to remove what is kept elsewhere."""
         self._clock = clock
         self._engine = create_engine(self.url, connections)
         self._pid = os.getpid()
@@ -223,7 +225,9 @@ class Database:
             connection.commit()
             if self.file and tx.erases:
                 sqlite_files.wipe_deleted(connection)
-            return result
+        if tx.removed:
+            self.on_removal(tx.removed)
+        return result
 
     def _own_engine(self) -> sa.Engine:
         if self._pid != os.getpid():  # a forked child leaves its parent's connections alone

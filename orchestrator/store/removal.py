@@ -73,8 +73,9 @@ def delete_runs(tx: Transaction, run_ids: Collection[str]) -> None:
     )
     digests = sorted(tx.execute(used).scalars())
     tx.erases = True
-    tx.execute(sa.delete(runs).where(runs.c.root_id.in_(ids)))  # they lock the root's account
-    tx.execute(sa.delete(runs).where(runs.c.id.in_(ids)))
+    for column in (runs.c.root_id, runs.c.id):  # children first, as they lock the root's account
+        removed = sa.delete(runs).where(column.in_(ids)).returning(runs.c.nonce)
+        tx.removed += tx.execute(removed).scalars()
     for at in range(0, len(digests), _DIGESTS_A_QUERY):
         _discard_unused(tx, digests[at : at + _DIGESTS_A_QUERY])
 

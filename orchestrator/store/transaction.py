@@ -28,6 +28,8 @@ class Transaction:
         """The limits of the tenants that it has locked."""
         self.erases = False
         """Work that deletes users' text sets this, so that SQLite's files keep no copy of it."""
+        self.removed: list[str] = []
+        """The nonces of the runs that it has deleted."""
 
     @property
     def is_draft(self) -> bool:

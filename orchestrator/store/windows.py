@@ -25,12 +25,6 @@ from orchestrator.store.tables import (
 from orchestrator.store.transaction import Transaction
 
 
-def positions(tx: Transaction, run_ids: Collection[str]) -> dict[str, int]:
-    """The last event of each of these runs that exists."""
-    query = sa.select(runs.c.id, runs.c.last_event).where(runs.c.id.in_(list(run_ids)))
-    return {row.id: row.last_event for row in tx.execute(query)}
-
-
 def of_types(
     tx: Transaction,
     run_id: str,

@@ -1,8 +1,10 @@
 """A client that touches nothing outside itself, and whose clock and crashes a test controls."""
 
+import contextlib
 import tempfile
 import threading
 import time
+from collections.abc import Callable
 from concurrent.futures import Future
 from contextvars import Context
 from dataclasses import dataclass
@@ -13,6 +15,7 @@ from orchestrator import models
 from orchestrator.client.backend import Backend
 from orchestrator.client.client import Client
 from orchestrator.client.embedded import Resolve
+from orchestrator.client.hub import Hub
 from orchestrator.client.run import Run
 from orchestrator.core.background import in_thread
 from orchestrator.core.definitions.definition import seconds, walk
@@ -106,14 +109,28 @@ class _Crash:
         return f"{self.when} {self.kind} {self.name}".strip()
 
 
+class _HurriedHub(Hub):
+    """A hub that moves the clock for the runs that are waited for, between its looks."""
+
+    def __init__(self, database: Database, skip_sleep: Callable[[str], None]) -> None:
+        super().__init__(database)
+        self._skip_sleep = skip_sleep
+
+    def rest(self) -> None:
+        time.sleep(_POLL_SECONDS)
+        for run_id in {watch.run_id for watch in self.watches() if watch.executes}:
+            with contextlib.suppress(OrchestratorError):  # its reader is told by the look
+                self._skip_sleep(run_id)
+
+
 class _IsolatedBackend(Backend):
     expects_workers = False
 
     def __init__(self, url: str) -> None:
-        super().__init__(Settings(url))
         self.offset = 0.0
+        super().__init__(Settings(url), Database(url, clock=lambda: time.time() + self.offset))
+        self._hub = _HurriedHub(self.database, self._skip_sleep)
         self.planned: _Crash | None = None
-        self.database = Database(url, clock=lambda: time.time() + self.offset)
         self.scripted: dict[str, Model] = {}
         self.services.models = _NoProviders(self.scripted)
         self.services.fault_point = self._maybe_crash
@@ -129,16 +146,10 @@ class _IsolatedBackend(Backend):
             raise Crashed(f"crashed {crash}, as asked.", run_id=run_id)
         return super().execute(run_id, owner, resolve, variables)
 
-    def wait_for_halt(self, run_id: str, halted: threading.Event, seconds: float) -> bool:
-        deadline = time.monotonic() + seconds
-        while not halted.wait(min(max(deadline - time.monotonic(), 0), _POLL_SECONDS)):
-            if (due := self.read(run_id, asleep_until)) and self._embedded:
-                with self._planning:  # two threads may wait for the same sleep
-                    self.offset = max(self.offset, due - time.time())
-                self._embedded.sweep_soon()
-            if time.monotonic() >= deadline:
-                return False
-        return True
+    def _skip_sleep(self, run_id: str) -> None:
+        if self._embedded and (due := self.read(run_id, asleep_until)):
+            self.offset = max(self.offset, due - time.time())
+            self._embedded.sweep_soon()
 
     def _maybe_crash(self, when: str, kind: str, name: str) -> None:
         with self._planning:

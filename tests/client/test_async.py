@@ -15,7 +15,7 @@ def test_a_coroutine_submits_streams_and_runs(client):
     async def main():
         run = await client.submit_async(ECHO, "Hi")
         events = [event async for event in run.stream_async()]
-        later = [event.id async for event in run.stream_async(after=2)]
+        later = [event.id async for event in run.stream_async(after=2) if event.id]
         return events, later, await client.run_async(ECHO, "Hi"), await ECHO.run_async("Hi")
 
     events, later, *results = asyncio.run(main())

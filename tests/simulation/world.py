@@ -21,6 +21,7 @@ from orchestrator.core.errors import StorageError
 from orchestrator.core.queues import DEFAULT_RANK
 from orchestrator.core.step import ClaimLost
 from orchestrator.engine.run.engine import Engine
+from orchestrator.engine.run.news import News
 from orchestrator.engine.step.services import Services
 from orchestrator.engine.step.supervisor import supervise
 from orchestrator.engine.worker.worker import Worker
@@ -132,6 +133,8 @@ class World:
         self._stalls = 0
         self.workers = [self._start_worker() for _ in range(WORKERS)]
 
+    news = News()
+
     def new_dispatcher(self):
         return self
 
@@ -141,9 +144,6 @@ class World:
 
     def may_skip(self, wakeup):
         return self.random.random() < 0.3
-
-    def ring(self, run_id):
-        pass
 
     def lost(self, now):
         return {(None, DEFAULT_RANK): now - 3}

@@ -7,6 +7,7 @@ They don't reach the commands and workers that tests start, nor tests marked `no
 import pytest
 import sqlalchemy as sa
 
+from orchestrator.client import hub
 from orchestrator.store import schema
 
 _create_engine, _run_scripts = sa.create_engine, schema._run_scripts
@@ -20,6 +21,7 @@ def shortcuts(request):
         if not request.node.get_closest_marker("no_shortcuts"):
             patch.setattr(sa, "create_engine", create_engine)
             patch.setattr(schema, "_run_scripts", run_scripts)
+            patch.setattr(hub, "LOOK_SECONDS", 0.1)  # for workers that have no broker
         yield
 
 

@@ -1,6 +1,5 @@
 """Real Celery workers on Redis and PostgreSQL, and real signals."""
 
-import itertools
 import re
 import signal
 from datetime import UTC, datetime
@@ -10,7 +9,7 @@ import pytest
 from redis import Redis
 
 from orchestrator import Client
-from orchestrator.engine.transport.bell import CHANNEL
+from orchestrator.engine.transport.redis_news import CHANNEL
 from tests.support import functions
 from tests.support.processes import CODE
 from tests.support.provider import Hang, call
@@ -240,9 +239,7 @@ def test_kills_in_a_delegation_chain_and_a_second_review_change_nothing(cluster,
 def test_a_waiter_is_woken_through_the_broker(
     cluster, shell, trace, redis, background, monkeypatch
 ):
-    monkeypatch.setattr(
-        "orchestrator.client.run._poll_intervals", lambda longest: itertools.repeat(3600)
-    )
+    monkeypatch.setattr("orchestrator.client.hub.LOOK_SECONDS", 3600)
     shell.workers(1, CODE)
     trace.hold("c")
     waiting = background(cluster.submit(traced_crew, inputs=trace.inputs).wait)

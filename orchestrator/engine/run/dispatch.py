@@ -6,6 +6,7 @@ from typing import Protocol
 
 from orchestrator.core.queues import DEFAULT_QUEUE, DEFAULT_RANK
 from orchestrator.engine.run.depths import Depths
+from orchestrator.engine.run.news import News
 from orchestrator.store.upkeep import Lost, Sent
 
 
@@ -35,14 +36,15 @@ class Dispatcher(Protocol):
     is_shared: bool
     """Whether other workers take from the same queues."""
 
+    @property
+    def news(self) -> News:
+        """The way to those who follow runs."""
+
     def send(self, wakeup: Wakeup) -> None:
         """Send a message. This never raises, since the sweep sends a lost message again."""
 
     def may_skip(self, wakeup: Wakeup) -> bool:
         """Whether the sender may act on this message itself, without overtaking other work."""
-
-    def ring(self, run_id: str) -> None:
-        """Tell processes that wait for this run that it has halted. Never raises."""
 
     def lost(self, now: float) -> Lost:
         """The times before which unanswered messages count as lost, and are sent again."""
@@ -56,7 +58,8 @@ class RecordOnly:
 
     is_shared = False
 
-    def __init__(self) -> None:
+    def __init__(self, news: News | None = None) -> None:
+        self.news = news or News()
         self.depths: Depths | None = Depths(lambda queue: None, lambda *_: None, capacity=0)
 
     def drop_submits(self, tenant: str, queues: Collection[str]) -> None:
@@ -67,9 +70,6 @@ class RecordOnly:
 
     def may_skip(self, wakeup: Wakeup) -> bool:
         return False
-
-    def ring(self, run_id: str) -> None:
-        pass
 
     def lost(self, now: float) -> Lost:
         return {}

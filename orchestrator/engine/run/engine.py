@@ -112,8 +112,8 @@ class Engine:
     def _publish(self, run: LockedRun) -> None:
         self.cache.committed(run)
         self.send(run.outbox, run.held)
-        if run.has_just_halted:
-            self.dispatcher.ring(run.row.id)
+        if run.appended or run.used or run.has_just_halted:
+            self.dispatcher.news.ring(run.row.id, has_halted=run.has_just_halted)
         if run.ended and not run.row.deliveries:
             run_ends.announce(run.row.nonce)
         self.on_commit(run)

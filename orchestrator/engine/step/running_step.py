@@ -5,13 +5,14 @@ import itertools
 import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
+from contextlib import AbstractContextManager
 from functools import partial
 from typing import Any, TypeVar
 
 from orchestrator.agents.deps import ClaimDeps
 from orchestrator.core.definitions.definition import walk
 from orchestrator.core.errors import CodeError
-from orchestrator.core.events import Fact, StepFact, TextReset, TextStreamed, ToolCalled
+from orchestrator.core.events import Fact, StepFact, ToolCalled
 from orchestrator.core.requests import Question, RequestOpened
 from orchestrator.core.result import TeamResult
 from orchestrator.core.step import (
@@ -28,6 +29,7 @@ from orchestrator.engine.run.locked_run import LockedRun, step_fields
 from orchestrator.engine.step.claim import Claim
 from orchestrator.engine.step.entries import past_call
 from orchestrator.engine.step.journal import StepJournal
+from orchestrator.engine.step.live_reply import live_reply
 from orchestrator.engine.step.outcomes import JournalPlace
 from orchestrator.store import calls, memories, requests, runs, tenants
 from orchestrator.store.tables import RunRow
@@ -87,15 +89,9 @@ class RunningStep:
     def time_left(self) -> float:
         return max(0.0, self.claim.ends_at - time.monotonic())
 
-    def listener(self, agent: str) -> Callable[[str], None] | None:
-        def tell(text: str) -> None:
-            kind = TextStreamed if text else TextReset
-            part = kind(step=self.row.number, agent=agent, task=self.claim.work.task, delta=text)
-            for listener in tuple(listeners):
-                listener(self.row.position, part)
-
-        listeners = self.claim.host.services.listeners.get(self.run_id, [])
-        return tell if listeners else None
+    def live_reply(self, place: Journal) -> AbstractContextManager[Callable[[str], None] | None]:
+        assert isinstance(place, JournalPlace)
+        return live_reply(self.claim, place.place)
 
     def pay(self, charge: Charge | None) -> None:
         def has_budget(tx: Transaction) -> bool:

@@ -1,17 +1,13 @@
 """The services that a worker gives its steps. `IsolatedClient` replaces some of them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from orchestrator import models as providers
 from orchestrator.core.errors import StepError
-from orchestrator.core.events import TextStreamed
 from orchestrator.core.settings import Settings
 from orchestrator.core.step import Models
-
-Listener = Callable[[int, TextStreamed], None]
-"""A listener gets the id of the last event that the step saw, and a part of a model's reply."""
 
 
 def _no_broker(name: str, argument: dict[str, Any]) -> None:
@@ -22,8 +18,6 @@ def _no_broker(name: str, argument: dict[str, Any]) -> None:
 class Services:
     models: Models = providers
     outage: float = Settings.outage
-    listeners: dict[str, list[Listener]] = field(default_factory=dict)
-    """The listeners of each run, by its id."""
     send_task: Callable[[str, dict[str, Any]], None] = _no_broker
     """This sends one of the user's own Celery tasks, with one argument."""
     fault_point: Callable[[str, str, str], None] = lambda when, kind, name: None

@@ -1,1 +1,1 @@
-"""Wake-ups travel as Celery tasks or on threads, and news of a halt through Redis."""
+"""Wake-ups travel as Celery tasks or on threads, and news of runs through Redis."""

@@ -10,7 +10,6 @@ from functools import partial
 from typing import Any
 
 from celery import Celery
-from redis.exceptions import ResponseError
 
 from orchestrator.core.broker_address import BrokerAddress, HostOptions
 from orchestrator.core.errors import StorageError, describe
@@ -18,7 +17,7 @@ from orchestrator.core.queues import DEFAULT_QUEUE, PRIORITIES
 from orchestrator.core.settings import masked
 from orchestrator.engine.run.depths import Depth, Depths
 from orchestrator.engine.run.dispatch import Wakeup
-from orchestrator.engine.transport.bell import CHANNEL, Bell
+from orchestrator.engine.transport.redis_news import RedisNews
 from orchestrator.store.backlog import Lane
 from orchestrator.store.notices import UNSENT
 from orchestrator.store.upkeep import Lost
@@ -110,7 +109,7 @@ class CeleryDispatcher:
         self._last_received = {(q, rank): UNSENT for q in queues for rank in range(len(PRIORITIES))}
         self._resting_until = -math.inf
         self.depths: Depths | None = Depths(self._read_depth, self._write_depth, queues)
-        self.bell = Bell(self._unpooled_redis)
+        self.news = RedisNews(self._pooled, app.connection_for_write, self._try)
 
     def send(self, wakeup: Wakeup) -> None:
         ids = [part for part in (wakeup.run_id, wakeup.step) if part is not None]
@@ -126,14 +125,6 @@ class CeleryDispatcher:
                     ignore_result=True,
                     connection=connection,
                 )
-
-        self._try(publish)
-
-    def ring(self, run_id: str) -> None:
-        def publish() -> None:
-            # A Redis user may lack the right to the channel, which says nothing of the queues.
-            with self.redis() as client, contextlib.suppress(ResponseError):
-                client.publish(CHANNEL, run_id)
 
         self._try(publish)
 
@@ -239,8 +230,3 @@ class CeleryDispatcher:
             except Exception:
                 sockets.disconnect()  # after a failover, the same address leads to another server
                 raise
-
-    @contextlib.contextmanager
-    def _unpooled_redis(self) -> Iterator[Any]:
-        with self._app.connection_for_write() as connection:
-            yield connection.default_channel.client

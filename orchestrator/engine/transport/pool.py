@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection, Mapping
 from orchestrator.core.queues import PRIORITIES
 from orchestrator.engine.run.depths import Depth, Depths
 from orchestrator.engine.run.dispatch import Wakeup
+from orchestrator.engine.run.news import News
 from orchestrator.store.upkeep import Lost
 
 _Line = OrderedDict[tuple[str, int | None], Wakeup]
@@ -23,8 +24,11 @@ class ThreadDispatcher:
 
     is_shared = False
 
-    def __init__(self, size: int, queues: Collection[str] | None = None) -> None:
+    def __init__(
+        self, size: int, queues: Collection[str] | None = None, news: News | None = None
+    ) -> None:
         """With no `queues`, it serves every queue, and has room for everything."""
+        self.news = news or News()
         self._queues: Collection[str | None] = (None,) if queues is None else queues
         self.depths = Depths(self._depth, self._set_depth, queues, capacity=0) if queues else None
         self._lengths: Counter[tuple[str, int]] = Counter()
@@ -71,9 +75,6 @@ class ThreadDispatcher:
 
     def drop_submits(self, tenant: str, queues: Collection[str]) -> None:
         """Do nothing, since only a broker keeps any."""
-
-    def ring(self, run_id: str) -> None:
-        """Do nothing, since this dispatcher reaches no other process."""
 
     def lost(self, now: float) -> Lost:
         """No other process can send here, so whatever isn't in the queue is as good as lost."""

@@ -8,6 +8,7 @@ from orchestrator.core.events import Fact, Failure
 
 class PlayStep(Work):
     type = "arena:step"
+    shows_replies = True
     follows_amendments = True
     number: int
 

@@ -6,6 +6,7 @@ from orchestrator.teams.chat.selection.selector import Floor
 
 class TakeTurn(Work):
     type = "chat:turn"
+    shows_replies = True
     follows_amendments = True
     round: int
     guest_at: int | None = None

@@ -17,6 +17,7 @@ class Assign(TaskWork):
 
 class DoTask(TaskWork):
     type = "crew:task"
+    shows_replies = True
     may_delegate: bool = False
     refused: bool = False
     """It has asked to delegate, and has been told no."""

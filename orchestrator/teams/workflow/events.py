@@ -9,6 +9,7 @@ from orchestrator.core.jsontext import as_text
 
 class RunFunction(Work):
     type = "workflow:function"
+    shows_replies = True
     follows_amendments = True
 
 

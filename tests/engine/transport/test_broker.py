@@ -1,14 +1,14 @@
 import contextlib
-import threading
 
 import pytest
 from celery import Celery
 from kombu.exceptions import OperationalError
 from redis import Redis
 
+from orchestrator.client.hub import Hub, Watch
 from orchestrator.engine.run.dispatch import Wakeup
-from orchestrator.engine.transport.bell import CHANNEL
 from orchestrator.engine.transport.broker import CeleryDispatcher, celery_app
+from orchestrator.engine.transport.redis_news import CHANNEL
 from orchestrator_workers import install
 from tests.support.servers import free_port
 from tests.support.waiting import until
@@ -41,28 +41,31 @@ def test_a_user_without_the_channel_still_sends_steps(redis):
         broker.execute_command("ACL", "SETUSER", "default", "resetchannels")
     dispatcher = CeleryDispatcher(celery_app(redis.url), ["default"])
 
-    dispatcher.ring("run")
+    dispatcher.news.ring("run", has_halted=True)
     dispatcher.send(Wakeup("run", 1, 0))
 
     assert sum(dispatcher.lengths()) == 1
 
 
 def test_many_waiters_hold_up_no_send_and_leave_while_other_runs_halt(redis):
-    others = set(threading.enumerate())
     dispatchers = [CeleryDispatcher(celery_app(redis.url), ["default"]) for _ in range(12)]
 
-    def have_left():
-        dispatchers[0].ring("another")
-        return not any(t.name == "orchestrator-bell" for t in set(threading.enumerate()) - others)
+    def subscribers():
+        dispatchers[0].news.ring("another", has_halted=True)
+        return redis.client.pubsub_numsub(CHANNEL)[0][1]
 
-    with Redis.from_url(redis.url) as broker, contextlib.ExitStack() as waiting:
+    with contextlib.ExitStack() as waiting:
         for dispatcher in dispatchers:
-            waiting.enter_context(dispatcher.bell.listening("run"))
-        until(lambda: broker.pubsub_numsub(CHANNEL)[0][1] == 12, "all to subscribe")
+            hub, watch = Hub(None), Watch("run", lambda: None, None, False, False)
+            hub.redis = dispatcher.news
+            hub.add(watch)
+            hub.attach(watch, "nonce")
+            waiting.callback(hub.remove, watch)
+        until(lambda: subscribers() == 12, "all to subscribe")
         dispatchers[0].send(Wakeup("run", 1, 0))
         assert sum(dispatchers[0].lengths()) == 1
 
-    until(have_left, "the listeners to leave")
+    until(lambda: subscribers() == 0, "the listeners to leave")
 
 
 def test_the_submit_task_goes_to_our_queue_as_beat_sends_it(redis, tmp_path):

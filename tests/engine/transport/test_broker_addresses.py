@@ -59,8 +59,8 @@ def queued(redis, prefix=""):
 )
 def test_rediss_checks_the_certificate_and_the_name(redis, tls, address, is_trusted):
     url = f"rediss://{address.format(tls)}"
-    CeleryDispatcher(celery_app(url.partition("?")[0] + "?ssl_cert_reqs=none")).ring(
-        "lends nothing"
+    CeleryDispatcher(celery_app(url.partition("?")[0] + "?ssl_cert_reqs=none")).news.ring(
+        "lends nothing", has_halted=True
     )
     app = celery_app(url)
 
@@ -71,7 +71,7 @@ def test_rediss_checks_the_certificate_and_the_name(redis, tls, address, is_trus
     for connection in (
         app.connection_for_read(),
         app.connection_for_write(),
-    ):  # a worker's, a bell's
+    ):  # a worker's, a subscriber's
         with connection:
             if is_trusted:
                 assert connection.default_channel.client.ping()
@@ -91,11 +91,14 @@ def test_installs_client_reaches_the_broker_as_the_app_does(redis, tls):
     run = client.submit(CREW)
 
     assert queued(redis, "shop:") == 1
-    with client._backend.listening(run.id) as rung:
-        assert rung.wait(60)  # by the subscription itself
-        rung.clear()
-        client._backend.engine.dispatcher.ring(run.id)
-        assert rung.wait(60)
+    news, heard = client._backend.engine.dispatcher.news, []
+
+    def hear(message):
+        heard.append(message)
+        news.ring(run.id, has_halted=True)
+
+    news.listen(hear, lambda: {"halted": [run.id]} not in heard)
+    assert (heard[0], heard[-1]) == (None, {"halted": [run.id]})
 
 
 @pytest.mark.parametrize(("query", "is_warned"), [("", True), ("?ssl_cert_reqs=required", False)])
