@@ -65,8 +65,8 @@ def example_that_fits(whole: dict[str, Any]) -> str:
         if "$ref" in schema:
             return example(whole["$defs"][schema["$ref"].rpartition("/")[2]])
         if options := schema.get("anyOf") or schema.get("oneOf"):
-            # A Decimal's text has a pattern, which no example of ours would fit.
-            return example(([each for each in options if "pattern" not in each] or options)[-1])
+            is_decimal = [each.get("type") for each in options] == ["number", "string"]
+            return example(options[0 if is_decimal else -1])
         if given := schema.get("examples") or schema.get("enum"):
             return given[0]
         match schema.get("type"):

@@ -103,9 +103,12 @@ async def _until_usable(
             )
         if session.given:
             return Answer(session.given[0], "", usage.requests, results=session.results)
+        is_cut = isinstance(result.output, str) and result.response.finish_reason == "length"
         try:
+            if is_cut and not (brief.takes_truncated and site.agent.max_tokens):
+                raise Unreadable("the token limit cut it off. Give it anew, but shorter.")
             value, text = _read(result.output, brief.read, site)
-            return Answer(value, text, usage.requests, results=session.results)
+            return Answer(value, text, usage.requests, truncated=is_cut, results=session.results)
         except Unreadable as error:
             history, prompt = result.all_messages(), f"{prompts.UNREADABLE} {error}"
     raise StepError(f"{site.agent} gave no usable answer. {prompt}", code="UNREADABLE_REPLY")

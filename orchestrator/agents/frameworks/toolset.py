@@ -1,10 +1,10 @@
 """The tools that a pydantic-ai agent is offered: its own, through the journal, and ours."""
 
-import contextlib
 import sys
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from pydantic_ai import ApprovalRequired, RunContext, ToolDefinition, ToolFailed, ToolReturn
@@ -15,6 +15,7 @@ from pydantic_core import PydanticSerializationError, SchemaValidator, core_sche
 
 from orchestrator.agents import prompts
 from orchestrator.agents.approval import note_of_changes
+from orchestrator.agents.bound_call import arguments_in, stable_form
 from orchestrator.agents.call_site import CallSite
 from orchestrator.agents.frameworks.messages import arguments_of
 from orchestrator.agents.frameworks.session import Session
@@ -26,7 +27,7 @@ from orchestrator.agents.tools import (
     make_models_call,
 )
 from orchestrator.core import jsontext
-from orchestrator.core.definitions.tool import Tool, is_once, tool_of
+from orchestrator.core.definitions.tool import Tool, is_once, new_tool
 from orchestrator.core.errors import (
     OrchestratorError,
     StepError,
@@ -36,7 +37,7 @@ from orchestrator.core.errors import (
     describe,
 )
 from orchestrator.core.exchange import ToolCall, ToolResult
-from orchestrator.core.foreign.foreign_tool import ForeignTool, guards_from_hints
+from orchestrator.core.foreign.foreign_tool import ForeignTool, foreign_tool_of, guards_from_hints
 from orchestrator.core.step import PlannedCall
 from orchestrator.core.text import as_tool_name, excerpt
 
@@ -62,7 +63,7 @@ class JournalledToolset(WrapperToolset[Any]):
     async def get_tools(self, ctx: RunContext[Any]) -> dict[str, ToolsetTool[Any]]:
         session, agent = self.session, self.session.site.agent
         tools = {
-            name: tool
+            name: _with_own_schema(tool)
             for name, tool in (await super().get_tools(ctx)).items()
             if session.site.may_act or not is_once(_described(name, tool).as_function())
         }
@@ -91,57 +92,20 @@ class JournalledToolset(WrapperToolset[Any]):
                 return _take_exit(session, call)
             if name in session.tools:
                 return await _call_ours(session, call)
-            return await self._call_theirs(call, tool_args, ctx, tool)
+            return await self._call_theirs(_TheirCall(call, tool_args, ctx, tool))
         except (ToolError, Unreadable) as error:
             text = excerpt(f"Error: {error}", LONGEST_RESULT_SHOWN)
             session.results += [] if name in session.exits else [ToolResult(call, text, True)]
             raise ToolFailed(str(error)) from None
 
-    async def _call_theirs(
-        self,
-        call: ToolCall,
-        validated: dict[str, Any],
-        ctx: RunContext[Any],
-        tool: ToolsetTool[Any],
-    ) -> Any:
-        session, written = self.session, jsontext.decode(call.arguments.strip() or "{}")
-
-        def validate(given: dict[str, Any]) -> dict[str, Any]:
-            """The arguments differ from those written only if a person has changed them."""
-            if given == written:
-                return validated
-            text, context = jsontext.encode(given), ctx.validation_context
-            return dict(tool.args_validator.validate_json(text, context=context))
-
-        async def invoke(given: dict[str, Any]) -> Any:
-            async def run(inside: RunContext[Any]) -> Any:
-                arguments = validate(given)
-                if given != written and tool.args_validator_func:
-                    await _awaited(tool.args_validator_func(inside, **arguments))
-                try:
-                    returned.append(
-                        await self.wrapped.call_tool(call.name, arguments, inside, tool)
-                    )
-                except ApprovalRequired:
-                    if is_once(function):  # as its result, this would count as its one effect
-                        raise ToolError(_WANTS_APPROVAL) from None
-                    raise
-                return returned[0]
-
-            returned: list[Any] = []
-            try:
-                recorded = await self.unit(ctx, run)
-            except OrchestratorError:
-                raise
-            except Exception as error:
-                raise error if is_once(function) else StepError(describe(error)) from error
-            with contextlib.suppress(PydanticSerializationError):
-                return _as_stored(JSON_CODEC.dump(CallToolResult, recorded))
-            return returned[0]  # it has been made, and is shown in words if it has any
-
-        needs_approval = ctx.tool_call_approved and call.id in session.to_approve
-        function = _described(call.name, tool, validate, invoke, needs_approval).as_function()
-        tools = {call.name: tool_of(function)}
+    async def _call_theirs(self, made: "_TheirCall") -> Any:
+        session, call = self.session, made.call
+        needs_approval = made.ctx.tool_call_approved and call.id in session.to_approve
+        described = _described(call.name, made.tool)
+        guards = {**described.guards, **({"approval": True} if needs_approval else {})}
+        invoke = partial(self._invoke, made, once=is_once(described.as_function()))
+        described = replace(described, validate=made.validate, invoke=invoke, guards=guards)
+        tools = {call.name: new_tool(described.as_function())}
 
         def make(site: CallSite) -> tuple[str, Any]:
             try:
@@ -150,7 +114,8 @@ class JournalledToolset(WrapperToolset[Any]):
                 if error.code == StepError.code:  # the tool raised, which ends its agent's run
                     raise
                 site.journal.accept_failure()
-                raise ToolError(f"{note_of_changes(site.journal, call.arguments)}{error}") from None
+                note = note_of_changes(site.journal, call.arguments)
+                raise ToolError(f"{note}{error}") from None
             return note_of_changes(site.journal, call.arguments), outcome.value
 
         try:
@@ -158,36 +123,94 @@ class JournalledToolset(WrapperToolset[Any]):
         except ToolError as error:
             raise ApprovalRequired if str(error) == _WANTS_APPROVAL else error from None
         payload = _whole(value) or {"kind": "tool_return", "result": value}
-        result = await self.result_of(ctx, JSON_CODEC.load(CallToolResult, payload))
+        result = await self.result_of(made.ctx, JSON_CODEC.load(CallToolResult, payload))
         text = excerpt(note + jsontext.as_text(payload["result"]), LONGEST_RESULT_SHOWN)
         session.results.append(ToolResult(call, text))
         if note and isinstance(result, ToolReturn):
-            result.return_value = [note, result.return_value]
-            return result
+            return replace(result, return_value=[note, result.return_value])
         return [note, result] if note else result
 
+    async def _invoke(self, made: "_TheirCall", given: dict[str, Any], *, once: bool) -> Any:
+        """Run the tool, and give what the journal is to store."""
+        returned = None
 
-def _described(
-    name: str,
-    tool: ToolsetTool[Any],
-    validate: Callable[[dict[str, Any]], Mapping[str, Any]] = dict,
-    invoke: Callable[[dict[str, Any]], Any] = dict,
-    needs_approval: bool = False,
-) -> ForeignTool:
-    source: Any = tool
-    while hasattr(source, "source_tool"):  # a toolset that combines others wraps their tools
-        source = source.source_tool
-    schema = getattr(getattr(source, "call_func", None), "__self__", None)
+        async def run(ctx: RunContext[Any]) -> Any:
+            nonlocal returned
+            arguments, tool = made.validate(given), made.tool
+            if given != made.written and tool.args_validator_func:
+                await _awaited(tool.args_validator_func(ctx, **arguments))
+            # An adapter takes the arguments as they were given, and validates them itself.
+            arguments = given if foreign_tool_of(_function_of(tool)) else arguments
+            try:
+                returned = await self.wrapped.call_tool(made.call.name, arguments, ctx, tool)
+            except ApprovalRequired:
+                if once:  # as its result, this would count as its one effect
+                    raise ToolError(_WANTS_APPROVAL) from None
+                raise
+            return returned
+
+        try:
+            recorded = await self.unit(made.ctx, run)
+        except Exception as error:
+            if once or isinstance(error, OrchestratorError):
+                raise
+            raise StepError(describe(error)) from error
+        try:
+            return _as_stored(JSON_CODEC.dump(CallToolResult, recorded))
+        except PydanticSerializationError:  # it has been made, and is shown in words if it has any
+            return returned
+
+
+@dataclass
+class _TheirCall:
+    call: ToolCall
+    validated: dict[str, Any]
+    ctx: RunContext[Any]
+    tool: ToolsetTool[Any]
+
+    def __post_init__(self) -> None:
+        try:
+            self.written = arguments_in(self.call.arguments)
+        except (TypeError, ValueError):  # one of the agent's hooks has mended them
+            self.written = stable_form(self.validated)
+            self.call = self.call.model_copy(update={"arguments": jsontext.as_text(self.written)})
+
+    def validate(self, given: dict[str, Any]) -> dict[str, Any]:
+        """The arguments differ from those written only if a person has changed them."""
+        if adapted := foreign_tool_of(_function_of(self.tool)):
+            return dict(adapted.validate(given))
+        if given == self.written:
+            return self.validated
+        text, context = jsontext.encode(given), self.ctx.validation_context
+        return dict(self.tool.args_validator.validate_json(text, context=context))
+
+
+def _function_of(tool: Any) -> Any:
+    """The user's function behind a tool, if it has one."""
+    while hasattr(tool, "source_tool"):  # a toolset that combines others wraps their tools
+        tool = tool.source_tool
+    schema = getattr(getattr(tool, "call_func", None), "__self__", None)
+    return getattr(schema, "function", None)
+
+
+def _with_own_schema(tool: ToolsetTool[Any]) -> ToolsetTool[Any]:
+    """The library can't read the types of `tool(theirs)` from its signature."""
+    if adapted := foreign_tool_of(_function_of(tool)):
+        return replace(tool, tool_def=replace(tool.tool_def, parameters_json_schema=adapted.schema))
+    return tool
+
+
+def _described(name: str, tool: ToolsetTool[Any]) -> ForeignTool:
+    """The tool with its guards. Each call has its own `validate` and `invoke`."""
     return ForeignTool(
         name=as_tool_name(name),
         description=tool.tool_def.description or "",
         schema=tool.tool_def.parameters_json_schema,
-        validate=validate,
-        invoke=invoke,
-        inner=getattr(schema, "function", None),
+        validate=dict,
+        invoke=dict,
+        inner=_function_of(tool),
         returns_as_inner=False,
-        guards=guards_from_hints(tool.tool_def.annotations)
-        | ({"approval": True} if needs_approval else {}),
+        guards=guards_from_hints(tool.tool_def.annotations),
     )
 
 

@@ -93,7 +93,7 @@ def options_of(function: Callable[..., Any]) -> ToolOptions:
         function = function.func
     target = live(function)
     if (foreign := foreign_tool_of(target)) and not hasattr(target, _OPTIONS):
-        return cast(ToolOptions, {**foreign.guards, **_guards_of(foreign.inner)})
+        return cast(ToolOptions, {**_guards_of(foreign.inner), **foreign.guards})
     of_its_class = getattr(type(target).__call__, _OPTIONS, {})
     return cast(ToolOptions, getattr(target, _OPTIONS, of_its_class))
 
@@ -185,10 +185,11 @@ def is_once(function: Callable[..., Any]) -> bool:
 
 def tool_of(function: Callable[..., Any]) -> Tool:
     """Describe a function as a tool. Raises DefinitionError if a model couldn't call it."""
-    return _cached_tool(function) if inspect.isfunction(function) else _build_tool(function)
+    return _cached_tool(function) if inspect.isfunction(function) else new_tool(function)
 
 
-def _build_tool(function: Callable[..., Any]) -> Tool:
+def new_tool(function: Callable[..., Any]) -> Tool:
+    """Like `tool_of`, for a function that serves one call, and that no cache should keep alive."""
     options = getattr(function, _OPTIONS, {})
     source = _source_of(function)
     name = tool_name(function)
@@ -227,7 +228,7 @@ def _build_tool(function: Callable[..., Any]) -> Tool:
     return Tool(function, ToolSpec(name, description, schema), signature, arguments)
 
 
-_cached_tool = functools.lru_cache(maxsize=1024)(_build_tool)
+_cached_tool = functools.lru_cache(maxsize=1024)(new_tool)
 
 
 def _refuse_foreign_context(source: Callable[..., Any], name: str) -> None:

@@ -47,6 +47,7 @@ class ForeignTool:
 
         function.__name__ = function.__qualname__ = self.name
         function.__doc__ = self.description
+        function.__annotations__ = dict.fromkeys(signature.parameters, Any)
         vars(function).update({"__signature__": signature, ATTRIBUTE: self})
         return function
 
@@ -54,7 +55,7 @@ class ForeignTool:
         returns: Any = inspect.Signature.empty
         if self.inner and self.returns_as_inner:
             returns = getattr(self.inner, "__annotations__", {}).get("return", returns)
-        others = inspect.Parameter(_OTHERS, inspect.Parameter.VAR_KEYWORD)
+        others = inspect.Parameter(_OTHERS, inspect.Parameter.VAR_KEYWORD, annotation=Any)
         return inspect.Signature([*self._parameters(), others], return_annotation=returns)
 
     def _parameters(self) -> Iterator[inspect.Parameter]:

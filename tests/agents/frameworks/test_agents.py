@@ -1,9 +1,9 @@
 """A pydantic-ai agent as a member, and as one who is asked."""
 
 import asyncio
-import json
 import threading
 from decimal import Decimal
+from pathlib import Path
 
 import pydantic_ai
 import pytest
@@ -193,6 +193,10 @@ GUARDS = {
     "ours": lambda pay: FunctionToolset([tool(pay, approval=True)]),
     "toolset": lambda pay: FunctionToolset([tool(pay, once=True)]).approval_required(),
     "raised": lambda pay: FunctionToolset([pydantic_ai.Tool(asks_for_approval(pay), name="pay")]),
+    "both": lambda pay: FunctionToolset(
+        [tool(pay, approval=lambda amount: False)], requires_approval=True
+    ),
+    "adapted": lambda pay: FunctionToolset([tool(pydantic_ai.Tool(pay), approval=True)]),
     "dynamic": lambda pay: lambda ctx: FunctionToolset([tool(pay, approval=True)]),
 }
 
@@ -206,6 +210,8 @@ def test_a_person_approves_changes_or_rejects_its_calls(client, pay, paid, guard
     waiting = run.wait(60)
     requests = {request.arguments["amount"]: request for request in waiting.requests}
     assert (waiting.status, paid, sorted(requests)) == ("waiting", [], [1, 2, 3])
+    [offered] = model.asked[0][1].function_tools
+    assert offered.parameters_json_schema["properties"]["amount"] == {"type": "integer"}
     assert not any("again" in request.prompt for request in requests.values())
     run.approve(requests[1].id)
     run.approve(requests[2].id, arguments={"amount": 20})
@@ -279,16 +285,37 @@ def test_budgets_and_limits_stop_it_between_calls(client, pay, paid):
 
 
 @isolated
-def test_a_rate_limit_holds_its_second_request(client, pay, paid):
+def test_a_rate_limit_holds_its_second_request(client, pay, paid, background):
     model = Script(("pay", {"amount": 1}), "ok")
     run = client.submit(crew(pydantic_ai.Agent(model, tools=[pay]), team={"max_rpm": 1}))
+    ending = background(run.wait, 120)
 
-    with pytest.raises(TimeoutError):
-        run.wait(0.5)
-    assert len(model.asked) <= 1
-    for _ in range(2):  # the first request may not have been made yet
-        client.advance("2m")
-    assert run.wait(60).output == "ok"
+    until(lambda: paid and [step.status for step in run.steps()] == ["parked"])
+    assert len(model.asked) == 1
+    client.advance("2m")
+
+    assert (ending.result().output, paid) == ("ok", [1])
+
+
+@isolated
+def test_a_reply_that_the_token_limit_cut_off_is_never_the_answer(client):
+    def reply(messages, info):
+        if len(messages) == 1:
+            return ModelResponse([TextPart("It is")], finish_reason="length")
+        return ModelResponse([TextPart("Short")])
+
+    assert client.run(crew(pydantic_ai.Agent(FunctionModel(reply)))).output == "Short"
+
+
+@isolated
+def test_a_file_that_its_tool_returns_comes_back_from_the_journal(client):
+    picture = pydantic_ai.BinaryImage(b"\x89PNG\x00", media_type="image/png")
+    model = Script(("look", {}), "ok")
+    theirs = pydantic_ai.Agent(model, tools=[pydantic_ai.Tool(lambda: picture, name="look")])
+
+    client.run(crew(theirs))
+
+    assert [result.data for result in model.results] == [picture.data]
 
 
 def test_its_own_client_is_priced_outlasts_an_outage_and_its_key_is_never_stored(client, provider):
@@ -305,8 +332,8 @@ def test_its_own_client_is_priced_outlasts_an_outage_and_its_key_is_never_stored
     assert (result.output, result.tasks["job"].attempts) == ("Hello", 1)
     assert result.usage.input_tokens == wire.INPUT_TOKENS and result.usage.cost_usd > 0
     assert {request.key for request in provider.requests} == {KEY}
-    stored = json.dumps([event.model_dump(mode="json") for event in run.events()])
-    assert "bad key ***" in stored and KEY not in stored
+    stored = b"".join(file.read_bytes() for file in Path.cwd().rglob("*.db*") if file.is_file())
+    assert b"bad key ***" in stored and KEY.encode() not in stored
 
 
 def test_a_fallback_model_is_charged_under_the_name_that_answered(client, provider):
