@@ -18,6 +18,7 @@ from orchestrator.agents.call_site import CallSite
 from orchestrator.agents.functions import call_bound, call_function
 from orchestrator.agents.mcp.tools import tools_of_server
 from orchestrator.agents.once import once_for
+from orchestrator.agents.quoted_json import unquoted
 from orchestrator.agents.structured import reasons
 from orchestrator.core import jsontext, values
 from orchestrator.core.background import in_coroutine
@@ -246,7 +247,7 @@ def _refused(site: CallSite, name: str, request: Any, error: ToolError) -> Outco
 
 def checked_arguments(tool: Tool, arguments: str, site: CallSite) -> inspect.BoundArguments:
     try:
-        given = json.loads(arguments.strip() or "{}")
+        given = unquoted(json.loads(arguments.strip() or "{}"), tool.spec.parameters)
         return tool.bind(given, site.context_for(tool.function), site.agent.name)
     except ValidationError as error:
         problem = reasons(error)

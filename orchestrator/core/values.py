@@ -18,7 +18,7 @@ from pydantic import BaseModel, ConfigDict, Secret, SecretBytes, SecretStr, Type
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import to_jsonable_python
 
-from orchestrator.core import jsontext
+from orchestrator.core import hints, jsontext
 
 T = TypeVar("T")
 M = TypeVar("M", bound=BaseModel)
@@ -186,7 +186,10 @@ class Annotation:
     def __init__(self, hint: Any) -> None:
         self.hint = hint
         # In a tuple, since a model or a dataclass by itself takes no config from outside.
-        self._adapter: TypeAdapter[tuple[Any]] = TypeAdapter(tuple[hint], config=_CONFIG)
+        self._adapter: TypeAdapter[tuple[Any]] = TypeAdapter(
+            tuple[hints.usable(hint)],  # type: ignore[misc]
+            config=_CONFIG,
+        )
 
     def write(self, value: Any) -> Any:
         """The value as JSON data. It uses field names, since aliases may differ by direction."""
@@ -206,7 +209,7 @@ class Annotation:
     @functools.cached_property
     def schema(self) -> dict[str, Any] | None:
         """The type's JSON Schema, if it has one."""
-        return self.schema_by(GenerateJsonSchema)
+        return self.schema_by(hints.DescribedSchema)
 
     def schema_by(self, generator: type[GenerateJsonSchema]) -> dict[str, Any] | None:
         with contextlib.suppress(Exception):
@@ -241,6 +244,19 @@ def fields_as_data(model: BaseModel) -> Any:
             "that it holds"
         )
     raise ValueError(problem)
+
+
+def typed_as_data(adapter: TypeAdapter[T], value: T) -> Any:
+    """JSON data from which `validated` makes the same value, or else a ValueError."""
+    if isinstance(value, BaseModel):
+        return fields_as_data(value)
+    fingerprint(value)  # it refuses a secret
+    for by_alias in (True, False):
+        data = shown(adapter.dump_python(value, by_alias=by_alias, round_trip=True, warnings=False))
+        with contextlib.suppress(ValueError):
+            if is_same(validated(adapter, data), value):
+                return data
+    raise ValueError("it would come back changed. Annotate it with the exact types that it holds")
 
 
 def _is_kept(name: str, value: Any, restored: dict[str, Any]) -> bool:

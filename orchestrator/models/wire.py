@@ -1,5 +1,6 @@
 """Our turns as the provider library's messages, and its responses as our replies."""
 
+import contextlib
 import json
 import mimetypes
 import re
@@ -139,7 +140,11 @@ def _opaque(part: object) -> dict[str, Any]:
 
 
 def _arguments(part: lib.ToolCallPart) -> str:
-    return part.args if isinstance(part.args, str) else json.dumps(part.args or {})
+    text = part.args if isinstance(part.args, str) else json.dumps(part.args or {})
+    if text.startswith('"{'):  # some servers encode them twice
+        with contextlib.suppress(ValueError):
+            return str(json.loads(text))
+    return text
 
 
 def _valid_json(call: ToolCall) -> str:

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import inspect
+import json
 import re
 import typing
 from collections.abc import Callable, Mapping
@@ -10,10 +11,10 @@ from dataclasses import dataclass
 from typing import Any, NoReturn, TypedDict, TypeVar, Unpack, cast, overload
 
 import docstring_parser
-from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, create_model
+from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, ValidationError, create_model
 from pydantic.fields import FieldInfo
 
-from orchestrator.core import direct_calls
+from orchestrator.core import direct_calls, hints
 from orchestrator.core.code import Reference, live, name_of
 from orchestrator.core.definitions.deadline import Deadline
 from orchestrator.core.errors import DefinitionError, ToolError, UsageError, describe, unknown
@@ -153,7 +154,10 @@ class Tool:
 
     def bind(self, given: Mapping[str, Any], ctx: Any, agent: str) -> inspect.BoundArguments:
         """Check and convert the arguments of an agent's call. Raises pydantic's ValidationError."""
-        checked = self.arguments.model_validate(given)
+        try:
+            checked = self.arguments.model_validate(given)
+        except ValidationError:  # a strict type takes dates and such as text only from JSON
+            checked = self.arguments.model_validate_json(json.dumps(given))
         fields = self.arguments.model_fields
         bound = self.signature.bind_partial()
         bound.arguments.update({str(fields[key].alias): value for key, value in checked})
@@ -216,7 +220,7 @@ def new_tool(function: Callable[..., Any]) -> Tool:
         # Models add a reason of their own to calls that take no arguments.
         config = ConfigDict(extra="forbid" if fields else "ignore", allow_inf_nan=False)
         arguments = create_model(name, __config__=config, **fields)
-        schema = arguments.model_json_schema()
+        schema = arguments.model_json_schema(schema_generator=hints.DescribedSchema)
     except (NameError, TypeError, ValueError, PydanticUserError) as error:
         raise DefinitionError(
             f"the parameters of {name} have no JSON schema ({describe(error).splitlines()[0]}). "
@@ -284,7 +288,9 @@ def _field(parameter: inspect.Parameter, source: Callable[..., Any], note: str |
     required = parameter.default is parameter.empty
     hint: Any
     if parameter.annotation is not parameter.empty:
-        hint = hint_of(parameter.annotation, source)
+        hint = hints.usable(hint_of(parameter.annotation, source))
+        if parameter.default is None:  # as in `limit: int = None`
+            hint = hints.or_none(hint)
     elif required or isinstance(parameter.default, FieldInfo):
         hint = str
     else:
