@@ -133,7 +133,9 @@ def _typed_brief(wanted: Annotation) -> Brief:
 
     if wanted.hint is str:
         return Brief()
-    return Brief(ask_to_fit(schema), read, dry_answer=lambda: example_that_fits(schema))
+    return Brief(
+        ask_to_fit(schema), read, dry_answer=lambda: example_that_fits(schema), schema=schema
+    )
 
 
 def _own_type(site: CallSite) -> Annotation | None:

@@ -1,6 +1,6 @@
 """What a step wants of an agent, and what it gets back."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -37,6 +37,8 @@ class Brief:
     """Gives what the model `echo` says, where only a certain form of answer will do."""
     takes_truncated: bool = False
     """Whether to accept text that the user's own `max_tokens` cut off, marked as truncated."""
+    schema: Mapping[str, Any] | None = None
+    """The JSON Schema that the answer was asked to fit."""
 
 
 @dataclass(frozen=True)

@@ -7,16 +7,14 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, cast
-
-from pydantic import BaseModel
+from typing import Any
 
 from orchestrator.agents import prompts
 from orchestrator.agents.briefs import Answer, Brief
 from orchestrator.agents.call_site import CallSite
 from orchestrator.agents.functions import call_function
 from orchestrator.agents.model_calls import Called, call_model, length_of
-from orchestrator.agents.structured import ask_for, example_of, output_of, read_as
+from orchestrator.agents.structured import AnswerType
 from orchestrator.agents.tools import (
     LONGEST_RESULT_SHOWN,
     Handoff,
@@ -24,6 +22,7 @@ from orchestrator.agents.tools import (
     checked_arguments,
     toolbox,
 )
+from orchestrator.agents.written_calls import is_asked_for, written_call
 from orchestrator.core import jsontext, values
 from orchestrator.core.definitions.agent import Agent
 from orchestrator.core.definitions.model import ECHO, SCRIPTED, Model, Usage, as_model
@@ -38,6 +37,8 @@ from orchestrator.core.text import excerpt, safe
 MOST_FAILURES_OF_A_CALL = 3
 MOST_CUTS_IN_A_ROW = 3
 """A reply that the token limit cut off is asked for again, never continued."""
+MOST_NON_ANSWERS_IN_A_ROW = 3
+"""Replies that are empty, or that have a tool call as their text."""
 _THEIR_OWN = f"{SCRIPTED}:their own"
 """This stands for a pydantic-ai agent's own model, to see whether `with_model` replaces it."""
 
@@ -102,12 +103,13 @@ def with_own_output_type(brief: Brief, site: CallSite) -> Brief:
     """A brief that asks for JSON text which fits the agent's `output_type`, if it has one."""
     if site.agent.output_type is None:
         return brief
-    kind = cast(type[BaseModel], site.step.resolve(site.agent.output_type))
+    kind = AnswerType.of(site.agent.output_type, site.step)
     return replace(
         brief,
-        surroundings=f"{brief.surroundings}\n{ask_for(kind)}",
-        read=lambda answer: jsontext.as_text(output_of(read_as(kind, answer))),
-        dry_answer=lambda: example_of(kind),
+        surroundings=f"{brief.surroundings}\n{kind.request}",
+        read=lambda answer: jsontext.as_text(kind.read_as_data(answer)),
+        dry_answer=kind.example,
+        schema=kind.schema,
         takes_truncated=False,
     )
 
@@ -117,16 +119,20 @@ def _run_loop(site: CallSite, messages: Sequence[Message], brief: Brief) -> Answ
     exits = {tool.spec.name: tool for tool in map(tool_of, brief.exits)}
     specs = [tool.spec for tool in (tools | exits).values()]
     model = _model(site, brief.tool_model if specs else None)
-    instructions = prompts.instructions(agent, brief.surroundings, messages)
+    instructions = prompts.instructions(_instructed(site), brief.surroundings, messages)
     turns = prompts.turns(agent, messages, brief.task or (messages[-1] if messages else None))
     calls = calls_this_attempt = 0
     failures: Counter[tuple[str, str]] = Counter()
     room, served = None, model
     cut: tuple[int, ...] = ()
+    non_answers: list[str] = []
+    reminder = None
 
     def next_reply(place: Journal) -> Called:
         if len(cut) >= MOST_CUTS_IN_A_ROW and not place.has_outcome:  # a stored reply is replayed
             raise _truncated(agent.name, served)
+        if len(non_answers) >= MOST_NON_ANSWERS_IN_A_ROW and not place.has_outcome:
+            raise _no_answer(agent.name, served, non_answers)
         request = ModelRequest(
             model, instructions, tuple(turns), specs, dry_answer=brief.dry_answer, cuts=cut
         )
@@ -144,6 +150,8 @@ def _run_loop(site: CallSite, messages: Sequence[Message], brief: Brief) -> Answ
             continue
         cut, calls_this_attempt = (), calls_this_attempt + is_new
 
+        reminder = _reminder(reply, [*tools, *exits], brief, reminder)
+        non_answers = [*non_answers, reply.text] if reminder and is_new else []
         if reply.tool_calls:
             results, given = _answer_calls(site, reply, tools, exits, brief)
             if given:
@@ -154,8 +162,9 @@ def _run_loop(site: CallSite, messages: Sequence[Message], brief: Brief) -> Answ
             repeating = _distinct_results(results) <= _distinct_results(turns)
             turns += [reply, *results]
             turns += [UserTurn(prompts.REPEATING, is_remark=True)] if repeating else []
-        elif not reply.text.strip():
-            turns.append(UserTurn(prompts.EMPTY_REPLY, is_remark=True))
+        elif reminder:
+            turns += [reply] if reply.text.strip() else []
+            turns.append(UserTurn(reminder, is_remark=True))
         else:
             site.journal.commit()  # reading it may run the user's validators
             try:
@@ -190,6 +199,43 @@ def _run_their_loop(site: CallSite, messages: Sequence[Message], brief: Brief) -
         )
     finally:
         site.journal.commit()
+
+
+def _instructed(site: CallSite) -> Agent:
+    """The agent, with the text that its `instructions` give if they are a function."""
+    if isinstance(function := site.agent.instructions, str):
+        return site.agent
+    text = call_function(site.named("instructions"), function)
+    if not isinstance(text, str):
+        message = f"the instructions of {site.agent} returned {type(text).__name__}. Return text."
+        raise StepError(message, code="INVALID_REPLY", retry=False)
+    return site.agent.model_copy(update={"instructions": text})
+
+
+def _reminder(
+    reply: ModelReply, tools: Sequence[str], brief: Brief, last: str | None
+) -> str | None:
+    """What to tell a model whose reply neither calls a tool nor answers, if it doesn't."""
+    if reply.tool_calls:
+        return None
+    if not reply.text.strip():
+        return prompts.EMPTY_REPLY
+    written = written_call(reply.text, tools)
+    if written is None or is_asked_for(reply.text, brief.schema):
+        return None
+    return prompts.CALL_AS_TEXT if written == "sure" or last != prompts.CALL_AS_TEXT else None
+
+
+def _no_answer(agent: str, model: Model, replies: Sequence[str]) -> StepError:
+    what, cure = "empty", "Make its task clearer, or use a stronger model."
+    if replies[-1].strip():
+        what = f"a tool call written as text, which is never run: {excerpt(replies[-1], 200)!r}"
+        cure = (
+            "Turn on tool calling in the model's server, or use a model that has it. If that "
+            "JSON is the answer that you want, describe it in an output_type."
+        )
+    message = f"{model.name} gave {agent} no answer {len(replies)} times in a row. The last reply"
+    return StepError(f"{message} was {what}. {cure}", code="MAX_ITERATIONS_EXCEEDED", retry=False)
 
 
 def _may_stay_cut(called: Called, brief: Brief) -> bool:

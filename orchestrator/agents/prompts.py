@@ -13,6 +13,10 @@ REPEATING = "You had this result already. If it is enough, answer now in plain w
 NO_HANDOFFS = "Only a turn in a chat or a swarm can be handed off."
 UNREADABLE = "That answer can't be used:"
 EMPTY_REPLY = "Your reply was empty. Give your answer."
+CALL_AS_TEXT = (
+    "You wrote a tool call as text, so it was not run. Make it as a real tool call. "
+    "If you only meant to show it, say that it is an example."
+)
 _CUT_OFF = " [... cut off by the token limit]"
 
 
@@ -24,7 +28,7 @@ def instructions(agent: Agent, briefing: str = "", messages: Sequence[Message] =
         agent.backstory and f"Your background: {agent.backstory}",
         briefing,
         *(message.content for message in takewhile(_is_system, messages)),
-        agent.instructions,
+        str(agent.instructions),
     ]
     return "\n".join(line.strip() for line in lines if line)
 

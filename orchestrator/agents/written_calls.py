@@ -5,24 +5,30 @@ Such a call is asked for again, and never run: the same words may only quote one
 
 import json
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any, Literal
 
 from orchestrator.core.errors import folded_name
 
-_TAGS = re.compile(
+_TAGS = (
     r"<(\w+:)?(tool_?calls?|function_?calls?|tool_use|tool_code)>|<function[= ]|<invoke name="
     r"|\[TOOL_(CALLS|REQUEST)\]|<\|(python_tag|tool_calls?\w*)\|?>|<\uff5ctool\u2581call"
-    r"|<\|channel\|>commentary to=|\bfunctools\[\{",
-    re.I,
+    r"|<\|channel\|>commentary to=|\bfunctools\[\{"
 )
-_ARGUMENTS = re.compile(r"""[{("=]|</""")
 _CODE = re.compile(r"```.*?```|`[^`\n]*`", re.S)
-_FENCE = re.compile(r"```(\w+\b)?")
+_MARKUP = re.compile(r"```\w*|</?[\w|]+>")
 _JSON_START = re.compile(r"""(?:^|(?<=[.:!>`]))[ \t]*(?:json\s*)?(?=(\[\s*)?\{\s*["'])""", re.M)
 _MOST_JSON_TRIED = 20
 _NAME_KEYS = {"name", "tool", "tool_name", "function", "function_name", "action", "recipient_name"}
-ARGUMENT_KEYS = {"arguments", "args", "parameters", "params", "input", "tool_input", "action_input"}
+_ARGUMENT_KEYS = {
+    "arguments",
+    "args",
+    "parameters",
+    "params",
+    "input",
+    "tool_input",
+    "action_input",
+}
 _OTHER_KEYS = {"type", "id", "call_id", "index", "thought"}
 _WRAPPERS = ("tool_calls", "tool_call", "tool_uses", "function_call", "function")
 _INTENT = re.compile(
@@ -30,37 +36,59 @@ _INTENT = re.compile(
     r"|I(['\u2019]ll|['\u2019]m going to| will| need to| am going to| should)(?! show| explain))\b"
 )
 _QUOTING = re.compile(
-    r"(?i)\b(example|e\.g|looks? like|like this|such as|format|syntax|would|you (can|could)"
-    r"|I (called|sent|made|used))\b"
+    r"(?i)\b(example|e\.g|looks? like|like this|such as|format|syntax|you (can|could)"
+    r"|would (be|look|send|call)|I (called|sent|made|used))\b"
 )
 
 
-def written_call(text: str, tools: Collection[str]) -> Literal["sure", "likely"] | None:
+Certainty = Literal["sure", "likely"]
+
+
+def written_call(text: str, tools: Collection[str]) -> Certainty | None:
     """Whether a reply is a call of one of the tools, and not an answer that shows one."""
     if not tools:
         return None
     names = "|".join(map(re.escape, tools))
-    uncoded = _CODE.sub("(code)", text)
-    for tag in (*_TAGS.finditer(uncoded), *re.finditer(rf"<({names})>\s*\{{", uncoded)):
-        before, after = uncoded[max(tag.start() - 80, 0) : tag.start()], uncoded[tag.end() :][:200]
-        is_in_a_sentence = re.search(r"""[\w,]\s?["'(]?\Z""", before.rpartition("\n")[2])
-        is_named = re.match(r"\W* [a-z]+ [a-z]", after) and not tag[0].endswith((" ", "=", "{"))
-        is_in_data = text.lstrip().startswith(("{", '["', "[{"))
-        if _ARGUMENTS.search(after) and not (is_in_a_sentence or is_named or is_in_data):
-            return None if _QUOTING.search(before) else "sure"
+    if (lead_in := _before_a_tagged_call(text, names)) is not None:
+        return _judged(lead_in, "") if lead_in.rstrip().endswith(":") else "sure"
+    if span := _json_call(text, tools) or _spelt_call(text, names):
+        return _judged(_MARKUP.sub("", text[: span[0]]), _MARKUP.sub("", text[span[1] :]))
+    return None
 
-    span = _json_call(text, tools) or _spelt_call(text, names)
-    if span is None:
+
+def _judged(before: str, after: str) -> Certainty | None:
+    """What the words around a call say of it."""
+    words = f"{before} {after}"
+    is_meant, is_shown = _INTENT.search(words), _QUOTING.search(words)
+    if is_meant or not re.search(r"\w", words):
+        return "likely" if is_shown else "sure"
+    is_amid_words = re.search(r"\w", before) and re.search(r"\w", after)
+    return None if is_shown or is_amid_words else "likely"
+
+
+def _before_a_tagged_call(text: str, names: str) -> str | None:
+    """The words that lead up to a call in tags, unless it is in code, data or a sentence."""
+    if text.lstrip().startswith(("{", '["', "[{")):
         return None
-    before, after = (_FENCE.sub("", part) for part in (text[: span[0]], text[span[1] :]))
-    before, after = (_TAGS.sub("", part.replace("</", "<")) for part in (before, after))
-    if not re.search(r"\w", before + after):
-        return "sure"
-    if _QUOTING.search(before + after):
-        return None
-    if _INTENT.search(before + after):
-        return "sure"
-    return None if re.search(r"\w", before) and re.search(r"\w", after) else "likely"
+    text = _CODE.sub("(code)", text)
+    own = rf"<({names})>\s*\{{|^Action:[ \t]*({names})\s+Action Input:"
+    for tag in re.finditer(f"{_TAGS}|{own}", text, re.I | re.M):
+        before, after = (
+            text[max(tag.start() - 200, 0) : tag.start()],
+            text[tag.end() : tag.end() + 200],
+        )
+        is_in_a_sentence = re.search(r"""[\w,] ?["'(]?\Z""", before)
+        is_named = tag[0].endswith((">", "]")) and re.match(r"\W* [a-z]+ [a-z]", after)
+        if not (is_in_a_sentence or is_named) and re.search(r"""[{("=]|</""", after):
+            return before
+    return None
+
+
+def is_asked_for(text: str, schema: Mapping[str, Any] | None) -> bool:
+    """Whether the answer's schema has the key under which the text gives a call's arguments."""
+    parts = [schema, *schema.get("$defs", {}).values()] if schema else []
+    keys = {key for part in parts for key in part.get("properties", ())}
+    return any(f'"{key}"' in text for key in keys & _ARGUMENT_KEYS)
 
 
 def _json_call(text: str, tools: Collection[str]) -> tuple[int, int] | None:
@@ -78,8 +106,10 @@ def _json_call(text: str, tools: Collection[str]) -> tuple[int, int] | None:
             except (ValueError, RecursionError):
                 continue
         else:  # it is broken, so only its opening can tell
-            opening = re.match(r'[\[\s]*\{\s*"name":\s*"([^"]+)",\s*"(\w+)"', text[start:][:200])
-            if opening and folded_name(opening[1]) in known and opening[2] in ARGUMENT_KEYS:
+            opening = re.match(
+                r'[\[\s]*\{\s*"name":\s*"([^"]+)",\s*"(\w+)"', text[start : start + 200]
+            )
+            if opening and folded_name(opening[1]) in known and opening[2] in _ARGUMENT_KEYS:
                 return start, len(text)
             end += 1
     return (spans[0][0], spans[-1][1]) if spans else None
@@ -95,18 +125,15 @@ def _is_a_call(data: Any, known: Collection[str]) -> bool:
         return _is_a_call(data[keys.pop()], known)
     names = (str(data[key]).removeprefix("functions.") for key in keys & _NAME_KEYS)
     is_ours = any(folded_name(name) in known for name in names)
-    return is_ours and len(keys) == 2 and bool(keys & ARGUMENT_KEYS)
+    return is_ours and len(keys) == 2 and bool(keys & _ARGUMENT_KEYS)
 
 
 def _spelt_call(text: str, names: str) -> tuple[int, int] | None:
-    """Where the text has a call on lines of its own: as Python, in ReAct's form, or in tags."""
-    python = rf"(print\(|\[)?(default_api\.)?({names})\(.*\)\]?[ \t]*$"
-    react = rf"Action:[ \t]*({names})\s+Action Input:(?s:.*)"
-    fenced = r"<tool_call>(?s:.*)(?=```)"
-    if found := re.search(rf"^({react}|{fenced})", text, re.M):
-        return found.span()
+    """Where the text ends with calls that are spelt as Python, or with tags in a code block."""
+    arguments = r"""(\w+ ?=.*|["'{].*|[^()\s]*)"""
+    python = rf"(print\(|\[)?(default_api\.)?({names})\({arguments}\)[)\]]?[ \t]*$"
+    found = re.search(rf"^{python}(\n{python})*|^<tool_call>\s*[{{<][^`]*", text, re.M)
     # Amid other code, it is a line of a program that was asked for.
-    found = re.search(rf"^{python}(\n{python})*", text, re.M)
-    is_last = found and not _FENCE.sub("", text[found.end() :]).strip()
+    is_last = found and not _MARKUP.sub("", text[found.end() :]).strip()
     is_first = found and re.search(r"(\A|```\w*|[.:!])\s*\Z", text[: found.start()][-80:])
     return found.span() if found and is_first and is_last else None

@@ -5,6 +5,7 @@ import io
 import logging
 import sys
 import warnings
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -23,6 +24,7 @@ from orchestrator.cli.commands import (
 )
 from orchestrator.cli.help_layout import Sections, examples
 from orchestrator.core.errors import OrchestratorError, StorageError
+from orchestrator.models import env_file
 
 app = typer.Typer(
     help="Run durable teams of agents.",
@@ -66,7 +68,7 @@ def _options(
         ),
     ] = False,
 ) -> None:
-    pass
+    env_file.load(Path(".env"), terminal.note)
 
 
 def main() -> None:

@@ -118,6 +118,8 @@ def place_of(file: Path) -> tuple[Path, str]:
 
 def import_function(reference: str) -> Callable[..., Any]:
     found = adapted(function_in(import_hook.import_object(reference)))
+    if type(found).__name__ == "TypeAliasType":  # an `output_type` may name one
+        found = Annotated[found, None]
     if not callable(found):
         raise CodeError(f"{reference} is a {type(found).__name__}. Name a function instead.")
     return found  # type: ignore[no-any-return]

@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeVar, cast, get_args
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError, computed_field
 from pydantic_core import PydanticSerializationError
 
-from orchestrator.core import jsontext, values
+from orchestrator.core import hints, jsontext, values
 from orchestrator.core.definitions.budget import Budget, LedgerEntry, UnsettledCall
 from orchestrator.core.definitions.model import Usage
 from orchestrator.core.errors import OrchestratorError, UsageError
@@ -192,10 +192,12 @@ def _output_as(result: Result | ChildResult, kind: type[T]) -> T:
     if result.output_is_typed:
         with contextlib.suppress(ValueError):
             return cast(T, values.Annotation(kind).read(result.output))
-    adapter = TypeAdapter(kind)
+    adapter = TypeAdapter(hints.usable(kind))
     try:
         if isinstance(result.output, str) and kind is not str:
-            return adapter.validate_json(result.output, by_name=True)
+            with contextlib.suppress(ValidationError):
+                return cast(T, adapter.validate_json(result.output, by_name=True))
+            # A date or a choice is stored as bare text.
         return values.validated(adapter, result.output)
     except ValidationError as error:
         raise UsageError(

@@ -16,6 +16,7 @@ UNSPACED = (
     r"\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U000323af"  # Han
 )
 """The scripts that put no spaces between words, as ranges for a character class."""
+_SPACED = rf"[^\W{UNSPACED}]"
 
 
 def safe(text: str) -> str:
@@ -76,7 +77,10 @@ def _pattern(phrase: str, whole_word: bool) -> str:
         return re.escape(phrase)
     # An underscore joins two words, but around one it is Markdown.
     words = r"\s+".join(map(re.escape, phrase.split()))
-    return rf"(?<!\w)_*{words}_*(?!\w)"
+    # Where no spaces are written, a word may begin or end at any character.
+    start, end = (bool(re.match(f"[{UNSPACED}]", edge)) for edge in (phrase[:1], phrase[-1:]))
+    before, after = "" if start else f"(?<!{_SPACED})", "" if end else f"(?!{_SPACED})"
+    return f"{before}_*{words}_*{after}"
 
 
 def as_tool_name(text: str) -> str:

@@ -1,19 +1,26 @@
 """The provider library's settings for one request."""
 
+import copy
 from importlib import import_module
-from typing import Any, cast
+from typing import Any, NoReturn, cast
 
 from pydantic_ai.models import Model as LibraryModel
 from pydantic_ai.settings import ModelSettings
 
 from orchestrator.core.definitions.definition import seconds
+from orchestrator.core.definitions.model import Model
+from orchestrator.core.definitions.model_settings import own_settings_problems
+from orchestrator.core.events import Failure
 from orchestrator.core.exchange import ModelRequest
+from orchestrator.core.step import Park
 from orchestrator.models.providers import sdk_of
 
 _USUAL_LIMIT = 4096
 _ANTHROPICS_USUAL_LIMIT = 16_384  # what the library sends for a model that it doesn't know
 _KEEPS_A_LOW_LIMIT = "anthropic_rejects_max_tokens_beyond_context_window"
 _TAKES_A_TEMPERATURE = {"anthropic-version": "2023-06-01"}  # later versions refuse any
+_SAMPLING = {"temperature", "top_p", "top_k"}
+_OUR_SPELLING = {"stop_sequences": "stop", "thinking": "reasoning_effort"}
 
 
 def settings_for(request: ModelRequest, connected: LibraryModel) -> ModelSettings:
@@ -21,9 +28,6 @@ def settings_for(request: ModelRequest, connected: LibraryModel) -> ModelSetting
     settings: dict[str, Any] = {"timeout": _timeout(seconds(model.timeout), connected)}
     if model.temperature is not None:
         settings["temperature"] = model.temperature
-        if _needs_the_older_api_for_a_temperature(connected):
-            own = (connected.settings or {}).get("extra_headers", {})
-            settings["extra_headers"] = _TAKES_A_TEMPERATURE | own
     if model.max_tokens is not None:
         settings["max_tokens"] = model.max_tokens
     if not speaks_chat_completions(connected):
@@ -33,7 +37,50 @@ def settings_for(request: ModelRequest, connected: LibraryModel) -> ModelSetting
         settings["cache"] = True
     for key in {"openai_store", "cache"}.intersection(connected.settings or ()):
         settings.pop(key, None)  # the user's own pydantic-ai model has decided that
+    settings |= _in_the_librarys_words(model, connected)
+    for key in (
+        "extra_headers",
+        "extra_body",
+    ):  # or a client's own, with its secrets, would be lost
+        if key in settings and isinstance(own := (connected.settings or {}).get(key), dict):
+            settings[key] = own | settings[key]
+    if _SAMPLING & settings.keys() and _needs_the_older_api_for_a_temperature(connected):
+        own = settings.get("extra_headers") or (connected.settings or {}).get("extra_headers", {})
+        settings["extra_headers"] = _TAKES_A_TEMPERATURE | own
     return cast(ModelSettings, settings)
+
+
+def _in_the_librarys_words(model: Model, connected: LibraryModel) -> dict[str, Any]:
+    """The model's `settings`. One that the library would leave out unsaid is an error."""
+    if not model.settings:
+        return {}
+    settings = copy.deepcopy(dict(model.settings))
+    if "stop" in settings:
+        settings["stop_sequences"] = settings.pop("stop")
+    if "top_k" in settings and speaks_chat_completions(connected):  # as local servers take it
+        settings["extra_body"] = {"top_k": settings.pop("top_k"), **settings.get("extra_body", {})}
+    profile: Any = connected.profile
+    can_think = profile.get("supports_thinking") or profile.get("thinking_always_enabled")
+    if effort := settings.pop("reasoning_effort", None):
+        sdk = sdk_of(getattr(connected, "client", None))
+        if sdk in ("openai", "groq"):
+            settings[f"{sdk}_reasoning_effort"] = effort
+        else:
+            settings["thinking"] = effort != "none" and effort
+    lacking = {
+        *connected.unsupported_settings,
+        *profile.get("openai_unsupported_model_settings", ()),
+    }
+    for key in sorted(settings.keys() & lacking.union(() if can_think else ["thinking"])):
+        spelt = key if key in model.settings else _OUR_SPELLING.get(key, key)
+        _refuse(f"{model.name} can't be sent the setting {spelt}. Remove it, or use extra_body.")
+    for problem in own_settings_problems(settings, None):  # the submitter may lack the extra
+        _refuse(f"{model.name}: {problem}")
+    return settings
+
+
+def _refuse(problem: str) -> NoReturn:
+    raise Park(cause=Failure(code="MODEL_SETTINGS", message=f"{problem} Then start a new run."))
 
 
 def higher_limit(cuts: tuple[int, ...], connected: LibraryModel) -> int | None:

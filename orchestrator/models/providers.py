@@ -6,7 +6,7 @@ import inspect
 import os
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NoReturn
 from urllib.parse import urlsplit
 
@@ -25,7 +25,7 @@ from orchestrator.core.errors import describe
 from orchestrator.core.events import Failure
 from orchestrator.core.secrets import Secret, redacted
 from orchestrator.core.step import Park
-from orchestrator.models import pools
+from orchestrator.models import env_file, pools
 
 _OWN_ADDRESS = {"openai": "https://api.openai.com/v1", "anthropic": "https://api.anthropic.com"}
 _OWN_HOSTS = {
@@ -45,6 +45,9 @@ _OWN_HOSTS = {
 }
 # The SDKs insist on a key, which local servers don't. Given none, they would read the environment.
 _NO_KEY = "not-needed"
+_ONLY_IN_CHAT_COMPLETIONS = frozenset(
+    {"seed", "stop", "stop_sequences", "presence_penalty", "frequency_penalty", "logit_bias"}
+)
 
 
 @dataclass(frozen=True)
@@ -59,6 +62,8 @@ class Endpoint:
     """Whether the address is neither the provider's own nor the one in the provider's variable."""
     has_given_key: bool = False
     """Whether the key is from an `api_key` function, and so perhaps one of thousands."""
+    needs_chat_completions: bool = False
+    """Whether the model has a setting that OpenAI's Responses API lacks."""
 
     @property
     def vendor(self) -> str:
@@ -74,11 +79,17 @@ _clients_keys: set[str] = set()
 
 def endpoint_for(model: Model) -> Endpoint:
     """Where and how to reach the model. It pauses the run if this process isn't set up for it."""
+    needs_chat = not _ONLY_IN_CHAT_COMPLETIONS.isdisjoint(model.settings or ())
+    return replace(_endpoint(model), needs_chat_completions=needs_chat)
+
+
+def _endpoint(model: Model) -> Endpoint:
     if model.client:
         return Endpoint(model.provider, model.model_id, client=model.client)
     vendor = model.vendor
     url_variable, key_variable = f"{vendor.upper()}_BASE_URL", f"{vendor.upper()}_API_KEY"
-    usual = os.environ.get(url_variable, "").strip() or _OWN_ADDRESS.get(vendor, "")
+    key_from_file = not model.api_key and env_file.has(model.api_key_env or key_variable)
+    usual = _usual_address(model, url_variable, key_from_file) or _OWN_ADDRESS.get(vendor, "")
     url = model.base_url or usual
     if url and (problem := base_url_problem(url)):
         _pause(f"{url_variable}: {problem} Then resume the run.")
@@ -99,12 +110,28 @@ def endpoint_for(model: Model) -> Endpoint:
 
     key_variable = model.api_key_env or key_variable
     key = os.environ.get(key_variable, "").strip()
+    if key_from_file:
+        key = env_file.take(key_variable, is_secret=True)
+        is_foreign |= env_file.has(url_variable) and not _is_vendors_host(vendor, url)
     needs_key = model.api_key_env or (vendor in _OWN_ADDRESS and _is_vendors_host(vendor, url))
     if (needs_key and not key) or not (key.isascii() and key.isprintable()):
         cure = f"Set {key_variable} where the run executes, and resume."
         _pause(f"{model.name} needs a key. {cure}", "MODEL_AUTH")
     cure = f"Set a valid key in {key_variable}"
     return Endpoint(model.provider, model.model_id, url, cure, key, is_foreign=is_foreign)
+
+
+def _usual_address(model: Model, variable: str, key_from_file: bool) -> str:
+    """An address from a `.env` file is sent only a key from that file."""
+    if key_from_file and env_file.has(variable):
+        return env_file.take(variable)
+    address = os.environ.get(variable, "").strip()
+    if address and env_file.has(variable) and not model.base_url:
+        _pause(
+            f"{variable} is from .env, and the key of {model.name} is not. Set that variable in "
+            "the environment, or give the model a base_url, and resume."
+        )
+    return address
 
 
 def sdk_of(client: object) -> str:
@@ -222,7 +249,8 @@ def _model_on(client: Any, endpoint: Endpoint) -> LibraryModel:
     from orchestrator.models.compatible import CompatibleModel
 
     url = str(client.base_url)
-    if endpoint.provider == "openai-responses" or _is_vendors_host("openai", url):
+    prefers_responses = _is_vendors_host("openai", url) and not endpoint.needs_chat_completions
+    if endpoint.provider == "openai-responses" or prefers_responses:
         return OpenAIResponsesModel(endpoint.model, provider=OpenAIProvider(openai_client=client))
     # Ollama ignores the limit's newer name, and only OpenAI's reasoning models refuse the older.
     is_azure = (urlsplit(url).hostname or "").endswith(".azure.com")

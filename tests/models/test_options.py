@@ -1,12 +1,15 @@
 """Each option of a model does its work, on every wire and for embedders too."""
 
+import asyncio
 import os
 import threading
 
 import pytest
 from openai import AsyncOpenAI
 
-from orchestrator import Agent, Crew, DefinitionError, Model
+from orchestrator import Agent, Crew, DefinitionError, Model, RunError
+from orchestrator.models.options import speaks_chat_completions
+from orchestrator.models.providers import connect, endpoint_for
 from tests.support.teams import model_crew
 
 
@@ -76,3 +79,88 @@ def test_an_embedders_fallback_must_embed_and_is_not_replaced_by_a_chat_model():
     assert remembering(embedder).with_model("anthropic:x").embedder == embedder
     with pytest.raises(DefinitionError, match="embedding model"):
         remembering(embedder.replace(fallbacks=["anthropic:x"]))
+
+
+@pytest.mark.parametrize(
+    ("name", "settings", "sent"),
+    [
+        (
+            "openai:x",
+            {"reasoning_effort": "low", "top_p": 0.5, "top_k": 4, "seed": 7, "stop": "END"},
+            {"reasoning_effort": "low", "top_p": 0.5, "top_k": 4, "seed": 7, "stop": ["END"]},
+        ),
+        (
+            "openai-responses:x",
+            {"reasoning_effort": "high", "openai_store": True},
+            {"reasoning": {"effort": "high"}, "store": True},
+        ),
+        (
+            "anthropic:claude-haiku-4-5",
+            {"top_p": 0.5, "stop": ["END"], "anthropic_metadata": {"user_id": "ann"}},
+            {"top_p": 0.5, "stop_sequences": ["END"], "metadata": {"user_id": "ann"}},
+        ),
+        (
+            "anthropic:claude-opus-5",
+            {"reasoning_effort": "low"},
+            {"output_config": {"effort": "low"}},
+        ),
+    ],
+)
+def test_settings_reach_the_request(client, provider, name, settings, sent):
+    provider.script("Done")
+    extras = {"extra_body": {"min_p": 0.1}, "extra_headers": {"X-Title": "Shop"}}
+
+    client.run(model_crew(model=Model(name, settings=settings | extras)))
+
+    [request] = provider.requests
+    assert {key: request.body.get(key) for key in [*sent, "min_p"]} == sent | {"min_p": 0.1}
+    assert {name.lower(): text for name, text in request.headers.items()}["x-title"] == "Shop"
+
+
+def test_a_setting_that_a_wire_lacks_is_not_dropped(client, provider):
+    with pytest.raises(RunError, match="can't be sent the setting seed") as raised:
+        client.run(model_crew(model=Model("anthropic:claude-haiku-4-5", settings={"seed": 1})))
+
+    assert raised.value.code == "MODEL_SETTINGS"
+
+
+def test_openais_own_host_is_asked_through_the_api_that_has_the_setting(provider, monkeypatch):
+    monkeypatch.delenv("OPENAI_BASE_URL")
+    models = (Model("openai:gpt-4.1", settings=each) for each in ({"top_p": 1}, {"seed": 1}))
+
+    connected = (asyncio.run(connect(endpoint_for(model))) for model in models)
+
+    assert list(map(speaks_chat_completions, connected)) == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("settings", "said"),
+    [
+        ({"topp": 1}, "top_p"),
+        ({"top_p": 2}, "less than or equal to 1"),
+        ({"temperature": 1}, "the model's own `temperature`"),
+        ({"openai_stor": True}, "openai_store"),
+        ({"anthropic_effort": "low"}, "for anthropic models"),
+        ({"extra_body": {"messages": []}}, "set for each request"),
+        ({"extra_body": {"when": object()}}, "JSON data"),
+        ({"extra_headers": {"Authorization": "hunter2"}}, "secret"),
+        ({"extra_headers": {"X-Account": "hunter2hunter2hunter2hunter2"}}, "secret"),
+        ({"extra_body": {"sources": [{"apiKey": "hunter2"}]}}, "secret"),
+        ({"extra_body": {"store": "redis://ann:hunter2@db"}}, "secret"),
+        ({"seed": "sk-hunter2hunter2hunter2"}, "secret"),
+        ({"api_key": "hunter2"}, "secret"),
+    ],
+)
+def test_a_wrong_setting_or_a_secret_is_refused(settings, said):
+    with pytest.raises(DefinitionError, match=said) as raised:
+        Model("openai:x", settings=settings)
+
+    assert "hunter2" not in str(raised.value)
+
+
+def test_settings_stay_when_the_model_is_replaced_by_one_of_its_provider():
+    settings = {"openai_prompt_cache_key": "shop", "extra_body": {"max_new_tokens": 5}}
+    crew = model_crew(model=Model("openai:x", settings=settings))
+
+    assert crew.with_model("openai:y").model.settings == settings
+    assert crew.with_model("anthropic:y").model.settings is None

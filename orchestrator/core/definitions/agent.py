@@ -5,10 +5,10 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, Field, PrivateAttr
+from pydantic import BeforeValidator, Field, PlainValidator, PrivateAttr
 
 from orchestrator.core import jsontext, made_on_the_spot
-from orchestrator.core.code import Function, live
+from orchestrator.core.code import STORED_KEY, Function, as_function, live
 from orchestrator.core.definitions import placeholders
 from orchestrator.core.definitions.deadline import Deadline
 from orchestrator.core.definitions.definition import (
@@ -22,8 +22,10 @@ from orchestrator.core.definitions.definition import (
 )
 from orchestrator.core.definitions.mcp import MCPServer
 from orchestrator.core.definitions.model import ModelLike
+from orchestrator.core.definitions.output_type import OutputType, output_type_problems
 from orchestrator.core.definitions.tool import tool_name, tool_of
 from orchestrator.core.errors import DefinitionError, DefinitionWarning, Problem
+from orchestrator.core.file_forms import written_as
 from orchestrator.core.foreign.adapters import AGENT_LABEL
 from orchestrator.core.foreign.foreign_tool import foreign_tool_of
 from orchestrator.core.queues import Queue
@@ -40,6 +42,24 @@ Names = Annotated[Sequence[Annotated[str, BeforeValidator(name_of_member)]], AS_
 """Agents by name. An `Agent` stands for its own."""
 
 
+class FromFunction(Definition):
+    function: Function
+
+
+@written_as("instructions", lambda: [FromFunction, str])
+def _as_instructions(value: Any) -> str | Callable[..., Any]:
+    if isinstance(value, str):
+        return str.__str__(value)
+    if callable(value) or (isinstance(value, dict) and STORED_KEY in value):
+        return as_function(value)
+    if isinstance(value, dict) and "function" in value:
+        return FromFunction(**value).function
+    raise ValueError(
+        f"expected text or a function, in a file {{function: module:name}}; got {value!r:.80}. "
+        "In YAML, put quotes around text that starts with '{' or holds ': '."
+    )
+
+
 class Agent(Definition):
     """Someone on a team. It answers through a `model`, or through a `policy` function."""
 
@@ -51,7 +71,8 @@ class Agent(Definition):
     """What the others on the team are told about it."""
     kind: Literal["agent", "assistant", "tool", "human"] = "agent"
     """A human's turn is a request. What a tool says has the role `tool`."""
-    instructions: str = ""
+    instructions: Annotated[str | Callable[..., Any], PlainValidator(_as_instructions)] = ""
+    """Text, or `(ctx) -> text`, which a file gives as `{function: module:name}`."""
     role: str = ""
     goal: str = ""
     backstory: str = ""
@@ -66,8 +87,8 @@ class Agent(Definition):
     parallel_tools: bool = False
     """Whether the tool calls of one reply run at the same time."""
     mcp: Annotated[Sequence[MCPServer], AS_LIST, FROZEN] = ()
-    output_type: Function | None = None
-    """A pydantic model, which its answers must fit unless a task has its own."""
+    output_type: OutputType | None = None
+    """A type that pydantic validates, which its answers must fit unless a task has its own."""
     capabilities: Annotated[Sequence[str], AS_LIST, FROZEN] = ()
     """What it is good at. With its role, these decide which tasks it is given."""
     queue: Queue | None = None
@@ -92,7 +113,7 @@ class Agent(Definition):
     """The templates whose text a step's code has put together. That may hold a customer's."""
 
     def model_post_init(self, context: Any, /) -> None:
-        self._composed = made_on_the_spot.composed({k: getattr(self, k) for k in self.templates})
+        self._composed = made_on_the_spot.composed(self.template_texts())
 
     def replace(self, **changes: Any) -> Self:
         new = super().replace(**changes)
@@ -102,7 +123,8 @@ class Agent(Definition):
 
     @property
     def composed_texts(self) -> dict[str, str]:
-        return {name: getattr(self, name) for name in sorted(self._composed)}
+        texts = self.template_texts() if self._composed else {}
+        return {name: texts[name] for name in sorted(self._composed) if name in texts}
 
     def with_composed_texts_escaped(self) -> Self:
         texts = {name: placeholders.escape(text) for name, text in self.composed_texts.items()}
@@ -161,6 +183,10 @@ class Agent(Definition):
             yield Problem('only a person is waited for. Set kind="human".', ("deadline",))
         if problem := signature_problem(self.policy, "messages"):
             yield Problem(problem, ("policy",))
+        if callable(self.instructions) and (self.policy or self.is_asked):
+            yield Problem("only a model is given these. Remove the function.", ("instructions",))
+        elif callable(self.instructions) and (problem := signature_problem(self.instructions)):
+            yield Problem(problem, ("instructions",))
         yield from output_type_problems(self.output_type)
         names = []
         for index, function in enumerate(map(live, self.tools)):
@@ -176,12 +202,6 @@ class Agent(Definition):
                 message = f"{foreign.name} is `sequential`. Remove that, or parallel_tools."
                 yield Problem(message, ("tools", index))
         yield from repeated_names("tools", [*names, *map(transfer_name, self.handoffs)])
-
-
-def output_type_problems(output_type: Callable[..., Any] | None) -> Iterator[Problem]:
-    kind = output_type and live(output_type)
-    if kind and not (isinstance(kind, type) and issubclass(kind, BaseModel)):
-        yield Problem("expected a pydantic model's class.", ("output_type",))
 
 
 def roster(agents: Iterable[Agent]) -> str:

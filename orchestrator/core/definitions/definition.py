@@ -106,16 +106,21 @@ class Definition(BaseModel):
         """A checked copy with some fields changed."""
         return type(self)(**{**dict(self), **changes})
 
+    def template_texts(self) -> dict[str, str]:
+        """The templates that hold text. One may be unset, or a function."""
+        fields = ((name, getattr(self, name)) for name in self.templates)
+        return {name: text for name, text in fields if text and isinstance(text, str)}
+
     def filled(self, inputs: Mapping[str, Any]) -> Self:
         """With its own placeholders filled."""
-        texts = {name: text for name in self.templates if (text := getattr(self, name))}
+        texts = self.template_texts()
         filled = {name: placeholders.fill(text, inputs) for name, text in texts.items()}
         return self if filled == texts else self.model_copy(update=filled)
 
     def inputs_used(self) -> Iterator[tuple[str, FieldPath]]:
         """Each input that it or one of its parts needs, with the field that names it."""
-        for field in self.templates:
-            yield from ((name, (field,)) for name in placeholders.names(getattr(self, field) or ""))
+        for field, text in self.template_texts().items():
+            yield from ((name, (field,)) for name in placeholders.names(text))
         yield from _inputs_of_parts(self)
 
     def _problems(self) -> Iterator[Problem]:

@@ -16,6 +16,7 @@ from orchestrator.core.definitions.definition import (
     Duration,
     PositiveCount,
 )
+from orchestrator.core.definitions.model_settings import Settings, own_settings_problems
 from orchestrator.core.errors import DefinitionError, Problem, unknown
 from orchestrator.core.file_forms import in_any_case, written_as
 from orchestrator.core.secrets import Secret, is_variable_name
@@ -89,7 +90,7 @@ class Model(Definition):
     """A model and its settings. Where the defaults do, the text `"provider:name"` is enough."""
 
     positional = ("name",)
-    stored_if_set = ("api_key",)
+    stored_if_set = ("api_key", "settings")
 
     name: Annotated[str, AfterValidator(_with_plain_provider)] = Field(kw_only=False)
     base_url: str | None = None
@@ -102,6 +103,8 @@ class Model(Definition):
     """`() -> ` an SDK's async client, or a pydantic-ai model. Called once in each process."""
     temperature: Annotated[float, Field(ge=0, allow_inf_nan=False)] | None = None
     max_tokens: PositiveCount | None = None
+    settings: Settings = None
+    """More for each request, such as `reasoning_effort`, `top_p`, `stop` or `extra_body`."""
     timeout: Duration = 600.0
     context_size: PositiveCount | None = None
     """In tokens. With it, a long history is trimmed before the provider has to refuse it."""
@@ -173,6 +176,7 @@ class Model(Definition):
         if problem := signature_problem(self.client):
             yield Problem(problem, ("client",))
         yield from self._key_function_problems()
+        yield from own_settings_problems(self.settings or {}, None if self.client else self.vendor)
         if any(fallback.fallbacks for fallback in self.fallbacks):
             yield Problem("a fallback can't have its own. List them all here.", ("fallbacks",))
         if self.context_size and (self.max_tokens or 0) >= self.context_size:

@@ -21,7 +21,9 @@ from orchestrator.core.errors import CodeError, Problem, describe
 from orchestrator.core.file_forms import written_as
 
 _CLASSES = (str, int, float, bool, list, dict, set, frozenset, tuple, Decimal, UUID)
-_NAMED: dict[str, Any] = {kind.__name__: kind for kind in (*_CLASSES, date, datetime, time, timedelta)}
+_NAMED: dict[str, Any] = {
+    kind.__name__: kind for kind in (*_CLASSES, date, datetime, time, timedelta)
+}
 _NAMED |= {"Any": Any, "Literal": Literal, "Optional": Optional, "Union": Union}
 _TEXT_OR_IMPORT = re.compile(r"""'[^']*'|"[^"]*"|(?P<name>[^\s\[\],|:'"]+:[\w.]+)""")
 _LONGEST_TEXT = 10_000
@@ -67,7 +69,11 @@ def hint_for(output_type: Any, resolve: Callable[[Function], Any]) -> Any:
 
 
 def output_type_problems(output_type: Any) -> Iterator[Problem]:
-    parts = getattr(output_type, "parts", ()) if isinstance(output_type, TypeExpression) else [output_type]
+    parts = (
+        getattr(output_type, "parts", ())
+        if isinstance(output_type, TypeExpression)
+        else [output_type]
+    )
     if output_type is None or any(live(part) is None for part in parts):
         return
     try:

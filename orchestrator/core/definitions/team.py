@@ -284,6 +284,7 @@ def in_place_of(old: Model, new: Model) -> Model:
     """The new model, with the temperature, max tokens and timeout that the old one had set.
 
     An `api_key` function stays too, unless the new model says where its own key comes from.
+    So do the settings, if the provider and the address are the same.
     """
     own, plain = dict(old), dict(Model(ECHO))
     kept = {key: own[key] for key in _KEPT if own[key] != plain[key]}
@@ -295,6 +296,12 @@ def in_place_of(old: Model, new: Model) -> Model:
                 "Model that has an api_key or an api_key_env."
             )
         kept["api_key"] = old.api_key
+    if (
+        old.settings
+        and not new.settings
+        and (old.vendor, old.base_url) == (new.vendor, new.base_url)
+    ):
+        kept["settings"] = old.settings
     return new.replace(**kept)
 
 

@@ -6,9 +6,9 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field, PlainValidator
 
 from orchestrator.core.children import MAX_CONCURRENCY
-from orchestrator.core.code import Function, as_function
+from orchestrator.core.code import as_function
 from orchestrator.core.definitions import placeholders
-from orchestrator.core.definitions.agent import Agent, name_of_member, output_type_problems
+from orchestrator.core.definitions.agent import Agent, name_of_member
 from orchestrator.core.definitions.deadline import Deadline
 from orchestrator.core.definitions.definition import (
     AS_DATA,
@@ -19,6 +19,7 @@ from orchestrator.core.definitions.definition import (
     Duration,
     Name,
 )
+from orchestrator.core.definitions.output_type import OutputType, output_type_problems
 from orchestrator.core.definitions.team import Team, as_team
 from orchestrator.core.definitions.tool import tool_name
 from orchestrator.core.errors import FieldPath, Problem
@@ -92,8 +93,8 @@ class Task(Definition):
     review: Review | None = None
     """Default: the crew's."""
     output_file: str | None = None
-    output_type: Function | None = None
-    """A pydantic model."""
+    output_type: OutputType | None = None
+    """The type that its output must fit: any that pydantic validates."""
     max_retries: Count | None = None
     """Default: the crew's."""
     timeout: Duration | None = None

@@ -2,7 +2,7 @@
 
 from orchestrator.agents.briefs import Brief
 from orchestrator.agents.loop import consult, respond
-from orchestrator.agents.structured import ask_for, read_as
+from orchestrator.agents.structured import AnswerType
 from orchestrator.core.definitions.agent import Agent
 from orchestrator.core.events import StepFailed
 from orchestrator.core.messages import USER, Message, as_script
@@ -26,11 +26,10 @@ def summarise(chat: BaseChat, job: work.Summarise, step: Step) -> events.ChatSum
     if chat.summary == "llm":
         prompt = f"{script}\n\nSum it up in a few sentences: what was asked, and what came of it."
         return events.ChatSummarised(summary=respond(site, [Message(USER, prompt)], Brief()).value)
-    prompt = (
-        f"{script}\n\nSay what was decided, what is open, and who said what. {ask_for(Reflection)}"
-    )
+    kind = AnswerType(Reflection)
+    prompt = f"{script}\n\nSay what was decided, what is open, and who said what. {kind.request}"
     brief = Brief(
-        read=lambda answer: read_as(Reflection, answer),
+        read=kind.read,
         dry_answer=lambda: '{"open_points": ["[echo]"]}',
     )
     reflection = respond(site, [Message(USER, prompt)], brief).value

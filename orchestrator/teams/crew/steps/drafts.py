@@ -2,15 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
-from typing import Any, cast
-
-from pydantic import BaseModel
+from typing import Any
 
 from orchestrator.agents.briefs import Answer, Brief
 from orchestrator.agents.call_site import CallSite
 from orchestrator.agents.loop import consult, narrated, respond
-from orchestrator.agents.structured import ask_for, example_of, output_of, read_as
+from orchestrator.agents.structured import AnswerType, output_of
 from orchestrator.core import jsontext
 from orchestrator.core.definitions.agent import Agent, name_of_member, roster
 from orchestrator.core.errors import StepError, Unreadable
@@ -22,7 +19,7 @@ from orchestrator.core.step import Step
 from orchestrator.teams.crew import events, work
 from orchestrator.teams.crew.definition import Crew
 from orchestrator.teams.crew.options import Delegate, Verdict
-from orchestrator.teams.crew.steps import memory, prompts
+from orchestrator.teams.crew.steps import files, memory, prompts
 from orchestrator.teams.crew.steps.situation import TaskSituation
 
 _ROOM_FOR_A_CALL = 4000
@@ -70,7 +67,8 @@ def brief_team(crew: Crew, job: work.BriefTeam, step: Step) -> list[Fact]:
 def collect_from_team(
     crew: Crew, job: work.CollectFromTeam, step: Step
 ) -> events.TaskDrafted | events.OutputRefused:
-    result, kind = step.report(job.child), _output_type_of(TaskSituation(crew, job.task, step))
+    situation = TaskSituation(crew, job.task, step)
+    result, kind = step.report(job.child), _output_type_of(situation)
     output, last = result.output, _origin_of_output(result)
     if last and last.is_truncated:
         reason = f"the max_tokens of {last.source} cut it off. It must be shorter."
@@ -79,7 +77,7 @@ def collect_from_team(
         reason = f"{last.source} only handed off to {last.handoff}, and nobody answered."
         return events.OutputRefused(task=job.task, reason=reason, code="NO_ANSWER")
     try:
-        output = _read_output(kind, "" if output is None else output)
+        output = _read_output(situation, kind, "" if output is None else output)
     except Unreadable as error:
         return events.OutputRefused(task=job.task, reason=str(error))
     return events.TaskDrafted(task=job.task, agent=job.agent, output=output)
@@ -122,7 +120,7 @@ def _prompt(situation: TaskSituation, site: CallSite) -> str:
         prompts.memories(situation.fit("memories", list(recalled), recalled.__getitem__)),
         prompts.outputs(situation.fitted_outputs()),
         prompts.task_text(situation.task),
-        kind and ask_for(kind),
+        kind.request if kind else _wants_json(situation) and prompts.ONLY_JSON,
         asked and handed.to == site.agent.name and f"{handed.agent} handed it on: {asked.reason}",
         _past_calls(situation, site.agent),
         draft is not None and f"The last draft:\n{jsontext.as_text(draft)}",
@@ -167,7 +165,7 @@ def _brief(situation: TaskSituation, site: CallSite, job: work.DoTask) -> Brief:
 
     def read(answer: Any) -> Any:
         if not isinstance(answer, Delegate):
-            return _read_output(kind, answer)
+            return _read_output(situation, kind, answer)
         if job.refused:
             message = f"{job.agent} asked to delegate where it must do the work. See ctx.feedback."
             raise StepError(message, code="CREW_DELEGATION_FAILED")
@@ -183,20 +181,29 @@ def _brief(situation: TaskSituation, site: CallSite, job: work.DoTask) -> Brief:
         read,
         exits,
         crew.function_calling_model,
-        dry_answer=partial(example_of, kind) if kind else None,
+        dry_answer=kind.example if kind else None,
+        schema=kind.schema if kind else None,
     )
 
 
-def _output_type_of(situation: TaskSituation, agent: Agent | None = None) -> type[BaseModel] | None:
+def _output_type_of(situation: TaskSituation, agent: Agent | None = None) -> AnswerType | None:
     named = situation.task.output_type or (agent.output_type if agent else None)
-    return cast(type[BaseModel], situation.step.resolve(named)) if named else None
+    return None if named is None else AnswerType.of(named, situation.step)
 
 
-def _read_output(kind: type[BaseModel] | None, answer: Any) -> Any:
-    if answer is None:
+def _wants_json(situation: TaskSituation) -> bool:
+    return files.is_json(situation.task.output_file or "") and not situation.step.is_dry
+
+
+def _read_output(situation: TaskSituation, kind: AnswerType | None, answer: Any) -> Any:
+    if answer is None and not (kind and {"type": "null"} in kind.schema.get("anyOf", ())):
         message = "the function returned None. Return the task's output: text or JSON data."
         raise StepError(message, code="INVALID_REPLY", retry=False)
     if isinstance(answer, Verdict):
         message = "it gave a Verdict where work was wanted. See ctx.purpose for which is asked."
         raise StepError(message, code="INVALID_REPLY", retry=False)
-    return output_of(answer if kind is None else read_as(kind, answer))
+    if kind:
+        return kind.read_as_data(answer)
+    if isinstance(answer, str) and _wants_json(situation) and files.json_in(answer) is None:
+        raise Unreadable("give only JSON, since it goes into a .json file.")
+    return output_of(answer)

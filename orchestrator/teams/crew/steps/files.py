@@ -1,9 +1,11 @@
 """Writing a task's output to its file."""
 
-import json
+import contextlib
 import os
 from pathlib import Path
+from typing import Any
 
+from orchestrator.core import jsontext
 from orchestrator.core.errors import StepError
 from orchestrator.core.events import start_of
 from orchestrator.core.step import Step
@@ -26,10 +28,45 @@ def write_output(
     if step.is_dry:
         return events.OutputWithheld(task=job.task, file=str(file))
 
-    output = events.draft_at(step.log, job.draft).output
-    text = output if isinstance(output, str) else json.dumps(output, indent=2, ensure_ascii=False)
+    draft = events.draft_at(step.log, job.draft)
+    if is_json(file.name):
+        text = _as_json(crew, draft)
+    else:
+        text = draft.output if isinstance(draft.output, str) else _indented(draft.output)
     _replace(file, text.encode(errors="backslashreplace"))
     return events.OutputWritten(task=job.task, file=str(file))
+
+
+def is_json(file: str) -> bool:
+    return file.lower().endswith(".json")
+
+
+def json_in(text: str) -> str | None:
+    """The JSON that a text is, or has in its one code block. Its numbers keep their spelling."""
+    for candidate in (text, jsontext.without_fence(text)):
+        with contextlib.suppress(ValueError):
+            jsontext.decode_typed(candidate)
+            return candidate
+    return None
+
+
+def _as_json(crew: Crew, draft: events.TaskDrafted) -> str:
+    task, output = crew.task(draft.task), draft.output
+    authors = (member for member in crew.members if member.name in (draft.agent, task.member))
+    if task.output_type is not None or any(each.output_type is not None for each in authors):
+        return _indented(output)
+
+    def text_of(part: Any) -> str:
+        return (json_in(part) if isinstance(part, str) else None) or _indented(part)
+
+    if task.for_each and isinstance(output, list) and output:
+        items = ",\n".join(text_of(item).strip() for item in output)
+        return "[\n  " + items.replace("\n", "\n  ") + "\n]"
+    return text_of(output)
+
+
+def _indented(data: Any) -> str:
+    return jsontext.portable(data, indent=2, ensure_ascii=False)
 
 
 def _replace(file: Path, content: bytes) -> None:

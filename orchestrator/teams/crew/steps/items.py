@@ -1,10 +1,8 @@
 """A task with `for_each`: a child run for each item, and the list of their outputs."""
 
-from typing import Any, cast
+from typing import Any
 
-from pydantic import BaseModel
-
-from orchestrator.agents.structured import example_that_fits
+from orchestrator.agents.structured import AnswerType, example_that_fits
 from orchestrator.core import jsontext
 from orchestrator.core.children import DEFAULT_CONCURRENCY, MAX_ITEMS, FanOut, Item
 from orchestrator.core.definitions import placeholders
@@ -73,7 +71,7 @@ def _stand_in(
         return found
     if (named := source.output_type or (author.output_type if author else None)) is None:
         return ["[echo]"] if found is None else found
-    schema = cast(type[BaseModel], situation.step.resolve(named)).model_json_schema()
+    schema = AnswerType.of(named, situation.step).schema
     fields = list(schema.get("properties", {}).values())
     listing = (fields[0] if len(fields) == 1 else schema) | {"$defs": schema.get("$defs", {})}
     return lists.list_in(example_that_fits(listing | {"minItems": 1})) or found

@@ -7,6 +7,7 @@ from orchestrator.core.jsontext import as_text
 from orchestrator.teams.crew.steps.room import FittedTexts
 from orchestrator.teams.crew.task import Task
 
+ONLY_JSON = "Answer with only JSON."
 _MOST_NAMED = 1000
 
 
