@@ -42,7 +42,8 @@ def or_none(hint: Any) -> Any:
         return hint
     outside = [note for note in notes if isinstance(note, FieldInfo)]
     inside = [note for note in notes if not isinstance(note, FieldInfo)]
-    optional = Union[Annotated[inner, *inside] if inside else inner, None]  # noqa: UP007
+    checked: Any = Annotated[inner, *inside] if inside else inner
+    optional = checked | None
     return Annotated[optional, *outside] if outside else optional
 
 

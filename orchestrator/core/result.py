@@ -192,11 +192,11 @@ def _output_as(result: Result | ChildResult, kind: type[T]) -> T:
     if result.output_is_typed:
         with contextlib.suppress(ValueError):
             return cast(T, values.Annotation(kind).read(result.output))
-    adapter = TypeAdapter(hints.usable(kind))
+    adapter: TypeAdapter[T] = TypeAdapter(hints.usable(kind))
     try:
         if isinstance(result.output, str) and kind is not str:
             with contextlib.suppress(ValidationError):
-                return cast(T, adapter.validate_json(result.output, by_name=True))
+                return adapter.validate_json(result.output, by_name=True)
             # A date or a choice is stored as bare text.
         return values.validated(adapter, result.output)
     except ValidationError as error:

@@ -187,7 +187,7 @@ class Annotation:
         self.hint = hint
         # In a tuple, since a model or a dataclass by itself takes no config from outside.
         self._adapter: TypeAdapter[tuple[Any]] = TypeAdapter(
-            tuple[hints.usable(hint)],  # type: ignore[misc]
+            tuple[hints.usable(hint)],  # type: ignore[misc, arg-type]
             config=_CONFIG,
         )
 

@@ -56,7 +56,7 @@ def load(file: Path, say: Callable[[str], None]) -> None:
 
 
 def _usual(values: Mapping[str, str]) -> dict[str, str]:
-    usual = {}
+    usual: dict[str, str] = {}
     for address, keys in _KEYS.items():
         if any(key in values for key in keys) and not any(map(_real, keys)):
             usual |= {name: values[name] for name in (*keys, address) if name in values}

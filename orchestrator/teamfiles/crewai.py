@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from orchestrator.core.definitions import placeholders
 from orchestrator.core.definitions.agent import Agent
 from orchestrator.core.definitions.model import PROVIDERS
 from orchestrator.core.errors import DefinitionError, DefinitionWarning, Problem, folded_name
@@ -21,17 +22,21 @@ _AGENT_KEYS = {"llm": "model", "max_iter": "max_iterations"}
 _TASK_KEYS = {"context": "dependencies", "name": "title"}
 _AGENT_DEFAULTS = {"allow_delegation": False, "memory": False, "max_iterations": 25}
 _GUARDRAIL_RETRIES = 3
+_RETRIES = 2
+# An agent's keys that we have for each of its tasks.
+_LIMITS = {"max_retry_limit": "max_retries", "max_execution_time": "timeout"}
 # Without one of these a crew would still run, and give another result.
 _DECISIVE_KEYS = (
     {"output_json", "output_pydantic", "response_model", "converter_cls", "condition"}
     | {"knowledge", "knowledge_sources", "mcps", "apps", "allow_code_execution", "multimodal"}
     | {"system_template", "prompt_template", "response_template", "callback", "callbacks"}
+    | {"skills", "input_files", "a2a", "from_repository"}
 )
 # Our own key that does the work of theirs, and how to write it.
 _STAND_INS = dict.fromkeys(
     ("output_json", "output_pydantic", "response_model"), ("output_type", "module:Model")
 ) | dict.fromkeys(("guardrail", "guardrails"), ("review", "{strategy: module:function}"))
-_HYPHENATED = re.compile(r"(?<![{\\])\{[A-Za-z_]\w*-[\w-]*\}")
+_IN_BRACES = re.compile(r"(?<!\\)\{(?P<name>[^\W\d][\w-]*)\}")
 
 Entries = dict[str, dict[str, Any]]
 """The keys of each agent, or of each task, by its name."""
@@ -85,6 +90,7 @@ class CrewAIConfig:
         tasks = {
             name: self._task(name, keys, agents, given) for name, keys in given["tasks"].items()
         }
+        _narrow_async_context(tasks)
         unmet = _sentences(self._unmet)
         notes = [
             *_sentences(self._ignored),
@@ -95,7 +101,13 @@ class CrewAIConfig:
         for note in notes:
             warnings.warn(DefinitionWarning(f"{self._folder}: {note}"), stacklevel=2)
         name = folder.parent.name if folder.name == "config" else folder.name
-        crew = {"kind": "crew", "name": name or "crew", "agents": agents, "tasks": tasks}
+        crew: dict[str, Any] = {
+            "kind": "crew",
+            "name": name or "crew",
+            "agents": agents,
+            "tasks": tasks,
+        }
+        crew["max_retries"] = _RETRIES
         return crew | self._code.settings["crew"].get("crew", {}) | {"unmet": unmet}
 
     def _with_code(self, given: dict[str, Entries]) -> dict[str, Entries]:
@@ -112,6 +124,8 @@ class CrewAIConfig:
             for name, settings in code.settings[section].items():
                 keys = entries.get(name, {})
                 tools = [*_listed(keys.get("tools")), *settings.get("tools", ())]
+                if settings.get("context", ()) is None and "context" in keys:
+                    settings = settings | {"context": keys["context"]}
                 entries[name] = keys | settings | {"tools": tools}
         for unread in code.unread:
             self._report_unread(file, unread, given)
@@ -153,6 +167,7 @@ class CrewAIConfig:
 
     def _agent(self, name: str, keys: dict[str, Any]) -> dict[str, Any]:
         ours = Agent.model_fields.keys() - {"name"}
+        keys = {key: value for key, value in keys.items() if key not in _LIMITS}
         fields = self._translated(name, keys, _AGENT_KEYS, ours, Agent.templates)
         if isinstance(llm := fields.get("model"), dict) and "model" in llm:  # as `LLM` takes it
             fields |= {key: value for key, value in llm.items() if key != "model"}
@@ -174,11 +189,15 @@ class CrewAIConfig:
             expected = str(fields.get("expected_output") or "").rstrip()
             fields["expected_output"] = f"{expected}\nFormat it as Markdown.".lstrip()
         fields["agent"] = self._entry_name(fields.get("agent"), agents)
-        if fields.get("dependencies") == []:  # `context: []` asks for none at all
+        if "dependencies" in fields and not fields["dependencies"]:  # it asks for none at all
             fields["share_context"] = False
         fields["dependencies"] = [
             self._entry_name(task, given["tasks"]) for task in _listed(fields.get("dependencies"))
         ]
+        if isinstance(file := fields.get("output_file"), str) and "{" not in file:
+            fields["output_file"] = file.removeprefix("/")
+        own = given["agents"].get(fields["agent"], {}) if isinstance(fields["agent"], str) else {}
+        fields = {ours: own[key] for key, ours in _LIMITS.items() if key in own} | fields
         # In CrewAI a task lends its tools to whoever does it.
         fields["tools"] = self._functions(name, fields.get("tools"))
         for member, agent in agents.items():
@@ -279,6 +298,16 @@ class CrewAIConfig:
         return matches[0] if len(matches) == 1 else reference
 
 
+def _narrow_async_context(tasks: Entries) -> None:
+    """With no `context`, an async task sees only the last task before it that isn't async."""
+    last: list[str] = []
+    for name, fields in tasks.items():
+        if not _is_on(fields.get("async_execution")):
+            last = [name]
+        elif not fields["dependencies"] and "share_context" not in fields:
+            fields |= {"dependencies": last} if last else {"share_context": False}
+
+
 def _sentences(notes: Notes) -> list[str]:
     sentences = []
     for (fault, cure), owners in notes.items():
@@ -294,8 +323,19 @@ def _project_folders(config: Path) -> list[Path]:
 
 
 def _with_plain_placeholders(text: str) -> str:
-    """The text with `{a-b}` as `{a_b}`, which the input `a-b` fills too."""
-    return _HYPHENATED.sub(lambda found: found[0].replace("-", "_"), text)
+    """The text with CrewAI's placeholders, and no others, spelt as ours.
+
+    Theirs are ASCII, count within doubled braces too, and may have hyphens. The input `a-b` fills
+    our `{a_b}`.
+    """
+
+    def ours(found: re.Match[str]) -> str:
+        around = text[found.start() - 1 : found.start()] + text[found.end() : found.end() + 1]
+        if not found["name"].isascii():
+            return found[0] if around == "{}" else placeholders.escape(found[0])
+        return "{" + found["name"].replace("-", "_") + ("!s}" if around == "{}" else "}")
+
+    return _IN_BRACES.sub(ours, text)
 
 
 def _listed(value: Any) -> list[Any]:

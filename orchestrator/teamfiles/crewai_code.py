@@ -17,7 +17,7 @@ _SECTIONS = {"Agent": "agents", "Task": "tasks", "ConditionalTask": "tasks", "Cr
 _GUARDRAILS = {"guardrail", "guardrails", "guardrail_max_retries"}
 _READ = {
     "agents": {"role", "goal", "backstory", "llm", "max_iter", "max_tokens", "allow_delegation"}
-    | {"memory", "tools", *_GUARDRAILS},
+    | {"memory", "tools", "max_retry_limit", "max_execution_time", *_GUARDRAILS},
     "tasks": {"name", "description", "expected_output", "agent", "context", "tools", "markdown"}
     | {"output_file", "async_execution", "human_input", "max_retries", *_GUARDRAILS},
     "crew": {"tasks", "process", "max_rpm"},
@@ -25,7 +25,7 @@ _READ = {
 # These are about logs, caches and limits, or they matter only beside a setting that is reported.
 _HARMLESS = (
     {"config", "name", "agents", "verbose", "cache", "tracing", "output_log_file", "share_crew"}
-    | {"max_rpm", "max_retry_limit", "max_execution_time", "respect_context_window", "stream"}
+    | {"max_rpm", "respect_context_window", "stream"}
     | {"create_directory", "use_system_prompt", "max_reasoning_attempts", "code_execution_mode"}
     | {"embedder", "chat_llm", "manager_llm", "planning_llm", "date_format"}
 )
@@ -168,7 +168,9 @@ class _Reader:
                 value = self._value(key, node)
                 if value and not is_read:
                     raise _Unreadable
-                settings |= {key: value} if is_read and value is not None else {}
+                settings |= (
+                    {key: value} if is_read and (value is not None or key == "context") else {}
+                )
             except _Unreadable:
                 what = f"sets `{key}`" + (f" of {made.entry}" if made.section != "crew" else "")
                 code.unread.append(Unread(keyword.lineno, what, (made.section, made.entry, key)))

@@ -3,6 +3,7 @@ from pathlib import Path
 import pytest
 
 from orchestrator import DefinitionError, DefinitionWarning, load_team
+from orchestrator.testing import ScriptedModel
 from tests.support.provider import call
 
 AGENTS = """\
@@ -122,3 +123,42 @@ def test_empty_and_odd_values_mean_what_they_do_in_crewai():
         crew = load_team(project(agents, TASKS.replace("[find]", "[]")))
 
     assert (crew.agents[1].allow_delegation, crew.tasks[1].share_context) == (False, False)
+
+
+def prompts_of(client, tasks, inputs=None):
+    """The last turn that each task's model is sent. The reply to each is `reply N`."""
+    model = ScriptedModel(*(f"reply {number}" for number in range(1, tasks.count("\n") + 1)))
+    crew = load_team(project("ann: {role: R, goal: G, backstory: B}", tasks)).with_model(model)
+    client.run(crew, inputs=inputs)
+    return [" ".join(turn.text for turn in request.turns) for request in model.requests]
+
+
+def test_placeholders_are_those_that_crewai_fills(client):
+    text = '{a-b} {{c}} {{a-b}} {größe} {{größe}} { c } {"k": {c}} {1c}'
+
+    [prompt] = prompts_of(client, f"t: {{description: '{text}'}}\n", {"a-b": "X", "c": "Y"})
+
+    assert 'X {Y} {X} {größe} {{größe}} { c } {"k": Y} {1c}' in prompt
+
+
+@pytest.mark.parametrize(
+    ("keys", "seen"),
+    [("", "12"), ("context: []", ""), ("context: null", ""), ("async_execution: true", "2")],
+)
+def test_a_task_sees_what_it_would_in_crewai(client, keys, seen):
+    tasks = f"a: {{description: A}}\nb: {{description: B}}\nc: {{description: C, {keys}}}\n"
+
+    prompt = prompts_of(client, tasks)[-1]
+
+    assert "".join(number for number in "12" if f"reply {number}" in prompt) == seen
+
+
+@pytest.mark.filterwarnings("error")
+def test_retries_time_limits_and_paths_are_crewais():
+    agents = AGENTS.replace("max_iter: 4", "max_retry_limit: 0\n  max_execution_time: 90")
+
+    crew = load_team(project(agents, TASKS.replace("out/{city}.md", "/out/food.md")))
+
+    find = crew.task("find_task")
+    assert (crew.max_retries, find.max_retries, find.timeout) == (2, 0, 90)
+    assert find.output_file == "out/food.md"

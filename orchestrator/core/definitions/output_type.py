@@ -69,11 +69,7 @@ def hint_for(output_type: Any, resolve: Callable[[Function], Any]) -> Any:
 
 
 def output_type_problems(output_type: Any) -> Iterator[Problem]:
-    parts = (
-        getattr(output_type, "parts", ())
-        if isinstance(output_type, TypeExpression)
-        else [output_type]
-    )
+    parts = output_type.parts if isinstance(output_type, TypeExpression) else [output_type]
     if output_type is None or any(live(part) is None for part in parts):
         return
     try:
@@ -116,7 +112,7 @@ def _text_of(hint: Any, parts: list[Any], name: str | None = None) -> str:
         return f"{outer}[{', '.join(_text_of(each, parts) for each in arguments)}]"
     if not (isinstance(hint, type) or origin or type(hint).__module__.startswith("typing")):
         raise ValueError(f"{name or 'this'} is not a type. {_HOW_TO_WRITE}")
-    part = hint if callable(hint) else Annotated[hint, None]  # only what is callable is stored
+    part: Any = hint if callable(hint) else Annotated[hint, None]  # only what is callable is stored
     parts.append(Reference(name, part) if name else part)
     return f"_{len(parts) - 1}"
 

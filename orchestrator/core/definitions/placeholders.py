@@ -1,6 +1,7 @@
 r"""`{identifier}` in a definition's text stands for an input.
 
 Any other brace is text, `{{doubled}}` ones included. `\{name}` gives `{name}`.
+`{name!s}` is a placeholder even within braces, which is how CrewAI reads `{{name}}`.
 """
 
 import re
@@ -11,7 +12,8 @@ from orchestrator.core.jsontext import as_text
 
 _IDENTIFIER = r"[^\W\d]\w*"
 _BRACES = re.compile(
-    rf"\\(?P<escaped>\{{{_IDENTIFIER}\}})|\{{\{{{_IDENTIFIER}\}}\}}|\{{(?P<name>{_IDENTIFIER})\}}"
+    rf"\\(?P<escaped>\{{{_IDENTIFIER}(?:!s)?\}})|\{{\{{{_IDENTIFIER}\}}\}}"
+    rf"|\{{(?P<name>{_IDENTIFIER})(?:!s)?\}}"
 )
 
 

@@ -53,7 +53,7 @@ def nested(depth):
         (lambda: crew(task(output_file="a/../../x")), "INVALID_CONFIG", "output folder"),
         (lambda: crew(task(output_file="/etc/x")), "INVALID_CONFIG", "output folder"),
         (lambda: task(agent=crew(task()), timeout=1), "INVALID_CONFIG", "inside that team"),
-        (lambda: task(output_type=dict), "INVALID_CONFIG", "pydantic model"),
+        (lambda: task(output_type=len), "INVALID_CONFIG", "not a type"),
         (lambda: task(priority="urgent"), "INVALID_CONFIG", "'critical'"),
         (lambda: nested(6), "INVALID_CONFIG", "more than 5 deep"),
         (lambda: Review("a", auto_approve=2), "INVALID_CONFIG", "auto_approve"),
