@@ -192,7 +192,7 @@ def _run_their_loop(site: CallSite, messages: Sequence[Message], brief: Brief) -
     model = _model(site, None if is_replaced else _THEIR_OWN)
     if model.name != ECHO:
         ours = None if model.name == _THEIR_OWN else model
-        return answer_of(theirs, site, messages, brief, ours)
+        return answer_of(theirs, replace(site, agent=_instructed(site)), messages, brief, ours)
     try:  # a dry run leaves out the agent, whose output tool `echo` could never call
         return _run_loop(
             replace(site, agent=site.agent.model_copy(update={"model": model})), messages, brief

@@ -39,6 +39,7 @@ _INTERNAL = {"of", "under", "code", "model_dump_json", "model_post_init"}
 _READS_A_SETTING = {"variable", "_duration", "_count"}
 _NOT_CODES = {"LLM", "POST", "ERROR", "GET", "HEAD", "NFKC", "NULL", "TRACES_"}
 _NOT_CODES |= {"ABC", "LIMITS", "LONGEST_OUTPUT", "LONGEST_SHOWN"}
+_VARIABLE = re.compile(r"OTEL_|ORCHESTRATOR_|AWS_|\w+_(API_KEY|API_BASE|BASE_URL|ENDPOINT)$")
 _NOT_FOR_USERS = {"architecture.md", "benchmarks.md", "contributing.md"}
 
 
@@ -124,7 +125,7 @@ def codes():
     others = {*_settings_read(), *pieces}
     texts = {n.value for n in _source() if isinstance(n, ast.Constant) and n not in others}
     capitals = (t for t in texts if isinstance(t, str) and re.fullmatch(r"[A-Z][A-Z_]{2,}", t))
-    return sorted(t for t in capitals if t not in _NOT_CODES and not t.startswith("OTEL_"))
+    return sorted(t for t in capitals if t not in _NOT_CODES and not _VARIABLE.match(t))
 
 
 def events():

@@ -24,14 +24,16 @@ from orchestrator.agents.frameworks.session import Session
 from orchestrator.agents.frameworks.their_model import ModelFailed
 from orchestrator.agents.functions import call_function
 from orchestrator.agents.tools import toolbox
+from orchestrator.agents.written_calls import is_asked_for, written_call
 from orchestrator.core import jsontext, values
 from orchestrator.core.definitions.model import Model
 from orchestrator.core.definitions.tool import tool_of
 from orchestrator.core.errors import StepError, Unreadable, describe
-from orchestrator.core.exchange import ModelRequest
+from orchestrator.core.exchange import ModelReply, ModelRequest
 from orchestrator.core.messages import Message
 from orchestrator.core.task_watch import current_watch
 from orchestrator.models import wire
+from orchestrator.models.reasoning import without_reasoning
 
 MOST_UNUSABLE_ANSWERS = 3
 
@@ -108,6 +110,11 @@ async def _until_usable(
             if is_cut and not (brief.takes_truncated and site.agent.max_tokens):
                 raise Unreadable("the token limit cut it off. Give it anew, but shorter.")
             value, text = _read(result.output, brief.read, site)
+            is_a_call = (
+                written_call(text, {*session.guarded, *session.tools, *session.exits}) == "sure"
+            )
+            if is_a_call and not is_asked_for(text, brief.schema):
+                raise Unreadable(prompts.CALL_AS_TEXT)
             return Answer(value, text, usage.requests, truncated=is_cut, results=session.results)
         except Unreadable as error:
             history, prompt = result.all_messages(), f"{prompts.UNREADABLE} {error}"
@@ -122,7 +129,9 @@ def _read(output: Any, read: Callable[[Any], Any], site: CallSite) -> tuple[Any,
             "pydantic-ai agent a HandleDeferredToolCalls, or a tool that does the work."
         )
         raise StepError(message, code="INVALID_REPLY", retry=False)
-    if read is read_text and not isinstance(output, str):
+    if isinstance(output, str):
+        output = without_reasoning(ModelReply(text=output)).text
+    elif read is read_text:
         output = jsontext.as_text(values.shown(output))
     return read(output), output if isinstance(output, str) else ""
 

@@ -183,7 +183,7 @@ class Agent(Definition):
             yield Problem('only a person is waited for. Set kind="human".', ("deadline",))
         if problem := signature_problem(self.policy, "messages"):
             yield Problem(problem, ("policy",))
-        if callable(self.instructions) and (self.policy or self.is_asked):
+        if callable(self.instructions) and (self.policy or self.is_asked) and not self.has_own_loop:
             yield Problem("only a model is given these. Remove the function.", ("instructions",))
         elif callable(self.instructions) and (problem := signature_problem(self.instructions)):
             yield Problem(problem, ("instructions",))

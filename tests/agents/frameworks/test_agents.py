@@ -392,3 +392,13 @@ def test_one_agent_serves_many_asks_at_once(client):
         return await asyncio.gather(*(ctx.ask(theirs, str(number)) for number in range(8)))
 
     assert client.run(flow).output == list("01234567")
+
+
+def test_its_reasoning_and_its_written_calls_are_not_its_answer(client, pay, paid):
+    model = Script('{"name": "pay", "arguments": {"amount": 5}}', "Hmm.\n</think>\nNothing is due.")
+    theirs = pydantic_ai.Agent(model, tools=[pay])
+
+    result = client.run(crew(theirs, instructions=lambda ctx: f"Be {ctx.agent}."))
+
+    assert (result.output, paid) == ("Nothing is due.", [])
+    assert "\nBe " in model.asked[0][1].instructions
