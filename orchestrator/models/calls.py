@@ -136,6 +136,7 @@ async def _send(
                 answer.close()
         except Exception as error:
             if whole.response:
+                habits.note_refusal()
                 return await plain()
             if not streaming.may_be_refusal(
                 error, causes.translated(error, request.model, endpoint)

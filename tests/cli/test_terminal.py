@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from orchestrator.core.text import safe
+from tests.support.live_text import Halfway
 from tests.support.processes import ORCHESTRATOR, ROOT, popen
 from tests.support.provider import Say, call
 from tests.support.waiting import until
@@ -65,6 +67,15 @@ def test_run_asks_at_the_prompt(terminal, provider):
     assert run.process.wait() == 3
     assert provider.requests[2].last.endswith("rejected this call: Too small")
     assert provider.requests[0].body["stream"] is True
+
+
+def test_run_shows_a_reply_as_text_while_it_is_written(terminal, provider):
+    provider.script(reply := Halfway("[red]It\x1b[2J is", " on its way"))
+
+    run = terminal("run", DESK, "Where is it?").sees(safe("[red]It\x1b[2J is"))
+    reply.go_on()
+
+    run.sees("is on its way")
 
 
 def test_arguments_are_changed_at_the_prompt_or_by_a_flag(terminal, provider, shell):

@@ -28,6 +28,8 @@ class Say:
     read: int = INPUT_TOKENS
     wrote: int = OUTPUT_TOKENS
     """With `read`, the tokens that Chat Completions reports."""
+    pace: object = lambda sent: None
+    """It is called before each event of a stream, with the number that were sent."""
 
 
 def call(name, /, **arguments):
@@ -410,7 +412,10 @@ class _Handler(BaseHTTPRequestHandler):
                     events.append(
                         {"type": "error", "error": {"type": reply.then_fails, "message": "oh"}}
                     )
-                self._send(200, "".join(map(_event, events)), {"Content-Type": "text/event-stream"})
+                self.wfile.write(b"HTTP/1.0 200 OK\r\nContent-Type: text/event-stream\r\n\r\n")
+                for sent, event in enumerate(events):
+                    reply.pace(sent)
+                    self.wfile.write(_event(event).encode())
             else:
                 self._send(200, answer, {})
 

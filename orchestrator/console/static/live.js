@@ -1,7 +1,8 @@
-// Keeps a page current. It polls, since a browser allows only six streams to one host.
+// Keeps a page current. It asks once a second, since most of what pages show is no run's event.
 
 import { draftedRequests, restoreDrafts } from "./drafts.js";
 import { closeCard, morph } from "./morph.js";
+import { closeStream, followReplies } from "./replies.js";
 import { steadily } from "./steady.js";
 
 const main = document.querySelector("main");
@@ -31,7 +32,9 @@ export function announce(words) {
 }
 
 async function update() {
-  const { status, page } = await ask(main.dataset.live, { signal: AbortSignal.timeout(30_000) });
+  const stalled = setTimeout(closeStream, 3000); // pages' streams may hold all the connections
+  const asked = ask(main.dataset.live, { signal: AbortSignal.timeout(30_000) });
+  const { status, page } = await asked.finally(() => clearTimeout(stalled));
   if (status !== 200 && status !== 404) throw status;
   // A request that the page no longer lists is asked what became of it.
   const open = [...main.querySelectorAll(".request:not(.closed)")];
@@ -42,6 +45,7 @@ async function update() {
     if (status === 404) return;
     morph(main, page.querySelector("main"));
     morph(document.getElementById("visitor"), page.getElementById("visitor"));
+    followReplies();
     restoreDrafts();
   });
   if (status === 404) throw status;
@@ -79,6 +83,7 @@ export function refresh() {
 }
 
 export async function watch() {
+  followReplies();
   while (main.dataset.live) {
     await new Promise((wake) => setTimeout(wake, 1000));
     if (!document.hidden) await refresh();
