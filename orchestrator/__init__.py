@@ -7,6 +7,7 @@ from orchestrator.core import handed_down, import_hook
 
 if TYPE_CHECKING:
     from orchestrator.client.client import Client as Client
+    from orchestrator.client.conversation import Conversation as Conversation
     from orchestrator.client.run import Run as Run
     from orchestrator.core import context
     from orchestrator.core.definitions.agent import Agent as Agent
@@ -58,6 +59,7 @@ if TYPE_CHECKING:
 # team for SQLAlchemy.
 _EXPORTS = {
     "client.client": ["Client"],
+    "client.conversation": ["Conversation"],
     "client.run": ["Run"],
     "core.context": ["Context"],
     "core.definitions.agent": ["Agent"],

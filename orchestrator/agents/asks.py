@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from orchestrator.agents.briefs import Brief
 from orchestrator.agents.call_site import CallSite
-from orchestrator.agents.loop import respond, with_own_output_type
+from orchestrator.agents.loop import respond, respond_after_history, with_own_output_type
 from orchestrator.agents.structured import ask_to_fit, example_that_fits, reasons
 from orchestrator.core import jsontext, values
 from orchestrator.core.definitions.agent import Agent
@@ -39,7 +39,8 @@ def ask_agent(
             return Outcome(_ask_person(inner, messages, wanted))
         brief = _typed_brief(wanted) if wanted else with_own_output_type(Brief(), inner)
         with inner.view.in_use():
-            return Outcome(respond(inner, messages, _own_brief(own) if own else brief).value)
+            reply_to = respond_after_history if inner.asks_with_history else respond
+            return Outcome(reply_to(inner, messages, _own_brief(own) if own else brief).value)
 
     def ask(inner: CallSite) -> Any:
         side = inner.side_changes([*filter(None, (asked.policy, *asked.tools))])

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from orchestrator.agents.history import Shared
 from orchestrator.core.definitions.model import Model
 from orchestrator.core.errors import StepError
 from orchestrator.core.exchange import ToolResult
@@ -33,6 +34,7 @@ class Brief:
     """Whether the answer's value may be a `Handoff`."""
     task: Message | None = None
     """The message that trimming never drops. By default it is the last one."""
+    shared: Shared = field(default_factory=Shared)
     dry_answer: Callable[[], str] | None = None
     """Gives what the model `echo` says, where only a certain form of answer will do."""
     takes_truncated: bool = False

@@ -39,6 +39,8 @@ class CallSite:
     """Whether the agent is given its `once` tools."""
     is_shared_task: bool = False
     """Whether several agents do the same task, so that one call of a `once` tool serves all."""
+    asks_with_history: bool = False
+    """Whether an agent that is asked from here is shown the run's conversation."""
     caller_waits: bool = False
     """Whether the function that made this call does nothing else until the call ends."""
 

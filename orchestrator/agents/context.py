@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import Any, TypeVar, cast
 
+from orchestrator.agents import history
 from orchestrator.agents.asks import ask_agent
 from orchestrator.agents.call_site import CallSite
 from orchestrator.agents.children import map_children, run_child
@@ -54,6 +55,10 @@ class _StepContext(Context):
         return dict(self._site.step.labels)
 
     @property
+    def history(self) -> list[Message]:
+        return history.whole(self._site.step)
+
+    @property
     def key(self) -> str:
         return self._site.journal.key
 
@@ -101,6 +106,7 @@ def _context_at(site: CallSite) -> Context:
         _site=site,
         run_id=step.run_id,
         tenant=step.tenant,
+        conversation=step.conversation,
         attempt=step.attempt,
         started_at=step.log[0].time,
         deps=step.deps_at(site),

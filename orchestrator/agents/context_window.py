@@ -29,11 +29,13 @@ class FittedTurns:
 
 def declared_room(request: ModelRequest) -> int | None:
     """How many characters of turns fit in the model's `context_size`, if it declares one."""
-    model = request.model
-    if model.context_size is None:
-        return None
-    reply = model.max_tokens or model.context_size // 8
-    return (model.context_size - reply) * CHARACTERS_A_TOKEN - overhead(request)
+    tokens = request.model.context_size
+    return None if tokens is None else room_in(tokens, request)
+
+
+def room_in(tokens: int, request: ModelRequest) -> int:
+    reply = request.model.max_tokens or tokens // 8
+    return (tokens - reply) * CHARACTERS_A_TOKEN - overhead(request)
 
 
 def fit(turns: Sequence[Turn], room: int | None) -> FittedTurns:
@@ -45,11 +47,11 @@ def fit(turns: Sequence[Turn], room: int | None) -> FittedTurns:
     if room is None or (excess := size(turns) - room) <= 0:
         return FittedTurns(turns, shortened=sum(map(_is_excerpt, newest)))
 
-    groups = _groups(turns)
+    grouped = groups(turns)
     drops: list[bool] = []
-    for group in groups:
+    for group in grouped:
         is_task = isinstance(group[0], UserTurn) and group[0].pinned
-        is_dropped = excess > 0 and not is_task and group is not groups[-1]
+        is_dropped = excess > 0 and not is_task and group is not grouped[-1]
         if is_dropped:
             opens_a_gap = not (drops and drops[-1])
             excess -= size(group) - opens_a_gap * len(_GAP)
@@ -57,7 +59,7 @@ def fit(turns: Sequence[Turn], room: int | None) -> FittedTurns:
 
     kept: list[Turn] = []
     dropped = 0
-    for is_dropped, run in groupby(zip(drops, groups, strict=True), key=lambda pair: pair[0]):
+    for is_dropped, run in groupby(zip(drops, grouped, strict=True), key=lambda pair: pair[0]):
         stretch = [turn for _, group in run for turn in group]
         kept += [UserTurn(_GAP.format(count=len(stretch)))] if is_dropped else stretch
         dropped += len(stretch) * is_dropped
@@ -69,14 +71,14 @@ def fit(turns: Sequence[Turn], room: int | None) -> FittedTurns:
     return FittedTurns(kept, dropped, sum(map(_is_excerpt, kept)))
 
 
-def _groups(turns: Sequence[Turn]) -> list[list[Turn]]:
-    groups: list[list[Turn]] = []
+def groups(turns: Sequence[Turn]) -> list[list[Turn]]:
+    found: list[list[Turn]] = []
     for turn in turns:
-        if groups and _follows(turn):
-            groups[-1].append(turn)
+        if found and _follows(turn):
+            found[-1].append(turn)
         else:
-            groups.append([turn])
-    return groups
+            found.append([turn])
+    return found
 
 
 def _follows(turn: Turn) -> bool:

@@ -13,8 +13,10 @@ from orchestrator.agents import prompts
 from orchestrator.agents.briefs import Answer, Brief
 from orchestrator.agents.call_site import CallSite
 from orchestrator.agents.functions import call_function
+from orchestrator.agents.history import Shown, shown
 from orchestrator.agents.model_calls import Called, call_model, length_of
 from orchestrator.agents.structured import AnswerType
+from orchestrator.agents.summaries import Window
 from orchestrator.agents.tools import (
     LONGEST_RESULT_SHOWN,
     Handoff,
@@ -55,6 +57,12 @@ def respond(site: CallSite, messages: Sequence[Message], brief: Brief) -> Answer
     policy = site.agent.policy
     site.step.pay(None)
     return narrated(site, messages, lambda: consult(site, brief, policy, list(messages)))
+
+
+def respond_after_history(site: CallSite, messages: Sequence[Message], brief: Brief) -> Answer:
+    """Like `respond`, but the agent is first shown the messages that came before the run."""
+    earlier = shown(site.step, site.agent)
+    return respond(site, [*earlier.messages, *messages], replace(brief, shared=earlier.shared))
 
 
 def try_to_answer(site: CallSite, prompt: str, brief: Brief) -> Any:
@@ -123,12 +131,12 @@ def _run_loop(site: CallSite, messages: Sequence[Message], brief: Brief) -> Answ
     turns = prompts.turns(agent, messages, brief.task or (messages[-1] if messages else None))
     calls = calls_this_attempt = 0
     failures: Counter[tuple[str, str]] = Counter()
-    room, served = None, model
+    window, served = Window(site.step, agent.name, messages, brief.shared, len(turns)), model
     cut: tuple[int, ...] = ()
     non_answers: list[str] = []
     reminder = None
 
-    def next_reply(place: Journal) -> Called:
+    def next_reply(place: Journal) -> Called | None:
         if len(cut) >= MOST_CUTS_IN_A_ROW and not place.has_outcome:  # a stored reply is replayed
             raise _truncated(agent.name, served)
         if len(non_answers) >= MOST_NON_ANSWERS_IN_A_ROW and not place.has_outcome:
@@ -136,11 +144,12 @@ def _run_loop(site: CallSite, messages: Sequence[Message], brief: Brief) -> Answ
         request = ModelRequest(
             model, instructions, tuple(turns), specs, dry_answer=brief.dry_answer, cuts=cut
         )
-        return call_model(site, place, request, room)
+        return call_model(site, place, request, window)
 
     while calls_this_attempt < agent.max_iterations:
-        called: Called = site.journal.call(MODEL_CALL, next_reply)
-        reply, room, served = called.reply, called.room, called.model
+        if (called := site.journal.call(MODEL_CALL, next_reply)) is None:
+            continue
+        reply, served = called.reply, called.model
         calls, is_new = calls + 1, called.attempt == site.step.attempt
 
         if reply.finish == "length" and not (is_new and _may_stay_cut(called, brief)):
@@ -192,7 +201,8 @@ def _run_their_loop(site: CallSite, messages: Sequence[Message], brief: Brief) -
     model = _model(site, None if is_replaced else _THEIR_OWN)
     if model.name != ECHO:
         ours = None if model.name == _THEIR_OWN else model
-        return answer_of(theirs, replace(site, agent=_instructed(site)), messages, brief, ours)
+        said = Shown(messages, brief.shared).with_summary()
+        return answer_of(theirs, replace(site, agent=_instructed(site)), said, brief, ours)
     try:  # a dry run leaves out the agent, whose output tool `echo` could never call
         return _run_loop(
             replace(site, agent=site.agent.model_copy(update={"model": model})), messages, brief

@@ -1,7 +1,7 @@
 """The one way in which a model is called, for a reply or for an embedding.
 
 A call is journalled and paid for. It turns to the model's fallbacks when the model is unavailable,
-and parks its step when they are too. A call for a reply also trims its prompt to fit.
+and parks its step when they are too. A call for a reply also makes its prompt fit.
 """
 
 from abc import ABC, abstractmethod
@@ -16,6 +16,7 @@ import tenacity
 from orchestrator.agents import context_window
 from orchestrator.agents.call_site import CallSite
 from orchestrator.agents.keys import with_key
+from orchestrator.agents.summaries import Stretch, Window
 from orchestrator.core.definitions.model import Model, Usage
 from orchestrator.core.errors import StepError
 from orchestrator.core.events import ContextTrimmed, ModelUnavailable, ReplyTruncated
@@ -49,20 +50,33 @@ class Called:
     """The model that was asked, or the fallback that answered for it."""
     attempt: int
     """The attempt of the step in which the call was made."""
-    room: int | None
-    """How many characters turned out to fit, if the model has refused a longer prompt."""
 
 
-def call_model(site: CallSite, place: Journal, request: ModelRequest, room: int | None) -> Called:
-    """Get one reply. `room` is what the previous call in the same loop found to fit.
+def call_model(
+    site: CallSite, place: Journal, request: ModelRequest, window: Window
+) -> Called | None:
+    """Get one reply, which may be left to the journal's next commit.
 
-    The reply may be left to the journal's next commit.
+    It returns None if the call went to making the prompt fit. The caller then asks again.
     """
-    model, call = request.model, _ReplyCall(site, place, request, room)
-    outcome = call.outcome(shares_commit=True)
+    room = _room_for(request, window)
+    stretch = None if place.has_outcome else window.next_stretch(request, room)
+    if stretch:
+        outcome = _SummaryCall(site, place, stretch).outcome()
+    else:
+        outcome = _ReplyCall(site, place, request, window).outcome(shares_commit=True)
+    if "room" in outcome.value or "summary" in outcome.value:
+        window.take(outcome.value, place.key)
+        return None
+    model = request.model
     served = (each for each in model.fallbacks if each.name == outcome.value.get("fallback"))
     reply = ModelReply.model_validate(outcome.value)
-    return Called(reply, outcome.usage, next(served, model), outcome.attempt, call.room)
+    return Called(reply, outcome.usage, next(served, model), outcome.attempt)
+
+
+def _room_for(request: ModelRequest, window: Window) -> int | None:
+    rooms = (window.room, context_window.declared_room(request))
+    return min((room for room in rooms if room is not None), default=None)
 
 
 def embed(site: CallSite, model: Model, text: str) -> tuple[str, list[float]]:
@@ -200,12 +214,10 @@ class _ReplyCall(ModelCall):
     _on_text: Callable[[str], None] | None = None
 
     def __init__(
-        self, site: CallSite, place: Journal, request: ModelRequest, room: int | None
+        self, site: CallSite, place: Journal, request: ModelRequest, window: Window
     ) -> None:
         super().__init__(site, place, request.model)
-        self._request, self._trims, self.room = request, 0, room
-        while place.named(f"room{self._trims}").has_outcome:
-            self._narrow(0)  # replays the stored room
+        self._request, self._window, self._shown = request, window, window.shown(request.turns)
 
     def _make(self) -> Outcome:
         with self._step.live_reply(self._place) as self._on_text:
@@ -224,9 +236,9 @@ class _ReplyCall(ModelCall):
         try:
             reply, usage = self._reply(model, fitted)
         except Overflow as overflow:
-            self._narrow(size(fitted.turns) * 2 // 3)
-            if size(self._fitted(model).turns) < size(fitted.turns):
-                return self._try(model)
+            room = size(fitted.turns) * 2 // 3
+            if size(context_window.fit(self._shown, room).turns) < size(fitted.turns):
+                return Outcome({"room": room})
             message = (
                 f"{overflow} Nothing more can be left out: shorten the task, or use a larger model."
             )
@@ -252,15 +264,40 @@ class _ReplyCall(ModelCall):
                 listener("")  # the reply broke off, so the text so far is taken back
             raise
 
-    def _narrow(self, room: int) -> None:
-        """Store the smaller room, or a step that is parked before its next try would forget it."""
-        place, self._trims = self._place.named(f"room{self._trims}"), self._trims + 1
-        self.room = place.outcome("recall", "room", None, lambda: Outcome(room)).value
-
     def _fitted(self, model: Model) -> context_window.FittedTurns:
-        declared = context_window.declared_room(replace(self._request, model=model))
-        rooms = (room for room in (self.room, declared) if room is not None)
-        return context_window.fit(self._request.turns, min(rooms, default=None))
+        room = _room_for(replace(self._request, model=model), self._window)
+        return context_window.fit(self._shown, room)
+
+
+class _SummaryCall(ModelCall):
+    """A summary that can't be had fails nothing: the prompt is trimmed instead."""
+
+    tries = 4
+
+    def __init__(self, site: CallSite, place: Journal, stretch: Stretch) -> None:
+        super().__init__(site, place, stretch.request.model)
+        self._stretch, self._request = stretch, stretch.request
+
+    def _charge(self, model: Model) -> Charge:
+        characters = size(self._request.turns) + overhead(self._request)
+        return Charge(model, characters // CHARACTERS_A_TOKEN + (model.max_tokens or 0))
+
+    def _make(self) -> Outcome:
+        try:
+            return super()._make()
+        except StepError:
+            return Outcome(self._stretch.record(None))
+
+    def _send(self, model: Model) -> Outcome:
+        start = self._step.models.start_call
+        try:
+            reply, usage = self._result_of(
+                model, lambda live: start(replace(self._request, model=live))
+            )
+        except Overflow:
+            return Outcome({"room": min(self._stretch.room * 2 // 3, size(self._request.turns))})
+        fallback = None if model is self._model else model.name
+        return Outcome(self._stretch.record(reply), usage, served_by=fallback)
 
 
 def _is_worth_a_short_wait(error: BaseException) -> bool:

@@ -10,6 +10,7 @@ from typing import Any, Self, Unpack
 
 from orchestrator.client import ids, start
 from orchestrator.client.backend import backend_for
+from orchestrator.client.conversation import Conversation
 from orchestrator.client.filters import Filters, checked_limit, filter_of, page_of
 from orchestrator.client.followed_run import refuse_inside_step
 from orchestrator.client.run import Run
@@ -23,7 +24,7 @@ from orchestrator.core.result import Result, RunError, Status
 from orchestrator.core.settings import Settings
 from orchestrator.engine.run import retention
 from orchestrator.engine.run.admission import RunOptions, checked_id
-from orchestrator.engine.run.placement import Span, span
+from orchestrator.engine.run.placement import Span, checked_tenant, span
 from orchestrator.queries import overview
 from orchestrator.store import searches
 
@@ -112,6 +113,11 @@ class Client(TenantControls):
                 raise
             run_id = whole
         return Run(self._backend, self, run_id)
+
+    def conversation(self, id: str, *, tenant: str | None = None) -> Conversation:
+        """Return the conversation with this id. Each tenant has ids of its own."""
+        owner = None if tenant is None else checked_tenant(tenant)
+        return Conversation(self._backend, self, checked_id("the conversation", id), owner)
 
     def list(
         self, *, limit: int | None = None, after: str | None = None, **filters: Unpack[Filters]

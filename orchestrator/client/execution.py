@@ -14,7 +14,7 @@ from orchestrator.code.program import ProgramCode
 from orchestrator.code.resolver import Functions, StoredRun, kept_for_children
 from orchestrator.core.code import LOCAL_PREFIX, Function
 from orchestrator.core.direct_calls import in_step
-from orchestrator.core.errors import CodeError, OrchestratorError
+from orchestrator.core.errors import CodeError, OrchestratorError, RunNotFound
 from orchestrator.core.result import LIVE
 from orchestrator.core.step import Park
 from orchestrator.core.tenants import CAPPED
@@ -22,13 +22,14 @@ from orchestrator.engine.run import step_waits, stored_team, tenant_controls, tr
 from orchestrator.engine.run.coordinator import advance
 from orchestrator.engine.step import deliveries
 from orchestrator.queries.activity import is_unattended
-from orchestrator.store import upkeep
+from orchestrator.store import conversations, notices, upkeep
 from orchestrator.store.presence import revoke_leases_of_the_dead
-from orchestrator.store.tables import RunRow
+from orchestrator.store.tables import BEHIND, RunRow
 from orchestrator.store.transaction import Transaction
 from orchestrator.teamfiles import loader
 
 _SECONDS_FOR_A_REPLAY = 0.1
+_ATTENDED_AHEAD = 20
 
 
 class Execution:
@@ -37,6 +38,9 @@ class Execution:
         self.code = ProgramCode(run_id, functions, backend.local_functions)
         self.parent: Execution | None = None
         """For a child: that of an ancestor, which may have functions that can't be imported."""
+        self._is_behind = False
+        self._ahead: dict[str, Execution] = {}
+        """Those of the runs that come before it in its conversation."""
         # A step's own variables, such as its place in a journal, must not reach another run.
         self._variables = Context() if in_step.get() else copy_context()
         """The caller's context variables, which the run's functions see."""
@@ -57,7 +61,8 @@ class Execution:
         backend = self._backend
         while True:
             check(row := backend.row(self._run_id))
-            if row.status == "waiting" and backend.read(row.id, _is_due):
+            is_halted = row.status == "waiting" or (row.status == "paused" and row.conversation)
+            if is_halted and backend.read(row.id, _is_due):
                 tree_controls.change(backend.engine, row.id, partial(advance, backend.engine))
             elif row.error_code == CAPPED and tenant_controls.release(backend.engine, row.tenant):
                 continue  # its budget's period has turned, and there may be no worker to see that
@@ -66,8 +71,10 @@ class Execution:
 
     def may_take_over(self, row: RunRow, has_workers: Callable[[str], bool]) -> bool:
         """Whether `attend` is worth another try, since those who had the run may be gone."""
-        if self._backend.settings.broker_url is not None or self.is_at_work:
+        if self._backend.settings.broker_url is not None:
             return False
+        if self.is_at_work:
+            return self._is_behind
         if row.root_id is not None:
             return not self._of_root(row.root_id).is_at_work
         return not (Origin.decode(row.origin).registered and has_workers(row.queue))
@@ -75,6 +82,8 @@ class Execution:
     def give_up(self, interrupt: KeyboardInterrupt) -> None:
         """Hand the run back, if it is executing here."""
         if self.is_at_work:
+            for other in self._ahead:
+                self._backend.leave(self._owner, other)
             self._backend.leave(self._owner, self._run_id)
             interrupt.add_note(f"The same call with run_id={self._run_id!r} resumes the run.")
 
@@ -96,11 +105,37 @@ class Execution:
             if row.status in LIVE:
                 self._of_root(row.root_id).begin(backend.row(row.root_id))
             return False
+        self._is_behind = row.gate == BEHIND and row.status in LIVE
+        if self._is_behind:
+            self._attend_runs_ahead(row)
+            self.begin(row)
+            return False  # so that it is attended again, as the line moves
         if row.status in LIVE or (
             (row.deliveries or row.has_children) and backend.read(row.id, deliveries.are_imminent)
         ):
             return self.begin(row)
         return False
+
+    def _attend_runs_ahead(self, row: RunRow) -> None:
+        """With no broker, there may be nobody else to execute the runs before it."""
+        line = self._backend.query(partial(conversations.ahead_of, run=row, most=_ATTENDED_AHEAD))
+        self._ahead = {each.id: self._ahead.get(each.id) or self._of(each, row) for each in line}
+        for execution in self._ahead.values():
+            with contextlib.suppress(RunNotFound):
+                execution._attend_alone()  # noqa: SLF001
+
+    def _attend_alone(self) -> None:
+        row = self._backend.row(self._run_id)
+        if row.gate != BEHIND or row.status not in LIVE:
+            self.attend(lambda row: None)
+        else:
+            self.begin(row)
+
+    def _of(self, other: RunRow, row: RunRow) -> "Execution":
+        own = self._backend.local_functions.get(other.id)
+        functions = own or (self.code.known() if other.definition == row.definition else {})
+        given = self._backend, self._owner, other.id, functions
+        return self._variables.copy().run(Execution, *given)
 
     def _of_root(self, root_id: str) -> "Execution":
         if self._run_id == root_id:
@@ -175,8 +210,10 @@ def _functions_at(source: str) -> Functions:
 
 def _is_due(tx: Transaction, run: RunRow) -> bool:
     """Return whether a waiting run needs its coordinator, as when a deadline has passed."""
+    if run.conversation and notices.orders(tx, run.id):
+        return True
     is_due = run.woken_at is not None or (run.due_at or math.inf) <= tx.now
-    return run.status == "waiting" and is_due
+    return is_due and bool(run.status == "waiting" or run.is_interrupted)
 
 
 def _has_workers(tx: Transaction, run: RunRow) -> bool:

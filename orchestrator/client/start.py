@@ -2,7 +2,7 @@
 
 import contextlib
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,7 +14,6 @@ from orchestrator.core.definitions.model import ECHO, Model, as_model
 from orchestrator.core.definitions.team import Team
 from orchestrator.core.errors import DefinitionChanged, NoWorkers, RunNotFound, UsageError
 from orchestrator.core.events import RunStarted
-from orchestrator.core.messages import Message
 from orchestrator.core.settings import default_model
 from orchestrator.engine.run import admission, controls, item_admission, submissions
 from orchestrator.engine.run.admission import RunOptions, checked_id
@@ -36,7 +35,6 @@ class StartOptions:
     """The file or `module:name` from which the team can be loaded again."""
     model: str | None = None
     """This replaces the models of a team that is given by name."""
-    history: Sequence[Message] = ()
     id_is_generated: bool = False
     """The given `run_id` was generated beforehand, as the console's form does."""
 
@@ -67,7 +65,7 @@ def start(
     admission.check_budget(options.get("budget"), team)
     placement, functions = placement_of(options, settings)
     functions |= stored.functions
-    more = {"history": tuple(how.history), "tasks_given": options.get("tasks") is not None}
+    more = {"tasks_given": options.get("tasks") is not None}
     submission = submissions.Submission(
         run_id,
         team,
@@ -84,6 +82,7 @@ def start(
         submitted = submissions.submit(backend.engine, submission)
     else:
         submitted = submissions.submit_within(backend.engine, outer_tx, submission)
+    run_id = submitted.run_id
     if not submitted.has_that_definition:
         message = (
             f"run {run_id!r} was started from a different definition of {team.name!r}, and "
@@ -91,7 +90,7 @@ def start(
         )
         warnings.warn(DefinitionChanged(message), stacklevel=4)
     if stored.local or placement.is_local:
-        backend.local_functions[run_id] = functions
+        backend.local_functions[run_id] = {**backend.local_functions.get(run_id, {}), **functions}
     if how.to_wait and not submitted.is_new:
         backend.engine.change(run_id, controls.recover)
     needs_a_worker = embedded and backend.expects_workers and not how.to_wait

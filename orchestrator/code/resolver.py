@@ -17,7 +17,7 @@ from orchestrator.core.errors import CodeError
 Functions = Mapping[str, Function]
 """Functions by their stored names."""
 
-# The key is a run's nonce and a name. This belongs to the process and not to one resolver, because
+# The key is a run's `_owner` and a name. This belongs to the process and not to one resolver, since
 # an embedded worker and its resolver last only until the run next waits.
 _kept: LRUCache[tuple[str, str], Function] = LRUCache(10_000)
 _kept_lock = threading.Lock()
@@ -29,6 +29,7 @@ class StoredRun(Protocol):
 
     id: str
     nonce: str
+    conversation: str | None
     team: str
     origin: str
     parent_id: str | None
@@ -60,7 +61,7 @@ class Resolver:
             return function.target or self._source(run, function.name)
         except CodeError:
             with _kept_lock:
-                kept = _kept.get((run.nonce, function.name))
+                kept = _kept.get((_owner(run), function.name))
             if kept is None:
                 raise
             return kept
@@ -71,4 +72,9 @@ class Resolver:
         The team need not list that agent, so the source may not know them.
         """
         with _kept_lock:
-            _kept.update({(run.nonce, name): function for name, function in functions.items()})
+            _kept.update({(_owner(run), name): each for name, each in functions.items()})
+
+
+def _owner(run: StoredRun) -> str:
+    """A conversation's next run starts with the agent at which the last one ended."""
+    return run.conversation or run.nonce

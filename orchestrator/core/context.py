@@ -9,6 +9,7 @@ from typing import Any, Literal, Protocol
 from orchestrator.core.children import DEFAULT_CONCURRENCY
 from orchestrator.core.definitions.agent import Agent
 from orchestrator.core.definitions.team import Team
+from orchestrator.core.messages import Message
 
 
 class ForeignAgent(Protocol):
@@ -40,6 +41,7 @@ class Context(ABC):
     started_at: datetime
     tenant: str | None = None
     """The customer that the run is for."""
+    conversation: str | None = None
     deps: Any = field(default=None, repr=False)
     """What the team's `deps` function returned or yielded in this process. It is never stored."""
 
@@ -75,6 +77,11 @@ class Context(ABC):
     @abstractmethod
     def labels(self) -> Mapping[str, str]:
         """The labels that the run was submitted with."""
+
+    @property
+    @abstractmethod
+    def history(self) -> list[Message]:
+        """The messages of the conversation's earlier runs."""
 
     @property
     @abstractmethod

@@ -96,7 +96,9 @@ class RunStarted(Fact):
     agent: str | None = None
     """Who speaks first."""
     history: tuple[Message, ...] = ()
-    """A nested team's copy of its parent's transcript, which it is shown and doesn't count."""
+    """Messages that it is shown and doesn't count, as a nested team is its parent's transcript."""
+    conversation: str | None = None
+    """If it has one, its flow waits for `conversation:joined`."""
     inputs: dict[str, Any] = Field(default_factory=dict)
     state: dict[str, Any] = Field(default_factory=dict)
     seed: str = ""
@@ -167,8 +169,11 @@ class RunCancelled(Fact):
     steps: tuple[int, ...] = ()
     requests: tuple[str, ...] = ()
     """The steps that the parent cancelled, and the requests of its flows that it withdrew."""
+    interrupted: bool = False
 
     def describe(self) -> str:
+        if self.interrupted:
+            return "by a new message"
         return "by its parent" if self.by_parent else ""
 
 

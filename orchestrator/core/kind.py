@@ -71,10 +71,12 @@ class Kind(Generic[TeamT, StateT]):
     """Says whether a run of this team can't start without a task."""
     with_tasks: Callable[[TeamT, Sequence[Any]], TeamT] | None = None
     """Gives the team with a run's `tasks=` in place of its own. Without this, they are refused."""
-    is_interactive: bool = False
-    """Whether the `chat` command can talk with it, by one run for each thing that a person says."""
+    converses: bool = False
+    """Whether its runs can form a conversation."""
     keeps_speaker: bool = False
     """Whether each of those runs starts with the agent at which the last one ended."""
+    output_at: Callable[[Log], int | None] = lambda log: None
+    """Finds the event whose `text()` is such a run's reply, if that is none of its messages."""
 
     # Changing a run that is under way
     check_amendment: Callable[[TeamT, TeamT, StateT], Iterable[Problem]] = lambda *_: ()

@@ -139,6 +139,7 @@ class Result(TeamResult):
     run_id: str
     labels: dict[str, str] = Field(default_factory=dict)
     tenant: str | None = None
+    conversation: str | None = None
     forked_from: str | None = None
     parent_run_id: str | None = None
     children: dict[Status, int] = Field(default_factory=dict)

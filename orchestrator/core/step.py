@@ -12,6 +12,7 @@ from pydantic import BaseModel
 
 from orchestrator.core.children import FanOut
 from orchestrator.core.commands import Work
+from orchestrator.core.conversations import History
 from orchestrator.core.definitions.deadline import Deadline
 from orchestrator.core.definitions.model import Model, RateLimit, Usage
 from orchestrator.core.errors import StepError
@@ -200,6 +201,9 @@ class Models(Protocol):
     def admit_foreign(self, model: Model) -> None:
         """Raise if another framework's agent may not call this model with a client of its own."""
 
+    def listed_window(self, model: Model) -> int | None:
+        """How many tokens the model takes, if it is a well-known one."""
+
     def start_embedding(self, model: Model, text: str) -> Future[tuple[list[float], Usage]]: ...
 
 
@@ -316,12 +320,16 @@ class Step(Protocol):
     tree_nonce: str
     """The nonce of the run at the root of its tree."""
     tenant: str | None
+    conversation: str | None
+    """The id of the run's conversation."""
+    number: int
     attempt: int
     parent: str | None
     is_dry: bool
     """Whether the run is a dry one, which leaves no file or memory behind."""
     log: Log
     """The events of the step's team, up to when the step was created."""
+    history: History
     state: StateView
     journal: Journal
     models: Models

@@ -48,22 +48,22 @@ def transcript(log: Log, *, calls: bool = True) -> list[Message]:
 
     With `calls` off, tool calls and their results are left out.
     """
-    messages = log.gather(_all_in if calls else _said_in)
+    messages = log.gather(messages_in if calls else _said_in)
     for start, middle, end in log.fold(_ORDER_OF_ALL if calls else _ORDER_OF_SAID, _Order()).swaps:
         messages[start:end] = messages[middle:end] + messages[start:middle]
     if not log.gather(_mutable_in):
         return messages
-    return [said.model_copy(deep=True) if _is_mutable(said) else said for said in messages]
+    return [said.model_copy(deep=True) if is_mutable(said) else said for said in messages]
 
 
-def _all_in(event: Event) -> Sequence[Message]:
+def messages_in(event: Event) -> Sequence[Message]:
     if type(event.data) is RunStarted:
         return _placed(event.data.opening, event.id, event.time)
     return (*event.data.calls, event.data.message) if type(event.data) is MessageReceived else ()
 
 
 def _said_in(event: Event) -> Sequence[Message]:
-    return [message for message in _all_in(event) if not message.is_call]
+    return [message for message in messages_in(event) if not message.is_call]
 
 
 class _Order(NamedTuple):
@@ -90,14 +90,14 @@ def _order_after(pick: Callable[[Event], Sequence[Message]], order: _Order, even
     return _Order(end, unseen, order.swaps + swap)
 
 
-_ORDER_OF_ALL, _ORDER_OF_SAID = partial(_order_after, _all_in), partial(_order_after, _said_in)
+_ORDER_OF_ALL, _ORDER_OF_SAID = partial(_order_after, messages_in), partial(_order_after, _said_in)
 
 
 def _mutable_in(event: Event) -> Sequence[Message]:
-    return list(filter(_is_mutable, _all_in(event)))
+    return list(filter(is_mutable, messages_in(event)))
 
 
-def _is_mutable(message: Message) -> bool:
+def is_mutable(message: Message) -> bool:
     """The log is shared between steps, and what is nested in metadata could be changed."""
     return any(isinstance(value, dict | list) for value in message.metadata.values())
 

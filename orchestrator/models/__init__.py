@@ -7,9 +7,16 @@ from orchestrator.core.background import BackgroundLoop
 from orchestrator.core.definitions.model import Model, Usage
 from orchestrator.core.exchange import ModelReply, ModelRequest
 from orchestrator.models import stand_ins
-from orchestrator.models.prices import has_price
+from orchestrator.models.prices import has_price, listed_window
 
-__all__ = ["admit_foreign", "has_price", "preload", "start_call", "start_embedding"]
+__all__ = [
+    "admit_foreign",
+    "has_price",
+    "listed_window",
+    "preload",
+    "start_call",
+    "start_embedding",
+]
 
 # One loop for all calls: the SDKs' clients aren't safe across threads, and a task can be cancelled.
 _loop = BackgroundLoop("orchestrator-models")

@@ -1,5 +1,6 @@
-"""What tokens cost."""
+"""What tokens cost, and how many a model takes."""
 
+import functools
 from typing import Any
 
 from orchestrator.core.definitions.model import ECHO, Model, Price, Usage
@@ -18,6 +19,23 @@ def usage_of(model: Model, used: Any) -> Usage:
 
 def has_price(model: Model) -> bool:
     return _own_price(model) is not None or _listed_cost(model, Usage()) is not None
+
+
+def listed_window(model: Model) -> int | None:
+    """The window of a well-known model."""
+    return None if model.is_stand_in else _window_of(model.provider, model.model_id)
+
+
+@functools.lru_cache(maxsize=256)
+def _window_of(provider: str, model_id: str) -> int | None:
+    import genai_prices
+
+    try:
+        vendor = provider.removesuffix("-responses")
+        found = genai_prices.calc_price(genai_prices.Usage(), model_id, provider_id=vendor)
+    except (LookupError, ValueError):
+        return None
+    return found.model.context_window
 
 
 def _own_price(model: Model) -> Price | None:

@@ -6,7 +6,14 @@ from typing import cast
 from orchestrator.core import jsontext
 from orchestrator.core.definitions.budget import LedgerEntry, UnsettledCall
 from orchestrator.core.definitions.model import Usage
-from orchestrator.core.events import Event, NestedStarted, StepLost, StepRetrying, event_at
+from orchestrator.core.events import (
+    Event,
+    NestedStarted,
+    StepLost,
+    StepRetrying,
+    event_at,
+    start_of,
+)
 from orchestrator.core.log import Log
 from orchestrator.core.requests import Request, RequestOpened
 from orchestrator.core.result import ENDED, Result, Status
@@ -41,6 +48,7 @@ def result_of(engine: Engine, tx: Transaction, run: RunRow) -> Result:
         run_id=run.id,
         labels=runs.labels_of(tx, [run.id])[run.id],
         tenant=run.tenant or None,
+        conversation=start_of(log).conversation if run.conversation else None,
         forked_from=run.forked_from,
         parent_run_id=run.parent_id,
         children=children.counts(tx, run),

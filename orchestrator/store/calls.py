@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from orchestrator.core import jsontext
 from orchestrator.core.definitions.model import Usage
 from orchestrator.store import effects, trees
-from orchestrator.store.tables import CallRow, RunRow, StepRow, calls, runs
+from orchestrator.store.tables import CallRow, RunRow, StepRow, calls, runs, steps
 from orchestrator.store.transaction import Transaction
 from orchestrator.store.tree_tables import batches
 
@@ -176,6 +176,28 @@ def made_by_family(tx: Transaction, run_id: str, effect: str) -> bool:
 def in_doubt(tx: Transaction, run: RunRow) -> list[CallRow]:
     """The run's calls in doubt, and those of its descendants."""
     return CallRow.read(tx.execute(_IN_DOUBT.where(trees.is_within(run, calls.c.run_id))))
+
+
+def in_doubt_in_trees(tx: Transaction, root_ids: list[str]) -> list[CallRow]:
+    members = sa.select(runs.c.id).where(runs.c.id.in_(root_ids) | runs.c.root_id.in_(root_ids))
+    return CallRow.read(tx.execute(_IN_DOUBT.where(calls.c.run_id.in_(members))))
+
+
+def unfinished_tools(tx: Transaction, run: RunRow) -> tuple[bool, bool]:
+    """Whether a tool is at work in the run's tree, and whether one is yet to be settled."""
+    without_outcome = sa.exists().where(
+        trees.is_within(run, calls.c.run_id),
+        calls.c.kind == "tool",
+        calls.c.finished_at.is_(None),
+        steps.c.run_id == calls.c.run_id,
+        steps.c.number == calls.c.step,
+        steps.c.status.not_in(("done", "failed", "cancelled")),
+        ~steps.c.delivery,
+    )
+    is_running = (steps.c.status == "running") & (steps.c.epoch == calls.c.epoch)
+    both = sa.select(without_outcome.where(is_running), without_outcome.where(calls.c.in_doubt))
+    at_work, in_doubt = tx.execute(both).one()
+    return bool(at_work), bool(in_doubt)
 
 
 def ledger(tx: Transaction, run: RunRow, *, with_reports: bool = False) -> list[CallRow]:

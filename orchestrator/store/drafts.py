@@ -25,9 +25,11 @@ class _Update(NamedTuple):
 
 
 class Draft(Transaction):
-    def __init__(self, run_id: str, version: int, now: float, *, is_child: bool = False) -> None:
+    def __init__(
+        self, run_id: str, version: int, now: float, *, takes_orders: bool = False
+    ) -> None:
         super().__init__(None, now)
-        self._is_child = is_child
+        self._takes_orders = takes_orders
         self._guard = {"id": run_id, "version": version}
         self._inserts: dict[sa.Table, list[Columns]] = {}
         self._updates: list[_Update] = []
@@ -47,7 +49,7 @@ class Draft(Transaction):
     def replay(self, tx: Transaction) -> bool:
         """Make the writes in a real transaction. Returns False if the run has changed."""
         guard, *updates = self._guarded_updates()
-        if self._is_child and notices.orders(tx, guard.key["id"]):
+        if self._takes_orders and notices.orders(tx, guard.key["id"]):
             return False
         if not tx.update_counted(*guard):
             return False
@@ -73,7 +75,7 @@ class Draft(Transaction):
         return _statement(
             tuple((table.name, tuple(key), tuple(columns)) for table, key, columns in updates),
             tuple(self._inserts),
-            self._is_child,
+            self._takes_orders,
         ), values
 
     def _guarded_updates(self) -> list[_Update]:
@@ -86,7 +88,7 @@ class Draft(Transaction):
 def _statement(
     updates: tuple[tuple[str, tuple[str, ...], tuple[str, ...]], ...],
     inserts: tuple[sa.Table, ...],
-    is_child: bool,
+    takes_orders: bool,
 ) -> str:
     """Its parameters are the guard's, a time and a leeway, each update's, and each table's rows."""
 
@@ -97,7 +99,7 @@ def _statement(
         f"UPDATE {table} SET {', '.join(equal(columns))} WHERE {' AND '.join(equal(key))}"
         for table, key, columns in updates
     )
-    if is_child:
+    if takes_orders:
         orders = f"run_id = {runs.name}.id AND kind != '{notices.REPORT}'"
         guard += f" AND NOT EXISTS (SELECT FROM orchestrator_notices WHERE {orders})"
     for table in inserts:

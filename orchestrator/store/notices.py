@@ -1,4 +1,4 @@
-"""Queries on the notices that cross the runs of a tree: reports up, and orders down.
+"""Notices that cross runs: reports up a tree, and orders down it or along a conversation.
 
 Anyone may add one. Only the run that it is for removes it, under its own lock.
 """
@@ -15,9 +15,9 @@ from orchestrator.store.tables import RunRow, runs
 from orchestrator.store.transaction import Transaction
 from orchestrator.store.tree_tables import NoticeRow, notices
 
-Order = Literal["cancel", "pause", "resume", "recover", "uncap", "retry"]
+Order = Literal["cancel", "pause", "resume", "recover", "uncap", "retry", "interrupt", "turn"]
 """`recover` resumes only what an error has paused, and `uncap` what its tenant's budget has.
-`retry` is for a failed or cancelled child."""
+`retry` is for a failed or cancelled child. `turn` says that a conversation's run may be next."""
 REPORT = "report"
 UNSENT = 0.0
 """The sending time of a message that was not sent. `backlog.py` finds it by this."""
@@ -54,6 +54,18 @@ def order_below(tx: Transaction, order: Order, chosen: sa.ColumnElement[bool]) -
     below = sa.select(trees.from_children(chosen).c.id)
     may_go_on = runs.c.status.in_(trees.UNFINISHED) | _HAS_ORDERS
     return _order(tx, order, runs.c.id.in_(below) & may_go_on)
+
+
+def order_in_conversation(tx: Transaction, order: Order, rows: Sequence[RunRow]) -> None:
+    """Give an order to roots. The caller sends their messages."""
+    same = {"kind": order, "position": 0, "parent_id": "", "root_id": "", "sent_at": tx.now}
+    orders = [
+        {"run_id": row.id, "child_id": row.id, "token": secrets.token_hex(8), **same}
+        | {"queue": row.queue, "rank": row.rank, "tenant": row.tenant}
+        for row in rows
+    ]
+    if orders:
+        tx.insert(notices, orders)
 
 
 def order_to_retry(tx: Transaction, run_ids: Collection[str]) -> list[str]:

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 
 from orchestrator.core.result import Status
+from orchestrator.store import conversations
 from orchestrator.store.tables import calls, definitions, revisions, runs, steps, teams
 from orchestrator.store.transaction import Transaction
 from orchestrator.store.tree_tables import batches
@@ -32,6 +33,7 @@ class OldRun:
     created_at: float
     is_unsettled: bool
     """One of its tree's `once` calls may have taken effect, and has no outcome."""
+    conversation: str | None
 
 
 def old_runs(
@@ -43,8 +45,15 @@ def old_runs(
     *,
     lock: bool,
 ) -> list[OldRun]:
-    """The next batch of old roots with no callback left to deliver. `lock` skips busy ones."""
-    query = sa.select(runs.c.id, runs.c.created_at, _IS_UNSETTLED).where(
+    """The next batch of old roots with no callback left to deliver. `lock` skips busy ones.
+
+    A conversation is found by its last run.
+    """
+    is_later = (_MEMBER.c.conversation == runs.c.conversation) & (
+        _MEMBER.c.ordinal > runs.c.ordinal
+    )
+    query = sa.select(runs.c.id, runs.c.created_at, _IS_UNSETTLED, runs.c.conversation).where(
+        ~sa.exists().where(is_later),
         runs.c.status == status,
         runs.c.created_at <= ended_before,  # this follows from the next, and has the index
         runs.c.updated_at <= ended_before,
@@ -57,6 +66,11 @@ def old_runs(
     query = query.order_by(runs.c.created_at, runs.c.id).limit(limit)
     found = tx.execute(query.with_for_update(skip_locked=True, of=runs) if lock else query)
     return [OldRun(*row) for row in found]
+
+
+def unsettled_in(tx: Transaction, conversation: str) -> list[str]:
+    query = sa.select(runs.c.id).where(runs.c.conversation == conversation, _IS_UNSETTLED)
+    return list(tx.execute(query).scalars())
 
 
 def delete_runs(tx: Transaction, run_ids: Collection[str]) -> None:
@@ -72,10 +86,13 @@ def delete_runs(tx: Transaction, run_ids: Collection[str]) -> None:
         ),
     )
     digests = sorted(tx.execute(used).scalars())
+    found = tx.execute(sa.select(runs.c.nonce, runs.c.conversation).where(in_trees)).all()
     tx.erases = True
-    for column in (runs.c.root_id, runs.c.id):  # children first, as they lock the root's account
-        removed = sa.delete(runs).where(column.in_(ids)).returning(runs.c.nonce)
-        tx.removed += tx.execute(removed).scalars()
+    tx.removed += [row.nonce for row in found]
+    tx.execute(sa.delete(runs).where(runs.c.root_id.in_(ids)))  # they lock the root's account
+    tx.execute(sa.delete(runs).where(runs.c.id.in_(ids)))
+    if keys := {row.conversation for row in found if row.conversation}:
+        conversations.delete_empty(tx, keys)
     for at in range(0, len(digests), _DIGESTS_A_QUERY):
         _discard_unused(tx, digests[at : at + _DIGESTS_A_QUERY])
 

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from orchestrator.core.events import Event
 from orchestrator.core.requests import Request, RequestOpened
-from orchestrator.store import notices, runs, trees
+from orchestrator.store import notices, runs, tables, trees
 from orchestrator.store.tables import RequestRow, RunRow, events, requests
 from orchestrator.store.transaction import Transaction
 
@@ -32,6 +32,19 @@ def open_below(tx: Transaction, run: RunRow) -> list[tuple[RequestRow, Event]]:
     query = query.where(opened, IS_OPEN, requests.c.run_id.in_(trees.ids_below(run)))
     found = RequestRow.read(tx.execute(query.order_by(events.c.time, requests.c.id)))
     return [(row, runs.event_of(row)) for row in found]
+
+
+def events_below(tx: Transaction, run: RunRow) -> list[tuple[str, str, Event]]:
+    """The events that opened and answered its descendants' requests, with their runs and teams."""
+    own = events.c.number.in_([requests.c.opened, requests.c.answered])
+    query = sa.select(events, tables.runs.c.team).where(
+        requests.c.run_id.in_(trees.ids_below(run)),
+        events.c.run_id == requests.c.run_id,
+        tables.runs.c.id == requests.c.run_id,
+        own,
+    )
+    found = tx.execute(query.order_by(events.c.time, events.c.number))
+    return [(row.run_id, row.team, runs.event_of(row)) for row in found]
 
 
 def create(tx: Transaction, **columns: Any) -> None:

@@ -3,7 +3,7 @@
 from sqlalchemy import BigInteger, Index
 from sqlmodel import Field
 
-from orchestrator.store import tenant_tables, tree_tables
+from orchestrator.store import conversation_tables, tenant_tables, tree_tables
 from orchestrator.store.rows import Row, double, partial_index, run_key, tenant_name
 
 AT_WORK = (
@@ -12,6 +12,8 @@ AT_WORK = (
 )
 """The runs that count against their tenant's `max_running`."""
 IS_CAPPED = "error_code = 'TENANT_BUDGET_EXCEEDED' AND is_paused_below IS NULL"
+BEHIND = "behind"
+"""The gate of a run whose turn in its conversation has not come."""
 _IN_LINE, _LANE = ("tenant", "rank", "created_at", "id"), ("queue", "rank", "tenant")
 
 
@@ -45,6 +47,9 @@ class RunRow(Row, table=True):
         partial_index("runs_by_root", "root_id IS NOT NULL", "root_id", "status"),
         partial_index("runs_by_batch", "batch IS NOT NULL", "batch", "item"),
         partial_index("runs_by_tenant", "tenant != ''", "tenant", "created_at", "id"),
+        partial_index(
+            "runs_by_conversation", "conversation IS NOT NULL", "conversation", "ordinal"
+        ),
         partial_index("runs_at_work", AT_WORK, "tenant"),
         partial_index("runs_at_gate", "gate = 'waiting'", *_IN_LINE),
         partial_index("runs_called", "gate = 'called'", "tenant", "called_at"),
@@ -74,10 +79,15 @@ class RunRow(Row, table=True):
     start_at: float | None = double()
     tenant: str = tenant_name()
     gate: str | None
-    """For a tenant's root that has not been let in: `new`, `waiting` or `called`."""
+    """For a root that has not been let in: `behind`, or a tenant's `new`, `waiting` or `called`."""
     called_at: float | None = double()
     deferred_order: str | None
     """The order to go on that its descendants get once it is let in."""
+    conversation: str | None
+    ordinal: int | None
+    """The key of a root's conversation, and its place there, from 1."""
+    is_interrupted: bool | None
+    """Whether it may start no new call, since a new message is to take its tree's place."""
     notify: str | None
     forked_from: str | None
     family: str | None
@@ -339,8 +349,11 @@ class WorkerRow(Row, table=True):
     schema_version: str
 
 
-(metadata,) = {tree_tables.batches.metadata, tenant_tables.tenants.metadata}
-"""It has the tables of all three files."""
+(metadata,) = {
+    table.metadata
+    for table in (tree_tables.batches, tenant_tables.tenants, conversation_tables.conversations)
+}
+"""It has the tables of all four files."""
 definitions = metadata.tables["orchestrator_definitions"]
 runs = metadata.tables["orchestrator_runs"]
 revisions = metadata.tables["orchestrator_revisions"]

@@ -61,7 +61,7 @@ class ItemRow(Row, table=True):
 
 
 class NoticeRow(Row, table=True):
-    """What one run of a tree has to tell another, since a transaction locks only one of them."""
+    """What one run has to tell another, since a transaction locks only one of them."""
 
     __tablename__ = "orchestrator_notices"
     __table_args__ = (
@@ -81,6 +81,7 @@ class NoticeRow(Row, table=True):
     child_id: str
     parent_id: str
     root_id: str
+    """This and `parent_id` are empty for an order to a conversation's run."""
     queue: str
     rank: int
     tenant: str = tenant_name()

@@ -30,6 +30,14 @@ def path_of(log: Log, scope: int) -> list[str]:
     return [started.name for started in way_down(log, scope)]
 
 
+def sees_history(log: Log, teams: Sequence[Team], scope: int) -> bool:
+    """Whether a team is shown the run's conversation. A chat chooses what its nested teams see."""
+    steps_down = zip(teams, way_down(log, scope), strict=False)
+    return all(
+        started.shares_transcript or not outer.has_transcript for outer, started in steps_down
+    )
+
+
 def state_owner(log: Log, scope: int) -> int:
     """The scope whose `ctx.state` a team works on."""
     return max((s.child for s in way_down(log, scope) if not s.shares_state), default=ROOT)

@@ -169,6 +169,7 @@ class _IsolatedBackend(Backend):
 
 class _NoProviders:
     has_price = staticmethod(models.has_price)
+    listed_window = staticmethod(models.listed_window)
 
     def __init__(self, scripted: dict[str, Model]) -> None:
         self._scripted = scripted

@@ -96,6 +96,7 @@ def test_a_server_error_inside_a_stream_spends_no_attempt(client, provider, mode
     ],
 )
 def test_each_providers_overflow_trims_and_keeps_signatures(client, provider, model, refusal):
+    provider.refuses_summaries = True
     provider.script(Say(calls=[("add", {"a": 1, "b": 1})], signature="SEALED"), refusal, "Done")
 
     client.run(alone(model, tools=[add]), "Task", messages=[Message("b", "old " * 999)])

@@ -72,6 +72,9 @@ def test_a_fallback_answers_and_is_in_the_ledger(client, status):
     assert (result.output, list(result.usage_by_model)) == ("Spare", [spare.name])
 
 
+NO_SUMMARY = error(400)
+
+
 def texts(request):
     return [turn.text[:4] or "call" for turn in request.turns]
 
@@ -81,14 +84,18 @@ def test_overflow_drops_the_oldest_turns_but_never_the_task_or_half_a_pair(clien
         return f"p{page}: " + "x" * 1000
 
     model = ScriptedModel(
-        *(call("read", page=n) for n in range(3)), error(413), call("read", page=3), "Done"
+        *(call("read", page=n) for n in range(3)),
+        error(413),
+        NO_SUMMARY,
+        call("read", page=3),
+        "Done",
     )
 
     result = client.run(model_crew(read, model=model))
 
-    assert texts(model.requests[4]) == ["Your", "[Ear", "call", "p2: "]
-    assert texts(model.requests[5]) == ["Your", "[Ear", "call", "p3: "]
-    assert model.requests[5].instructions == model.requests[0].instructions
+    assert texts(model.requests[5]) == ["Your", "[Ear", "call", "p2: "]
+    assert texts(model.requests[6]) == ["Your", "[Ear", "call", "p3: "]
+    assert model.requests[6].instructions == model.requests[0].instructions
     assert [e.data.dropped for e in client.get(result.run_id).events(types="context:trimmed")] == [
         4,
         6,
@@ -96,7 +103,7 @@ def test_overflow_drops_the_oldest_turns_but_never_the_task_or_half_a_pair(clien
 
 
 def test_a_declared_context_size_trims_a_chat_beforehand(client):
-    model = ScriptedModel("Done", context_size=1000, max_tokens=100)
+    model = ScriptedModel(NO_SUMMARY, "Done", context_size=1000, max_tokens=100)
     earlier = [Message("b", f"m{n}: " + "x" * 1000) for n in range(9)]
     run = client.submit(
         GroupChat("c", agents=[Agent("a")], model=model, max_rounds=1), "Task", messages=earlier
@@ -105,7 +112,7 @@ def test_a_declared_context_size_trims_a_chat_beforehand(client):
 
     run.wait()
 
-    assert texts(model.requests[0]) == ["[Ear", "Task", "Last"]
+    assert texts(model.requests[1]) == ["[Ear", "Task", "Last"]
 
 
 def test_a_task_that_cannot_fit_fails_without_retries(client):
@@ -133,11 +140,14 @@ def test_an_estimate_of_tokens_is_corrected_by_what_was_used(client):
 
 
 def test_what_fits_is_recalled_after_a_wait_for_the_rate_limit(client):
-    model = ScriptedModel(error(413), "Done", max_rpm=1)
+    model = ScriptedModel(error(413), "Short", "Done", max_rpm=1)
     team = GroupChat("c", agents=[Agent("a")], model=model, max_rounds=1)
     run = client.submit(team, "Task", messages=[Message("b", "x" * 7000)])
+    parked(run)
+    client.advance(61)
+    until(lambda: len(model.requests) == 2)
     parked(run)
 
     client.advance(61)
 
-    assert (run.wait().output, texts(model.requests[1])) == ("Done", ["[Ear", "Task"])
+    assert (run.wait().output, texts(model.requests[2])) == ("Done", ["(A s", "Task"])

@@ -40,6 +40,7 @@ def read(characters: int):
     ],
 )
 def test_each_wording_of_an_overflow_trims(client, provider, refusal):
+    provider.refuses_summaries = True
     provider.script(refusal, "Done")
 
     assert client.run(chat("openai:x"), "Task", messages=OLD, run_id="r").output == "Done"
@@ -115,6 +116,7 @@ def test_a_long_timeout_leaves_the_wait_for_a_connection_short(client, provider,
     ],
 )
 def test_a_prompt_that_the_server_cut_is_an_overflow(client, provider, vendor, window, kept):
+    provider.refuses_summaries = True
     provider.loaded = window and [{"name": "x:latest", "context_length": window}]
     provider.script(Say("A guess", read=kept), "Done")
     model = Model(f"{vendor}:x", base_url=f"{provider.url}/v1")
@@ -151,6 +153,7 @@ def test_a_prompt_that_fitted_is_not_taken_for_cut(client, provider, vendor, win
 def test_ollamas_window_tells_what_the_count_alone_cannot(
     client, provider, earlier, counted, dropped
 ):
+    provider.refuses_summaries = True
     provider.loaded = [{"name": "x:7b", "context_length": 4096}]
     provider.script(Say("First", read=counted), *[Say("Second", read=2700)] * len(dropped))
     model = Model("ollama:x:7b", base_url=f"{provider.url}/v1")
@@ -168,6 +171,7 @@ def test_a_task_that_the_server_cut_fails_with_the_cure(client, provider):
 
 
 def test_each_gap_in_a_history_is_marked_where_it_is(client, provider):
+    provider.refuses_summaries = True
     provider.script(call("read", characters=9000), call("read", characters=5), "Done")
     model = Model("openai:x", context_size=1000)
 
@@ -198,6 +202,7 @@ def test_a_result_too_long_to_show_is_marked_and_is_one_event(client, provider):
 
 @pytest.mark.filterwarnings("ignore:.*thinking block")
 def test_a_claude_that_rejects_thoughts_after_a_trim_is_asked_without_them(client, provider):
+    provider.refuses_summaries = True
     thought = Say(calls=[("read", {"characters": 5})], signature="SEALED")
     stale = Fail(400, "The block is bound to a different conversation", "invalid_request_error")
     provider.script(thought, Fail(413), stale, "Done")
@@ -208,6 +213,7 @@ def test_a_claude_that_rejects_thoughts_after_a_trim_is_asked_without_them(clien
 
 
 def test_a_remark_about_a_result_never_outlives_it(client, provider):
+    provider.refuses_summaries = True
     provider.script(*[call("read", characters=3000)] * 2, "Done")
 
     client.run(model_crew(read, model=Model("openai:x", context_size=1000)))

@@ -81,6 +81,9 @@ class Process:
     def of(claim):
         return claim.host.services.models
 
+    def listed_window(self, model):
+        return None
+
     def has_price(self, model):
         return False
 

@@ -83,6 +83,10 @@ class Request:
         return self.turns[-1][1]
 
     @property
+    def asks_for_a_summary(self):
+        return self.system.startswith("You write a summary that will replace")
+
+    @property
     def results(self):
         return [text for role, text, _ in self.turns if role == "tool"]
 
@@ -96,6 +100,8 @@ class Provider:
         self.embedding_keys = []
         self.loaded = None
         """What it answers at Ollama's /api/ps."""
+        self.refuses_summaries = False
+        """Whether requests for a summary fail, unscripted and unlisted, so that prompts are trimmed."""
         self._replies = []
         self._answer = None
         self._lock = threading.Lock()
@@ -127,6 +133,8 @@ class Provider:
         try:
             _READERS[request.path](request)
             _check(request)
+            if self.refuses_summaries and request.asks_for_a_summary:
+                return Fail(400, "no summaries")
             with self._lock:
                 self.requests.append(request)
                 assert self._replies or self._answer, f"unexpected request: {request.turns}"

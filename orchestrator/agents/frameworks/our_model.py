@@ -1,7 +1,7 @@
 """One of our `Model`s, in the place of a pydantic-ai agent's own."""
 
 import contextlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from typing import Any
 
 from pydantic_ai import models as lib
@@ -12,9 +12,12 @@ from pydantic_ai.usage import RequestUsage
 from orchestrator.agents.call_site import CallSite
 from orchestrator.agents.frameworks import messages as forms
 from orchestrator.agents.frameworks.session import Session
+from orchestrator.agents.history import Shared
 from orchestrator.agents.model_calls import call_model
+from orchestrator.agents.summaries import Window
 from orchestrator.core.definitions.model import Model
 from orchestrator.core.errors import StepError
+from orchestrator.core.exchange import Turn
 from orchestrator.core.step import MODEL_CALL
 
 
@@ -24,7 +27,8 @@ class OurModel(lib.Model):
     def __init__(self, session: Session, model: Model) -> None:
         super().__init__()
         self._session, self._model = session, model
-        self._room: int | None = None
+        self._window: Window | None = None
+        self._sent: Sequence[Turn] = ()
 
     @property
     def model_name(self) -> str:
@@ -48,17 +52,31 @@ class OurModel(lib.Model):
             )
             raise StepError(message, code="MODEL_SETTINGS", retry=False)
         request = forms.as_request(self._model, messages, parameters)
+        window = self._window_for(request.turns)
 
-        def respond(site: CallSite) -> ModelResponse:
-            called = call_model(self._session.site, site.journal, request, self._room)
+        def respond(site: CallSite) -> ModelResponse | None:
+            called = call_model(self._session.site, site.journal, request, window)
             site.journal.commit()  # the agent's hooks and validators are a user's code
-            self._room, used = called.room, called.usage
+            if called is None:
+                return None
+            used = called.usage
             usage = RequestUsage(input_tokens=used.input_tokens, output_tokens=used.output_tokens)
             name = called.model.model_id
             return forms.as_response(called.reply, site.journal.key, usage=usage, model_name=name)
 
-        response: ModelResponse = await self._session.call(MODEL_CALL, respond)
+        response: ModelResponse | None = None
+        while response is None:
+            response = await self._session.call(MODEL_CALL, respond)
         return response
+
+    def _window_for(self, turns: Sequence[Turn]) -> Window:
+        """A summary holds only while the agent adds to its history, and doesn't rewrite it."""
+        said, earlier = [turn.text for turn in turns], [turn.text for turn in self._sent]
+        if self._window is None or said[: len(earlier)] != earlier:
+            site = self._session.site
+            self._window = Window(site.step, site.agent.name, (), Shared(), 0)
+        self._sent = turns
+        return self._window
 
     @contextlib.asynccontextmanager
     async def request_stream(

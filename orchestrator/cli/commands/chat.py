@@ -46,26 +46,26 @@ def chat(
     ] = None,
 ) -> None:
     """Talk with a swarm or a group chat. /save FILE writes the transcript; /exit or Ctrl-D ends."""
+    from orchestrator.client.ids import generated_id
     from orchestrator.client.start import StartOptions
     from orchestrator.core.events import RunStarted
     from orchestrator.core.settings import default_model
     from orchestrator.teams.kinds import KINDS
 
     loaded, values = load(team, model, None), inputs_from(inputs)
-    if not (kind := KINDS[loaded.team.kind]).is_interactive:
+    if not KINDS[loaded.team.kind].converses:
         raise UsageError(f"a {loaded.team.kind} holds no conversation with you. Use `run`.")
     with loaded.locating():
         ready = loaded.team.with_default_model(default_model())
         refuse(list(ready.start_problems(RunStarted(task="", inputs=values))))
     session = _Session(loaded.team.name, save)
-    options: Any = {"inputs": values, "budget": budget_from(budget)}
+    options: Any = {"inputs": values, "budget": budget_from(budget), "conversation": generated_id()}
     result = None
     while (line := session.read("> ")) is not None:
-        how = StartOptions(to_wait=True, source=loaded.source, history=session.said)
+        how = StartOptions(to_wait=True, source=loaded.source)
         session.run = client().start(loaded.team, line, options, how)
         result = _follow(session.run, session.read)
         session.said, session.run = [*session.said, *result.messages], None
-        options |= {"state": result.state, "agent": result.agent if kind.keeps_speaker else None}
         if save:
             session.save(save)
     raise typer.Exit(EXIT_CODES[result.status] if result else 0)

@@ -107,7 +107,7 @@ class Model(Definition):
     """More for each request, such as `reasoning_effort`, `top_p`, `stop` or `extra_body`."""
     timeout: Duration = 600.0
     context_size: PositiveCount | None = None
-    """In tokens. With it, a long history is trimmed before the provider has to refuse it."""
+    """In tokens. With it, a long history is summarised before the provider refuses it."""
     price: Price | None = None
     """Default: the offline list of `genai-prices`."""
     max_rpm: PositiveCount | None = None

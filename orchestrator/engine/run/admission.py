@@ -8,6 +8,7 @@ from typing import Any, TypedDict
 from orchestrator.code import imports
 from orchestrator.code.origin import Origin
 from orchestrator.core import code, jsontext, values
+from orchestrator.core.conversations import IfBusy
 from orchestrator.core.definitions.agent import Agent, name_of_member
 from orchestrator.core.definitions.budget import Budget, unknown_price
 from orchestrator.core.definitions.definition import checked_name, walk
@@ -41,6 +42,10 @@ class RunOptions(TypedDict, total=False):
     budget: Budget | None
     tenant: str | None
     """The customer that it is for, whose limits and memories apply."""
+    conversation: str | None
+    """An id of your choice. The run follows the others that have it, and is shown their messages."""
+    if_busy: IfBusy | None
+    """What to do if that conversation has an unfinished run. Default: `queue`."""
     labels: Mapping[str, str] | None
     priority: Priority | None
     queue: str | None
@@ -78,8 +83,26 @@ def checked_request(team: Team, task: str | None, options: RunOptions) -> tuple[
     typed = team.inputs_as_data(given) if isinstance(given, Mapping) else given
     inputs = checked_dict("inputs", typed)
     state = checked_dict("state", options.get("state"))
-    start = RunStarted(task=task, inputs=inputs, state=state)
+    start = RunStarted(
+        task=task, inputs=inputs, state=state, conversation=_conversation(team, options)
+    )
     return _with_opening(team, start, options)
+
+
+def _conversation(team: Team, options: RunOptions) -> str | None:
+    if options.get("conversation") is None:
+        if options.get("if_busy") is not None:
+            raise UsageError(
+                "if_busy is for a conversation. Give `conversation` too, or remove it."
+            )
+        return None
+    if options.get("each") is not None or not KINDS[team.kind].converses:
+        kind = "batch" if options.get("each") is not None else team.kind
+        raise UsageError(
+            f"this is a run of the kind {kind}, which can't be part of a conversation. Remove "
+            "`conversation`, or start the run from a workflow."
+        )
+    return checked_id("the conversation", options["conversation"])
 
 
 def with_tasks(team: Team, tasks: Sequence[Task] | None) -> Team:

@@ -46,9 +46,13 @@ def pass_down(run: LockedRun, order: notices.Order) -> None:
         return
     row.deferred_order = None
     if order == "pause" or trees.may_have_paused(tx, row.root_id or row.id):
-        _order_below(run, order, runs.c.parent_id == row.id)
+        order_all_below(run, order)
         if run.is_only_waiting:
             run.stop_waiting()
+
+
+def order_all_below(run: LockedRun, order: notices.Order) -> None:
+    _order_below(run, order, runs.c.parent_id == run.row.id)
 
 
 def _order_below(run: LockedRun, order: notices.Order, chosen: sa.ColumnElement[bool]) -> None:

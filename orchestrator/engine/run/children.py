@@ -88,7 +88,8 @@ def tend(engine: Engine, run: LockedRun) -> list[BatchRow]:
             continue
         still_open.append(batch)
         free = batch.concurrency - sum(counts[status] for status in _HOLD_A_PLACE)
-        if run.live and (wanted := min(free, counts["pending"])) > 0:
+        may_start = run.live and not run.row.is_interrupted
+        if may_start and (wanted := min(free, counts["pending"])) > 0:
             room = room if room and batch_changes.may_start_children(run) else 0
             if wanted > room and run.row.woken_at is None:
                 run.wake()

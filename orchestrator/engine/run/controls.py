@@ -3,15 +3,22 @@
 Each reaches the run's descendants too, by orders that they carry out in `orders.py`.
 """
 
+from collections.abc import Sequence
+
 from orchestrator.core.definitions.budget import Budget
 from orchestrator.core.errors import CodeError, ConflictError
 from orchestrator.core.events import RunCancelled, RunPaused, RunResumed
+from orchestrator.core.result import ENDED
 from orchestrator.core.tenants import CAPPED
 from orchestrator.core.text import excerpt
-from orchestrator.engine.run import batch_changes, budgets
+from orchestrator.engine.run import batch_changes, budgets, conversations
 from orchestrator.engine.run.locked_run import LockedRun
 from orchestrator.store import calls, removal, steps, trees
+from orchestrator.store.tables import RunRow
+from orchestrator.store.transaction import Transaction
 from orchestrator.teams.scopes import Scopes
+
+_DELETED_AT_ONCE = 500
 
 
 def pause(run: LockedRun) -> None:
@@ -40,9 +47,11 @@ def go_on(run: LockedRun) -> None:
         return
     had_cause = run.row.error is not None
     if has_failed := run.row.status == "failed":
+        conversations.refuse_if_sealed(run, "resumed", "Send a new message, or fork the run.")
         if Scopes.decode(run.row.flow_state).paused:
             run.append(RunResumed())  # its flows read a pause along with the event that failed it
         run.send_to_the_gate()
+    run.row.is_interrupted = None if has_failed else run.row.is_interrupted
     run.set_status("pending" if run.row.gate else "running", RunResumed(after_failure=has_failed))
     for step in steps.unfinished(run.tx, run.row.id):
         if step.status == "parked" and step.due_at is None:
@@ -54,6 +63,8 @@ def go_on(run: LockedRun) -> None:
 
 def recover(run: LockedRun) -> None:
     """Resume a run that failed or that an error paused. An operator's pause stays in force."""
+    if run.row.status == "failed" and conversations.is_sealed(run):
+        return
     if run.row.error is not None:
         go_on(run)
     if run.row.status != "paused":
@@ -94,12 +105,23 @@ def delete(run: LockedRun) -> list[str]:
             f"run {run_id!r} is a part of run {root_id!r}. Delete that, and this goes with it."
         )
         raise ConflictError(message, code="RUN_IS_A_CHILD", run_id=run_id)
-    if not run.ended:
-        message = f"run {run_id!r} is {run.row.status}. Cancel it first, and then delete it."
-        raise ConflictError(message, code="RUN_UNFINISHED", run_id=run_id)
-    if run.row.deliveries or (run.row.has_children and trees.delivering(run.tx, run_id, 1)):
-        message = f"run {run_id!r} has callbacks still to deliver. Wait for it, and try again."
-        raise ConflictError(message, code="RUN_UNFINISHED", run_id=run_id)
-    doubtful = calls.in_doubt(run.tx, run.row)
-    removal.delete_runs(run.tx, [run_id])
+    conversations.refuse_if_sealed(run, "deleted alone", "Delete the whole conversation.")
+    return delete_roots(run.tx, [run.row])
+
+
+def delete_roots(tx: Transaction, roots: Sequence[RunRow]) -> list[str]:
+    """Like `delete`, for all of these locked runs or for none."""
+    for row in roots:
+        if row.status not in ENDED:
+            message = f"run {row.id!r} is {row.status}. Cancel it first, and then delete it."
+            raise ConflictError(message, code="RUN_UNFINISHED", run_id=row.id)
+        if row.deliveries or (row.has_children and trees.delivering(tx, row.id, 1)):
+            message = f"run {row.id!r} has callbacks still to deliver. Wait for it, and try again."
+            raise ConflictError(message, code="RUN_UNFINISHED", run_id=row.id)
+    doubtful = []
+    for some in (
+        roots[at : at + _DELETED_AT_ONCE] for at in range(0, len(roots), _DELETED_AT_ONCE)
+    ):
+        doubtful += calls.in_doubt_in_trees(tx, [row.id for row in some])
+        removal.delete_runs(tx, [row.id for row in some])
     return [f"{call.name} {excerpt(calls.arguments_text(call.request), 200)}" for call in doubtful]

@@ -30,7 +30,16 @@ from orchestrator.core.commands import (
 from orchestrator.core.definitions import placeholders
 from orchestrator.core.errors import describe
 from orchestrator.core.events import Failure, Held, RunCompleted, RunFailed, TimerFired, start_of
-from orchestrator.engine.run import batch_changes, children, gate, idleness, replies, step_waits
+from orchestrator.engine.run import (
+    batch_changes,
+    children,
+    conversations,
+    gate,
+    idleness,
+    interrupts,
+    replies,
+    step_waits,
+)
 from orchestrator.engine.run.engine import Engine
 from orchestrator.engine.run.fold import HoldChange, fold, hold_changes
 from orchestrator.engine.run.locked_run import LockedRun
@@ -50,6 +59,12 @@ def advance(engine: Engine, run: LockedRun, hold: Held | None = None) -> None:
     With a `hold`, the flows read but start nothing, since no process may be executing the run.
     `fold` explains holds.
     """
+    _decide(engine, run, hold)
+    if run.row.is_interrupted:
+        interrupts.cancel_when_settled(run)
+
+
+def _decide(engine: Engine, run: LockedRun, hold: Held | None) -> None:
     replies.apply_defaults(run)
     next_wait = step_waits.wake_due(run)
     children.hear_reports(engine, run)
@@ -61,7 +76,7 @@ def advance(engine: Engine, run: LockedRun, hold: Held | None = None) -> None:
     if not hold and (run.row.start_at or 0) > run.tx.now:
         run.wake_at(run.row.start_at)
         return
-    if not (hold or gate.lets_in(run)):
+    if not (hold or (conversations.lets_in(run, engine.team) and gate.lets_in(run))):
         return
     scopes = Scopes.decode(run.row.flow_state)
     while _react(engine, run, scopes, hold) and not run.ended:

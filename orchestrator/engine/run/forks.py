@@ -12,6 +12,7 @@ from typing import Any
 
 from orchestrator.core import jsontext
 from orchestrator.core.commands import RetryStep
+from orchestrator.core.conversations import is_private
 from orchestrator.core.definitions.team import Team
 from orchestrator.core.errors import ConflictError, UsageError
 from orchestrator.core.events import (
@@ -22,11 +23,12 @@ from orchestrator.core.events import (
     RunCancelled,
     RunResumed,
     StepFailed,
+    start_of,
 )
 from orchestrator.core.log import Log
 from orchestrator.core.requests import RequestAnswered, RequestOpened, RequestWithdrawn
 from orchestrator.core.text import excerpt
-from orchestrator.engine.run import budgets, controls, gate, live_changes, reports
+from orchestrator.engine.run import budgets, controls, gate, history, live_changes, reports
 from orchestrator.engine.run.coordinator import advance
 from orchestrator.engine.run.engine import Engine
 from orchestrator.engine.run.fold import HoldChange, fold, hold_changes
@@ -34,8 +36,8 @@ from orchestrator.engine.run.fork_children import copy_batches, effects_of_forks
 from orchestrator.engine.run.fork_journal import journal_of_fork, rows_as_asked
 from orchestrator.engine.run.locked_run import LockedRun
 from orchestrator.engine.run.stored_team import StoredTeam
-from orchestrator.store import calls, requests, runs, signals, steps, tables
-from orchestrator.store.tables import CallRow
+from orchestrator.store import calls, conversations, requests, runs, signals, steps, tables
+from orchestrator.store.tables import BEHIND, CallRow
 from orchestrator.teams.scopes import Scopes
 
 _PARTS_OF_A_CHECKPOINT = ("state:dropped", "state:changed", "message:received")
@@ -110,6 +112,8 @@ def fork(
     run = LockedRun(tx, row)
     runs.add_labels(tx, run_id, runs.labels_of(tx, [old.id])[old.id])
     runs.copy_events(tx, old.id, run_id, len(cut.log))
+    if old.conversation:
+        _copy_history(run, old.conversation, Log(cut.log))
     later = _copy_work(source, run, cut, failed)
     if later and not repeat_effects:
         raise _would_repeat(old.id, later)
@@ -160,6 +164,13 @@ def _cut(source: LockedRun, at: int | None) -> Cut:
     log = runs.log(source.tx, source.row.id, upto=last)
     after_read = runs.reading_order(source.tx, source.row.id)
     end = at or last
+    if source.row.gate == BEHIND:
+        raise UsageError(
+            f"run {source.row.id!r} has not had its turn in its conversation, so there is nothing "
+            "to fork. Fork the run before it."
+        )
+    if joining := history.joining_in(Log(log)):
+        end = max(end, joining[0].id)
     for event in reports.without_undone_cancels(Log(log))[:end]:
         if isinstance(event.data, RunCancelled) or event.type == "run:completed":
             end = event.id - 1
@@ -241,6 +252,19 @@ def _copy_work(source: LockedRun, run: LockedRun, cut: Cut, failed: set[int]) ->
     copied = {id(call) for call in kept}
     own = [call for call in filter(calls.had_effect, journal) if id(call) not in copied]
     return [*own, *copy_batches(source, run, copied_calls, end), *effects_of_forks_above(source)]
+
+
+def _copy_history(run: LockedRun, conversation: str, log: Log) -> None:
+    """A fork is in no conversation, and outlives it. So it gets a copy of the earlier messages."""
+    joining = history.joining_in(log)
+    pointers, _ = conversations.pointers(
+        run.tx, conversation, 0, joining[1].earlier if joining else 0
+    )
+    said = [
+        each for entry in history.entries_at(pointers) for each in entry if not is_private(each)
+    ]
+    start = start_of(log).model_copy(update={"history": tuple(said)})
+    run.tx.update(tables.events, {"run_id": run.row.id, "number": 1}, {"data": start.encode()})
 
 
 def _copy_requests(source: LockedRun, run: LockedRun, cut: Cut) -> None:

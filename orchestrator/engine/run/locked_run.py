@@ -1,6 +1,6 @@
 """A run under its row lock. Every change to a run goes through one, and commits as a whole."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any, cast
 
@@ -13,8 +13,8 @@ from orchestrator.core.requests import RequestOpened, RequestWithdrawn
 from orchestrator.core.result import ENDED, LIVE, Status
 from orchestrator.engine.run.depths import Depths
 from orchestrator.engine.run.dispatch import Wakeup, sort_by_room
-from orchestrator.store import backlog, notices, requests, runs, steps
-from orchestrator.store.tables import RequestRow, RunRow, StepRow
+from orchestrator.store import backlog, conversations, notices, requests, runs, steps
+from orchestrator.store.tables import BEHIND, RequestRow, RunRow, StepRow
 from orchestrator.store.transaction import Transaction
 
 NOTIFY_RETRIES, NOTIFY_TIMEOUT = 20, 300.0
@@ -77,7 +77,8 @@ class LockedRun:
 
     def admits(self, step: StepRow) -> bool:
         """Whether the step may be claimed, and start calls."""
-        return (self.live and self.row.gate is None) or step.delivery
+        is_unwanted = self.row.is_interrupted and step.epoch == 0
+        return (self.live and self.row.gate is None and not is_unwanted) or step.delivery
 
     @property
     def has_left_its_place(self) -> bool:
@@ -263,8 +264,10 @@ class LockedRun:
         backlog.hold(self.tx, [wakeup.as_sent for wakeup in self.held if wakeup != own])
 
     def save(self) -> None:
-        if self.row.gate and not self.live:  # it leaves the line
+        if self.row.gate not in (None, BEHIND) and not self.live:  # it leaves the line
             self.row.gate = "new"
+        if self.row.conversation and self.ended and self._as_read["status"] not in ENDED:
+            self._call_successor()
         new = list(zip(self.appended, self._after_read, strict=True))
         self._texts = runs.append(self.tx, self.row.id, new)
         if self.ended and not self.row.deliveries:
@@ -278,6 +281,14 @@ class LockedRun:
             key: value for key, value in vars(self.row).items() if value != self._as_read[key]
         }
         runs.update(self.tx, self.row.id, **changed)
+
+    def _call_successor(self) -> None:
+        """A submit takes the same lock, so either it finds this run ended, or its run is found."""
+        conversation = conversations.lock(self.tx, self.row)
+        if conversation.last_ordinal == self.row.ordinal:
+            return
+        if successor := conversations.current(self.tx, conversation, after=self.row.ordinal or 0):
+            self.outbox += give_order(self.tx, "turn", [successor])
 
     @property
     def saved_bytes(self) -> int:
@@ -296,6 +307,16 @@ class LockedRun:
             else event.model_copy(update={"data": decode_payload(event.type, text)})
             for event, read, text in zip(self.appended, self._after_read, self._texts, strict=True)
         ]
+
+
+def takes_orders(run: RunRow) -> bool:
+    return bool(run.parent_id or run.conversation)
+
+
+def give_order(tx: Transaction, order: notices.Order, roots: Sequence[RunRow]) -> list[Wakeup]:
+    """Store an order for some runs of a conversation, and return the messages to send them."""
+    notices.order_in_conversation(tx, order, roots)
+    return [Wakeup(row.id, None, tx.now, row.queue, row.rank, row.tenant) for row in roots]
 
 
 def _holds_a_place(run: dict[str, Any]) -> bool:

@@ -1,18 +1,18 @@
-"""A child carries out what its ancestors have ordered, before anything else is done to it."""
+"""A run carries out what its ancestors or its conversation have ordered, before all else."""
 
 from orchestrator.core.commands import Ask
 from orchestrator.core.definitions.deadline import Deadline
 from orchestrator.core.events import RunCancelled, RunResumed
 from orchestrator.core.requests import RequestOpened
-from orchestrator.engine.run import controls, revisions
-from orchestrator.engine.run.locked_run import LockedRun
+from orchestrator.engine.run import controls, interrupts, revisions
+from orchestrator.engine.run.locked_run import LockedRun, takes_orders
 from orchestrator.store import notices, requests, steps, windows
 from orchestrator.store.tables import RequestRow
 
 
 def carry_out(run: LockedRun, team_of: revisions.TeamOf) -> None:
     """A running step finds a pause or a cancel at its next call, since that takes the lock."""
-    orders = notices.orders(run.tx, run.row.id) if run.row.parent_id else []
+    orders = notices.orders(run.tx, run.row.id) if takes_orders(run.row) else []
     for order in orders:
         if order.kind == "retry":
             _retry(run, team_of)
@@ -24,6 +24,10 @@ def carry_out(run: LockedRun, team_of: revisions.TeamOf) -> None:
             controls.pause(run)
         elif order.kind == "resume":
             controls.resume(run)
+        elif order.kind == "interrupt":
+            interrupts.interrupt(run)
+        elif order.kind == "turn":
+            run.wake()  # this transaction need not be its coordinator's
         elif order.kind == "uncap":
             controls.uncap(run)
         else:

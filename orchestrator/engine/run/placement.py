@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime, timedelta
-from typing import Any
+from typing import Any, cast, get_args
 
 from orchestrator.core import code
+from orchestrator.core.conversations import IfBusy
 from orchestrator.core.definitions.definition import seconds
 from orchestrator.core.errors import CodeError, UsageError, unknown
 from orchestrator.core.queues import DEFAULT_QUEUE, PRIORITIES, checked_queue
@@ -29,6 +30,9 @@ def placement_of(
     priority = "medium" if options.get("priority") is None else options["priority"]
     if (priority := as_choice(priority, PRIORITIES)) not in PRIORITIES:
         raise UsageError(unknown("priority", str(priority), PRIORITIES))
+    if_busy = "queue" if options.get("if_busy") is None else options["if_busy"]
+    if (if_busy := as_choice(if_busy, get_args(IfBusy))) not in get_args(IfBusy):
+        raise UsageError(unknown("if_busy", str(if_busy), get_args(IfBusy)))
     start = _start_of(options.get("start_at"))
     notify, functions = _notify(options.get("notify"), settings)
     placement = Placement(
@@ -38,6 +42,7 @@ def placement_of(
         rank=PRIORITIES.index(priority),
         start_at=start.timestamp() if isinstance(start, datetime) else None,
         start_in=None if isinstance(start, datetime) else start,
+        if_busy=cast(IfBusy, if_busy),
         notify=notify,
         budget=options.get("budget"),
         is_local=LOCAL_NOTIFY in functions,

@@ -6,7 +6,8 @@ from orchestrator.core.definitions.team import Team
 from orchestrator.core.log import Log
 from orchestrator.engine.run import stored_team
 from orchestrator.engine.run.cache import Cache
-from orchestrator.engine.run.locked_run import LockedRun
+from orchestrator.engine.run.history import Stretch
+from orchestrator.engine.run.locked_run import LockedRun, takes_orders
 from orchestrator.store import runs
 from orchestrator.store.drafts import Draft
 from orchestrator.store.tables import RunRow, StepRow
@@ -41,6 +42,7 @@ class RunCache:
         self._teams: Cache[Team] = Cache(8 * _MEGABYTE)
         self._logs: Cache[_LogPrefix] = Cache(48 * _MEGABYTE, _MOST_RUNS)
         self._snapshots: Cache[_Snapshot] = Cache(16 * _MEGABYTE, _MOST_RUNS)
+        self.histories: Cache[Stretch] = Cache(16 * _MEGABYTE, _MOST_RUNS)
 
     def known_team(self, digest: str) -> Team | None:
         cached = self._teams.get(digest)
@@ -77,7 +79,8 @@ class RunCache:
         if (cached := self._snapshots.get(run_id)) is None:
             return None
         row = RunRow.of(vars(cached[0].row))
-        draft = Draft(run_id, row.version, max(now, row.updated_at), is_child=bool(row.parent_id))
+        now = max(now, row.updated_at)
+        draft = Draft(run_id, row.version, now, takes_orders=takes_orders(row))
         draft.steps = dict(cached[0].steps)
         return LockedRun(draft, row)
 

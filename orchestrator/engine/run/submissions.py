@@ -1,22 +1,27 @@
 """Making a run, or finding the one that has its id."""
 
+import contextlib
 import secrets
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple
 
 from orchestrator.core import jsontext
+from orchestrator.core.conversations import IfBusy
 from orchestrator.core.definitions.budget import Budget
 from orchestrator.core.definitions.team import Team
-from orchestrator.core.errors import ConflictError
+from orchestrator.core.errors import ConflictError, RunNotFound, StorageError
 from orchestrator.core.events import Event, RunStarted
 from orchestrator.core.queues import DEFAULT_QUEUE, DEFAULT_RANK
-from orchestrator.engine.run import budgets, stored_team
+from orchestrator.engine.run import answers, budgets, orders, stored_team, tree_controls
 from orchestrator.engine.run.dispatch import Wakeup
 from orchestrator.engine.run.engine import Engine
-from orchestrator.engine.run.locked_run import LockedRun
+from orchestrator.engine.run.locked_run import LockedRun, give_order
 from orchestrator.engine.run.stored_team import StoredTeam
-from orchestrator.store import batches, notices, runs
+from orchestrator.store import batches, conversations, notices, runs
+from orchestrator.store.conversation_tables import ConversationRow
+from orchestrator.store.tables import BEHIND, RunRow
 from orchestrator.store.transaction import Transaction
 
 
@@ -30,6 +35,7 @@ class Placement:
     rank: int = DEFAULT_RANK
     start_at: float | None = None
     start_in: float | None = None
+    if_busy: IfBusy = "queue"
     notify: Mapping[str, str] | None = None
     """The one key is `function` or `task`, and the value is its name."""
     budget: Budget | None = None
@@ -54,21 +60,34 @@ class Submission:
 
 
 class Submitted(NamedTuple):
+    run_id: str
+    """It is not the submission's if that answered a request."""
     is_new: bool
     has_that_definition: bool = True
+    own: Sequence[Wakeup] = ()
+    others: Sequence[Wakeup] = ()
+    """The messages for the new run, and for those that it interrupts."""
 
 
 def submit(engine: Engine, submission: Submission) -> Submitted:
-    def store(tx: Transaction) -> tuple[Submitted, Wakeup | None]:
+    def store(tx: Transaction) -> Submitted:
         sent_at = tx.now if has_room else notices.UNSENT
         return _create_or_join(engine, tx, submission, sent_at, lambda: _define(tx, submission))
 
+    if _may_answer(submission) and (asked := engine.database.read(partial(_asked, submission))):
+        answer = partial(_answer, submission, asked)
+        with contextlib.suppress(RunNotFound):
+            if tree_controls.change(engine, asked.request.run_id, answer):
+                return Submitted(asked.root.id, is_new=False)
     placement, depths = submission.placement, engine.dispatcher.depths
     engine.look_at_queues(placement.queue)
     has_room = depths is None or depths.take_room(placement.queue, placement.rank)
-    submitted, wakeup = engine.database.write(store)
-    if wakeup:
-        engine.send([wakeup] * has_room, [wakeup] * (not has_room))
+    submitted = engine.database.write(store)
+    own = list(submitted.own)
+    engine.send(own * has_room, own * (not has_room))
+    for other in submitted.others:  # at once, since it may hold the only slot
+        with contextlib.suppress(RunNotFound, StorageError):  # the sweep makes good its order
+            engine.change(other.run_id, lambda run: None, patience=0)
     return submitted
 
 
@@ -81,7 +100,28 @@ def submit_within(engine: Engine, tx: Transaction, submission: Submission) -> Su
         else:  # in their transaction, the new row would block all who use that team
             engine.database.write(lambda ours: _define(ours, submission))
 
-    return _create_or_join(engine, tx, submission, notices.UNSENT, define)[0]
+    asked = _asked(submission, tx) if _may_answer(submission) else None
+    if asked and (row := runs.lock(tx, asked.request.run_id)):
+        orders.carry_out(run := LockedRun(tx, row), engine.team)
+        has_answered = _answer(submission, asked, run)
+        run.save()
+        if has_answered:
+            return Submitted(asked.root.id, is_new=False)
+    return _create_or_join(engine, tx, submission, notices.UNSENT, define)
+
+
+def _may_answer(submission: Submission) -> bool:
+    placement = submission.placement
+    return bool(submission.start.conversation) and not (placement.start_at or placement.start_in)
+
+
+def _asked(submission: Submission, tx: Transaction) -> answers.Asked | None:
+    tenant, team = submission.placement.tenant, submission.team.name
+    return answers.question_for(tx, tenant, team, submission.start)
+
+
+def _answer(submission: Submission, asked: answers.Asked, run: LockedRun) -> bool:
+    return answers.answer(run, asked, submission.run_id, submission.start)
 
 
 def _define(tx: Transaction, submission: Submission) -> None:
@@ -95,23 +135,53 @@ def _create_or_join(
     submission: Submission,
     sent_at: float,
     store_definition: Callable[[], None],
-) -> tuple[Submitted, Wakeup | None]:
+) -> Submitted:
     run_id, placement = submission.run_id, submission.placement
     row = _row(submission, tx.now)
     is_due = (row["start_at"] or 0) <= tx.now
     wake = {"woken_at": sent_at if is_due else None, "due_at": None if is_due else row["start_at"]}
+    look_up = runs.lock if placement.budget else runs.find_and_keep
+    conversation = None
+    # A run is locked before its conversation, so one that has this id is looked for first.
+    if submission.start.conversation and not look_up(tx, run_id):
+        name = submission.start.conversation
+        conversation = conversations.lock_or_create(tx, placement.tenant, name)
+        if answered := answers.answered_with(tx, conversation, run_id, submission.start):
+            return Submitted(answered, is_new=False)
+        ordinal = conversation.last_ordinal + 1
+        row |= {"conversation": conversation.key, "ordinal": ordinal, "gate": BEHIND}
+    ahead = _runs_ahead(tx, conversation, submission) if conversation else []
     while not runs.create(tx, **row, **wake):
-        look_up = runs.lock if placement.budget else runs.find_and_keep
         if found := look_up(tx, run_id):
-            return Submitted(False, _join(engine, LockedRun(tx, found), submission)), None
+            return Submitted(run_id, False, _join(engine, LockedRun(tx, found), submission))
         store_definition()
+    if conversation:
+        conversations.update(tx, conversation, last_ordinal=row["ordinal"])
     start = submission.start.model_copy(update={"seed": jsontext.digest(submission.nonce)})
     runs.append(tx, run_id, [(Event.of(start, 1, runs.moment(tx.now)), 0)])
     runs.add_labels(tx, run_id, placement.labels)
     if submission.items is not None:
         _add_items(tx, submission, row)
     wakeup = Wakeup(run_id, None, sent_at, placement.queue, placement.rank, placement.tenant)
-    return Submitted(True), wakeup if is_due else None
+    return Submitted(run_id, True, own=[wakeup] * is_due, others=give_order(tx, "interrupt", ahead))
+
+
+def _runs_ahead(
+    tx: Transaction, conversation: ConversationRow, submission: Submission
+) -> list[RunRow]:
+    """The runs to interrupt. Raises ConflictError if the submit is to be rejected."""
+    if_busy = submission.placement.if_busy
+    if if_busy == "interrupt":
+        return conversations.unended(tx, conversation)
+    busy = conversations.current(tx, conversation) if if_busy == "reject" else None
+    if busy and not runs.find(tx, submission.run_id):  # the same submit may have just committed
+        raise ConflictError(
+            f"the conversation {conversation.id!r} is busy: its run {busy.id!r} is {busy.status}. "
+            'Send the message once that has ended, or with if_busy="queue" or "interrupt".',
+            code="CONVERSATION_BUSY",
+            run_id=busy.id,
+        )
+    return []
 
 
 def _add_items(tx: Transaction, submission: Submission, row: Mapping[str, Any]) -> None:

@@ -7,7 +7,7 @@ from orchestrator.core.edits import Edit
 from orchestrator.core.errors import CodeError, StepError
 from orchestrator.core.events import Fact, Failure
 from orchestrator.core.step import Park
-from orchestrator.engine.run import step_waits
+from orchestrator.engine.run import interrupts, step_waits
 from orchestrator.engine.run.coordinator import advance
 from orchestrator.engine.run.engine import Engine
 from orchestrator.engine.run.locked_run import LockedRun
@@ -60,6 +60,8 @@ def park(reason: Park, run: LockedRun, step: StepRow) -> None:
     if reason.cause is not None:
         run.pause(reason.cause)
     run.park(step, reason.delay, worked=step.worked + run.tx.now - (step.claimed_at or run.tx.now))
+    if run.row.is_interrupted:
+        interrupts.cancel_when_settled(run)
 
 
 def decline(engine: Engine, reason: str, run: LockedRun, step: StepRow) -> None:

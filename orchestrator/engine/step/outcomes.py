@@ -42,6 +42,7 @@ from orchestrator.store.transaction import Transaction
 
 logger = logging.getLogger(__name__)
 
+_SECONDS_TO_BE_CANCELLED = 60.0
 _FAILURE_CODES = {"tool": "TOOL_FAILED", "model": "MODEL_FAILED"}
 
 
@@ -282,6 +283,9 @@ class JournalPlace(Place):
                 noted = {"in_doubt": True, "effect": starts[-1].effect or effect}
                 calls.update(run.tx, step, self.place, starts[-1].epoch, **noted)
                 return None
+            is_new_work = entry.kind in ("model", "tool") and (once or not starts)
+            if run.row.is_interrupted and is_new_work and not (is_spared or step.delivery):
+                raise Park(delay=_SECONDS_TO_BE_CANCELLED)
             if starts and starts[-1].finished_at is None and entry.kind in ("model", "tool"):
                 repeated = CallRepeated(**step_fields(step), kind=entry.kind, name=entry.name)
                 run.append(repeated, step.scope)

@@ -13,7 +13,7 @@ from orchestrator.core.requests import RequestAnswered
 from orchestrator.core.step import Once
 from orchestrator.core.transcript import MessageReceived
 from orchestrator.engine.run.locked_run import work_of
-from orchestrator.store import batches, calls, effects, runs, steps
+from orchestrator.store import batches, calls, conversations, effects, runs, steps
 from orchestrator.store.tables import CallRow, RunRow, StepRow
 from orchestrator.store.transaction import Transaction
 from orchestrator.teams import views
@@ -48,7 +48,8 @@ class Repeats:
     """The earlier calls that one step's `once` calls are compared with.
 
     In a task, those are all the calls for that task, including its revisions and the teams that it
-    was delegated to. In a chat, they are the calls since a person last spoke.
+    was delegated to. In a chat, they are the calls since a person last spoke. So are the calls of
+    the runs just before it in its conversation, if those were cut short.
     """
 
     def __init__(
@@ -68,6 +69,9 @@ class Repeats:
         key, run = self.key(once), runs.find(tx, own.run_id)
         if is_in_a_tree := ancestors or (run and run.has_children):
             effects.lock(tx, [*ancestors, own][0].family + once.effect)
+        root = runs.find(tx, run.root_id) if run and run.root_id else run
+        if root and root.conversation and conversations.has_unreported_effect(tx, root, key):
+            return True
         found = calls.with_effect(tx, own.run_id, name, key, since=own.since)
         if calls.made_by_family(tx, own.run_id, key) or any(
             call.effect == key or (once.is_same(call.request) and self._is_for_its_task(tx, call))

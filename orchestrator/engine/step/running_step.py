@@ -10,9 +10,10 @@ from functools import partial
 from typing import Any, TypeVar
 
 from orchestrator.agents.deps import ClaimDeps
+from orchestrator.core.conversations import History
 from orchestrator.core.definitions.definition import walk
 from orchestrator.core.errors import CodeError
-from orchestrator.core.events import Fact, StepFact, ToolCalled
+from orchestrator.core.events import Fact, StepFact, ToolCalled, start_of
 from orchestrator.core.requests import Question, RequestOpened
 from orchestrator.core.result import TeamResult
 from orchestrator.core.step import (
@@ -25,6 +26,7 @@ from orchestrator.core.step import (
 )
 from orchestrator.engine.run import budgets, reports, run_ends
 from orchestrator.engine.run.children import tree_nonce
+from orchestrator.engine.run.history import StoredHistory
 from orchestrator.engine.run.locked_run import LockedRun, step_fields
 from orchestrator.engine.step.claim import Claim
 from orchestrator.engine.step.entries import past_call
@@ -49,6 +51,14 @@ class RunningStep:
         self.parent = claim.teams[-2].name if len(claim.teams) > 1 else None
         self.is_dry = claim.teams[0].is_dry
         self.log = views.view(claim.log, claim.row.scope)
+        self.number, key = claim.row.number, claim.run_row.conversation
+        self.conversation = start_of(claim.log).conversation if key else None
+        self.history: History = StoredHistory(
+            key if key and views.sees_history(claim.log, claim.teams, claim.row.scope) else None,
+            claim.log,
+            claim.host.engine.cache.histories,
+            claim.quick_read,
+        )
         self.state = claim.shared.view
         self.calls = StepJournal(claim)
         self.journal: Journal = JournalPlace(self.calls)

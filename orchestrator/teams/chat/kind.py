@@ -13,7 +13,7 @@ CHAT: Kind[BaseChat, flow.ChatState] = Kind(
     report=report.report,
     progress=ProgressMeter("round", events.RoundStarted, number=lambda started: started.round),
     needs_task=lambda chat: True,
-    is_interactive=True,
+    converses=True,
     check_amendment=flow.check_amendment,
     is_closing=flow.is_closing,
     current=flow.current,

@@ -25,6 +25,8 @@ CREW: Kind[Crew, flow.CrewState] = Kind(
     progress=ProgressMeter("task", events.TaskCompleted, total=lambda crew: len(crew.tasks)),
     needs_task=lambda crew: not crew.tasks,
     with_tasks=lambda crew, tasks: crew.replace(tasks=tasks),
+    converses=True,
+    output_at=report.output_at,
     check_amendment=flow.check_amendment,
     transcript_events=[
         events.CrewPlanned,

@@ -42,6 +42,13 @@ def report(crew: Crew, record: Record) -> dict[str, Any]:
     }
 
 
+def output_at(log: Sequence[Event]) -> int | None:
+    facts = [event.data for event in reversed(log)]
+    end = next((fact for fact in facts if isinstance(fact, events.CrewCompleted)), None)
+    done = (fact for fact in facts if isinstance(fact, events.TaskCompleted))
+    return next((fact.draft for fact in done if end and fact.task == end.last_task), None)
+
+
 def _tasks(crew: Crew, log: Sequence[Event], steps: Sequence[StepRecord]) -> dict[str, TaskResult]:
     tasks = {task.name: TaskResult(name=task.name, agent=task.member) for task in crew.tasks}
     ballots: dict[str, tuple[int, ...]] = {}

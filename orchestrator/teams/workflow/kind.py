@@ -13,6 +13,8 @@ WORKFLOW: Kind[Workflow, flow.WorkflowState] = Kind(
     report=report.report,
     progress=ProgressMeter("tool call", ToolCalled),
     needs_task=lambda workflow: workflow.takes_task,
+    converses=True,
+    output_at=report.output_at,
     amended_limits=lambda workflow: workflow.limits,
     quiet_events=[events.WorkflowStarted, events.WorkflowReturned, events.WorkflowCompleted],
 )

@@ -4,6 +4,7 @@ from typing import Any
 
 from orchestrator.core.events import ToolCalled
 from orchestrator.core.kind import Record
+from orchestrator.core.log import Log
 from orchestrator.teams.workflow.definition import Workflow
 from orchestrator.teams.workflow.events import WorkflowCompleted, WorkflowReturned
 
@@ -19,3 +20,10 @@ def report(workflow: Workflow, record: Record) -> dict[str, Any]:
         "summary": f"{calls:,} tool call{'s' * (calls != 1)}",
         "participants": [agent.name for agent in workflow.agents],
     }
+
+
+def output_at(log: Log) -> int | None:
+    if not any(isinstance(event.data, WorkflowCompleted) for event in log):
+        return None
+    returns = (e for e in log if isinstance(e.data, WorkflowReturned) and e.data.output is not None)
+    return next((event.id for event in returns), None)

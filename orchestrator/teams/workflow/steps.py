@@ -21,7 +21,9 @@ from orchestrator.teams.workflow.events import RunFunction, WorkflowReturned
 def perform(workflow: Workflow, job: RunFunction, step: Step) -> WorkflowReturned:
     function, start = step.resolve(workflow.function), start_of(step.log)
     inputs = jsontext.plain(workflow.inputs_with_defaults(start.inputs, start.task))
-    site = replace(site_for(step, workflow, Agent(job.agent)), inputs=inputs)
+    site = replace(
+        site_for(step, workflow, Agent(job.agent)), inputs=inputs, asks_with_history=True
+    )
     bound = inspect.signature(function).bind_partial()
     for name, parameter in parameters.parameters_of(function).items():
         bound.arguments[name] = _argument(parameter, inputs, workflow)

@@ -17,6 +17,7 @@ from collections.abc import Iterator
 from orchestrator.core import commands
 from orchestrator.core import events as run
 from orchestrator.core.commands import Command
+from orchestrator.core.conversations import ConversationJoined
 from orchestrator.core.errors import Problem
 from orchestrator.core.events import Event, Failure
 from orchestrator.core.messages import Message
@@ -45,6 +46,8 @@ def decide(chat: BaseChat, state: ChatState, event: Event) -> tuple[ChatState, l
 def _advance(flow: FlowContext) -> bool:
     """Do the most urgent thing that is due. Return False if the chat must wait for an event."""
     state = flow.state
+    if state.awaits_conversation:
+        return False
     if state.trouble:
         _finish(flow, state.trouble.error)
     elif state.doing:
@@ -80,6 +83,10 @@ def _on_control(flow: FlowContext, event: Event) -> None:
             flow.emit(events.ChatStarted())
             messages.add_opening(flow, start, event.id)
             flow.commands += [commands.SetTimer(min(t))] if (t := flow.chat.timeouts()) else []
+            state.awaits_conversation = start.conversation is not None
+        case ConversationJoined() as joined:
+            state.awaits_conversation = False
+            turns.start_where_left(flow, joined, event.id)
         case run.RunResumed(after_failure=True):
             _resume(flow)
         case run.RunPaused() | run.RunResumed():

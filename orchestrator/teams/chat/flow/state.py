@@ -97,6 +97,8 @@ class ChatState(BaseModel):
     guests: dict[str, Guest] = Field(default_factory=dict)
 
     doing: Doing | None = None
+    awaits_conversation: bool = False
+    """Whether it has yet to hear where the last run of its conversation left off."""
     paused: bool = False
     held: Held | None = None
     """Set while the pause is only the engine's, which is applying a control between steps."""

@@ -1,6 +1,9 @@
 """Choosing who speaks next, starting that turn, and handling its reply."""
 
+from typing import Any
+
 from orchestrator.core.commands import Ask
+from orchestrator.core.conversations import ConversationJoined
 from orchestrator.core.definitions.agent import Agent
 from orchestrator.core.definitions.deadline import Deadline
 from orchestrator.core.definitions.stored import guest_from_data
@@ -88,10 +91,7 @@ def on_spoken(flow: FlowContext, turn: MessageReceived, at: int) -> None:
     state, said = flow.state, turn.message
     state.doing, state.handoff, state.rounds = None, said.handoff, state.rounds + 1
     if turn.guest and said.handoff:
-        guest = guest_from_data(turn.guest)
-        state.guests.pop(guest.name, None)
-        if guest.available:
-            state.guests[guest.name] = Guest(at=at, is_asked=guest.is_asked)
+        _welcome(flow, turn.guest, at)
     state.floor.taken_by(said.source, flow.names)
     flow.emit(events.RoundEnded(round=state.rounds, speaker=said.source))
 
@@ -107,6 +107,26 @@ def on_spoken(flow: FlowContext, turn: MessageReceived, at: int) -> None:
     is_handed_on = is_passed_on and said.handoff not in (None, USER)
     state.handed_on = state.handed_on + 1 if is_handed_on else 0
     messages.add(flow, said, at, seen=turn.seen, ending=ending)
+
+
+def start_where_left(flow: FlowContext, joined: ConversationJoined, at: int) -> None:
+    """Start with the agent at which the last run ended, unless another is named or it has left."""
+    if joined.guest:
+        _welcome(flow, joined.guest, at)
+    name = joined.agent
+    if (
+        name
+        and not flow.state.handoff
+        and (name in _pool(flow).names or _is_welcome_guest(flow, name))
+    ):
+        flow.state.handoff = name
+
+
+def _welcome(flow: FlowContext, stored: dict[str, Any], at: int) -> None:
+    guest = guest_from_data(stored)
+    flow.state.guests.pop(guest.name, None)
+    if guest.available:
+        flow.state.guests[guest.name] = Guest(at=at, is_asked=guest.is_asked)
 
 
 def has_only_handed_off(flow: FlowContext) -> bool:

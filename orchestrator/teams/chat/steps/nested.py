@@ -47,7 +47,7 @@ def _up_to(event_id: int, situation: ChatSituation) -> list[Message]:
 def brief_participant(
     chat: BaseChat, job: work.BriefParticipant, step: Step
 ) -> events.NestedBriefed:
-    shown = ChatSituation(chat, step).shown(Agent(job.agent))
+    shown = ChatSituation(chat, step).shown(Agent(job.agent)).with_summary()
     prompt = as_script(shown) if shown[1:] else shown[0].quote
     return events.NestedBriefed(name=job.agent, prompt=prompt, seen=step.log[-1].id)
 

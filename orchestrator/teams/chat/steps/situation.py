@@ -1,14 +1,14 @@
 """What the log says about a conversation, for a step that works in it."""
 
-import itertools
 from collections.abc import Sequence
 from typing import Any
 
+from orchestrator.agents import history
 from orchestrator.agents.call_site import CallSite
 from orchestrator.agents.context import site_for
 from orchestrator.core.definitions.agent import Agent
-from orchestrator.core.events import Event, start_of
-from orchestrator.core.messages import USER, Message, gap_notice
+from orchestrator.core.events import Event
+from orchestrator.core.messages import Message
 from orchestrator.core.step import Step
 from orchestrator.core.transcript import MessageReceived, transcript
 from orchestrator.teams.chat.base import BaseChat
@@ -24,24 +24,14 @@ class ChatSituation:
         opening = transcript(step.log.first(1))
         self.task = opening[-1] if opening else None
 
-    def shown(self, agent: Agent) -> list[Message]:
-        """Return what an agent sees. A policy gets no notes of ours, since it may count them."""
+    def shown(self, agent: Agent) -> history.Shown:
         has_policy = agent.policy is not None and not agent.has_own_loop
         if self.chat.selector is None:
             messages = transcript(self.step.log)
         else:
             messages = self.messages if has_policy else self._with_calls_of(agent)
-        if history := start_of(self.step.log).history:
-            messages = [*history, *messages]
-        if self.chat.max_history is None:
-            return messages
-        said = (at for at in reversed(range(len(messages))) if not messages[at].is_call)
-        last_hidden = next(itertools.islice(said, self.chat.max_history, None), -1)
-        window = messages[last_hidden + 1 :]
-        if has_policy or last_hidden < 0:
-            return window
-        in_all = len(self.messages) + sum(not message.is_call for message in history)
-        return [Message(USER, gap_notice(in_all - self.chat.max_history)), *window]
+        last = self.chat.max_history
+        return history.shown(self.step, agent, messages, last=last, task=self.task)
 
     def _with_calls_of(self, agent: Agent) -> list[Message]:
         """The transcript, with the tool calls that led to each of this agent's messages."""

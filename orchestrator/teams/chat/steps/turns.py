@@ -7,6 +7,7 @@ from orchestrator.agents.briefs import Answer, Brief
 from orchestrator.agents.call_site import CallSite
 from orchestrator.agents.loop import respond, with_own_output_type
 from orchestrator.agents.tools import Handoff
+from orchestrator.core.conversations import ConversationJoined
 from orchestrator.core.definitions.agent import Agent, roster, transfer_name
 from orchestrator.core.definitions.stored import guest_from_data
 from orchestrator.core.definitions.tool import tool
@@ -35,15 +36,17 @@ def take_turn(
     situation, is_swarm = ChatSituation(chat, step), chat.selector is None
     site = situation.site(agent, round=turn.round)
     others = {other.name: other.filled(site.inputs) for other in chat.agents}
+    shown = situation.shown(agent)
     exits = [_transfer_tool(name, _about(others.get(name))) for name in agent.handoffs]
     brief = Brief(
         _briefing(chat, site),
         exits=exits,
         takes_handoffs=True,
         task=situation.task,
+        shared=shown.shared,
         takes_truncated=not is_swarm,  # a swarm's reply is its answer
     )
-    answer = respond(site, situation.shown(agent), with_own_output_type(brief, site))
+    answer = respond(site, shown.messages, with_own_output_type(brief, site))
 
     handoff = answer.value if isinstance(answer.value, Handoff) else None
     if handoff and not handoff.agent and handoff.name not in (*others, USER):
@@ -63,7 +66,7 @@ def _speaker(chat: BaseChat, turn: work.TakeTurn, step: Step) -> Agent | None:
     if turn.guest_at is None:
         return chat.find(turn.agent)
     handed = event_at(step.log, turn.guest_at).data
-    assert isinstance(handed, MessageReceived) and handed.guest
+    assert isinstance(handed, MessageReceived | ConversationJoined) and handed.guest
     return chat.served(guest_from_data(handed.guest))
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from orchestrator.agents.briefs import Answer, Brief
 from orchestrator.agents.call_site import CallSite
-from orchestrator.agents.loop import consult, narrated, respond
+from orchestrator.agents.loop import consult, narrated, respond, respond_after_history
 from orchestrator.agents.structured import AnswerType, output_of
 from orchestrator.core import jsontext
 from orchestrator.core.definitions.agent import Agent, name_of_member, roster
@@ -43,7 +43,7 @@ def do_task(crew: Crew, job: work.DoTask, step: Step) -> list[Fact]:
         offered = site.details["task"], site.agent
         answer = narrated(site, messages, lambda: consult(site, brief, executor, *offered))
     else:
-        answer = respond(site, messages, brief)
+        answer = (respond_after_history if messages else respond)(site, messages, brief)
     return situation.checkpoint(_result(job, answer))
 
 

@@ -1,0 +1,123 @@
+"""A conversation lets its runs in one at a time, each when all before it have ended.
+
+Until then a run is `pending`, and its gate is `behind`. Letting it in *seals* the runs before it:
+their messages are numbered, and they can no longer be resumed. The new run takes over the last
+one's state and agent.
+"""
+
+from orchestrator.core.conversations import ConversationJoined, HistorySummarised
+from orchestrator.core.errors import ConflictError
+from orchestrator.core.events import start_of
+from orchestrator.core.log import Log
+from orchestrator.core.state import StateChanged, state_after
+from orchestrator.core.transcript import MessageReceived
+from orchestrator.engine.run import history, leftovers, reports
+from orchestrator.engine.run.locked_run import LockedRun
+from orchestrator.engine.run.revisions import TeamOf
+from orchestrator.store import conversations, runs
+from orchestrator.store.conversation_tables import ConversationRow
+from orchestrator.store.conversations import Pointer
+from orchestrator.store.tables import BEHIND, RunRow
+from orchestrator.store.transaction import Transaction
+from orchestrator.teams import views
+from orchestrator.teams.kinds import KINDS
+from orchestrator.teams.scopes import ROOT
+
+
+def lets_in(run: LockedRun, team_of: TeamOf) -> bool:
+    """Let a run into its conversation if its turn has come, and return whether it is in."""
+    tx, row = run.tx, run.row
+    if row.gate != BEHIND or not run.live:
+        return row.gate != BEHIND
+    conversation = conversations.lock(tx, row)
+    earlier = conversations.unsealed_before(tx, conversation, row)
+    if earlier is None:
+        return False
+    count = conversations.count_messages(tx, conversation.key)
+    logs = {each.id: _log_of(tx, each) for each in earlier}
+    for each in earlier:
+        said = history.said_in(tx, each, team_of(tx, each.definition), logs[each.id])
+        conversations.add_messages(tx, conversation.key, count, said)
+        _keep_summary(tx, conversation, each, logs[each.id], said, count)
+        count += len(said)
+    conversations.update(tx, conversation, sealed=(row.ordinal or 0) - 1)
+
+    joined = ConversationJoined(earlier=count)
+    begun = [each for each in earlier if each.gate != BEHIND]
+    if last := begun[-1] if begun else conversations.last_begun_before(tx, row):
+        log = logs.get(last.id) or _log_of(tx, last)
+        _take_over_state(run, last, log)
+        joined = _joining(run, last, log, count, team_of)
+    event = run.append(joined)
+    if joined.unreported:
+        conversations.add_messages(tx, conversation.key, count, [Pointer(row.id, row.team, event)])
+    row.gate = None
+    run.send_to_the_gate()
+    return True
+
+
+def _log_of(tx: Transaction, run: RunRow) -> Log:
+    return Log(runs.log(tx, run.id, upto=run.last_event))
+
+
+def _keep_summary(
+    tx: Transaction,
+    conversation: ConversationRow,
+    run: RunRow,
+    log: Log,
+    said: list[Pointer],
+    first: int,
+) -> None:
+    """Point to the run's last summary. The run counted its entries without those of requests."""
+    for event in reversed(views.view(log, ROOT)):
+        if isinstance(event.data, HistorySummarised) and (covers := event.data.covers):
+            numbers = [
+                number
+                for number, each in enumerate(said, first + 1)
+                if each.event is log[0] or isinstance(each.event.data, MessageReceived)
+            ]
+            covers = covers if covers <= first else numbers[covers - first - 1]
+            where = {"summary_run": run.id, "summary_event": event.id, "summary_covers": covers}
+            conversations.update(tx, conversation, **where)
+            return
+
+
+def _take_over_state(run: LockedRun, last: RunRow, log: Log) -> None:
+    """The keys that this run was given keep their values."""
+    own = state_after(Log(runs.log(run.tx, run.row.id, upto=run.found_events))).data
+    left = leftovers.state_of(run.tx, last, log)
+    if taken := {key: value for key, value in left.items() if key not in own}:
+        run.append(StateChanged(values=taken))
+
+
+def _joining(
+    run: LockedRun, last: RunRow, log: Log, count: int, team_of: TeamOf
+) -> ConversationJoined:
+    tx, team = run.tx, team_of(run.tx, last.definition)
+    unreported = leftovers.unreported_calls(tx, last, team)
+    joined = ConversationJoined(earlier=count + bool(unreported), unreported=unreported)
+    if last.team != run.row.team or not KINDS[team.kind].keeps_speaker:
+        return joined
+    joining = history.joining_in(log)
+    before = joining[1] if joining else ConversationJoined()
+    agent = reports.report(tx, last, team, log)["agent"] or start_of(log).agent or before.agent
+    handed = (e.data for e in reversed(log) if isinstance(e.data, MessageReceived) and not e.scope)
+    guests = (turn.guest for turn in handed if turn.message.handoff == agent)
+    guest = next(guests, before.guest if before.agent == agent else None)
+    return joined.model_copy(update={"agent": agent, "guest": guest})
+
+
+def is_sealed(run: LockedRun) -> bool:
+    """Whether a later run of its conversation has begun. None can begin until the commit."""
+    row = run.row
+    return bool(row.conversation) and conversations.lock(run.tx, row).sealed >= (row.ordinal or 0)
+
+
+def refuse_if_sealed(run: LockedRun, verb: str, cure: str) -> None:
+    if is_sealed(run):
+        raise ConflictError(
+            f"run {run.row.id!r} can't be {verb}, since its conversation has gone on from it. "
+            f"{cure}",
+            code="CONVERSATION_MOVED_ON",
+            run_id=run.row.id,
+        )
