@@ -53,7 +53,9 @@ def test_routes():
     documented = {it for row in rows(reference("HTTP API")) for it in row[0] if " /" in it}
 
     assert documented == {
-        route.replace("/api", "").format(run_id="ID", request_id="REQUEST", tenant="TENANT")
+        route.replace("/api", "").format(
+            run_id="ID", request_id="REQUEST", tenant="TENANT", conversation="ID"
+        )
         for route in surface.routes()
     }
 

@@ -3,7 +3,7 @@
 import time
 
 from benchmarks.contestants import turns
-from orchestrator import Agent, Context, Crew, GroupChat, Message, Model, Task, workflow
+from orchestrator import Agent, Context, Crew, GroupChat, Message, Model, Swarm, Task, workflow
 
 
 def speak(messages: list[Message], ctx: Context) -> str:
@@ -82,3 +82,10 @@ def child(ctx: Context, number: int, wait: float | None) -> int:
     else:
         ctx.call(nap, wait)
     return number
+
+
+def reply(messages: list[Message]) -> str:
+    return f"That is message {len(messages)}."
+
+
+desk = Swarm("desk", agents=[Agent("clerk", policy=reply)])

@@ -42,6 +42,8 @@ CELERY = Contestant(
 OUR_OPERATIONS = Contestant(EMBEDDED.name, OURS, (f"{_PACKAGE}.our_operations",), broker="redis")
 OUR_WORKFLOWS = replace(EMBEDDED, driver=(f"{_PACKAGE}.our_workflows",))
 OUR_WORKFLOWS_ON_CELERY = replace(CELERY, driver=OUR_WORKFLOWS.driver)
+OUR_CONVERSATIONS = replace(EMBEDDED, driver=(f"{_PACKAGE}.our_conversations",))
+OUR_CONVERSATIONS_ON_CELERY = replace(CELERY, driver=OUR_CONVERSATIONS.driver)
 OUR_TREES = replace(CELERY, driver=(f"{_PACKAGE}.our_trees",))
 OUR_TENANTS = replace(CELERY, driver=(f"{_PACKAGE}.our_tenants",))
 OUR_BACKLOG = replace(OUR_OPERATIONS, driver=OUR_TENANTS.driver)

@@ -1,6 +1,7 @@
 """Every workload, in the order in which they run."""
 
 from benchmarks.workloads import (
+    conversations,
     growth,
     history,
     instant,
@@ -27,6 +28,7 @@ WORKLOADS = (
     trees.CANCEL,
     tenants.PICKING,
     tenants.FAIR_SHARE,
+    conversations.CONVERSATION,
     waiting.WAITING,
     waiting.SLOW_MODEL,
     takeover.TAKEOVER,

@@ -51,6 +51,10 @@ Statuses = Annotated[
     ),
 ]
 OfTeam = Annotated[str | None, typer.Option("--team", metavar="NAME", help="Only of this team.")]
+Tenant = Annotated[str | None, typer.Option(metavar="NAME", help="The customer whose run it is.")]
+Conversation = Annotated[
+    str | None, typer.Option(metavar="ID", help="Go on from the runs that have this id.")
+]
 OfTenant = Annotated[
     str | None, typer.Option("--tenant", metavar="NAME", help="Only of this tenant.")
 ]

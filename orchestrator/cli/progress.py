@@ -19,7 +19,7 @@ from orchestrator.client.run import Run
 from orchestrator.core.errors import OrchestratorError
 from orchestrator.core.events import Event
 from orchestrator.core.text import safe
-from orchestrator.queries import children
+from orchestrator.queries import children, conversations
 from orchestrator.queries.activity import activity_of, is_unattended
 from orchestrator.queries.tenants import PlaceWait, place_wait
 from orchestrator.queries.waits import asleep_until
@@ -32,7 +32,7 @@ _LINE_PREFIX_WIDTH = 28
 # These events only restate a neighbouring event, or what the last line says.
 _UNSHOWN = {
     *("run:started", "run:completed", "run:failed", "run:paused"),
-    *("callback:delivered", "timer:fired"),
+    *("callback:delivered", "timer:fired", "conversation:joined"),
     *(fact.type for kind in KINDS.values() for fact in kind.quiet_events),
 }
 
@@ -78,8 +78,10 @@ class _Progress:
         self._has_changed = True
         self._bar = ChildBar()
         self._has_told_of_sleep = self._has_told_of_place = False
+        self._run_ahead: str | None = None
         self._backend = client().backend
-        seen = self._backend.row(run.id).last_event
+        row = self._backend.row(run.id)
+        seen, self._is_in_conversation = row.last_event, row.conversation is not None
         self.feed = Feed(self._backend, run.id, after=seen, with_text=self._animated, until=())
         self.display: contextlib.AbstractContextManager[object] = contextlib.nullcontext()
         if self._animated:
@@ -132,6 +134,7 @@ class _Progress:
                 wait := self._backend.read(self._run.id, place_wait)
             ):
                 self._tell_of_place(wait)
+            self._tell_of_run_ahead()
             now = time.monotonic()
             self._bar.update(self._backend.read(self._run.id, children.counts), now)
             if self._animated:
@@ -152,6 +155,13 @@ class _Progress:
                 "This command waits for that. Ctrl-C loses nothing, and the same id resumes it:\n"
                 f"  {views.command('resume', run_id)}"
             )
+
+    def _tell_of_run_ahead(self) -> None:
+        if self._is_in_conversation:
+            ahead = self._backend.read(self._run.id, conversations.run_ahead)
+            if ahead and ahead != self._run_ahead:
+                terminal.note(f"It waits for the run before it:\n  {views.command('show', ahead)}")
+            self._run_ahead = ahead
 
     def _tell_of_place(self, wait: PlaceWait) -> None:
         self._has_told_of_place = True

@@ -131,6 +131,8 @@ def details(
         ("run", result.run_id),
         ("team", result.team),
         ("tenant", result.tenant),
+        ("conversation", result.conversation),
+        ("behind", activity.run_ahead),
         ("labels", " ".join(f"{key}={value}" for key, value in result.labels.items())),
         ("fork of", result.forked_from),
         ("parent", result.parent_run_id),

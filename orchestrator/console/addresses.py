@@ -1,11 +1,12 @@
-"""Runs and tenants in URLs. A name may hold any printable character, and is one path segment."""
+"""Runs, tenants and conversations in URLs. A name is one path segment, whatever it holds."""
 
 import re
 from typing import Annotated
-from urllib.parse import quote, unquote, unquote_to_bytes
+from urllib.parse import quote, unquote, unquote_to_bytes, urlencode
 
 from fastapi import Depends, HTTPException, Path, Request
 
+from orchestrator.client.conversation import Conversation
 from orchestrator.client.operator import OperatorClient
 from orchestrator.client.run import Run
 from orchestrator.console.mounts import at
@@ -27,6 +28,11 @@ def run_api_path(run_id: str) -> str:
 
 def tenant_path(name: str) -> str:
     return at(f"/tenants/{_segment(name)}")
+
+
+def conversation_path(conversation: str, tenant: str | None, **query: object) -> str:
+    given = urlencode(({"tenant": tenant} if tenant else {}) | query)
+    return at(f"/conversations/{_segment(conversation)}") + (given and f"?{given}")
 
 
 def _segment(name: str) -> str:
@@ -109,6 +115,15 @@ async def _tenant(tenant: Segment) -> str:
 
 
 TheTenant = Annotated[str, Depends(_tenant)]
+
+
+def _conversation(
+    client: TheClient, conversation: Segment, tenant: str | None = None
+) -> Conversation:
+    return client.conversation(_name_in(conversation), tenant=tenant)
+
+
+TheConversation = Annotated[Conversation, Depends(_conversation)]
 
 
 def _run(client: TheClient, run_id: Segment) -> Run:

@@ -10,9 +10,18 @@ from sse_starlette import EventSourceResponse
 
 from orchestrator.client.client import Client
 from orchestrator.client.filters import children_page
+from orchestrator.client.ids import generated_id
 from orchestrator.client.run import Run
+from orchestrator.client.start import StartOptions
 from orchestrator.console import bodies, downloads, streams
-from orchestrator.console.addresses import TheClient, TheRun, TheTenant, labels_from, run_api_path
+from orchestrator.console.addresses import (
+    TheClient,
+    TheConversation,
+    TheRun,
+    TheTenant,
+    labels_from,
+    run_api_path,
+)
 from orchestrator.console.problems import MEDIA_TYPE, Problem
 from orchestrator.core import jsontext
 from orchestrator.core.errors import RunNotFound, StorageError, UsageError
@@ -73,18 +82,19 @@ def list_teams(client: TheClient) -> Response:
     "/runs",
     status_code=201,
     response_model=bodies.Receipt,
-    responses={200: {"model": bodies.Receipt, "description": "That run existed already."}},
+    responses={200: {"model": bodies.Receipt, "description": "That run existed, or was answered."}},
 )
 def submit(client: TheClient, body: bodies.Submission) -> Response:
     is_new = body.run_id is None or not _exists(client, body.run_id)
-    run = client.submit(
-        body.team,
-        body.task,
-        budget=body.budget.budget() if body.budget else None,
-        messages=[said.message() for said in body.messages or ()],
-        **{k: v for k, v in body if k not in ("team", "task", "budget", "messages")},
-    )
-    return _receipt(run, is_new=is_new)
+    run_id = generated_id() if body.run_id is None else body.run_id
+    options: Any = {k: v for k, v in body if k not in ("team", "task")} | {
+        "run_id": run_id,
+        "budget": body.budget.budget() if body.budget else None,
+        "messages": [said.message() for said in body.messages or ()],
+    }
+    how = StartOptions(id_is_generated=body.run_id is None)
+    run = client.start(body.team, body.task, options, how)
+    return _receipt(run, is_new=is_new and run.id == run_id)
 
 
 def _exists(client: Client, run_id: str) -> bool:
@@ -227,6 +237,19 @@ def list_requests(
 ) -> Response:
     """What awaits a person, in any run, oldest first. With no `limit`, all of it."""
     return _json(client.requests(limit=limit, tenant=tenant))
+
+
+@router.get("/conversations/{conversation}", response_model=bodies.ConversationInfo)
+def get_conversation(conversation: TheConversation) -> Response:
+    """Its messages and the ids of its runs, oldest first. One that nobody has used is empty."""
+    runs = [run.id for run in conversation.runs()]
+    return _json(bodies.ConversationInfo(messages=conversation.messages(), runs=runs))
+
+
+@router.delete("/conversations/{conversation}", status_code=204)
+def delete_conversation(conversation: TheConversation) -> None:
+    """Remove it with all its runs, which must have ended."""
+    conversation.delete()
 
 
 @router.get("/tenants", response_model=bodies.TenantPage)

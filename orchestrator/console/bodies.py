@@ -7,6 +7,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSche
 from orchestrator.client.run import Run
 from orchestrator.client.tenants import MOST_RUNNING
 from orchestrator.core.children import DEFAULT_CONCURRENCY, MAX_CONCURRENCY
+from orchestrator.core.conversations import IfBusy
 from orchestrator.core.definitions.budget import Budget
 from orchestrator.core.definitions.team import Team
 from orchestrator.core.errors import UsageError
@@ -65,6 +66,10 @@ class Submission(Body):
     budget: Limits | None = None
     labels: dict[str, str] | None = None
     tenant: str | None = Field(default=None, description="The customer whose run it is.")
+    conversation: str | None = Field(
+        default=None, description="The run follows the others that have this id."
+    )
+    if_busy: Annotated[IfBusy, ANY_CASE] | None = None
     priority: Annotated[Priority, ANY_CASE] | None = None
     queue: str | None = None
     start_at: str | float | None = Field(
@@ -80,6 +85,11 @@ class Submission(Body):
         default=None,
         description=f"The most items at work at once. Default: {DEFAULT_CONCURRENCY}.",
     )
+
+
+class ConversationInfo(BaseModel):
+    messages: list[Message]
+    runs: list[str]
 
 
 class Resuming(Body):

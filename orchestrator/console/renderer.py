@@ -109,6 +109,7 @@ _TEMPLATES.globals |= {
     "amount": phrases.amount,
     "base": mounts.at,
     "children_at": child_lists.address,
+    "conversation_at": addresses.conversation_path,
     "given": texts.given,
     "label_filter": filters.label,
     "tenant_filter": filters.tenant,

@@ -14,7 +14,7 @@ from starlette.types import ASGIApp
 
 from orchestrator.client.client import Client
 from orchestrator.client.operator import OperatorClient
-from orchestrator.console import api, forms, pages, problems, renderer, tenant_pages
+from orchestrator.console import api, forms, pages, problems, renderer, tenant_pages, thread_page
 from orchestrator.console.access import Tokens
 from orchestrator.console.access_check import AccessCheck
 from orchestrator.core.errors import NoWorkers, UsageError
@@ -50,6 +50,7 @@ def application(client: OperatorClient, tokens: Tokens) -> AccessCheck:
     app.state.client, app.state.tokens = client, tokens
     for router in (api.public, api.router, pages.router, forms.router, tenant_pages.router):
         app.include_router(router)
+    app.include_router(thread_page.router)
     app.mount("/static", StaticFiles(packages=[("orchestrator.console", "static")]))
     problems.install(app)
     renderer.compile_templates()

@@ -6,7 +6,7 @@ from concurrent.futures import Future
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, Literal, Protocol, TypeVar
+from typing import Any, Literal, NamedTuple, Protocol, TypeVar
 
 from pydantic import BaseModel
 
@@ -311,14 +311,19 @@ class Journal(Protocol):
         """Count the tokens that the policy running at this place says it used."""
 
 
+class Owner(NamedTuple):
+    """What a run is a part of: its root's conversation, or else its tree."""
+
+    key: str
+    is_conversation: bool
+
+
 class Step(Protocol):
     """A running step, as the code inside it sees it. The engine implements it."""
 
     run_id: str
     nonce: str
     """A value that tells this run from any other that has had the same id."""
-    tree_nonce: str
-    """The nonce of the run at the root of its tree."""
     tenant: str | None
     conversation: str | None
     """The id of the run's conversation."""
@@ -350,6 +355,12 @@ class Step(Protocol):
 
     def latest(self, matches: Callable[[Fact], bool]) -> Fact | None:
         """The newest matching fact in the whole run as it is now, in any scope."""
+
+    def last_of_earlier_runs(self, kinds: Sequence[type[Fact]]) -> list[Fact]:
+        """The newest facts of these kinds in the conversation's earlier runs, newest first."""
+
+    @property
+    def owner(self) -> Owner: ...
 
     def at_tree_end(self, callback: Callable[[], None]) -> None:
         """Have `callback` called once in this process, when the root has ended or been deleted."""

@@ -8,6 +8,7 @@ from orchestrator.core.operations import StepInfo
 from orchestrator.core.result import LIVE
 from orchestrator.core.tenants import CAPPED
 from orchestrator.engine.run.locked_run import work_of
+from orchestrator.queries import conversations
 from orchestrator.queries.tenants import PlaceWait, place_wait
 from orchestrator.queries.waits import OpenWait, asleep_until, waits_of
 from orchestrator.store import batches, calls, requests, runs, steps, upkeep
@@ -33,6 +34,9 @@ class Activity:
     is_asleep: bool
     """Whether it has nothing to do until a sleep ends."""
     place_wait: PlaceWait | None
+    conversation: str | None
+    run_ahead: str | None
+    """The run of its conversation that must end before it begins."""
 
 
 def activity_of(tx: Transaction, run: RunRow, usage: Usage | None = None) -> Activity:
@@ -47,6 +51,8 @@ def activity_of(tx: Transaction, run: RunRow, usage: Usage | None = None) -> Act
         waits=waits,
         is_asleep=asleep_until(tx, run) is not None,
         place_wait=place_wait(tx, run),
+        conversation=conversations.id_of(tx, run),
+        run_ahead=conversations.run_ahead(tx, run),
     )
 
 

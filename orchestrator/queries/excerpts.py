@@ -30,6 +30,7 @@ _SHOWN = (
     *("run:started", "run:paused", "run:resumed", "run:amended", "run:failed", "run:cancelled"),
     *("message:received", "tool:called", "call:repeated", "request:answered", "stop:requested"),
     *("nested:ended", "model:unavailable", "callback:failed", "context:trimmed"),
+    "context:summarised",
     *("step:retrying", "step:lost", "step:failed", "call:reported_late", "state:dropped"),
     *("model:truncated", "mcp:unavailable", "mcp:reopened", "state:clashed"),
     *("wait:started", "wait:ended", "signal:received", "children:started"),

@@ -8,7 +8,7 @@ from typing import Any
 from orchestrator.core.result import LIVE
 from orchestrator.core.tenants import TenantInfo
 from orchestrator.store import gates, tenants
-from orchestrator.store.tables import RunRow
+from orchestrator.store.tables import BEHIND, RunRow
 from orchestrator.store.transaction import Transaction
 
 _NAMES_A_QUERY = 1000  # databases limit a statement's parameters
@@ -24,7 +24,11 @@ class PlaceWait:
 
 def place_wait(tx: Transaction, run: RunRow) -> PlaceWait | None:
     """Return the limit that keeps a run out, even if its coordinator has yet to try the gate."""
-    if run.gate in (None, "called") or run.status not in LIVE or (run.start_at or 0) > tx.now:
+    if (
+        run.gate in (None, "called", BEHIND)
+        or run.status not in LIVE
+        or (run.start_at or 0) > tx.now
+    ):
         return None
     most = tenants.limits_of(tx, run.tenant).max_running
     if most is None or sum(gates.places_taken(tx, run.tenant, most, run)) < most:

@@ -66,6 +66,7 @@ _MESSAGES = (
 _ANSWER = sa.select(answers).where(
     answers.c.conversation == sa.bindparam("key"), answers.c.id == sa.bindparam("name")
 )
+_FEW_EVENTS = 50
 _EVERY_ORDINAL = 2**31 - 1
 
 
@@ -173,6 +174,16 @@ def answer(tx: Transaction, key: str, submit_id: str) -> AnswerRow | None:
 def add_answer(tx: Transaction, run: RunRow, submit_id: str, digest: str) -> None:
     row = {"conversation": run.conversation, "id": submit_id, "run_id": run.id, "digest": digest}
     tx.insert(answers, [row])
+
+
+def last_events(tx: Transaction, run: RunRow, types: Collection[str]) -> list[Event]:
+    """The newest few events of these types in the runs before this one, newest first."""
+    query = sa.select(events).where(
+        *_BEFORE, events.c.run_id == runs.c.id, events.c.type.in_(types)
+    )
+    newest = query.order_by(runs.c.ordinal.desc(), events.c.number.desc()).limit(_FEW_EVENTS)
+    given = {"key": run.conversation, "before": run.ordinal}
+    return list(map(event_of, tx.execute(newest, given)))
 
 
 def has_unreported_effect(tx: Transaction, run: RunRow, effect: str) -> bool:

@@ -311,3 +311,18 @@ def test_a_once_call_is_in_doubt_unless_it_was_plainly_refused(client, http, sta
     result = client.submit(crew(MCPServer(url=http.url), lambda ctx: ctx.call("burn")), "Go").wait()
 
     assert result.status == ("waiting" if in_doubt else "failed")
+
+
+def test_a_conversation_keeps_its_session_and_is_told_when_that_is_lost(
+    client, http, no_sessions, monkeypatch
+):
+    team = crew(MCPServer(url=http.url), put_the_task)
+
+    def put(item, conversation):
+        return client.run(team, item, conversation=conversation)
+
+    assert [put(*each).output for each in ["ac", "bd", "ec"]] == ["a", "b", "a e"]
+    monkeypatch.setattr("orchestrator.agents.mcp.requests.session_of", mcp_sessions._Sessions().of)
+
+    result = put("f", "c")
+    assert (result.output, session_events(client.get(result.run_id))) == ("f", ["mcp:reopened"])

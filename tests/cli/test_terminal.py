@@ -133,3 +133,30 @@ def test_echo_is_a_visible_dry_run_and_a_budget_can_be_raised(shell):
     assert "orchestrator resume r --budget" in paused.stderr
     assert "unknown key 'calls'" in shell.run("resume", "r", "--budget", "calls=9", code=2).stderr
     assert shell.run("resume", "r", "--budget", "model_calls=9").stdout == "[echo] Go\n"
+
+
+def test_a_chat_is_taken_up_again_at_the_question_that_was_left_open(terminal):
+    first = terminal(
+        "chat", "tests.conversations.teams:desk", "--conversation", "c", "--tenant", "acme"
+    )
+    first.sees("> ").types("my bill\n").sees("billing: billing has").sees("> ").types("refund\n")
+    first.sees("billing: Which order?").sees("> ").types("/exit\n").sees("--conversation c")
+    first.process.wait()
+
+    again = terminal(
+        "chat", "tests.conversations.teams:desk", "--conversation", "c", "--tenant", "acme"
+    )
+    again.sees("user: my bill").sees("billing: Which order?").sees("> ").types("order 7\n")
+    again.sees("billing: billing has order 7").sees("> ").types("/exit\n")
+
+    assert again.process.wait() == 0
+
+
+def test_run_goes_on_from_a_chat_with_a_workflow(terminal, shell):
+    chat = terminal("chat", "tests.conversations.teams:counting", "--conversation", "c")
+    chat.sees("> ").types("a\n").sees("counting: 0 before a").sees("> ").types("/exit\n")
+    chat.process.wait()
+
+    ran = shell.run("run", "tests.conversations.teams:counting", "b", "--conversation", "c")
+
+    assert ran.stdout == "2 before b\n"

@@ -1,6 +1,7 @@
 """Which MCP session a run uses, and for how long.
 
-A session belongs to one tree of runs or, if its server is shared, to one tenant.
+A session belongs to one tree of runs, to one conversation or, if its server is shared, to one
+tenant.
 
 It lives in one process, and a run may move between processes. So the run's log says which
 session had its last call, and a call in any other is an event, of which agents are told.
@@ -25,14 +26,14 @@ from orchestrator.core.step import Step
 MOST_IDLE_SESSIONS = 32
 """A process keeps this many of trees, and as many shared ones. Its slots limit the busy ones."""
 SHARED_IDLE_SECONDS = 600.0
-"""No run's end closes a shared session, so without this a tenant's would stay for ever."""
+"""No run's end closes a tenant's or a conversation's session, which would else stay for ever."""
 _REMEMBERED_RUNS = 1000
 _TRIM_SECONDS = 1.0
 _EXIT_SECONDS = 5.0
 _MOVED = "the run moved between processes, or its session was closed to make room for others"
 
 _Key = tuple[str | None, str | None, str]
-"""The tenant, the tree unless the server is shared, and the server."""
+"""The tenant, the tree or conversation unless the server is shared, and the server."""
 
 
 @dataclass(eq=False)
@@ -56,9 +57,10 @@ class RunSession:
                 return
             last = _last_used(self.server, step)
             about = {"server": str(self.server), "key": _key(self.server)}
-            if last is None:
+            earlier = last or _last_used_by_earlier_runs(self.server, step)
+            if last is None and earlier in (None, self.session.id):
                 step.note(SessionOpened, **about, session=self.session.id)
-            elif last != self.session.id:
+            elif earlier != self.session.id:
                 step.note(SessionReopened, **about, session=self.session.id, reason=self.reason)
                 self.is_reopened, self.told = True, set()
             self.is_noted = True
@@ -66,10 +68,11 @@ class RunSession:
 
 @dataclass(eq=False)
 class _OwnedSession:
-    """The session of a tree of runs or, if the server is shared, of a tenant."""
+    """The session of a tree of runs, of a conversation or of a tenant."""
 
     server: MCPServer
     session: Session
+    outlives_runs: bool
     steps: WeakSet[Step] = field(default_factory=WeakSet)
     uses: LRUCache[str, RunSession] = field(default_factory=lambda: LRUCache(_REMEMBERED_RUNS))
     """By the run's nonce. What is forgotten here is found again in the run's log."""
@@ -91,18 +94,19 @@ class _Sessions:
 
     def of(self, server: MCPServer, step: Step) -> RunSession:
         """The run's session, which stays open for as long as the step is running."""
-        key = step.tenant, None if server.shared else step.tree_nonce, _key(server)
+        key = step.tenant, None if server.shared else step.owner.key, _key(server)
         has_moved = self._has_moved(key, step)
+        outlives_runs = server.shared or step.owner.is_conversation
         with self._lock:
             found = self._owned.pop(key, None)
-            owned = found or _OwnedSession(server, self._open(server))
+            owned = found or _OwnedSession(server, self._open(server), outlives_runs)
             self._owned[key] = owned  # last, as the most recently used
             use = self._use(owned, step, has_moved)
             owned.steps.add(step)
             owned.used_at = time.monotonic()
             if found is None:
                 self._trim()
-        if found is None and not server.shared:
+        if found is None and not outlives_runs:
             step.at_tree_end(partial(self._end, key))
         return use
 
@@ -113,6 +117,9 @@ class _Sessions:
             if owned is None or step in owned.steps:
                 return False
             use = owned.uses.get(step.nonce)
+        if use is None and step.conversation and owned.session.has_state:
+            last = _last_used(owned.server, step) or _last_used_by_earlier_runs(owned.server, step)
+            return last not in (None, owned.session.id)
         return bool(use and use.is_noted and _last_used(use.server, step) != use.session.id)
 
     def _use(self, owned: _OwnedSession, step: Step, has_moved: bool) -> RunSession:
@@ -121,7 +128,8 @@ class _Sessions:
         if use and has_moved:
             use.is_noted, use.reason = False, _MOVED
         # After a move, what the session holds is out of date. But others may be relying on it.
-        is_unwanted = has_moved and not server.shared and len(owned.uses) == 1 and owned.is_idle
+        is_alone = len(owned.uses) == 1 or use is None
+        is_unwanted = has_moved and not server.shared and is_alone and owned.is_idle
         if owned.session.lost or is_unwanted:
             owned.session.close()
             owned.session = self._open(server)
@@ -149,13 +157,13 @@ class _Sessions:
             for key in kind.keys() - idle:
                 kind[key].used_at = now
             for number, key in enumerate(reversed(idle)):
-                is_old = shared and now - kind[key].used_at >= SHARED_IDLE_SECONDS
+                is_old = kind[key].outlives_runs and now - kind[key].used_at >= SHARED_IDLE_SECONDS
                 if is_old or number >= MOST_IDLE_SESSIONS:
                     del self._owned[key]
                     kind.pop(key).session.close()
             if len(kind) > MOST_IDLE_SESSIONS:
                 waits.append(_TRIM_SECONDS)
-            if shared and kind:
+            if any(each.outlives_runs for each in kind.values()):
                 waits.append(SHARED_IDLE_SECONDS / 10)
         if self._next_trim is not None:
             self._next_trim.cancel()
@@ -190,6 +198,12 @@ def _last_used(server: MCPServer, step: Step) -> str | None:
     key = _key(server)
     last = step.latest(lambda fact: isinstance(fact, SessionOpened) and fact.key == key)
     return last.session if isinstance(last, SessionOpened) else None
+
+
+def _last_used_by_earlier_runs(server: MCPServer, step: Step) -> str | None:
+    facts = step.last_of_earlier_runs([SessionOpened, SessionReopened])
+    used = (f.session for f in facts if isinstance(f, SessionOpened) and f.key == _key(server))
+    return next(used, None)
 
 
 session_of = _Sessions().of

@@ -1,5 +1,8 @@
 """The command `chat`: a conversation with a team, one run for each thing that the person says."""
 
+import itertools
+import shlex
+import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -10,10 +13,12 @@ from orchestrator.cli import terminal
 from orchestrator.cli.help_layout import examples
 from orchestrator.cli.options import (
     EXIT_CODES,
+    Conversation,
     Inputs,
     Limits,
     ModelName,
     TeamSource,
+    Tenant,
     budget_from,
     client,
     inputs_from,
@@ -22,6 +27,7 @@ from orchestrator.cli.options import (
 from orchestrator.core.errors import UsageError, refuse
 
 if TYPE_CHECKING:
+    from orchestrator.client.conversation import Conversation as Talk
     from orchestrator.client.run import Run
     from orchestrator.core.events import Event
     from orchestrator.core.messages import Message
@@ -29,23 +35,30 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
+_MESSAGES_SHOWN_AGAIN = 10
 _WORTH_A_LINE = (
-    *("tool:called", "step:retrying", "model:unavailable", "nested:started"),
+    *("tool:called", "step:retrying", "model:unavailable", "nested:started", "context:summarised"),
     *("wait:started", "wait:ended", "signal:received"),
 )
 
 
-@app.command(epilog=examples("chat support.yaml --save transcript.md"))
+@app.command(
+    epilog=examples(
+        "chat support.yaml --save transcript.md", "chat support.yaml --conversation c-17"
+    )
+)
 def chat(
     team: TeamSource,
     inputs: Inputs = None,
+    conversation: Conversation = None,
+    tenant: Tenant = None,
     model: ModelName = None,
     budget: Limits = None,
     save: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Keep the transcript there, as Markdown.")
     ] = None,
 ) -> None:
-    """Talk with a swarm or a group chat. /save FILE writes the transcript; /exit or Ctrl-D ends."""
+    """Talk with a team. /save FILE writes the transcript; /exit or Ctrl-D ends."""
     from orchestrator.client.ids import generated_id
     from orchestrator.client.start import StartOptions
     from orchestrator.core.events import RunStarted
@@ -54,30 +67,65 @@ def chat(
 
     loaded, values = load(team, model, None), inputs_from(inputs)
     if not KINDS[loaded.team.kind].converses:
-        raise UsageError(f"a {loaded.team.kind} holds no conversation with you. Use `run`.")
+        raise UsageError(f"a team of the kind {loaded.team.kind} holds no conversation. Use `run`.")
     with loaded.locating():
-        ready = loaded.team.with_default_model(default_model())
-        refuse(list(ready.start_problems(RunStarted(task="", inputs=values))))
-    session = _Session(loaded.team.name, save)
-    options: Any = {"inputs": values, "budget": budget_from(budget), "conversation": generated_id()}
-    result = None
-    while (line := session.read("> ")) is not None:
-        how = StartOptions(to_wait=True, source=loaded.source)
-        session.run = client().start(loaded.team, line, options, how)
-        result = _follow(session.run, session.read)
-        session.said, session.run = [*session.said, *result.messages], None
-        if save:
-            session.save(save)
+        start = RunStarted(task="Hello", inputs=loaded.team.inputs_as_data(values))
+        ready = loaded.team.for_run(start).with_default_model(default_model())
+        refuse(list(ready.start_problems(start)))
+    name = generated_id() if conversation is None else conversation
+    session = _Session(loaded.team.name, client().conversation(name, tenant=tenant), save)
+    options: Any = {"inputs": values, "budget": budget_from(budget)}
+    options |= {"conversation": name, "tenant": tenant}
+    how, result = StartOptions(to_wait=True, source=loaded.source), None
+    try:
+        result = session.take_up() if conversation else None
+        while (line := session.read("> ")) is not None:
+            # A run that an error has paused would keep this message waiting.
+            options["if_busy"] = "interrupt" if result and result.error else "queue"
+            result = session.follow(client().start(loaded.team, line, options, how))
+    finally:
+        if session.has_begun:
+            terminal.note(f"To take it up again:\n  {_command_to_go_on(name, conversation)}")
     raise typer.Exit(EXIT_CODES[result.status] if result else 0)
 
 
+def _command_to_go_on(name: str, given: str | None) -> str:
+    more = [] if given else ["--conversation", name]
+    return shlex.join(["orchestrator", *sys.argv[1:], *more])
+
+
 class _Session:
-    def __init__(self, title: str, file: Path | None) -> None:
-        self.said: list[Message] = []
-        self.run: Run | None = None
-        self._title, self._file, self._has_left = title, file, False
+    def __init__(self, title: str, conversation: "Talk", file: Path | None) -> None:
+        self.has_begun = False
+        self._title, self._conversation = title, conversation
+        self._file, self._has_left = file, False
         if file:
             _save(file, title, [], only_check=True)
+
+    def take_up(self) -> "Result | None":
+        """Show the end of the conversation so far, and finish any run that has not ended."""
+        from orchestrator.core.messages import gap_notice
+        from orchestrator.core.result import ENDED
+
+        said = [message for message in self._conversation.messages() if not message.is_call]
+        if len(said) > _MESSAGES_SHOWN_AGAIN:
+            terminal.note(gap_notice(len(said) - _MESSAGES_SHOWN_AGAIN))
+        for message in said[-_MESSAGES_SHOWN_AGAIN:]:
+            terminal.note(_line(message.source, message.quote))
+        newest_first = reversed(self._conversation.runs())
+        unfinished = list(itertools.takewhile(lambda run: run.status not in ENDED, newest_first))
+        result = None
+        for run in reversed(unfinished):
+            if (result := self.follow(run)).status not in ENDED:
+                break
+        return result
+
+    def follow(self, run: "Run") -> "Result":
+        self.has_begun = True
+        result = _follow(run, self.read)
+        if self._file:
+            self.save(self._file)
+        return result
 
     def read(self, prompt: str) -> str | None:
         """Return the next line that isn't a command, or None once the person has left."""
@@ -95,9 +143,7 @@ class _Session:
 
     def save(self, file: Path) -> None:
         try:
-            _save(
-                file, self._title, [*self.said, *(self.run.result().messages if self.run else ())]
-            )
+            _save(file, self._title, self._conversation.messages())
         except UsageError as error:
             terminal.note(f"error: {error}")
 
@@ -106,12 +152,13 @@ def _follow(run: "Run", read: Callable[[str], str | None]) -> "Result":
     from orchestrator.cli import questions, views
     from orchestrator.cli.follower import report_trouble
     from orchestrator.cli.progress import showing_progress
+    from orchestrator.core.jsontext import as_text
     from orchestrator.core.transcript import MessageReceived
 
     def show(event: "Event") -> None:
         fact = event.data
         if isinstance(fact, MessageReceived) and fact.message.role != "user" and not event.scope:
-            terminal.put(fact.describe().replace("\n", "\n  "))
+            terminal.put(_line(fact.message.source, fact.message.quote))
         elif event.type in _WORTH_A_LINE:
             terminal.note(views.event_line(event, width=200))
 
@@ -122,7 +169,13 @@ def _follow(run: "Run", read: Callable[[str], str | None]) -> "Result":
         if not (request and questions.ask(run, request, show=request.agent != "user", read=read)):
             if result.status != "completed":
                 report_trouble(result)
+            elif result.output is not None and not result.messages:
+                terminal.put(_line(result.agent or result.team, as_text(result.output)))
             return result
+
+
+def _line(source: str, text: str) -> str:
+    return f"{source}: {text}".replace("\n", "\n  ")
 
 
 def _save(

@@ -15,11 +15,13 @@ from orchestrator.cli import completions, terminal
 from orchestrator.cli.help_layout import examples
 from orchestrator.cli.options import (
     AsJson,
+    Conversation,
     Inputs,
     Labels,
     Limits,
     ModelName,
     TeamSource,
+    Tenant,
     ToolModules,
     budget_from,
     client,
@@ -50,7 +52,10 @@ Priority = Annotated[
         metavar="P", help="low, medium, high or critical.", autocompletion=completions.priorities
     ),
 ]
-Tenant = Annotated[str | None, typer.Option(metavar="NAME", help="The customer whose run it is.")]
+IfBusy = Annotated[
+    str | None,
+    typer.Option(metavar="POLICY", help="In a conversation: queue, reject or interrupt."),
+]
 Queue = Annotated[str | None, typer.Option(metavar="NAME", help="For steps that name none.")]
 StartAt = Annotated[
     str | None, typer.Option(metavar="WHEN", help="2030-01-31T09:00Z, or 2h from now.")
@@ -87,6 +92,8 @@ def run(
     budget: Limits = None,
     labels: Labels = None,
     tenant: Tenant = None,
+    conversation: Conversation = None,
+    if_busy: IfBusy = None,
     priority: Priority = None,
     queue: Queue = None,
     as_json: AsJson = False,
@@ -97,6 +104,7 @@ def run(
     options = _options(
         inputs, budget, labels, run_id=run_id, priority=priority, queue=queue, tenant=tenant
     )
+    options |= {"conversation": conversation, "if_busy": if_busy}
     options |= {"each": each, "concurrency": concurrency}
     follow(_start(team, task, model, tools, options, to_wait=True), as_json=as_json)
 
@@ -119,6 +127,8 @@ def submit(
     budget: Limits = None,
     labels: Labels = None,
     tenant: Tenant = None,
+    conversation: Conversation = None,
+    if_busy: IfBusy = None,
     priority: Priority = None,
     queue: Queue = None,
     start_at: StartAt = None,
@@ -128,6 +138,7 @@ def submit(
     options = _options(
         inputs, budget, labels, run_id=run_id, priority=priority, queue=queue, tenant=tenant
     )
+    options |= {"conversation": conversation, "if_busy": if_busy}
     options |= {"each": each, "concurrency": concurrency, "start_at": start_at, "notify": notify}
     terminal.put(_start(team, task, model, tools, options, to_wait=False).id)
 

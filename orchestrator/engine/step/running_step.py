@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import AbstractContextManager
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 from orchestrator.agents.deps import ClaimDeps
@@ -21,6 +21,7 @@ from orchestrator.core.step import (
     CodeMissing,
     Journal,
     Memory,
+    Owner,
     Park,
     PastCall,
 )
@@ -33,7 +34,7 @@ from orchestrator.engine.step.entries import past_call
 from orchestrator.engine.step.journal import StepJournal
 from orchestrator.engine.step.live_reply import live_reply
 from orchestrator.engine.step.outcomes import JournalPlace
-from orchestrator.store import calls, memories, requests, runs, tenants
+from orchestrator.store import calls, conversations, memories, requests, runs, tenants
 from orchestrator.store.tables import RunRow
 from orchestrator.store.transaction import Transaction
 from orchestrator.teams import views
@@ -45,7 +46,6 @@ class RunningStep:
     def __init__(self, claim: Claim) -> None:
         self.claim, self.row = claim, claim.row
         self.run_id, self.nonce, self.attempt = claim.run_id, claim.nonce, claim.row.attempt
-        self.tree_nonce = tree_nonce(claim.nonce)
         self.tenant = claim.run_row.tenant or None
         self.team = claim.teams[-1]
         self.parent = claim.teams[-2].name if len(claim.teams) > 1 else None
@@ -92,9 +92,24 @@ class RunningStep:
         facts = (event.data for event in itertools.chain(reversed(since), reversed(known)))
         return next(filter(matches, facts), None)
 
+    def last_of_earlier_runs(self, kinds: Sequence[type[Fact]]) -> list[Fact]:
+        if not (row := self.claim.run_row).conversation:
+            return []
+        types = [kind.type for kind in kinds]
+        found = self.claim.quick_read(lambda tx: conversations.last_events(tx, row, types))
+        return [event.data for event in found]
+
+    @cached_property
+    def owner(self) -> Owner:
+        root: RunRow | None = self.claim.run_row
+        if root_id := self.claim.run_row.root_id:
+            root = self.claim.quick_read(partial(runs.find, run_id=root_id))
+        key = root.conversation if root else None
+        return Owner(key or tree_nonce(self.nonce), key is not None)
+
     def at_tree_end(self, callback: Callable[[], None]) -> None:
         database = self.claim.host.engine.database
-        run_ends.watch(database, self.claim.root_id, self.tree_nonce, callback)
+        run_ends.watch(database, self.claim.root_id, tree_nonce(self.nonce), callback)
 
     def time_left(self) -> float:
         return max(0.0, self.claim.ends_at - time.monotonic())

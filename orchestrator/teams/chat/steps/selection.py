@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
+from orchestrator.agents import history
 from orchestrator.agents.briefs import Brief
 from orchestrator.agents.functions import call_function
 from orchestrator.agents.loop import try_to_answer
@@ -47,6 +48,9 @@ class _InStep:
     ) -> None:
         self._pool = pool
         self.messages: Sequence[Message] = situation.messages
+        if situation.step.history:
+            earlier = (said for said in history.whole(situation.step) if not said.is_call)
+            self.messages = [*earlier, *situation.messages]
         self.state: dict[str, Any] = situation.step.state
         self._site = situation.site(Agent(job.agent))
         self._numbers = itertools.count(1)
