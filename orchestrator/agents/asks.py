@@ -158,7 +158,7 @@ def _own_brief(own: Annotation) -> Brief:
         is_json = isinstance(answer, str) and _misfit(answer, own)
         return typed.read(answer) if is_json else as_stored(answer, own)
 
-    return replace(typed, surroundings="", read=read)
+    return replace(typed, surroundings="", read=read, takes_objects=True)
 
 
 def _readings(answer: Any) -> list[Any]:

@@ -41,6 +41,8 @@ class Brief:
     """Whether to accept text that the user's own `max_tokens` cut off, marked as truncated."""
     schema: Mapping[str, Any] | None = None
     """The JSON Schema that the answer was asked to fit."""
+    takes_objects: bool = False
+    """Whether `read` wants a pydantic-ai agent's output as it is, and not as JSON data."""
 
 
 @dataclass(frozen=True)

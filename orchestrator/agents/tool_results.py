@@ -16,6 +16,7 @@ from orchestrator.core import jsontext, values
 from orchestrator.core.definitions.tool import hint_of, tool_name
 from orchestrator.core.errors import StepError
 from orchestrator.core.events import Failure
+from orchestrator.core.foreign.foreign_tool import foreign_tool_of
 from orchestrator.core.step import GIVEN, Outcome, Park
 from orchestrator.core.values import Annotation
 
@@ -28,7 +29,9 @@ _YIELDERS = (abc.Iterator, abc.Iterable, abc.Generator, abc.AsyncIterator, abc.A
 
 def declared(function: Callable[..., Any]) -> Annotation | None:
     """The function's return type, if it has one that pydantic can use."""
-    return (_cached if inspect.isfunction(function) else _declared)(function)
+    # An adapter may serve one call, whose step no cache should keep alive.
+    is_lasting = inspect.isfunction(function) and not foreign_tool_of(function)
+    return (_cached if is_lasting else _declared)(function)
 
 
 def _declared(function: Callable[..., Any]) -> Annotation | None:

@@ -6,9 +6,10 @@ again from the top, and finds its model and tool calls in the journal.
 
 import contextlib
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
+from pydantic import BaseModel
 from pydantic_ai import Agent as TheirAgent
 from pydantic_ai import DeferredToolRequests, RunUsage, UsageLimits
 from pydantic_ai import exceptions as lib
@@ -109,7 +110,7 @@ async def _until_usable(
         try:
             if is_cut and not (brief.takes_truncated and site.agent.max_tokens):
                 raise Unreadable("the token limit cut it off. Give it anew, but shorter.")
-            value, text = _read(result.output, brief.read, site)
+            value, text = _read(result.output, brief, site)
             is_a_call = (
                 written_call(text, {*session.guarded, *session.tools, *session.exits}) == "sure"
             )
@@ -121,7 +122,7 @@ async def _until_usable(
     raise StepError(f"{site.agent} gave no usable answer. {prompt}", code="UNREADABLE_REPLY")
 
 
-def _read(output: Any, read: Callable[[Any], Any], site: CallSite) -> tuple[Any, str]:
+def _read(output: Any, brief: Brief, site: CallSite) -> tuple[Any, str]:
     if isinstance(output, DeferredToolRequests):
         names = ", ".join(call.tool_name for call in (*output.approvals, *output.calls))
         message = (
@@ -131,9 +132,11 @@ def _read(output: Any, read: Callable[[Any], Any], site: CallSite) -> tuple[Any,
         raise StepError(message, code="INVALID_REPLY", retry=False)
     if isinstance(output, str):
         output = without_reasoning(ModelReply(text=output)).text
-    elif read is read_text:
+    elif brief.read is read_text:
         output = jsontext.as_text(values.shown(output))
-    return read(output), output if isinstance(output, str) else ""
+    elif not (brief.takes_objects or isinstance(output, BaseModel)):
+        output = values.shown(output)
+    return brief.read(output), output if isinstance(output, str) else ""
 
 
 def _translated(error: BaseException, site: CallSite) -> StepError:

@@ -25,6 +25,7 @@ from orchestrator.core import jsontext, values
 from orchestrator.core.definitions import placeholders
 from orchestrator.core.errors import DefinitionError, FieldPath, Problem, refuse, unknown
 from orchestrator.core.file_forms import written_as
+from orchestrator.core.foreign.adapters import is_foreign_agent
 from orchestrator.core.text import as_choice
 
 T = TypeVar("T")
@@ -156,6 +157,8 @@ class Definition(BaseModel):
             message = "this is required. Add it."
         elif found["input"] is None:
             message = "this has no value. Give it one."
+        elif is_foreign_agent(found["input"]):
+            message = "give a pydantic-ai agent as Agent(name, policy=...)."
         elif found["type"] == "model_type":
             message = (
                 f"expected {_forms_of(found['ctx']['class_name'])}; got {found['input']!r:.80}."

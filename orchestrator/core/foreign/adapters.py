@@ -9,7 +9,7 @@ from typing import Any
 
 from cachetools import LRUCache, cached
 
-from orchestrator.core.errors import UsageError
+from orchestrator.core.errors import DefinitionError, UsageError
 from orchestrator.core.foreign.readers import descends_from, reader_for
 
 AGENT_LABEL = "pydantic-ai agent"
@@ -30,6 +30,8 @@ def is_foreign(value: Any) -> bool:
 
 def adapted(value: Any) -> Any:
     """The function for another framework's tool or agent. Any other value stays as it is."""
+    if descends_from(value, "pydantic_ai", "WrapperAgent"):
+        raise DefinitionError(f"give the agent that this {type(value).__name__} has as `wrapped`.")
     return _adapter(value) if is_foreign(value) else value
 
 

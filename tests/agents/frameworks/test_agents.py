@@ -20,6 +20,7 @@ from orchestrator import (
     Agent,
     Budget,
     Crew,
+    DefinitionError,
     GroupChat,
     Message,
     Model,
@@ -109,6 +110,26 @@ def test_an_ask_gives_its_typed_output_and_a_crash_repeats_no_finished_call(clie
     assert (paid, len(model.asked), result.usage.model_calls) == ([5], 2, 2)
     assert (theirs.name, theirs.model) == (None, model)
     assert theirs.run_sync("Go").output == Invoice(total=Decimal("5.10"))
+
+
+@isolated
+@pytest.mark.parametrize("kind", [list[Invoice], [Invoice, str], pydantic_ai.ToolOutput(Invoice)])
+def test_any_output_type_is_restored_for_an_ask_and_is_data_for_a_task(client, kind):
+    is_list = kind == list[Invoice]
+    data = [{"total": "1"}] if is_list else {"total": "1"}
+    model = Script(("final_result", {"response": data} if is_list else data))
+    theirs = pydantic_ai.Agent(model, output_type=kind)
+
+    assert client.run(asking(theirs)).output.strip("[]") == "Invoice(total=Decimal('1'))"
+    assert client.run(crew(theirs)).output == data
+
+
+def test_a_bare_member_or_a_wrapper_is_refused_with_the_cure():
+    theirs = pydantic_ai.Agent()
+    with pytest.raises(DefinitionError, match=r"Agent\(name, policy="):
+        GroupChat("c", agents=[theirs])
+    with pytest.raises(DefinitionError, match="has as `wrapped`"):
+        Agent("a", policy=pydantic_ai.agent.WrapperAgent(theirs))
 
 
 @isolated

@@ -4,6 +4,7 @@ import asyncio
 import subprocess
 import sys
 from decimal import Decimal
+from pathlib import Path
 from typing import Annotated
 
 import pydantic_ai
@@ -13,7 +14,7 @@ from pydantic import AfterValidator, BaseModel, create_model
 from pydantic_ai import RunContext
 from pydantic_ai.tools import ToolAnnotations
 
-from orchestrator import Agent, Crew, DefinitionError, Task, tool, workflow
+from orchestrator import Agent, Crew, DefinitionError, Task, load_team, tool, workflow
 from orchestrator.core.code import reference_to
 from orchestrator.core.definitions.tool import is_once
 from orchestrator.testing import Crashed, ScriptedModel, call
@@ -154,6 +155,15 @@ def test_guards_that_it_already_has_are_kept(client, make, pay, paid):
         assert not paid
         run.approve(request.id)
         assert (run.wait().output, paid) == ("ok", [(500, "shop")])
+
+
+def test_a_crewai_folder_takes_it_by_its_name(pay):
+    Path("agents.yaml").write_text("a: {role: R, goal: G, backstory: B, tools: [pay_the_bill]}")
+    Path("tasks.yaml").write_text("job: {description: Pay, expected_output: Done, agent: a}")
+
+    team = load_team(".", tools=[crewai(pay, name="Pay the Bill")])
+
+    assert team.agents[0].tool_names == ["pay_the_bill"]
 
 
 def test_a_destructive_tool_is_once(pay):
