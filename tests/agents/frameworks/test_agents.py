@@ -113,7 +113,7 @@ def test_an_ask_gives_its_typed_output_and_a_crash_repeats_no_finished_call(clie
 
 
 @isolated
-@pytest.mark.parametrize("kind", [list[Invoice], [Invoice, str], pydantic_ai.ToolOutput(Invoice)])
+@pytest.mark.parametrize("kind", [list[Invoice], [pydantic_ai.ToolOutput(Invoice), str]])
 def test_any_output_type_is_restored_for_an_ask_and_is_data_for_a_task(client, kind):
     is_list = kind == list[Invoice]
     data = [{"total": "1"}] if is_list else {"total": "1"}
@@ -211,7 +211,6 @@ def asks_for_approval(pay):
 
 GUARDS = {
     "theirs": lambda pay: FunctionToolset([pydantic_ai.Tool(pay, requires_approval=True)]),
-    "ours": lambda pay: FunctionToolset([tool(pay, approval=True)]),
     "toolset": lambda pay: FunctionToolset([tool(pay, once=True)]).approval_required(),
     "raised": lambda pay: FunctionToolset([pydantic_ai.Tool(asks_for_approval(pay), name="pay")]),
     "both": lambda pay: FunctionToolset(

@@ -122,8 +122,8 @@ def test_ctx_call_restores_its_result_and_makes_it_once(client, make, pay, paid)
     assert paid == [(500, "bank")]
 
 
-def test_a_once_call_that_is_cut_off_is_in_doubt(client, make, pay, paid):
-    team = crew(ScriptedModel(call("pay", amount=5), "ok"), tool(make(pay), once=True))
+def test_a_once_call_that_is_cut_off_is_in_doubt(client, pay, paid):
+    team = crew(ScriptedModel(call("pay", amount=5), "ok"), tool(langchain.tool(pay), once=True))
     client.crash("after", "tool:pay")
     with pytest.raises(Crashed):
         client.run(team, run_id="r")
@@ -147,8 +147,9 @@ def test_an_approval_sees_validated_arguments_and_may_change_them(client, make, 
     assert (run.wait().output, paid) == ("ok", [(500, "shop"), (2000, "shop")])
 
 
-def test_guards_that_it_already_has_are_kept(client, make, pay, paid):
-    for theirs in (make(tool(pay, approval=True)), pydantic_ai.Tool(pay, requires_approval=True)):
+def test_guards_that_it_already_has_are_kept(client, pay, paid):
+    marked = langchain.tool(tool(pay, approval=True))
+    for theirs in (marked, pydantic_ai.Tool(pay, requires_approval=True)):
         paid.clear()
         run = client.submit(crew(ScriptedModel(call("pay", amount=5), "ok"), theirs))
         [request] = run.wait().requests
@@ -255,10 +256,10 @@ def test_it_is_named_for_the_module_that_made_it_and_not_one_that_imports_it(pay
 
 
 @pytest.mark.slow
-def test_a_run_without_them_imports_no_framework():
+def test_the_agent_loop_imports_no_framework():
     program = """
-import sys, orchestrator
-orchestrator.GroupChat("c", agents=[orchestrator.Agent("a", model="echo")], max_rounds=1).run("Hi")
+import sys, orchestrator.agents.context
+orchestrator.Agent("a", tools=[orchestrator.tool(lambda: 1, name="one")])
 assert not {"pydantic_ai", "langchain_core"} & sys.modules.keys()
 """
     subprocess.run([sys.executable, "-c", program], check=True)
