@@ -20,7 +20,7 @@ from orchestrator.core.definitions.deadline import Deadline
 from orchestrator.core.errors import DefinitionError, ToolError, UsageError, describe, unknown
 from orchestrator.core.exchange import ToolSpec
 from orchestrator.core.foreign.adapters import AGENT_LABEL, adapted
-from orchestrator.core.foreign.foreign_tool import ForeignTool, foreign_tool_of
+from orchestrator.core.foreign.foreign_tool import ForeignTool, annotations_of, foreign_tool_of
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -80,6 +80,8 @@ def tool(function: Any = None, /, **options: Unpack[ToolOptions]) -> Any:
 
     if is_guarded := merged.get("once") or merged.get("approval"):
         direct_calls.follow_threads()
+    if foreign_tool_of(function):  # from Python 3.14, `wraps` leaves out assigned annotations
+        marked.__annotations__ = function.__annotations__
     setattr(marked, _OPTIONS, merged)
     return marked
 
@@ -237,7 +239,7 @@ _cached_tool = functools.lru_cache(maxsize=1024)(new_tool)
 
 def _refuse_foreign_context(source: Callable[..., Any], name: str) -> None:
     """Such a function would get our `ctx`, and fail only at what that lacks, if at all."""
-    for parameter, annotation in getattr(source, "__annotations__", {}).items():
+    for parameter, annotation in annotations_of(source).items():
         with contextlib.suppress(Exception):  # it may exist only for type checkers
             annotation = hint_of(annotation, source)
         kind = typing.get_origin(annotation) or annotation

@@ -54,7 +54,7 @@ class ForeignTool:
     def _signature(self) -> inspect.Signature:
         returns: Any = inspect.Signature.empty
         if self.inner and self.returns_as_inner:
-            returns = getattr(self.inner, "__annotations__", {}).get("return", returns)
+            returns = annotations_of(self.inner).get("return", returns)
         others = inspect.Parameter(_OTHERS, inspect.Parameter.VAR_KEYWORD, annotation=Any)
         return inspect.Signature([*self._parameters(), others], return_annotation=returns)
 
@@ -71,6 +71,13 @@ class ForeignTool:
             if fits:
                 default = inspect.Parameter.empty if is_required else default
                 yield inspect.Parameter(name, kind, default=default, annotation=Any)
+
+
+def annotations_of(function: Callable[..., Any]) -> dict[str, Any]:
+    try:
+        return getattr(function, "__annotations__", {})
+    except NameError:  # from Python 3.14, for a name that exists only for type checkers
+        return {}
 
 
 def foreign_tool_of(function: Any) -> ForeignTool | None:
