@@ -28,10 +28,12 @@ class ReplyTexts:
     ) -> Iterator[Event]:
         """Stored events, with the text of each finished reply before the event that followed it."""
         replies = [reply for reply in replies if reply.key not in self._finished]
-        newest, at = {reply.loop: reply for reply in replies}, 0
+        newest, at = {reply.loop: reply for reply in replies if reply.position}, 0
+        # What is taken back comes first, or a reader that drops after an event might miss it.
+        for loop in newest.keys() & self._replaceable.keys():
+            yield _event(TextReset, self._replaceable.pop(loop), "")
         for reply in replies:
-            end = reply.finished_after
-            while at < len(events) and (end is None or events[at].id <= end):
+            while at < len(events) and events[at].id <= reply.position:
                 yield events[at]
                 at += 1
             is_replaced = reply.may_be_replaced and newest[reply.loop] is not reply
@@ -61,10 +63,6 @@ class ReplyTexts:
         if reply.step.made_at <= self._rejoined_after and reply.key not in self._cleared:
             self._cleared.add(reply.key)
             yield _event(TextReset, reply, "")  # it may have had the start before it dropped
-        if reply.epoch is not None or reply.finished_after is not None:
-            earlier = self._replaceable.pop(reply.loop, None)
-            if earlier is not None:
-                yield _event(TextReset, earlier, "")
         known, shown = self.unfinished.pop(reply.key, (reply, ""))
         if reply.epoch is not None:
             text = shown if known.epoch == reply.epoch else ""

@@ -1,5 +1,6 @@
 """Work that is done in the background whenever someone asks for it."""
 
+import contextlib
 import logging
 import threading
 import time
@@ -26,8 +27,9 @@ class Chore:
             self._work = work
             self._asked.notify()
             if not self._has_thread:
-                threading.Thread(target=self._serve, name=self._name, daemon=True).start()
-                self._has_thread = True
+                with contextlib.suppress(RuntimeError):  # no thread can start, as during an exit
+                    threading.Thread(target=self._serve, name=self._name, daemon=True).start()
+                    self._has_thread = True
 
     def _serve(self) -> None:
         while self._do_next():

@@ -28,6 +28,7 @@ class StoredReply:
     epoch: int | None
     """The claim that is writing it, if one is."""
     finished_after: int | None = None
+    """With neither this nor an `epoch`, it has failed or been cut off, and may be made again."""
     text: str = ""
     may_be_replaced: bool = False
     """Whether it leads to no tool, so that a later call of its loop means that it was refused."""
@@ -35,6 +36,11 @@ class StoredReply:
     @property
     def key(self) -> ReplyKey:
         return self.step.number, self.place
+
+    @property
+    def position(self) -> float:
+        """The last event that a stream gives before it."""
+        return math.inf if self.epoch else self.finished_after or 0
 
     @property
     def loop(self) -> ReplyKey:
@@ -45,33 +51,31 @@ class StoredReply:
 def replies_between(
     tx: Transaction, run: RunRow, mark: Bookmark, after: int, upto: int
 ) -> tuple[list[StoredReply], Bookmark]:
-    """The replies that were finished between two events, in order, and then the unfinished ones."""
+    """The replies that broke off, then those answered between two events, then the live ones."""
     steps = replies.steps_between(tx, run.id, mark.step, after, upto)
     shown = {step.number: step for step in steps if work_of(step).shows_replies}
     rows = replies.model_calls(tx, run.id, *mark, after, upto) if shown else []
     rows = [row for row in rows if row.step in shown and is_reply_at(row.place)]
     found: dict[ReplyKey, CallRow] = {}
-    for row in sorted(rows, key=lambda row: (row.outcome is not None, row.epoch)):
-        found[row.step, row.place] = row  # of a call's starts, the finished or else the last
+    for row in sorted(rows, key=lambda row: row.epoch):
+        found[row.step, row.place] = row  # an unanswered call has a row for each start
 
     if upto == run.last_event:
         unfinished = (number for number, step in shown.items() if step.ended_at is None)
         first = min(unfinished, default=run.last_step + 1)
-        turns = [row.turn or 0 for row in rows if row.step == first]
+        turns = [row.turn or 0 for row in rows if row.step == first and not row.failed]
         mark = Bookmark(first, max([mark.turn * (first == mark.step), *turns]))
-    return [_reply(row, shown[row.step]) for row in sorted(found.values(), key=_order)], mark
-
-
-def _order(row: CallRow) -> tuple[float, int, int]:
-    return (row.finished_after or 0) if row.outcome else math.inf, row.step, row.turn or 0
+    in_turn = sorted(found.values(), key=lambda row: (row.step, row.turn or 0))
+    told = (_reply(row, shown[row.step]) for row in in_turn)
+    return sorted(told, key=lambda reply: reply.position), mark
 
 
 def _reply(row: CallRow, step: StepRow) -> StoredReply:
     where = step, row.place, row.agent, work_of(step).task
-    if row.outcome is None:
+    if row.outcome is None or row.failed:
         is_live = step.status == "running" and step.epoch == row.epoch and not row.finished_at
         return StoredReply(*where, row.epoch if is_live else None)
-    value = jsontext.decode(row.outcome).get("value")
-    reply = value if isinstance(value, dict) else {}  # a failure has none, an embedding a list
+    value = jsontext.decode(row.outcome)["value"]
+    reply = value if isinstance(value, dict) else {}  # an embedding is a list
     is_last = reply.get("finish") == "length" or not reply.get("tool_calls")
     return StoredReply(*where, None, row.finished_after, reply.get("text", ""), is_last)

@@ -14,13 +14,20 @@ _STEPS = sa.select(steps).where(
     steps.c.made_at <= _UPTO,
     steps.c.ended_at.is_(None) | (steps.c.ended_at >= _AFTER),
 )
+_START = calls.alias()
+_IS_ANSWERED = sa.exists().where(
+    *(_START.c[name] == calls.c[name] for name in ("run_id", "step", "place")),
+    _START.c.outcome.is_not(None) & ~_START.c.failed,
+)
+_IS_NEW = calls.c.finished_after.between(_AFTER, _UPTO) & (
+    (calls.c.step > _FIRST) | calls.c.turn.is_(None) | (calls.c.turn > sa.bindparam("last_turn"))
+)
 _CALLS = sa.select(calls).where(
     calls.c.run_id == sa.bindparam("run"),
     calls.c.step >= _FIRST,
     calls.c.kind == "model",
     calls.c.epoch > 0,
-    calls.c.outcome.is_(None) | calls.c.finished_after.between(_AFTER, _UPTO),
-    (calls.c.step > _FIRST) | calls.c.turn.is_(None) | (calls.c.turn > sa.bindparam("last_turn")),
+    sa.case((calls.c.outcome.is_not(None) & ~calls.c.failed, _IS_NEW), else_=~_IS_ANSWERED),
 )
 
 
@@ -33,7 +40,7 @@ def steps_between(tx: Transaction, run_id: str, first: int, after: int, upto: in
 def model_calls(
     tx: Transaction, run_id: str, first: int, last_turn: int, after: int, upto: int
 ) -> list[CallRow]:
-    """The model calls, from step `first` on, that have no outcome or got it between two events.
+    """The model calls, from step `first` on, that have no answer or got it between two events.
 
     Those of that first step are left out up to the outcome that is numbered `last_turn`.
     """

@@ -8,9 +8,9 @@ from pydantic import BaseModel
 
 from orchestrator import Agent, GroupChat, RunNotFound, UsageError, workflow
 from orchestrator.client import feed
-from orchestrator.testing import ScriptedModel, call
+from orchestrator.testing import Crashed, ScriptedModel, call
 from tests.support.live_text import Halfway, Screen, chat_on, model_at
-from tests.support.provider import Say
+from tests.support.provider import Raw, Say
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.filterwarnings("ignore::orchestrator.NoWorkers")
@@ -136,6 +136,38 @@ def test_a_long_log_is_read_in_parts_with_each_reply_once_and_in_place(
         *("bob called look", "Two", "bob: Two"),
         *("Three", "ann: Three"),
     ]
+
+
+def test_a_call_that_failed_is_shown_when_a_resume_makes_it_again(client, provider):
+    provider.script(Raw("<html>", content_type="text/html"), "Whole")
+    run = client.submit(chat_on(provider).replace(max_retries=0), "Go")
+    assert run.wait().status == "failed"
+    reader = feed.Feed(client._backend, run.id, after=0, with_text=True)
+    screen = Screen().read(reader.read())
+
+    run.resume()
+    run.wait()
+
+    assert screen.read(reader.read(is_last=True)).texts == ["Whole"]
+
+
+@pytest.mark.isolated_client
+def test_a_reader_may_drop_after_any_event_of_a_run_that_crashed(client):
+    @workflow(model=ScriptedModel("Lost", "One", "Two"))
+    def twice(ctx):
+        first = ctx.ask(Agent("ann"), "1")
+        ctx.sleep(1)
+        return [first, ctx.ask(Agent("ann"), "2")]
+
+    client.crash("after", "model")
+    run = client.submit(twice)
+    with pytest.raises(Crashed):
+        run.wait()
+    events = list(run.stream())
+
+    for count in range(len(events)):
+        screen = Screen().read(events[:count])
+        assert screen.read(run.stream(after=screen.last_id)).texts == ["One", "Two"]
 
 
 def test_a_reader_never_goes_over_to_another_run_with_the_same_id(client):
