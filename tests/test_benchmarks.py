@@ -12,7 +12,7 @@ from benchmarks.harness.rounds import Outcome
 from benchmarks.harness.stage import Stage, query
 from benchmarks.harness.verdicts import judge
 from benchmarks.harness.workload import Entry, Target, Workload
-from benchmarks.workloads import WORKLOADS, growth, history, tenants, trees, workflows
+from benchmarks.workloads import WORKLOADS, growth, history, streams, tenants, trees, workflows
 from tests.support.servers import find_program
 
 
@@ -155,3 +155,9 @@ def test_picking_takes_from_a_backlog_that_keeps_its_size(stage):
         tenants.fill(3, 40, player)
 
         assert [len(tenants.pick(player)) for _ in range(2)] == [1, 1]
+
+
+def test_tokens_are_timed_and_idle_readers_counted(stage):
+    with started(stage, roster.OUR_STREAMS, Setup(warm_up_runs=0)) as player:
+        assert len(streams.token_latency(player, streams=2, tokens=2)) == 3
+        assert "subscriptions" in streams.idle_readers(player, readers=2, seconds=0.01)

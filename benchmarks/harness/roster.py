@@ -46,6 +46,7 @@ OUR_CONVERSATIONS = replace(EMBEDDED, driver=(f"{_PACKAGE}.our_conversations",))
 OUR_CONVERSATIONS_ON_CELERY = replace(CELERY, driver=OUR_CONVERSATIONS.driver)
 OUR_TREES = replace(CELERY, driver=(f"{_PACKAGE}.our_trees",))
 OUR_TENANTS = replace(CELERY, driver=(f"{_PACKAGE}.our_tenants",))
+OUR_STREAMS = replace(CELERY, driver=(f"{_PACKAGE}.our_streams",))
 OUR_BACKLOG = replace(OUR_OPERATIONS, driver=OUR_TENANTS.driver)
 BARE_CELERY = Contestant(
     "bare-celery",

@@ -141,8 +141,8 @@ def see_to_the_end(client, timeout=60):
         raise
 
 
-def audit(client, runs, references, trace, provider, cancelled=()):
-    """`references` are fault-free runs, by team. Returns the figures."""
+def audit(client, runs, references, trace, provider, others=()):
+    """`references` are fault-free runs, by team; `others` have none. Returns the figures."""
     expected = {name: outcome_of(run) for name, run in references.items()}
     intents, figures, model_intents = Counter(), Counter(), 0
     roots = [*references.values(), *runs]
@@ -151,7 +151,7 @@ def audit(client, runs, references, trace, provider, cancelled=()):
         assert outcome_of(root) == expected[result.team], f"{root} {result.error}"
         if result.budget:
             figures["model calls on a tree's budget"] += check_budget(client, root)
-    for run in (run for root in [*roots, *cancelled] for run in whole_tree(root)):
+    for run in (run for root in [*roots, *others] for run in whole_tree(root)):
         result, log = run.result(), list(run.events())
         figures["children"] += result.parent_run_id is not None
         assert [event.id for event in log] == list(range(1, len(log) + 1))

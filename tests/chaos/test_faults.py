@@ -15,7 +15,7 @@ import pytest
 
 from orchestrator import Budget, Client, ConflictError
 from orchestrator.store import searches, steps
-from tests.chaos import workload
+from tests.chaos import readers, workload
 from tests.chaos.audit import (
     audit,
     check_halted,
@@ -38,7 +38,7 @@ class Chaos:
     def __init__(self, shell, postgres, redis, trace):
         self.shell, self.postgres, self.redis, self.trace = shell, postgres, redis, trace
         self.client, self.random = Client(), random.Random(0)
-        self.workers, self.runs = {}, []
+        self.workers, self.runs, self.readers = {}, [], readers.Readers(self.client)
         self.harmed, self.killed_at = set(), {}
         self._paused, self.pauses, self.cancelled = [], 0, []
         self._teams = itertools.cycle(workload.TEAMS)
@@ -54,6 +54,8 @@ class Chaos:
 
     def in_full_swing(self):
         reply_to_all(self.client)
+        self.readers.start()
+        until(self.readers.are_in_mid_reply)
         calls = len(self.trace.notes())
         self.load()
         until(lambda: len(self.trace.notes()) >= calls + self.random.randint(1, RUNS_A_FAULT))
@@ -220,7 +222,7 @@ def test_the_promise_holds_under_faults(
     }
     for name, value in settings.items():
         monkeypatch.setenv(f"ORCHESTRATOR_{name}", str(value))
-    provider.answer_with(workload.model)
+    provider.answer_with(lambda request: readers.story(request) or workload.model(request))
     chaos = Chaos(shell, postgres, redis, trace)
     references = {
         team.name: workload.submit(chaos.client, team, trace.inputs) for team in workload.TEAMS
@@ -243,7 +245,9 @@ def test_the_promise_holds_under_faults(
     for run, since in chaos.cancelled:
         check_halted(chaos.client, run, since)
     cancelled = [run for run, _ in chaos.cancelled]
-    figures = audit(chaos.client, chaos.runs, references, trace, provider, cancelled)
+    others = [*cancelled, *chaos.readers.runs]
+    figures = audit(chaos.client, chaos.runs, references, trace, provider, others)
+    figures |= chaos.readers.check()
     figures["model calls under a tenant's cap"] = check_tenants(chaos.client)
     assert most_at_work(chaos.client) == workload.MAX_RUNNING["steady"]
     assert {(each.running, each.pending, each.capped) for each in chaos.client.tenants()} == {

@@ -187,6 +187,16 @@ itemised = Crew(
     share_context=False,
 )
 
+storytellers = GroupChat(
+    "storytellers", agents=[Agent("ann"), Agent("bob")], model="openai:storyteller", max_rounds=2
+)
+
+
+@workflow(model="openai:storyteller")
+async def stories(ctx, task: str):
+    return await asyncio.gather(*(ctx.ask(Agent("ann"), f"{task} {n}") for n in range(3)))
+
+
 WORKFLOWS = [in_order, gathering]
 TREES = [mapping, itemised, errand]
 TEAMS = [chat, crew, board, swarm, arena, *WORKFLOWS, *TREES]
