@@ -11,13 +11,15 @@ from typing import Any, Literal
 from orchestrator.core.errors import folded_name
 
 _TAGS = (
-    r"<(\w+:)?(tool_?calls?|function_?calls?|tool_use|tool_code)>|<function[= ]|<invoke name="
+    r"<(\w+:)?(tool|function)[-_ ]?(calls?|use|code|request)>|<function[= ]|<invoke name="
     r"|\[TOOL_(CALLS|REQUEST)\]|<\|(python_tag|tool_calls?\w*)\|?>|<\uff5ctool\u2581call"
     r"|<\|channel\|>commentary to=|\bfunctools\[\{"
 )
 _CODE = re.compile(r"```.*?```|`[^`\n]*`", re.S)
-_MARKUP = re.compile(r"```\w*|</?[\w|]+>")
-_JSON_START = re.compile(r"""(?:^|(?<=[.:!>`]))[ \t]*(?:json\s*)?(?=(\[\s*)?\{\s*["'])""", re.M)
+_MARKUP = re.compile(r"```\w*|</?[\w|][^<>\n]{0,60}>|\[/?[A-Z_]+\]")
+_JSON_START = re.compile(
+    r"""(?:^|(?<=[.:!>`])|(?<=[A-Z]\]))[ \t]*(?:json\s*)?(?=(\[\s*)?\{\s*["'])""", re.M
+)
 _MOST_JSON_TRIED = 20
 _NAME_KEYS = {"name", "tool", "tool_name", "function", "function_name", "action", "recipient_name"}
 _ARGUMENT_KEYS = {
@@ -62,8 +64,8 @@ def _judged(before: str, after: str) -> Certainty | None:
     is_meant, is_shown = _INTENT.search(words), _QUOTING.search(words)
     if is_meant or not re.search(r"\w", words):
         return "likely" if is_shown else "sure"
-    is_amid_words = re.search(r"\w", before) and re.search(r"\w", after)
-    return None if is_shown or is_amid_words else "likely"
+    is_explained = before.rstrip().endswith(":") and re.search(r"\w", after)
+    return None if is_shown or is_explained else "likely"
 
 
 def _before_a_tagged_call(text: str, names: str) -> str | None:

@@ -20,7 +20,12 @@ from orchestrator.core.exchange import ModelReply, ModelRequest, Overflow, Unava
 from orchestrator.core.text import encodable
 from orchestrator.models import causes, failures, streaming, wire
 from orchestrator.models.endings import ending_of, stated_reason
-from orchestrator.models.options import higher_limit, settings_for, speaks_chat_completions
+from orchestrator.models.options import (
+    embedding_settings,
+    higher_limit,
+    settings_for,
+    speaks_chat_completions,
+)
 from orchestrator.models.prices import usage_of
 from orchestrator.models.providers import Endpoint, connect, embedder_on, endpoint_for
 from orchestrator.models.reasoning import AnswerFilter
@@ -60,7 +65,9 @@ async def embed(model: Model, text: str) -> tuple[list[float], Usage]:
     endpoint = endpoint_for(model)
     async with _attempt(model, endpoint):
         embedder = embedder_on(await connect(endpoint), endpoint)
-        result = await embedder.embed(encodable(text), input_type="document")
+        result = await embedder.embed(
+            encodable(text), input_type="document", settings=embedding_settings(model)
+        )
     return list(result.embeddings[0]), usage_of(model, result.usage)
 
 

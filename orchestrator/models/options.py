@@ -71,6 +71,9 @@ def _in_the_librarys_words(model: Model, connected: LibraryModel) -> dict[str, A
         *connected.unsupported_settings,
         *profile.get("openai_unsupported_model_settings", ()),
     }
+    if speaks_chat_completions(connected):
+        known = import_module("pydantic_ai.models.openai").OpenAIChatModelSettings.__annotations__
+        lacking |= {key for key in settings if key.startswith("openai_") and key not in known}
     for key in sorted(settings.keys() & lacking.union(() if can_think else ["thinking"])):
         spelt = key if key in model.settings else _OUR_SPELLING.get(key, key)
         _refuse(f"{model.name} can't be sent the setting {spelt}. Remove it, or use extra_body.")
@@ -81,6 +84,13 @@ def _in_the_librarys_words(model: Model, connected: LibraryModel) -> dict[str, A
 
 def _refuse(problem: str) -> NoReturn:
     raise Park(cause=Failure(code="MODEL_SETTINGS", message=f"{problem} Then start a new run."))
+
+
+def embedding_settings(model: Model) -> Any:
+    settings = copy.deepcopy(dict(model.settings or {}))
+    for key in sorted(settings.keys() - {"extra_body", "extra_headers"}):
+        _refuse(f"{model.name} is an embedder, which can't be sent the setting {key}. Remove it.")
+    return settings
 
 
 def higher_limit(cuts: tuple[int, ...], connected: LibraryModel) -> int | None:

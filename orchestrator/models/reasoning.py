@@ -8,6 +8,7 @@ import re
 from collections.abc import Callable
 
 from orchestrator.core.exchange import ModelReply
+from orchestrator.core.text import UNSPACED
 
 _ANYWHERE = {
     "<think>": "</think>",
@@ -33,10 +34,17 @@ _LONGEST_TAG = max(map(len, _TAGS))
 _AROUND = 40  # the characters on each side of a tag that say how it is meant
 _MARKS = re.compile(r'\\["\\]|```+|~~~+|["`\n]')
 _BETWEEN_SENTENCES = re.compile(r"(\n {0,3}|(?<!e\.g)(?<!i\.e)[.!?。\uff01\uff1f] *)\Z")
-_ATTACHED = re.compile(r"[^\s'(\[*_>:=\u2018\u201c]\Z")
-_INTRODUCED = re.compile(r"(?i)\b(tags?|tokens?|markers?|this|example|with|is|follows):\s*\Z")
-_OPENING_AS_A_WORD = re.compile(r" +(and|or|is|tags?|blocks?|opens|starts|marks)\b|(\.\.\.|…)[<\[]")
-_CLOSING_AS_A_WORD = re.compile(r"[.,;:)']| +[a-z]+ +\w| +tags?\b")
+_ATTACHED = re.compile(r"[^\s'(\[*_>:=|,\u2018\u201c\u300c\uff08\uff1a]\Z")
+_OPENING_AS_A_WORD = re.compile(
+    r" +(and|or|is|tags?|blocks?|opens|starts|marks)\b|(\.\.\.|…|[和与と])[<\[]| ?(标签|タグ)"
+)
+# It is matched with the text on both sides, and a NUL in the place of the tag.
+_CLOSING_AS_A_WORD = re.compile(
+    r"\0([.,;:)'。、\uff0c]| +[a-z]+ +\w| +tags?\b)"  # its sentence goes on
+    r"|(?i:\b(tags?|tokens?|markers?|this|example|with|is|follows)):\s*\0"  # it is introduced
+    rf"|[a-z,]\n\0\n[a-z]+ \w|[{UNSPACED}]\0[{UNSPACED}]"  # it is in the midst of a sentence
+    r"|(\A|\n)\d+\. \0"  # it is an item of a list
+)
 
 
 def without_reasoning(reply: ModelReply) -> ModelReply:
@@ -117,7 +125,7 @@ class AnswerFilter:
             self._show(text[at:end])
             return end
         tag, after = found[0], text[found.end() : found.end() + _AROUND]
-        if len(after) < _AROUND and "\n" not in after and not has_ended:
+        if len(after) < _AROUND and "\n" not in after[1:] and not has_ended:
             return at
         if tag.lower() in _CLOSING and self._opens_a_block(tag.lower(), after):
             self._block = [tag]
@@ -141,7 +149,7 @@ class AnswerFilter:
         return bool(stands_apart) and not (is_shown_off or self._is_quoted())
 
     def _ends_reasoning(self, after: str) -> bool:
-        if self.hidden or _CLOSING_AS_A_WORD.match(after) or _INTRODUCED.search(self._before):
+        if self.hidden or _CLOSING_AS_A_WORD.search(f"{self._before}\0{after}"):
             return False
         if self._was_tag_named or self._is_quoted():
             return False

@@ -5,7 +5,7 @@ import json
 import pytest
 from pydantic import BaseModel
 
-from orchestrator import Agent, Crew, GroupChat, RunError, Swarm, Task
+from orchestrator import Agent, Crew, GroupChat, RunError, Swarm, Task, tool
 from orchestrator.agents.written_calls import written_call
 from orchestrator.core.text import mentions, named_in
 from orchestrator.testing import ScriptedModel, call
@@ -39,7 +39,9 @@ def stock(item: str) -> int:
         f"Let me check <tool_call>{CALL}</tool_call>",
         f"You could wait. I would rather look.\n<tool_call>{CALL}</tool_call>",
         '<tool_call>{"name": "made_up", "arguments": {}}</tool_call>',
-        f"<tools>{CALL}</tools>",
+        f"<tool-call>\n{CALL}\n</tool-call>",
+        f'<my-request id="1">{CALL}</my-request>',
+        f"[CALL]{CALL}[/CALL]",
         f"[TOOL_CALLS] [{CALL}]",
         '[TOOL_CALLS]stock[ARGS]{"item": "kettle"}',
         f"<|python_tag|>{CALL}",
@@ -174,3 +176,17 @@ def test_words_are_found_in_text_without_spaces():
     assert has("我们结束吧", "结束")
     assert has("好的DONE。", "DONE")
     assert not has("好的UNDONE", "DONE")
+
+
+def test_a_once_call_is_the_same_call_whether_or_not_its_list_is_quoted(client):
+    paid = []
+
+    @tool(once=True)
+    def pay(bills: list[int]):
+        paid.append(bills)
+
+    model = ScriptedModel(call("pay", bills=[1]), call("pay", bills="[1]"), "Done")
+
+    client.run(model_crew(pay, model=model))
+
+    assert paid == [[1]]

@@ -117,9 +117,17 @@ def test_settings_reach_the_request(client, provider, name, settings, sent):
     assert {name.lower(): text for name, text in request.headers.items()}["x-title"] == "Shop"
 
 
-def test_a_setting_that_a_wire_lacks_is_not_dropped(client, provider):
-    with pytest.raises(RunError, match="can't be sent the setting seed") as raised:
-        client.run(model_crew(model=Model("anthropic:claude-haiku-4-5", settings={"seed": 1})))
+@pytest.mark.parametrize(
+    ("make", "name", "key"),
+    [
+        (lambda model: model_crew(model=model), "anthropic:claude-haiku-4-5", "seed"),
+        (lambda model: model_crew(model=model), "openai:x", "openai_truncation"),
+        (remembering, "openai:x", "seed"),
+    ],
+)
+def test_a_setting_that_a_wire_lacks_is_not_dropped(client, provider, make, name, key):
+    with pytest.raises(RunError, match=f"can't be sent the setting {key}") as raised:
+        client.run(make(Model(name, settings={key: 1})), "Go")
 
     assert raised.value.code == "MODEL_SETTINGS"
 

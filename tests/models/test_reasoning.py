@@ -23,7 +23,7 @@ WITH_REASONING = {
     "So I write:\n</think>\n\nNine.": "Nine.",
     "Keep it short.</think>Nine.": "Nine.",
     "Keep it short. </thinking> Nine.": "Nine.",
-    "他们问时间</think>九点。": "九点。",
+    "他们问时间。</think>九点。": "九点。",
     "</think>\n\nNine.": "Nine.",
     'Hmm.\n</think>\n{"a": "</think>"}': '{"a": "</think>"}',
     "Nine.\n<think>Say TERMINATE?</think>": "Nine.\n",
@@ -35,6 +35,10 @@ ANSWERS = [
     "The </think> tag ends it.",
     "It ends with </think>\nThen comes the answer.",
     "It ends with `</think>`, always.",
+    "At the end it writes\n</think>\nand then the answer.",
+    "请使用</think>标签结束思考。",
+    "<think>和</think>是一对标签。",
+    "Stop at:\n1. </think>\n2. END",
     "</think> closes the block.",
     "Close it with:\n</think>\nThen answer.",
     "Models write <think>like this</think> first.",
@@ -66,7 +70,7 @@ def test_a_stream_never_shows_a_block_and_does_not_hold_the_answer_back():
     parts = []
     stream = AnswerFilter(parts.append)
 
-    for part in ("<th", "ink>\nHmm", "</thi", "nk>\nWe open", " at nine"):
+    for part in ("<th", "ink>\nHmm.\n", "</thi", "nk>\nWe open", " at nine"):
         stream.feed(part)
 
     assert parts == ["We open", " at nine"]

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from importlib import import_module
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, ConfigDict, Field
 
 from orchestrator.core.definitions.definition import AS_DATA, AS_LIST, Definition, trusted
 from orchestrator.core.errors import DefinitionError, FieldPath, Problem, unknown
@@ -52,6 +52,10 @@ _OPAQUE = re.compile(r"(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z0-9]{24}")
 class CommonSettings(Definition):
     """The settings that several providers take. One of a provider's own starts with its name."""
 
+    model_config = ConfigDict(
+        json_schema_extra={"patternProperties": {f"^({'|'.join(CLASSES)})_": {}}}
+    )
+
     reasoning_effort: Literal["none", Effort] | None = None
     top_p: Annotated[float, Field(ge=0, le=1)] | None = None
     top_k: int | None = None
@@ -90,11 +94,7 @@ class CommonSettings(Definition):
         return f"{unknown('setting', key, cls.model_fields)} A server's own goes in extra_body."
 
 
-@written_as(
-    "settings",
-    lambda: [CommonSettings],
-    patternProperties={f"^({'|'.join(CLASSES)})_": {}},
-)
+@written_as("settings", lambda: [CommonSettings])
 def _checked(given: Any) -> Any:
     if trusted.get():
         return given

@@ -101,7 +101,7 @@ def _text_of_name(written: str, parts: list[Any]) -> str:
 def _text_of(hint: Any, parts: list[Any], name: str | None = None) -> str:
     """The hint as text. What has no spelling there is added to `parts`."""
     origin, arguments = get_origin(hint), get_args(hint)
-    if hint is type(None) or hint is Ellipsis:
+    if hint is None or hint is type(None) or hint is Ellipsis:
         return "..." if hint is Ellipsis else "None"
     if spelling := _spelling(hint):
         return spelling
