@@ -64,7 +64,7 @@ def _judged(before: str, after: str) -> Certainty | None:
     is_meant, is_shown = _INTENT.search(words), _QUOTING.search(words)
     if is_meant or not re.search(r"\w", words):
         return "likely" if is_shown else "sure"
-    is_explained = before.rstrip().endswith(":") and re.search(r"\w", after)
+    is_explained = re.search(r"(:\s*|[\w,] ?)`?\Z", before[-80:]) and re.search(r"\w", after)
     return None if is_shown or is_explained else "likely"
 
 

@@ -3,6 +3,8 @@
 import asyncio
 from contextvars import ContextVar, copy_context
 
+import pytest
+
 from orchestrator import workflow
 
 account = ContextVar("account", default="nobody")
@@ -38,6 +40,7 @@ def test_runs_at_work_together_each_see_their_own(client):
     assert asyncio.run(both()) == [["north"] * 3, ["south"] * 3]
 
 
+@pytest.mark.filterwarnings("ignore::orchestrator.NoWorkers")
 def test_they_are_those_of_the_submit_and_not_of_the_wait(client):
     def submit():
         account.set("north")
