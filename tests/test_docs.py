@@ -11,13 +11,16 @@ from fastapi import FastAPI
 from fastapi.testclient import TestClient
 
 from orchestrator import Client, load_team
+from orchestrator.console import create_app
 from tests.cli.parsing import parse
+from tests.console.hosting import served
 from tests.support.pages import PAGES, anchors, blocks_in, section
 from tests.support.processes import ROOT, put_orchestrator_on_path
 from tests.support.waiting import until
 
 # These pages' Python needs a worker, and each block has a test of its own below.
 JOBS = {name: blocks_in(section("jobs.md", name))[0][1] for name in ("Django", "Airflow")}
+OPENAI = blocks_in(section("protocols.md", "Chat Completions"))[0][1]
 # A shell block with one of these needs a checkout or a cluster, or never ends. It is only checked.
 TOO_HEAVY = re.compile(r"\b(make|venv|docker|kubectl|orchestrator (worker|serve))\b")
 
@@ -42,7 +45,9 @@ def brief(shell, provider, monkeypatch):
 
 
 @pytest.mark.filterwarnings("ignore::orchestrator.NoWorkers")
-@pytest.mark.parametrize("code", blocks("python", lambda code: code not in JOBS.values()))
+@pytest.mark.parametrize(
+    "code", blocks("python", lambda code: code not in (*JOBS.values(), OPENAI))
+)
 def test_python_blocks_run_a_team_to_the_end(code, provider, run_id):
     provider.answer_with("An answer")
     script = f"snippet_{run_id}.py"  # a process refuses two modules of one name
@@ -85,6 +90,13 @@ def test_the_airflow_block_calls_nothing_when_it_is_retried(brief, provider):
 
     assert [write_brief(ds="2030-01-31") for _ in range(2)] == ["An answer"] * 2
     assert len(provider.requests) == 2  # one for each task
+
+
+def test_the_openai_block_gets_a_teams_answer(brief, client, capsys):
+    with served(create_app(client, token="a-token")) as url:
+        exec(OPENAI.replace("http://localhost:8000", url), {})
+
+    assert capsys.readouterr().out == "An answer\n"
 
 
 @pytest.mark.parametrize("text", blocks("yaml"))

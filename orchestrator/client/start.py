@@ -2,7 +2,7 @@
 
 import contextlib
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,6 +14,7 @@ from orchestrator.core.definitions.model import ECHO, Model, as_model
 from orchestrator.core.definitions.team import Team
 from orchestrator.core.errors import DefinitionChanged, NoWorkers, RunNotFound, UsageError
 from orchestrator.core.events import RunStarted
+from orchestrator.core.messages import Message
 from orchestrator.core.settings import default_model
 from orchestrator.engine.run import admission, controls, item_admission, submissions
 from orchestrator.engine.run.admission import RunOptions, checked_id
@@ -35,6 +36,8 @@ class StartOptions:
     """The file or `module:name` from which the team can be loaded again."""
     model: str | None = None
     """This replaces the models of a team that is given by name."""
+    history: Sequence[Message] = ()
+    """Messages that its agents are shown, and that no conversation keeps."""
     id_is_generated: bool = False
     """The given `run_id` was generated beforehand, as the console's form does."""
 
@@ -65,7 +68,7 @@ def start(
     admission.check_budget(options.get("budget"), team)
     placement, functions = placement_of(options, settings)
     functions |= stored.functions
-    more = {"tasks_given": options.get("tasks") is not None}
+    more = {"history": tuple(how.history), "tasks_given": options.get("tasks") is not None}
     submission = submissions.Submission(
         run_id,
         team,

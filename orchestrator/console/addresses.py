@@ -126,6 +126,13 @@ def _conversation(
 TheConversation = Annotated[Conversation, Depends(_conversation)]
 
 
+async def _team_name(team: Segment) -> str:
+    return _name_in(team)
+
+
+TheTeamName = Annotated[str, Depends(_team_name)]
+
+
 def _run(client: TheClient, run_id: Segment) -> Run:
     return client.get(_name_in(run_id))
 

@@ -1,4 +1,4 @@
-"""Errors as responses: problem JSON (RFC 9457) from the API, and a page elsewhere."""
+"""Errors as responses: problem JSON (RFC 9457) from the API, OpenAI's shape, or a page."""
 
 from collections.abc import Mapping
 from http import HTTPStatus
@@ -10,6 +10,7 @@ from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
 from orchestrator.console import addresses, mounts, phrases
+from orchestrator.console.protocols.completions import errors as openai_errors
 from orchestrator.console.renderer import page
 from orchestrator.core import jsontext
 from orchestrator.core.errors import ConflictError, OrchestratorError, StorageError
@@ -33,7 +34,7 @@ class Problem(BaseModel):
 
 
 def is_api(request: Request) -> bool:
-    return f"{mounts.inside(request)}/".startswith("/api/")
+    return f"{mounts.inside(request)}/".startswith(("/api/", "/v1/"))
 
 
 def problem(
@@ -44,6 +45,8 @@ def problem(
     headers: Mapping[str, str] | None = None,
     details: dict[str, Any] | None = None,
 ) -> Response:
+    if f"{mounts.inside(request)}/".startswith("/v1/"):
+        return openai_errors.response(status, code, detail, headers or {}, details or {})
     title = HTTPStatus(status).phrase
     body = Problem(title=title, status=status, code=code, detail=detail, details=details or {})
     if is_api(request):

@@ -17,6 +17,8 @@ from orchestrator.client.operator import OperatorClient
 from orchestrator.console import api, forms, pages, problems, renderer, tenant_pages, thread_page
 from orchestrator.console.access import Tokens
 from orchestrator.console.access_check import AccessCheck
+from orchestrator.console.protocols.agui import routes as agui
+from orchestrator.console.protocols.completions import routes as completions
 from orchestrator.core.errors import NoWorkers, UsageError
 
 logger = logging.getLogger(__name__)
@@ -50,7 +52,8 @@ def application(client: OperatorClient, tokens: Tokens) -> AccessCheck:
     app.state.client, app.state.tokens = client, tokens
     for router in (api.public, api.router, pages.router, forms.router, tenant_pages.router):
         app.include_router(router)
-    app.include_router(thread_page.router)
+    for router in (thread_page.router, agui.router, completions.router):
+        app.include_router(router)
     app.mount("/static", StaticFiles(packages=[("orchestrator.console", "static")]))
     problems.install(app)
     renderer.compile_templates()

@@ -5,6 +5,8 @@ import re
 import pytest
 
 from orchestrator import Agent, Budget, GroupChat, Message, Model, RunError, Swarm, models
+from orchestrator.client.operator import OperatorClient
+from orchestrator.client.start import StartOptions
 from orchestrator.termination import MaxMessageTermination
 from orchestrator.testing import Crashed, IsolatedClient
 from tests.support.provider import Fail, Say, call
@@ -74,6 +76,21 @@ def test_a_long_conversation_loses_nothing_and_summarises_each_message_once(
     assert not any(event.type == "context:trimmed" for event in events)
     assert (len(provider.requests) > 24 + len(made)) == (window == "found")
     assert len(client.conversation("c").messages()) == 48
+
+
+def test_instructions_for_one_run_do_not_shift_what_a_summary_covers(client, provider):
+    numbers, operator = iter(range(100)), OperatorClient.beside(client)
+    provider.answer_with(
+        lambda r: remember(r) if is_summary(r) else f"fact{next(numbers)}{FILLER * 3}"
+    )
+    agents = [Agent("ann"), Agent("bob")]
+    chat = GroupChat("chat", model=SMALL, agents=agents, termination=MaxMessageTermination(7))
+    how = StartOptions(history=[Message("system", "Be brief.", role="system")] * 2)
+
+    for _ in range(2):
+        operator.start(chat, "Go", {"conversation": "c"}, how).wait()
+
+    assert set(facts_in(provider.requests[-1])) == {f"fact{number}" for number in range(11)}
 
 
 def test_a_chats_agents_share_a_summary_and_keep_its_task_and_system_messages(client, provider):

@@ -76,6 +76,7 @@ def _keep_summary(
                 for number, each in enumerate(said, first + 1)
                 if each.event is log[0] or isinstance(each.event.data, MessageReceived)
             ]
+            numbers[:0] = [first] * len(start_of(log).history)  # which are no entries of ours
             covers = covers if covers <= first else numbers[covers - first - 1]
             where = {"summary_run": run.id, "summary_event": event.id, "summary_covers": covers}
             conversations.update(tx, conversation, **where)

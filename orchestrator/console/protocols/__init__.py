@@ -1,0 +1,1 @@
+"""The protocols that chat front ends speak: Chat Completions and AG-UI."""

@@ -1,0 +1,1 @@
+"""AG-UI, whose threads are conversations and whose interrupts are requests."""

@@ -1,0 +1,1 @@
+"""OpenAI's Chat Completions, with each registered team as a model."""
