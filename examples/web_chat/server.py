@@ -72,7 +72,7 @@ def events(
 
 
 async def _for_the_page(run: Run, after: int) -> AsyncIterator[dict[str, object]]:
-    """Only text leaves the server. While the run waits for approval, the browser keeps rejoining."""
+    """Only text leaves the server. While the run waits for approval, the browser rejoins."""
     async for event in run.stream_async(after=after):
         if event.type in ("message:delta", "message:reset"):
             text = event.data.model_dump(include={"agent", "delta"})

@@ -17,7 +17,7 @@ SUMMARY_HEADING = "(A summary of the earlier messages, which are left out here:)
 
 @dataclass(frozen=True)
 class Shared:
-    """Which of an agent's first messages are the conversation's, so that all share their summary."""
+    """Which of an agent's first messages are the conversation's, whose summary all share."""
 
     numbers: Sequence[int | None] = ()
     """The entry of each, or None for one that stays whatever is summarised."""

@@ -101,7 +101,7 @@ class Provider:
         self.loaded = None
         """What it answers at Ollama's /api/ps."""
         self.refuses_summaries = False
-        """Whether requests for a summary fail, unscripted and unlisted, so that prompts are trimmed."""
+        """Whether requests for a summary fail, unscripted and unlisted, so prompts are trimmed."""
         self._replies = []
         self._answer = None
         self._lock = threading.Lock()

@@ -43,7 +43,7 @@ class RunOptions(TypedDict, total=False):
     tenant: str | None
     """The customer that it is for, whose limits and memories apply."""
     conversation: str | None
-    """An id of your choice. The run follows the others that have it, and is shown their messages."""
+    """An id of your choice. The run follows the others that have it, and sees their messages."""
     if_busy: IfBusy | None
     """What to do if that conversation has an unfinished run. Default: `queue`."""
     labels: Mapping[str, str] | None
