@@ -1,13 +1,14 @@
 """What is sent to a model and what comes back, the same for every provider."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from pydantic import BaseModel
 
 from orchestrator.core.definitions.model import Model
 from orchestrator.core.errors import StepError
+from orchestrator.core.file_refs import FileRef
 
 CHARACTERS_A_TOKEN = 3  # on the low side, as for code and most languages but English
 
@@ -37,6 +38,7 @@ class UserTurn:
     """Whether this turn is the task, which trimming never drops."""
     is_remark: bool = False
     """Whether this turn comments on the one before it, and is kept or dropped with that one."""
+    files: tuple[FileRef, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,7 @@ class ToolResult:
     text: str
     failed: bool = False
     is_excerpt: bool = False
+    files: tuple[FileRef, ...] = ()
 
 
 Turn = UserTurn | ModelReply | ToolResult
@@ -69,12 +72,19 @@ class ModelRequest:
     """What `echo` says where only a certain form of answer will do."""
     cuts: tuple[int, ...] = ()
     """The lengths, in tokens, of earlier replies to this request that the token limit cut off."""
+    contents: Mapping[str, bytes] = field(default_factory=dict, repr=False)
+    """The bytes of the turns' files, by digest. They are loaded only as the request is sent."""
+
+
+def files_in(turns: Sequence[Turn]) -> list[FileRef]:
+    return [file for turn in turns if not isinstance(turn, ModelReply) for file in turn.files]
 
 
 def size(turns: Sequence[Turn]) -> int:
     """The length of the turns. It is in characters, since tokenizers differ."""
     calls = (call for turn in turns if isinstance(turn, ModelReply) for call in turn.tool_calls)
-    return sum(len(turn.text) for turn in turns) + sum(len(call.arguments) for call in calls)
+    written = sum(len(turn.text) for turn in turns) + sum(len(call.arguments) for call in calls)
+    return written + sum(file.weight for file in files_in(turns))
 
 
 def overhead(request: ModelRequest) -> int:

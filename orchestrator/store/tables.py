@@ -3,7 +3,7 @@
 from sqlalchemy import BigInteger, Index
 from sqlmodel import Field
 
-from orchestrator.store import conversation_tables, tenant_tables, tree_tables
+from orchestrator.store import conversation_tables, file_tables, tenant_tables, tree_tables
 from orchestrator.store.rows import Row, double, partial_index, run_key, tenant_name
 
 AT_WORK = (
@@ -351,9 +351,14 @@ class WorkerRow(Row, table=True):
 
 (metadata,) = {
     table.metadata
-    for table in (tree_tables.batches, tenant_tables.tenants, conversation_tables.conversations)
+    for table in (
+        tree_tables.batches,
+        tenant_tables.tenants,
+        conversation_tables.conversations,
+        file_tables.files,
+    )
 }
-"""It has the tables of all four files."""
+"""It has the tables of all those modules."""
 definitions = metadata.tables["orchestrator_definitions"]
 runs = metadata.tables["orchestrator_runs"]
 revisions = metadata.tables["orchestrator_revisions"]
