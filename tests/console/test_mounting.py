@@ -71,10 +71,15 @@ def test_a_person_signs_in_starts_a_run_and_approves_it(host, page):
 
 def test_every_address_on_every_page_stays_below_the_mount(site, host):
     run = site.halted("brief", inputs={"topic": "ants"}, tenant="mounted", labels={"a": "b"})
+    site.halted("counting", "Go", conversation="mounted")
     batch = site.halted("brief", each=[{"topic": "moths"}], tenant="mounted")
     pages = ["/", "/login", "/inbox?tenant=mounted", "/tenants", "/tenants/mounted", "/workers"]
     pages += ["/new", "/nowhere", "/tenants/mounted/erase", "/?team=none", path(batch.id)]
-    pages += [path(run.id), path(run.id, "requests", run.result().requests[0].id)]
+    pages += [
+        "/conversations/mounted",
+        path(run.id),
+        path(run.id, "requests", run.result().requests[0].id),
+    ]
 
     with http(host.url, TOKEN) as web:
         found = {pair for each in pages for pair in _ADDRESS.findall(web.get(each).text)}
