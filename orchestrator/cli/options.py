@@ -63,6 +63,10 @@ ErrorCode = Annotated[
 ]
 OlderThan = Annotated[str | None, typer.Option(metavar="AGE", help="Such as 90s, 2h or 30d.")]
 NewerThan = Annotated[str | None, typer.Option(metavar="AGE", help="Such as 90s, 2h or 30d.")]
+Stalled = Annotated[
+    str | None,
+    typer.Option(metavar="AGE", help="Only if it should go on, and has not for this long."),
+]
 WithChildren = Annotated[bool, typer.Option("--children", help="Child runs too.")]
 OfParent = Annotated[
     str | None,
@@ -115,6 +119,7 @@ def filters_from(
     error_code: str | None,
     older_than: str | None,
     newer_than: str | None,
+    stalled: str | None,
     children: bool,
     parent: str | None,
 ) -> "Filters":
@@ -126,6 +131,7 @@ def filters_from(
         "error_code": error_code,
         "older_than": older_than,
         "newer_than": newer_than,
+        "stalled": stalled,
         "children": children,
         "parent": None if parent is None else find(parent).id,
     }

@@ -27,6 +27,8 @@ class Filters(TypedDict, total=False):
     older_than: Span | None
     newer_than: Span | None
     """Both ages are counted from when the run was submitted."""
+    stalled: Span | None
+    """Only runs that should be going on, and have made no progress for this long."""
     children: bool
     """Whether to include child runs. Default: only roots."""
     parent: str | None
@@ -82,6 +84,7 @@ def filter_of(given: Filters) -> Filter:
         error_code=None if code is None else checked_id("the error code", code).upper(),
         older_than=None if older is None else span("older_than", older),
         newer_than=None if newer is None else span("newer_than", newer),
+        stalled=None if (stalled := given.get("stalled")) is None else span("stalled", stalled),
         children=bool(given.get("children")),
         parent=None if (parent := given.get("parent")) is None else checked_id("parent", parent),
     )

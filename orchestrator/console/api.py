@@ -114,6 +114,9 @@ def list_runs(
     error_code: str | None = None,
     older_than: Annotated[str | None, Query(description="Such as 90s, 2h or 30d.")] = None,
     newer_than: str | None = None,
+    stalled: Annotated[
+        str | None, Query(description="Should be going on, and has made no progress for this long.")
+    ] = None,
     children: Annotated[bool, Query(description="Include child runs.")] = False,
     parent: Annotated[str | None, Query(description="Only the children of this run.")] = None,
     limit: Limit = 50,
@@ -130,6 +133,7 @@ def list_runs(
         error_code=error_code,
         older_than=older_than,
         newer_than=newer_than,
+        stalled=stalled,
         children=children,
         parent=None if parent is None else client.get(parent).id,
     )

@@ -12,7 +12,10 @@ from orchestrator.core.errors import UsageError
 from orchestrator.core.result import STATUSES
 from orchestrator.engine.run.placement import MAX_LABELS
 
-_NAMES = ("status", "team", "tenant", "label", "error_code", "newer_than", "children", "parent")
+_NAMES = (
+    *("status", "team", "tenant", "label", "error_code"),
+    *("newer_than", "stalled", "children", "parent"),
+)
 _LONGEST = 5000
 _QUOTED = re.compile(r'"([^"=]*=[^"]*)"')
 _BEFORE_A_KEY = re.compile(r",(?=[^,=]+=)|\s(?=[^\s,=]+=)")
@@ -46,7 +49,8 @@ def read(given: dict[str, str]) -> Filters:
         tenant=tenant_in(given.get("tenant", "")),
         labels=labels,
         error_code=given.get("error_code"),
-        newer_than=_age(given["newer_than"]) if "newer_than" in given else None,
+        newer_than=_age("Newer than", given.get("newer_than")),
+        stalled=_age("Stalled for", given.get("stalled")),
         children="children" in given,
         parent=given.get("parent"),
     )
@@ -84,9 +88,11 @@ def _pairs(text: str) -> Iterator[str]:
         yield from filter(None, [pair])
 
 
-def _age(text: str) -> float:
+def _age(box: str, text: str | None) -> float | None:
+    if text is None:
+        return None
     try:
         return seconds(re.sub(r"(?<=\d)\s+(?=[a-z])", "", text))
     except ValueError:
-        message = f"Newer than: “{text:.80}” is no length of time. Write 90s, 15m, 2h or 3d."
+        message = f"{box}: “{text:.80}” is no length of time. Write 90s, 15m, 2h or 3d."
         raise UsageError(message) from None

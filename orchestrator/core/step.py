@@ -46,11 +46,13 @@ class Park(Interruption):
     """Suspend the step and keep its journal, without spending an attempt.
 
     The step runs again after `delay` seconds, or else when the run is resumed. A `cause` pauses the
-    run.
+    run. `why` says what a delay is for, in words that can follow "waiting on".
     """
 
-    def __init__(self, *, delay: float | None = None, cause: Failure | None = None) -> None:
-        self.delay = delay
+    def __init__(
+        self, *, delay: float | None = None, why: str | None = None, cause: Failure | None = None
+    ) -> None:
+        self.delay, self.why = delay, why
         self.cause = cause
 
 

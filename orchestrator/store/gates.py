@@ -77,7 +77,12 @@ def call_waiting(tx: Transaction, tenant: str, most: int) -> list[Sent]:
     first = query.where(_OF_TENANT, _WAITING).order_by(*_ORDER).limit(most)
     locked = first.with_for_update(skip_locked=True, key_share=True)
     if found := [Sent(*row) for row in tx.execute(locked, {"tenant": tenant})]:
-        called = {"gate": "called", "called_at": tx.now, "woken_at": tx.now}
+        called = {
+            "gate": "called",
+            "called_at": tx.now,
+            "woken_at": tx.now,
+            "progressed_at": tx.now,
+        }
         chosen = runs.c.id.in_([sent.run_id for sent in found])
         tx.execute(sa.update(runs).where(chosen).values(**called, version=new_version()))
     return found

@@ -99,6 +99,7 @@ def add_child(tx: Transaction, **columns: Any) -> None:
 def _new_row(tx: Transaction, columns: Mapping[str, Any]) -> dict[str, Any]:
     counters = ("last_event", "last_read", "last_step", "open_requests", "deliveries")
     fresh = {"status": "pending", "created_at": tx.now, "updated_at": tx.now, "attended_until": 0}
+    fresh["progressed_at"] = tx.now
     return {**dict.fromkeys(counters, 0), **fresh, **columns, "version": new_version()}
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from orchestrator.core.result import Status
-from orchestrator.store import notices, trees
+from orchestrator.store import notices, stalls, trees
 from orchestrator.store.requests import IS_OPEN
 from orchestrator.store.tables import (
     RunRow,
@@ -35,6 +35,8 @@ class Filter:
     older_than: float | None = None
     newer_than: float | None = None
     """Seconds since the run was submitted."""
+    stalled: float | None = None
+    """Seconds for which it has made no progress, though it should be going on."""
     children: bool = False
     """Whether children are wanted too, and not only roots."""
     parent: str | None = None
@@ -73,6 +75,8 @@ def _conditions(tx: Transaction, wanted: Filter) -> list[sa.ColumnElement[bool]]
         )
         for key, value in wanted.labels.items()
     ]
+    if wanted.stalled is not None:
+        found.append(runs.c.id.in_(stalls.ids(tx.now, wanted.stalled)))
     equal = {runs.c.team: wanted.team, runs.c.error_code: wanted.error_code}
     equal[runs.c.parent_id] = wanted.parent
     return [

@@ -11,6 +11,11 @@ AT_WORK = (
     "AND (is_asleep IS NULL OR woken_at IS NOT NULL)"
 )
 """The runs that count against their tenant's `max_running`."""
+IS_AWAKE = (
+    "status IN ('pending', 'running', 'waiting') AND coalesce(gate, '') != 'waiting' "
+    "AND (woken_at IS NOT NULL OR status != 'waiting' AND is_asleep IS NULL)"
+)
+"""The runs that have work to do now, unless their start or their conversation holds them back."""
 IS_CAPPED = "error_code = 'TENANT_BUDGET_EXCEEDED' AND is_paused_below IS NULL"
 BEHIND = "behind"
 """The gate of a run whose turn in its conversation has not come."""
@@ -50,6 +55,7 @@ class RunRow(Row, table=True):
         partial_index(
             "runs_by_conversation", "conversation IS NOT NULL", "conversation", "ordinal"
         ),
+        partial_index("runs_awake", IS_AWAKE, "status"),
         partial_index("runs_at_work", AT_WORK, "tenant"),
         partial_index("runs_at_gate", "gate = 'waiting'", *_IN_LINE),
         partial_index("runs_called", "gate = 'called'", "tenant", "called_at"),
@@ -129,6 +135,8 @@ class RunRow(Row, table=True):
     """Until then the run is reserved for the embedded process `attended_by`, not for workers."""
     created_at: float = double()
     updated_at: float = double()
+    progressed_at: float | None = double()
+    """When it last made progress. It has no index, which each turn would have to rewrite."""
 
 
 class RevisionRow(Row, table=True):
@@ -223,6 +231,8 @@ class StepRow(Row, table=True):
     sent_at: float | None = double()
     due_at: float | None = double()
     """When it wakes. With None, a parked step wakes when the run is resumed."""
+    parked_for: str | None
+    """What it waits for while it is parked until a time, in words, as JSON."""
     guesses: int | None
     """How often in a row it was put aside though some of its code might have gone on."""
     worker: str | None
@@ -264,6 +274,8 @@ class CallRow(Row, table=True):
     """`once` calls that would do the same thing in one task or chat have the same digest here."""
     outcome: str | None
     """At most one row of a place has one."""
+    forgotten: str | None
+    """The outcome that a retry has forgotten, kept so that its error can be shown."""
     failed: bool
     in_doubt: bool
     """Whether this is a `once` call that may have taken effect, and has no outcome."""

@@ -112,7 +112,8 @@ def rewake_runs(tx: Transaction, own_runs: OwnRuns, lost: Lost, limit: int) -> l
 
 def wake_due_runs(tx: Transaction, own_runs: OwnRuns, limit: int) -> list[Sent]:
     due = runs.c.due_at.is_not(None) & (runs.c.due_at <= tx.now) & _runs_in(tx, own_runs)
-    return _update_runs(tx, due, limit, woken_at=tx.now, due_at=None, version=new_version())
+    woken = {"woken_at": tx.now, "progressed_at": tx.now, "due_at": None}
+    return _update_runs(tx, due, limit, **woken, version=new_version())
 
 
 def resend_notices(tx: Transaction, own_runs: OwnRuns, lost: Lost, limit: int) -> list[Sent]:

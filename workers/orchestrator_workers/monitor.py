@@ -13,7 +13,7 @@ from orchestrator.core.events import StepLost, StepRetrying
 from orchestrator.engine.run.locked_run import LockedRun
 from orchestrator.engine.worker.worker import Worker
 from orchestrator.queries import overview
-from orchestrator.store import gates
+from orchestrator.store import gates, stalls
 
 if TYPE_CHECKING:
     from prometheus_client import Metric
@@ -121,6 +121,7 @@ class _Collector:
         try:
             queues = self._database.read(overview.queues, patience=0)
             held = self._database.read(gates.totals, patience=0)
+            stalled = self._database.read(stalls.longest, patience=0)
         except StorageError:
             return  # a gap is truer than a zero
         for field, (name, about) in _GAUGES.items():
@@ -130,3 +131,5 @@ class _Collector:
             yield gauge
         for (name, about), count in zip(_HELD_RUNS.items(), held, strict=True):
             yield GaugeMetricFamily(f"orchestrator_{name}", about, count)
+        about = "The longest that a run which should be going on has made no progress."
+        yield GaugeMetricFamily("orchestrator_oldest_stalled_run_seconds", about, round(stalled, 3))

@@ -23,6 +23,7 @@ from orchestrator.cli.options import (
     OfTenant,
     OlderThan,
     RunId,
+    Stalled,
     Statuses,
     WithChildren,
     budget_from,
@@ -62,13 +63,14 @@ def pause(
     error_code: ErrorCode = None,
     older_than: OlderThan = None,
     newer_than: NewerThan = None,
+    stalled: Stalled = None,
     children: WithChildren = False,
     parent: OfParent = None,
     dry_run: DryRun = False,
 ) -> None:
     """Let calls in flight finish, and start no more."""
     filters = filters_from(
-        status, team, tenant, labels, error_code, older_than, newer_than, children, parent
+        status, team, tenant, labels, error_code, older_than, newer_than, stalled, children, parent
     )
     runs = _chosen(run_id, filters, _UNDER_WAY, dry_run)
     for run in _apply("Paused", lambda run: run.pause(), runs, run_id):
@@ -87,6 +89,7 @@ def resume(
     error_code: ErrorCode = None,
     older_than: OlderThan = None,
     newer_than: NewerThan = None,
+    stalled: Stalled = None,
     children: WithChildren = False,
     parent: OfParent = None,
     dry_run: DryRun = False,
@@ -94,7 +97,7 @@ def resume(
 ) -> None:
     """Go on with paused, failed or interrupted runs. With no broker, execute them here."""
     filters = filters_from(
-        status, team, tenant, labels, error_code, older_than, newer_than, children, parent
+        status, team, tenant, labels, error_code, older_than, newer_than, stalled, children, parent
     )
     limits = budget_from(budget)
     runs = _chosen(run_id, filters, ("paused", "failed"), dry_run, as_json)
@@ -117,13 +120,14 @@ def cancel(
     error_code: ErrorCode = None,
     older_than: OlderThan = None,
     newer_than: NewerThan = None,
+    stalled: Stalled = None,
     children: WithChildren = False,
     parent: OfParent = None,
     dry_run: DryRun = False,
 ) -> None:
     """End runs for good."""
     filters = filters_from(
-        status, team, tenant, labels, error_code, older_than, newer_than, children, parent
+        status, team, tenant, labels, error_code, older_than, newer_than, stalled, children, parent
     )
     runs = _chosen(run_id, filters, (*_UNDER_WAY, "paused", "failed"), dry_run)
     for run in _apply("Cancelled", lambda run: run.cancel(), runs, run_id):

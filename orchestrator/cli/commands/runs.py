@@ -19,6 +19,7 @@ from orchestrator.cli.options import (
     OfTenant,
     OlderThan,
     RunId,
+    Stalled,
     Statuses,
     WithChildren,
     client,
@@ -80,7 +81,7 @@ def wait(
     follow(find(run_id), as_json=as_json, timeout=patience)
 
 
-@app.command("list", epilog=examples("list --status failed --newer-than 2h"))
+@app.command("list", epilog=examples("list --status failed --newer-than 2h", "list --stalled 10m"))
 def list_runs(
     status: Statuses = None,
     team: OfTeam = None,
@@ -89,6 +90,7 @@ def list_runs(
     error_code: ErrorCode = None,
     older_than: OlderThan = None,
     newer_than: NewerThan = None,
+    stalled: Stalled = None,
     children: WithChildren = False,
     parent: OfParent = None,
     limit: Annotated[int, typer.Option(help="At most this many.")] = 50,
@@ -100,7 +102,7 @@ def list_runs(
 ) -> None:
     """List runs, newest first."""
     filters = filters_from(
-        status, team, tenant, labels, error_code, older_than, newer_than, children, parent
+        status, team, tenant, labels, error_code, older_than, newer_than, stalled, children, parent
     )
     page = None if show_all else limit
     found = client().summaries(limit=page, after=after and find(after).id, **filters)
@@ -108,6 +110,8 @@ def list_runs(
         terminal.put_json(found)
     elif found:
         terminal.put(views.run_table(found))
+    elif stalled:
+        terminal.note("No stalled runs found.")
     else:
         terminal.note("No runs found. `orchestrator run TEAM` starts one.")
     if len(found) == page and client().list(limit=1, after=found[-1].run_id, **filters):

@@ -95,9 +95,9 @@ def enter(tx: Transaction, run: RunRow, call: CallRow, counted: Spending | None 
         tenants.charge(tx, run.tenant, call, more)
 
 
-def take_from_rate_limits(tx: Transaction, limits: Iterable[RateLimit]) -> None:
+def take_from_rate_limits(tx: Transaction, model: Model, limits: Iterable[RateLimit]) -> None:
     if wait := rates.take(tx, set(limits)):
-        raise Park(delay=wait)
+        raise Park(delay=wait, why=f"a rate limit, before a call of {model.name}")
 
 
 def settle_estimate(tx: Transaction, charge: Charge, taken_at: float, used: Usage) -> None:

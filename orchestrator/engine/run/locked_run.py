@@ -99,6 +99,13 @@ class LockedRun:
         self._after_read.append(None if self.is_deciding else self.row.last_read)
         return event
 
+    def note_progress(self) -> None:
+        """Say that a step has begun or ended, or that one of its calls or waits has ended.
+
+        Retries, outages and what people send are no progress, though they add events.
+        """
+        self.row.progressed_at = self.tx.now
+
     def unread(self) -> list[Event]:
         """The events that the flow has not seen."""
         after = self.row.last_read
@@ -203,6 +210,8 @@ class LockedRun:
         queued = start.delivery and self.row.deliveries > 0
         self.row.deliveries += start.delivery
         self.row.last_step += 1
+        if not start.delivery:
+            self.note_progress()
         queue = start.queue or self.row.queue
         steps.create(
             self.tx,
@@ -246,9 +255,15 @@ class LockedRun:
         steps.update(self.tx, step, status="ready", sent_at=self.tx.now, due_at=None, **columns)
         self.outbox.append(self._message(self.row.id, step.number, step.queue))
 
-    def park(self, step: StepRow, delay: float | None = None, **columns: Any) -> None:
-        """Make a step wait for `delay` seconds or, with no delay, until the run may go on."""
+    def park(
+        self, step: StepRow, delay: float | None = None, why: str | None = None, **columns: Any
+    ) -> None:
+        """Make a step wait for `delay` seconds or, with no delay, until the run may go on.
+
+        `why` says what the delay is for, in words that can follow "waiting on".
+        """
         if delay:
+            columns["parked_for"] = why and jsontext.encode(why)
             steps.update(self.tx, step, status="parked", due_at=self.tx.now + delay, **columns)
         elif self.admits(step):  # the run may have been resumed since the step saw it paused
             self.make_ready(step, **columns)
@@ -266,6 +281,8 @@ class LockedRun:
     def save(self) -> None:
         if self.row.gate not in (None, BEHIND) and not self.live:  # it leaves the line
             self.row.gate = "new"
+        if _is_awake(vars(self.row)) and not _is_awake(self._as_read):
+            self.note_progress()  # the time for which it was held back is no stall
         if self.row.conversation and self.ended and self._as_read["status"] not in ENDED:
             self._call_successor()
         new = list(zip(self.appended, self._after_read, strict=True))
@@ -317,6 +334,13 @@ def give_order(tx: Transaction, order: notices.Order, roots: Sequence[RunRow]) -
     """Store an order for some runs of a conversation, and return the messages to send them."""
     notices.order_in_conversation(tx, order, roots)
     return [Wakeup(row.id, None, tx.now, row.queue, row.rank, row.tenant) for row in roots]
+
+
+def _is_awake(run: dict[str, Any]) -> bool:
+    """This follows `tables.IS_AWAKE`."""
+    if run["status"] not in (*LIVE, "waiting") or run["gate"] == "waiting":
+        return False
+    return run["woken_at"] is not None or not (run["status"] == "waiting" or run["is_asleep"])
 
 
 def _holds_a_place(run: dict[str, Any]) -> bool:

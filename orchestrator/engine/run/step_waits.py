@@ -47,6 +47,7 @@ def put_aside_steps(run: LockedRun) -> list[StepRow]:
 
 def wake(run: LockedRun, step: StepRow) -> None:
     if step.status in PUT_ASIDE:
+        run.note_progress()
         run.stop_waiting()
         run.park(step)
 

@@ -107,6 +107,8 @@ def try_claim(host: Host, run: LockedRun, number: int, token: str) -> PendingCla
         if not run.admits(step):
             run.park(step)
             return None
+        if not (step.attempt > 1 or step.losses or step.outage_since or step.declined_by):
+            run.note_progress()
         steps.update(
             run.tx,
             step,
@@ -205,7 +207,8 @@ class Claim:
         budgets.check_budget(run.tx, run.row, charge, has_price, counted=counted)
         if charge is not None:
             limits = [limit for team in self.teams for limit in team.rate_limits()]
-            budgets.take_from_rate_limits(run.tx, charge.model.rate_limits(charge.tokens, limits))
+            limits = charge.model.rate_limits(charge.tokens, limits)
+            budgets.take_from_rate_limits(run.tx, charge.model, limits)
 
     def interrupt(self, reason: Interruption) -> None:
         """Give up on the step's code. Any thread may call this, and the first reason counts."""

@@ -47,6 +47,7 @@ def checkpoint(
     if step.delivery:
         deliveries.ended(run, step, facts[-1])
         return
+    run.note_progress()
     for fact in facts:
         run.append(fact, step.scope)
     advance(engine, run)
@@ -59,7 +60,8 @@ def park(reason: Park, run: LockedRun, step: StepRow) -> None:
         steps.update(run.tx, step, **reason.columns)
     if reason.cause is not None:
         run.pause(reason.cause)
-    run.park(step, reason.delay, worked=step.worked + run.tx.now - (step.claimed_at or run.tx.now))
+    worked = step.worked + run.tx.now - (step.claimed_at or run.tx.now)
+    run.park(step, reason.delay, reason.why, worked=worked)
     if run.row.is_interrupted:
         interrupts.cancel_when_settled(run)
 
@@ -74,7 +76,8 @@ def decline(engine: Engine, reason: str, run: LockedRun, step: StepRow) -> None:
     else:
         others = bool(serving - declined)
     if others:
-        run.park(step, _DECLINED_SECONDS, declined_by=jsontext.encode(sorted(declined)))
+        why = f"a worker that has its code: {reason}"
+        run.park(step, _DECLINED_SECONDS, why, declined_by=jsontext.encode(sorted(declined)))
         return
     message = f"no worker can run this step: {reason}. Start one with that code."
     if step.delivery:

@@ -377,6 +377,7 @@ class JournalPlace(Place):
     ) -> None:
         step = self._claim.row
         if record is not None:
+            run.note_progress()
             failed = "error" in record
             columns |= {"outcome": jsontext.encode(record), "failed": failed, "in_doubt": False}
             columns["finished_after"] = run.row.last_event

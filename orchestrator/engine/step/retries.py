@@ -57,7 +57,8 @@ def retry_or_fail(
     if error.retry and not forgotten.has_child and step.retries < step.max_retries:
         delay = _backoff(step.retries, seed=f"{run.row.nonce}/{step.number}/{step.attempt}")
         run.append(StepRetrying(**details, delay=delay), step.scope)
-        run.park(step, delay, attempt=step.attempt + 1, retries=step.retries + 1, worked=0)
+        why = f"attempt {step.attempt + 1}, after {error.code}"
+        run.park(step, delay, why, attempt=step.attempt + 1, retries=step.retries + 1, worked=0)
         return
     steps.update(run.tx, step, status="failed")
     step_waits.withdraw(run, step)
@@ -87,7 +88,8 @@ def retry_after_outage(outage: Outage, patience: float, run: LockedRun, step: St
     delay = round(outage.delay or min(backoff, patience - lasted), 3)
     kind = ServerUnavailable if is_mcp else ModelUnavailable
     run.append(kind(**step_fields(step), message=outage.message, delay=delay), step.scope)
-    run.park(step, delay, outage_since=since, worked=0)
+    why = f"{'an MCP server' if is_mcp else 'a provider'} that is down: {outage.message}"
+    run.park(step, delay, why, outage_since=since, worked=0)
 
 
 def retry_after_lost_worker(engine: Engine, run: LockedRun, step: StepRow) -> None:

@@ -114,6 +114,7 @@ def end_waits(
             endings.append((sent_at, inbox.pop(), row) if is_in_time else (row.due_at, 0, row))
     over = (ending for ending in endings if ending[0] is not None and ending[0] <= until)
     for _, number, row in sorted(over, key=lambda ending: ending[:2]):
+        run.note_progress()
         record: dict[str, Any] = {"value": None}
         fact: Fact = WaitEnded(**_about(step, row), how="received" if number else "due")
         if row.kind == calls.CHILDREN:
