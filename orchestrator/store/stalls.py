@@ -55,7 +55,7 @@ def _stalls(now: float) -> sa.CTE:
 
 
 def _due(now: float) -> sa.CTE:
-    """The runs that should be going on. `since` is their own last progress, or when they fell due."""
+    """The runs that should be going on, each `since` it last made progress or fell due."""
     root_id = sa.func.coalesce(runs.c.root_id, runs.c.id).label("root_id")
     columns = (runs.c.id, runs.c.parent_id, root_id, runs.c.has_open_batches)
     ahead = runs.alias()
@@ -70,7 +70,7 @@ def _due(now: float) -> sa.CTE:
     turn_came = sa.select(sa.func.max(ahead.c.updated_at)).where(is_ahead).scalar_subquery()
     since = _later(runs.c.progressed_at, runs.c.start_at)
     since = sa.case((is_behind, _later(since, turn_came)), else_=since)
-    is_awake = sa.literal_column(f"({IS_AWAKE})", sa.Boolean)
+    is_awake: sa.ColumnElement[Any] = sa.literal_column(f"({IS_AWAKE})")
     awake = sa.select(*columns, since.label("since")).where(is_awake, has_its_turn)
     overdue = sa.select(*columns, _later(runs.c.due_at, runs.c.progressed_at)).where(
         runs.c.due_at.is_not(None), runs.c.due_at <= now, _may_go_on(runs), ~is_awake
