@@ -8,7 +8,7 @@ from tests.support import surface
 from tests.support.pages import PAGES, quoted, rows, section
 
 FILTERS = ["--status", "--team", "--tenant", "--label", "--error-code", "--older-than"]
-FILTERS += ["--newer-than", "--children", "--parent"]
+FILTERS += ["--newer-than", "--stalled", "--children", "--parent"]
 
 
 def reference(heading):

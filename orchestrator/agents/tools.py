@@ -246,9 +246,13 @@ def _refused(site: CallSite, name: str, request: Any, error: ToolError) -> Outco
 
 
 def checked_arguments(tool: Tool, arguments: str, site: CallSite) -> inspect.BoundArguments:
+    return bound_arguments(tool, arguments, site.context_for(tool.function), site.agent.name)
+
+
+def bound_arguments(tool: Tool, arguments: str, ctx: Any, agent: str) -> inspect.BoundArguments:
     try:
         given = unquoted(json.loads(arguments.strip() or "{}"), tool.spec.parameters)
-        return tool.bind(given, site.context_for(tool.function), site.agent.name)
+        return tool.bind(given, ctx, agent)
     except ValidationError as error:
         problem = reasons(error)
     except json.JSONDecodeError as error:

@@ -132,18 +132,17 @@ def details(
         ("team", result.team),
         ("tenant", result.tenant),
         ("conversation", result.conversation),
-        ("behind", activity.run_ahead),
         ("labels", " ".join(f"{key}={value}" for key, value in result.labels.items())),
         ("fork of", result.forked_from),
         ("parent", result.parent_run_id),
         ("status", result.status),
+        ("waiting on", result.waiting_on),
         ("since", timestamp(result.updated_at)),
         ("started", timestamp(result.created_at)),
         ("progress", result.summary),
         ("children", counts_line(result.children)),
         *(("step", _step_line(step)) for step in activity.steps),
         ("starts", activity.start_at and timestamp(activity.start_at)),
-        ("workers", activity.unserved and "none serves it"),
         ("last error", setback and is_unfinished and event_line(setback, width=300)),
         ("usage", usage_line(result.usage)),
         ("lost", result.lost_calls and f"{len(result.lost_calls)} model calls were cut off"),
@@ -182,6 +181,7 @@ def _step_line(step: OpenStep) -> str:
 def run_table(runs: Sequence[RunSummary]) -> str:
     has_children = any(run.parent_run_id for run in runs)
     has_tenants = any(run.tenant for run in runs)
+    has_waits = any(run.waiting_on for run in runs)
     rows = [
         (
             run.run_id,
@@ -192,11 +192,13 @@ def run_table(runs: Sequence[RunSummary]) -> str:
             cost_cell(run.usage),
             *[run.parent_run_id or ""] * has_children,
             run.error.code if run.error else "",
+            *[one_line(run.waiting_on or "", 120)] * has_waits,
         )
         for run in runs
     ]
-    names = ("ID", "TEAM", *["TENANT"] * has_tenants, "STATUS", "STARTED", "COST")
-    return table([(*names, *["PARENT"] * has_children, "ERROR"), *rows])
+    first = ("ID", "TEAM", *["TENANT"] * has_tenants, "STATUS", "STARTED", "COST")
+    last = (*["PARENT"] * has_children, "ERROR", *["WAITING ON"] * has_waits)
+    return table([(*first, *last), *rows])
 
 
 def request_table(requests: Sequence[OpenRequest], given: Mapping[str, str]) -> str:

@@ -15,6 +15,7 @@ class RunSummary(BaseModel, frozen=True):
     run_id: str
     team: str
     status: Status
+    waiting_on: str | None = None
     parent_run_id: str | None = None
     tenant: str | None = None
     labels: dict[str, str]

@@ -142,6 +142,8 @@ class Result(TeamResult):
     conversation: str | None = None
     forked_from: str | None = None
     parent_run_id: str | None = None
+    waiting_on: str | None = None
+    """What it needs in order to go on, in words for a person. None once it has ended."""
     children: dict[Status, int] = Field(default_factory=dict)
     """How many of its children have each status. Those that are yet to start are `pending`."""
     requests: list[Request] = Field(default_factory=list)

@@ -8,6 +8,7 @@ from orchestrator.core.operations import OpenRequest, QueueInfo, RunSummary, Wor
 from orchestrator.core.queues import PRIORITIES
 from orchestrator.core.result import Status
 from orchestrator.queries.results import events_for, open_requests
+from orchestrator.queries.waiting_on import waiting_on
 from orchestrator.store import calls, notices, runs, searches, tree_windows, windows
 from orchestrator.store import requests as stored_requests
 from orchestrator.store.tables import RunRow
@@ -22,12 +23,13 @@ def summaries(tx: Transaction, rows: list[RunRow]) -> list[RunSummary]:
 
 
 def summaries_with(tx: Transaction, rows: list[RunRow], used: dict[str, Usage]) -> list[RunSummary]:
-    labels = runs.labels_of(tx, [row.id for row in rows])
+    labels, waits = runs.labels_of(tx, [row.id for row in rows]), waiting_on(tx, rows)
     return [
         RunSummary(
             run_id=row.id,
             team=row.team,
             status=cast(Status, row.status),
+            waiting_on=waits.get(row.id),
             parent_run_id=row.parent_id,
             tenant=row.tenant or None,
             labels=labels[row.id],

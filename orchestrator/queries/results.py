@@ -22,6 +22,7 @@ from orchestrator.engine.run import budgets, reports
 from orchestrator.engine.run.engine import Engine
 from orchestrator.engine.step.entries import key_of
 from orchestrator.queries import children
+from orchestrator.queries.waiting_on import waiting_on
 from orchestrator.store import calls, notices, requests, runs, steps, windows
 from orchestrator.store.calls import arguments_text
 from orchestrator.store.tables import CallRow, RequestRow, RunRow
@@ -53,6 +54,7 @@ def result_of(engine: Engine, tx: Transaction, run: RunRow) -> Result:
         parent_run_id=run.parent_id,
         children=children.counts(tx, run),
         status=cast(Status, run.status),
+        waiting_on=waiting_on(tx, [run]).get(run.id),
         state=jsontext.plain(state_after(log).data),
         unsettled=_unsettled(tx, run),
         budget=budgets.budget_of_tree(tx, run),

@@ -7,7 +7,6 @@ from orchestrator.core.operations import RunSummary
 from orchestrator.engine.run.engine import Engine
 from orchestrator.queries import children, overview, tree_usage
 from orchestrator.queries.activity import is_unserved
-from orchestrator.queries.tenants import place_wait
 from orchestrator.store import runs, windows
 from orchestrator.store.tables import RunRow
 from orchestrator.store.transaction import Transaction
@@ -26,7 +25,6 @@ class ListedRun:
     summary: RunSummary
     progress: Progress
     unserved: bool
-    waits_for_a_place: bool
     is_wide: bool
     """Whether it has too many descendants to add up. Its usage is then only an estimated cost."""
 
@@ -44,9 +42,7 @@ def listing(engine: Engine, tx: Transaction, rows: list[RunRow]) -> list[ListedR
     made = progress(engine, tx, rows)
     used, wide = tree_usage.of_runs(tx, rows)
     return [
-        ListedRun(
-            summary, made[row.id], is_unserved(tx, row), bool(place_wait(tx, row)), row.id in wide
-        )
+        ListedRun(summary, made[row.id], is_unserved(tx, row), row.id in wide)
         for row, summary in zip(rows, overview.summaries_with(tx, rows, used), strict=True)
     ]
 

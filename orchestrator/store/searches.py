@@ -13,6 +13,7 @@ from orchestrator.store.tables import (
     RunRow,
     TeamRow,
     WorkerRow,
+    calls,
     definitions,
     events,
     labels,
@@ -132,6 +133,26 @@ def unfinished_definitions(tx: Transaction) -> list[sa.Row[Any]]:
     totals = (sa.func.count().label("runs"), sa.func.min(used.c.id).label("example"))
     keys = (used.c.definition, used.c.notify)
     return list(tx.execute(sa.select(*keys, *totals).group_by(*keys)))
+
+
+def calls_to_approve(tx: Transaction) -> list[sa.Row[Any]]:
+    """Each open approval that workers would act on, with its event, definition and call."""
+    # The request's place is a name inside the call's: see `agents/approval.py`.
+    around = sa.func.replace(sa.func.rtrim(requests.c.place, "0123456789") + "$", ".approval$", "")
+    call = (*calls.c["name", "request"], *events.c["number", "type", "scope", "time", "data"])
+    query = sa.select(*requests.c["run_id", "id"], steps.c.definition, *call).where(
+        IS_OPEN,
+        runs.c.id == requests.c.run_id,
+        ~runs.c.local,
+        *(table.c.run_id == requests.c.run_id for table in (steps, calls, events)),
+        events.c.number == requests.c.opened,
+        steps.c.number == requests.c.step,
+        calls.c.step == requests.c.step,
+        calls.c.place == around,
+        calls.c.kind == "tool",
+        calls.c.epoch == 0,
+    )
+    return list(tx.execute(query.order_by(requests.c.run_id, requests.c.opened)))
 
 
 def live_workers(tx: Transaction) -> list[WorkerRow]:

@@ -106,7 +106,7 @@ def test_a_run_that_waits_for_a_place_says_so(shell, client):
     client.set_tenant(ODD, max_running=0)
     client.submit(whose, tenant=ODD, run_id="a")
     shown = shell.run("show", "a").stdout
-    assert "It waits for a place" in shown and "none serves it" not in shown
+    assert "It waits for a place" in shown and "which has none" not in shown
     assert "cut off" not in shell.run("wait", "a", "--timeout", 0.2, code=4).stderr
 
     waiting = shell.start("wait", "a")

@@ -99,7 +99,7 @@ def test_a_sleeping_run_says_until_when_and_is_not_taken_for_stuck(shell):
 
     shown = shell.run("show", "n").stdout
     assert re.search(f"nap is asleep until {A_TIME}", shown)
-    assert "none serves it" not in shown
+    assert "which has none" not in shown
     assert "The run is running" in shell.run("signal", "n", "early").stderr
     timed_out = shell.run("wait", "n", "--timeout", "0.5", code=4).stderr
     assert "nap is asleep until" in timed_out

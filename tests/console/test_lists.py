@@ -39,6 +39,7 @@ def test_filters_ignore_stray_spaces_take_several_labels_and_agree_after_back(si
 def test_a_bad_filter_shows_only_its_error(site, page):
     errors = {
         "newer_than=soon": "Newer than: “soon” is no length of time",
+        "stalled=ages": "Stalled for: “ages” is no length of time",
         "label=urgent": "is not a label",
         "label=a=1,a=2": "has two values",
         "label=a=": "Labels:",
@@ -75,3 +76,21 @@ def test_a_worker_that_has_just_stopped_is_listed_as_stopped(site, page, run_id)
     write(lambda tx: upkeep.retire(tx, run_id))
 
     expect(row).to_contain_text("stopped")
+
+
+def test_stalled_runs_are_found_with_what_they_wait_on(site, page, run_id):
+    labels, words = {"case": run_id}, "a worker for the queue nowhere, which has none"
+    site.halted("interview", "Hello", labels=labels)
+    site.client.submit("counting", "Go", run_id=run_id, labels=labels, queue="nowhere")
+    visit(page, site, f"/?label=case={run_id}")
+    expect(page.locator("#runs")).to_contain_text("a person")
+
+    page.get_by_label("Stalled for").fill("0.001s")
+    follow(page, "Filter")
+
+    assert listed(page) == [run_id]
+    follow(page, run_id, role="link")
+    expect(page.locator("#waiting-on")).to_have_text(f"Waiting on {words}.")
+    found = site.api.get("/runs", params={"label": f"case={run_id}", "stalled": "0.001s"}).json()
+    assert [(run["run_id"], run["waiting_on"]) for run in found["runs"]] == [(run_id, words)]
+    site.client.get(run_id).cancel()

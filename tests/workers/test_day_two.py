@@ -138,6 +138,9 @@ def test_a_worker_shows_itself_in_metrics_probes_logs_and_commands(cluster, shel
     ] == [1, 1, 1]
     assert values["input_tokens_total",] == 100
     assert min(values["cost_usd_total",], values["oldest_ready_step_seconds", "idle"]) > 0
+    assert values["oldest_stalled_run_seconds",] > 0
+    waits = {run.queue: run.waiting_on for run in cluster.summaries(stalled=0.001)}
+    assert waits["idle"] == "a worker for the queue idle, which has none"
     [listed] = shell.run("workers", "--json").json["workers"]
     assert f"running, on {listed['id']} for" in shell.run("show", "held").stdout
     assert fetch(port, "/readyz") == "ok\n"

@@ -1,5 +1,6 @@
 """The checks of `orchestrator doctor`, which change nothing."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -9,10 +10,12 @@ from orchestrator.core import jsontext
 from orchestrator.core.errors import CodeError, StorageError, describe
 from orchestrator.core.queues import DEFAULT_QUEUE
 from orchestrator.core.settings import Settings, masked
+from orchestrator.core.text import excerpt
 from orchestrator.engine.run import stored_team
 from orchestrator.queries import overview
 from orchestrator.store import runs, schema, searches
 from orchestrator.store.transaction import Transaction
+from orchestrator_workers.open_approvals import OpenApproval, ToolNotFound, misfit, open_approvals
 from orchestrator_workers.served_code import ServedCode, load_code
 
 
@@ -43,6 +46,8 @@ def examine(code: Sequence[str]) -> Iterator[Finding]:
         return
     yield Finding("schema", True, schema.HEAD)
     yield from database.read(lambda tx: [*_workers(tx, settings), *_code(tx, served)])
+    if served is not None:  # outside the transaction, since this runs the user's validators
+        yield from _approvals(database.read(open_approvals), served)
 
 
 def _broker(url: str) -> Finding:
@@ -99,3 +104,27 @@ def _code(tx: Transaction, served: ServedCode | None) -> Iterator[Finding]:
         )
     if not needed:
         yield Finding("code", True, "every unfinished run has its functions")
+
+
+def _approvals(waiting: list[OpenApproval], served: ServedCode) -> Iterator[Finding]:
+    misfits, unknown = defaultdict(list), set()
+    for call in waiting:
+        try:
+            if problem := misfit(call, served.registry):
+                misfits[call.team.name, call.tool].append((call, problem))
+        except ToolNotFound:
+            unknown.add(call.tool)
+    for found in misfits.values():
+        call, problem = found[0]
+        yield Finding(
+            "approvals",
+            False,
+            f"{len(found)} open approvals no longer fit {call.tool}, such as {call.request} of run "
+            f"{call.run_id} ({excerpt(problem, 300)}). Approving one would pause its run. "
+            "Reply to them before you deploy, or have the tool take their arguments.",
+        )
+    if unknown:
+        names = ", ".join(sorted(unknown))
+        yield Finding("approvals", True, f"not checked for tools that CODE doesn't show: {names}")
+    elif not misfits:
+        yield Finding("approvals", True, "every open one fits its tool")
