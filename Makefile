@@ -6,9 +6,10 @@ BIN := .venv/bin
 demo: .venv/installed
 	$(BIN)/orchestrator run examples/source_review/team.yaml -i folder=orchestrator
 
-# These search many seeds, build a wheel or start benchmarks.
+# These search many seeds or crash points, build a wheel or start benchmarks.
 LONG := tests/simulation tests/engine/step/test_programs_on_the_engine.py \
-	tests/engine/step/test_scheduler_fuzz.py tests/test_wheel.py tests/test_benchmarks.py
+	tests/engine/step/test_scheduler_fuzz.py tests/test_wheel.py tests/test_benchmarks.py \
+	tests/test_examples.py
 
 # The tests start hundreds of processes, and each would compile the source again.
 # Many wait for a lease or a server, so it takes more than one test to keep a core busy.

@@ -1,4 +1,4 @@
-"""Every example runs. Set TEST_MODEL_URL (and TEST_MODEL) to run them on a real model too."""
+"""Every example runs, and replays. Set TEST_MODEL_URL (and TEST_MODEL) to use a real model too."""
 
 import os
 import re
@@ -21,7 +21,23 @@ OUTREACH = ROOT / "examples/outreach/outreach.py"
 REAL_URL = os.environ.get("TEST_MODEL_URL")
 
 
-def test_the_source_review_measures_real_files(shell):
+@pytest.fixture
+def replays_clean(shell):
+    """Replay the last run with crashes, where there is no key, server or file of the test's."""
+
+    def check(team):
+        [run] = shell.run("list", "--json").json
+        Path("run.json").write_text(shell.run("export", run["run_id"]).stdout)
+        files = {file: file.stat().st_mtime_ns for file in Path().glob("*.*") if file.is_file()}
+        nowhere = {"OPENAI_API_KEY": "", "ORCHESTRATOR_DATABASE_URL": "sqlite:///never.db"}
+        replay = shell.start("replay", "run.json", team, "--crashes", env=nowhere)
+        assert "No differences, with" in replay.finish(timeout=170).stderr
+        assert files == {f: f.stat().st_mtime_ns for f in Path().glob("*.*") if f.is_file()}
+
+    return check
+
+
+def test_the_source_review_measures_real_files(shell, replays_clean):
     Path("src").mkdir()
     Path("src/a.py").write_text("def short(): ...\ndef forked(x):\n    if x:\n        return 1\n")
 
@@ -29,6 +45,7 @@ def test_the_source_review_measures_real_files(shell):
 
     assert "2 functions in 1 files" in report
     assert "Most branches:\n    1 branches  src/a.py:2 forked" in report
+    replays_clean(REVIEW)
 
 
 def test_the_demo_reviews_all_of_our_own_source(shell):
@@ -39,19 +56,21 @@ def test_the_demo_reviews_all_of_our_own_source(shell):
     assert f"functions in {len(list(source.rglob('*.py')))} files" in report
 
 
-def test_the_stock_crew_passes_its_tools_answer_on(shell, provider):
+def test_the_stock_crew_passes_its_tools_answer_on(shell, provider, replays_clean):
     provider.script(call("get_stock", product="Kettle"), *[lambda request: request.last] * 2)
 
     assert "37 units of kettle" in shell.run("run", STOCK, "-i", "product=kettle").stdout
+    replays_clean(STOCK)
 
 
-def test_the_debate_ends_in_agreement(shell, provider):
+def test_the_debate_ends_in_agreement(shell, provider, replays_clean):
     provider.script("Yes", "No", "But yes", "AGREED")
 
     assert shell.run("run", DEBATE, "Ban cars?", "--json").json["stop_code"] == "TEXT_MENTION"
+    replays_clean(DEBATE)
 
 
-def test_the_documentation_team_writes_its_guide_under_a_manager(shell, provider):
+def test_the_documentation_team_writes_its_guide_under_a_manager(shell, provider, replays_clean):
     def model(request):
         if "assign" in request.tools:
             return call(
@@ -72,9 +91,12 @@ def test_the_documentation_team_writes_its_guide_under_a_manager(shell, provider
     assert [task["agent"] for task in tasks.values()] == ["coder", "coder", "author"]
     assert {task["reviews"][0]["reviewer"] for task in tasks.values()} == {"lead"}
     assert '"arguments": "radius"' in Path("guide.md").read_text()
+    replays_clean(team)
 
 
-def test_the_review_board_rules_by_majority_and_waits_for_a_signature(shell, provider):
+def test_the_review_board_rules_by_majority_and_waits_for_a_signature(
+    shell, provider, replays_clean
+):
     def model(request):
         if "submit_review" in request.tools:
             return "Approved."
@@ -90,6 +112,7 @@ def test_the_review_board_rules_by_majority_and_waits_for_a_signature(shell, pro
 
     assert waiting["tasks"]["hearing/ruling"]["output"] == {"decision": "decline"}
     assert '"decline"' in letter
+    replays_clean(team)
 
 
 def chat_in(shell, folder, task):
@@ -97,28 +120,31 @@ def chat_in(shell, folder, task):
     return " ".join(message["source"] for message in result["messages"]), result["stop_code"]
 
 
-def test_the_code_review_ends_by_approval(shell, provider):
+def test_the_code_review_ends_by_approval(shell, provider, replays_clean):
     provider.script("v1", "Not approved", "Approved", "LGTM", "v2", "Approved.")
 
     speakers = "user author security performance style author security"
     assert chat_in(shell, "code_review", "Merge lists") == (speakers, "CONSENSUS")
+    replays_clean(ROOT / "examples/code_review/team.yaml")
 
 
-def test_a_model_selects_the_speakers_of_the_research_chat(shell, provider):
+def test_a_model_selects_the_speakers_of_the_research_chat(shell, provider, replays_clean):
     provider.script("analyst", "Sums", "**Editor**", "They do")
 
     assert chat_in(shell, "research_chat", "Do they?") == ("user analyst editor", "SOURCE_MATCH")
+    replays_clean(ROOT / "examples/research_chat/team.yaml")
 
 
-def test_the_support_chat_escalates(shell, provider):
+def test_the_support_chat_escalates(shell, provider, replays_clean):
     provider.script("I will escalate", "A double charge", "Refund it", "Refunded. RESOLVED")
 
     assert chat_in(shell, "support_chat", "Charged twice")[0] == "user support escalation support"
     assert "Charged twice" in provider.requests[1].last
     assert provider.requests[3].last == "escalation: Refund it"
+    replays_clean(ROOT / "examples/support_chat/team.yaml")
 
 
-def test_the_auction_sells_every_lot(shell):
+def test_the_auction_sells_every_lot(shell, replays_clean):
     result = shell.run("run", f"{ROOT}/examples/auction/auction.py:arena", "--json").json
 
     assert [message["content"].split()[3] for message in result["messages"]] == [
@@ -128,9 +154,10 @@ def test_the_auction_sells_every_lot(shell):
     ]
     assert result["checkpoint"]["environment"]["profits"].get("honest", 0) >= 0
     assert result["stop_code"] == "TERMINAL"
+    replays_clean(f"{ROOT}/examples/auction/auction.py:arena")
 
 
-def test_the_help_desk_refunds_once_a_person_approves(shell, provider):
+def test_the_help_desk_refunds_once_a_person_approves(shell, provider, replays_clean):
     calls = [
         call("transfer_to_refunds"),
         call("find_order", order=1042),
@@ -146,6 +173,7 @@ def test_the_help_desk_refunds_once_a_person_approves(shell, provider):
     assert shell.run(*approve).stdout == "It is on its way\n"
     assert "changed nothing" in shell.run(*approve).stderr
     assert Path("refunds.jsonl").read_text().count('"cents": 3900') == 1
+    replays_clean(team)
 
 
 def outreach_log():
@@ -176,7 +204,7 @@ def move_the_clock(url, interval):
 
 
 def test_the_outreach_is_killed_in_its_sleep_and_finishes_on_another_worker(
-    cluster, postgres_url, shell
+    cluster, postgres_url, shell, replays_clean
 ):
     offer, reminder = (f"mailed the {what} to Acme, Brix, Coda" for what in ("offer", "reminder"))
     [first] = shell.workers(1, OUTREACH)
@@ -196,9 +224,12 @@ def test_the_outreach_is_killed_in_its_sleep_and_finishes_on_another_worker(
     assert shell.run("wait", "spring").stdout == "Acme replied: Yes, please\n"
     assert outreach_log() == [offer, reminder]
     assert [event.data.how for event in run.events(types="wait:ended")] == ["due", "received"]
+    replays_clean(f"{OUTREACH}:outreach")
 
 
-def test_the_survey_outlives_a_worker_and_resumes_only_three_rows(cluster, shell, provider):
+def test_the_survey_outlives_a_worker_and_resumes_only_three_rows(
+    cluster, shell, provider, replays_clean
+):
     refused, asked, killed = {"Coda", "Fixa", "Hexa"}, [], threading.Event()
 
     def model(request):
@@ -231,6 +262,7 @@ def test_the_survey_outlives_a_worker_and_resumes_only_three_rows(cluster, shell
     summary = "Acme Brix Coda Dyno Elmo Fixa Glim Hexa"
     assert run.wait(60).output == summary
     assert Path("survey.log").read_text() == f"mailed purchasing: {summary}\n"
+    replays_clean(f"{SURVEY}/survey.py:survey")
 
 
 @pytest.mark.skipif(not REAL_URL, reason="set TEST_MODEL_URL to an OpenAI-compatible server")

@@ -108,7 +108,7 @@ def _context_at(site: CallSite) -> Context:
         tenant=step.tenant,
         conversation=step.conversation,
         attempt=step.attempt,
-        started_at=step.log[0].time,
+        started_at=step.started_at,
         deps=step.deps_at(site),
         parent=step.parent,
         inputs=site.inputs,

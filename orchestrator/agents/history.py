@@ -3,16 +3,26 @@
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from orchestrator.core import conversations
-from orchestrator.core.conversations import HistorySummarised
+from orchestrator.core.conversations import History, HistorySummarised
 from orchestrator.core.definitions.agent import Agent
 from orchestrator.core.events import Event, start_of
+from orchestrator.core.log import Log
 from orchestrator.core.messages import USER, Message, gap_notice
 from orchestrator.core.step import Step
 from orchestrator.core.transcript import is_mutable
 
 SUMMARY_HEADING = "(A summary of the earlier messages, which are left out here:)"
+
+
+class Span(NamedTuple):
+    """A slice of an agent's messages that holds what is stored from this entry on."""
+
+    entry: int
+    start: int
+    stop: int
 
 
 @dataclass(frozen=True)
@@ -22,6 +32,7 @@ class Shared:
     numbers: Sequence[int | None] = ()
     """The entry of each, or None for one that stays whatever is summarised."""
     summary: HistorySummarised | None = None
+    stored: Span | None = None
 
 
 @dataclass(frozen=True)
@@ -47,29 +58,41 @@ def shown(
 
     A policy gets no summary, and no notes of ours, since it may count them.
     """
-    own, earlier = [*start_of(step.log).history, *own], len(step.history)
-    is_model = agent.policy is None or agent.has_own_loop
-    hidden = 0 if last is None else earlier + sum(not m.is_call for m in own) - last
+    copied, is_model = start_of(step.log).history, agent.policy is None or agent.has_own_loop
+    hidden = 0
+    if last is not None:
+        hidden = len(step.history) + sum(not said.is_call for said in (*copied, *own)) - last
     summary = _newest_summary(step) if is_model else None
     if summary and (summary.covers or 0) <= hidden:
         summary = None
     first = (summary.covers or 0) if summary else max(hidden, 0)
-    own = own[_index_of(first - earlier, own) :]
-    messages = [*itertools.chain.from_iterable(step.history.since(first)), *own]
+    messages = entries_from(first, step.history, step.log, own, agent.name)
     if not is_model:
-        return Shown(
-            for_users(messages) if earlier or start_of(step.log).history else own, Shared()
-        )
+        return Shown(for_users(messages) if step.history or copied else messages, Shared())
 
-    messages = [m for m in messages if m.source == agent.name or not conversations.is_private(m)]
-    numbers = list(itertools.accumulate((not m.is_call for m in messages), initial=first))[:-1]
+    lead: list[Message] = []
     if summary:
-        has_lost_task = last is None and task and all(m.id != task.id for m in own)
-        kept = [*summary.kept, *([task] if task and has_lost_task else [])]
-        return Shown([*kept, *messages], Shared([*[None] * len(kept), *numbers], summary))
-    if first:
-        return Shown([Message(USER, gap_notice(first)), *messages], Shared([first - 1, *numbers]))
-    return Shown(messages, Shared(numbers))
+        has_lost_task = last is None and task and all(said.id != task.id for said in messages)
+        lead = [*summary.kept, *([task] if task and has_lost_task else [])]
+    elif first:
+        lead = [Message(USER, gap_notice(first))]
+    numbers = itertools.accumulate((not said.is_call for said in messages[:-1]), initial=first)
+    of_lead = [None if summary else first - 1] * len(lead)
+    span = Span(first, len(lead), len(lead) + len(messages))
+    shared = Shared([*of_lead, *itertools.islice(numbers, len(messages))], summary, span)
+    return Shown([*lead, *messages], shared)
+
+
+def entries_from(
+    first: int, earlier: History, log: Log, own: Sequence[Message], agent: str
+) -> list[Message]:
+    """The messages from an entry on: those of earlier runs, and then the run's own."""
+    stored = itertools.chain.from_iterable(earlier.since(first))
+    later = [*start_of(log).history, *own]
+    return [
+        *(said for said in stored if said.source == agent or not conversations.is_private(said)),
+        *later[_index_of(first - len(earlier), later) :],
+    ]
 
 
 def whole(step: Step) -> list[Message]:

@@ -13,12 +13,11 @@ from orchestrator.agents import prompts
 from orchestrator.agents.briefs import Answer, Brief
 from orchestrator.agents.call_site import CallSite
 from orchestrator.agents.functions import call_function
-from orchestrator.agents.history import Shown, shown
+from orchestrator.agents.history import shown
 from orchestrator.agents.model_calls import Called, call_model, length_of
 from orchestrator.agents.structured import AnswerType
 from orchestrator.agents.summaries import Window
 from orchestrator.agents.tools import (
-    LONGEST_RESULT_SHOWN,
     Handoff,
     answer_calls,
     checked_arguments,
@@ -30,7 +29,14 @@ from orchestrator.core.definitions.agent import Agent
 from orchestrator.core.definitions.model import ECHO, SCRIPTED, Model, Usage, as_model
 from orchestrator.core.definitions.tool import Tool, tool_of
 from orchestrator.core.errors import StepError, ToolError, Unreadable
-from orchestrator.core.exchange import ModelReply, ModelRequest, ToolResult, Turn, UserTurn
+from orchestrator.core.exchange import (
+    LONGEST_RESULT_SHOWN,
+    ModelReply,
+    ModelRequest,
+    ToolResult,
+    Turn,
+    UserTurn,
+)
 from orchestrator.core.foreign.adapters import original_of
 from orchestrator.core.messages import USER, Message, Reply
 from orchestrator.core.step import MODEL_CALL, Journal
@@ -201,8 +207,7 @@ def _run_their_loop(site: CallSite, messages: Sequence[Message], brief: Brief) -
     model = _model(site, None if is_replaced else _THEIR_OWN)
     if model.name != ECHO:
         ours = None if model.name == _THEIR_OWN else model
-        said = Shown(messages, brief.shared).with_summary()
-        return answer_of(theirs, replace(site, agent=_instructed(site)), said, brief, ours)
+        return answer_of(theirs, replace(site, agent=_instructed(site)), messages, brief, ours)
     try:  # a dry run leaves out the agent, whose output tool `echo` could never call
         return _run_loop(
             replace(site, agent=site.agent.model_copy(update={"model": model})), messages, brief

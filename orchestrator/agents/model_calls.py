@@ -16,6 +16,7 @@ import tenacity
 from orchestrator.agents import context_window
 from orchestrator.agents.call_site import CallSite
 from orchestrator.agents.keys import with_key
+from orchestrator.agents.prompt_log import PromptLog
 from orchestrator.agents.summaries import Stretch, Window
 from orchestrator.core.definitions.model import Model, Usage
 from orchestrator.core.errors import StepError
@@ -97,7 +98,10 @@ class ModelCall(ABC):
     tries: ClassVar[int] = 1
     """How often the call is tried, with short waits between, before its step is parked."""
 
-    def __init__(self, site: CallSite, place: Journal, model: Model) -> None:
+    def __init__(
+        self, site: CallSite, place: Journal, model: Model, log: PromptLog | None = None
+    ) -> None:
+        self._log = log or PromptLog(site.step, site.agent.name)
         self._step, self._agent, self._place, self._model = site.step, site.agent.name, place, model
         self._is_paid = True  # storing the intent pays for the first try
         self._site = site
@@ -105,17 +109,27 @@ class ModelCall(ABC):
 
     def outcome(self, *, shares_commit: bool = False) -> Outcome:
         # The key decides which rate limits apply, so it comes first. A replay needs none.
-        model = self._model if self._place.has_outcome else self._with_key(self._model)
+        is_stored, replay = self._place.has_outcome, self._step.replay
+        is_answered = is_stored or (replay is not None and not replay.has_live_models)
+        model = self._model if is_answered else self._with_key(self._model)
         name, charge = model.name, self._charge(model)
-        return self._place.outcome(
+        sent = self._sent(self._model)
+        outcome = self._place.outcome(
             "model",
             name,
-            None,
+            None if is_stored or sent is None else self._log.record(sent),
             self._make,
             agent=self._agent,
             charge=charge,
             shares_commit=shares_commit,
         )
+        if sent is not None:
+            self._log.note_stored(sent.turns, self._place.made_with)
+        return outcome
+
+    def _sent(self, model: Model) -> ModelRequest | None:
+        """The request as this model gets it, if the call is for a reply."""
+        return None
 
     @abstractmethod
     def _charge(self, model: Model) -> Charge:
@@ -216,7 +230,7 @@ class _ReplyCall(ModelCall):
     def __init__(
         self, site: CallSite, place: Journal, request: ModelRequest, window: Window
     ) -> None:
-        super().__init__(site, place, request.model)
+        super().__init__(site, place, request.model, window.log)
         self._request, self._window, self._shown = request, window, window.shown(request.turns)
 
     def _make(self) -> Outcome:
@@ -251,7 +265,8 @@ class _ReplyCall(ModelCall):
         if reply.finish == "length":
             step.note(ReplyTruncated, model=model.name, tokens=length_of(reply, usage))
         value = reply.model_dump(exclude_defaults=True)
-        value |= {"fallback": fallback} if fallback else {}
+        if fallback:
+            value |= {"fallback": fallback, "sent": self._log.record(self._sent(model))}
         return Outcome(value, usage, served_by=fallback)
 
     def _reply(self, model: Model, fitted: context_window.FittedTurns) -> tuple[ModelReply, Usage]:
@@ -263,6 +278,9 @@ class _ReplyCall(ModelCall):
             if listener and unanswered.was_sent:
                 listener("")  # the reply broke off, so the text so far is taken back
             raise
+
+    def _sent(self, model: Model) -> ModelRequest:
+        return replace(self._request, model=model, turns=self._fitted(model).turns)
 
     def _fitted(self, model: Model) -> context_window.FittedTurns:
         room = _room_for(replace(self._request, model=model), self._window)
@@ -281,6 +299,9 @@ class _SummaryCall(ModelCall):
     def _charge(self, model: Model) -> Charge:
         characters = size(self._request.turns) + overhead(self._request)
         return Charge(model, characters // CHARACTERS_A_TOKEN + (model.max_tokens or 0))
+
+    def _sent(self, model: Model) -> ModelRequest:
+        return self._request
 
     def _make(self) -> Outcome:
         try:

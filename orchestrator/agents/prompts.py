@@ -35,12 +35,12 @@ def instructions(agent: Agent, briefing: str = "", messages: Sequence[Message] =
 
 def turns(agent: Agent, messages: Sequence[Message], task: Message | None) -> list[Turn]:
     """The messages as turns. Others' name their speaker, as few providers take a name field."""
-    made = ((_turn(agent, message), message) for message in dropwhile(_is_system, messages))
+    made = ((turn(agent.name, message), message) for message in dropwhile(_is_system, messages))
     return [
-        replace(turn, pinned=True)
-        if _is_same(message, task) and isinstance(turn, UserTurn)
-        else turn
-        for turn, message in made
+        replace(each, pinned=True)
+        if _is_same(message, task) and isinstance(each, UserTurn)
+        else each
+        for each, message in made
     ]
 
 
@@ -55,7 +55,7 @@ def _is_system(message: Message) -> bool:
     return message.role == "system"
 
 
-def _turn(agent: Agent, message: Message) -> Turn:
+def turn(agent: str, message: Message) -> Turn:
     # Earlier calls go as text: providers reject calls of tools that this agent doesn't have.
     if message.content_type == "function_call":
         return UserTurn(f"({message.source} called {message.content})")
@@ -65,7 +65,7 @@ def _turn(agent: Agent, message: Message) -> Turn:
         return UserTurn(f"{message.source} shows an image.", image=message.content)
     if message.role == "system":
         return UserTurn(f"(A note from the system: {message.content})")
-    if message.source == agent.name and (message.role != "user" or agent.name != USER):
+    if message.source == agent and (message.role != "user" or agent != USER):
         return ModelReply(text=message.content)
     text = message.content + (_CUT_OFF if message.status == "truncated" else "")
     return UserTurn(text if message.source == USER else f"{message.source}: {text}")

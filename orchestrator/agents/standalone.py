@@ -13,6 +13,7 @@ from orchestrator.agents.loop import try_to_answer
 from orchestrator.core.definitions.agent import Agent
 from orchestrator.core.definitions.team import Team
 from orchestrator.core.errors import StepError, UsageError
+from orchestrator.core.log import Log
 from orchestrator.core.settings import default_model
 from orchestrator.core.state_view import StateView
 from orchestrator.core.step import Outage, Outcome, Park, PlannedCall
@@ -51,12 +52,14 @@ class _NoRun:
     models = models
     attempt = Outcome.attempt
     key, tenant = "", None
+    log, replay, made_with = Log(), None, None
     in_outage = has_outcome = has_succeeded = False
 
     def ignore(self, *args: Any, **kwargs: Any) -> None:
         return None
 
     note = pay = count_lost_try = accept_failure = commit = ignore
+    has_stored = place_of_outcome = ignore
 
     def live_reply(self, place: Self) -> nullcontext[None]:
         return nullcontext()

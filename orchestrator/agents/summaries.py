@@ -10,6 +10,7 @@ from typing import Any
 
 from orchestrator.agents import context_window
 from orchestrator.agents.history import SUMMARY_HEADING, Shared
+from orchestrator.agents.prompt_log import PromptLog
 from orchestrator.core.conversations import HistorySummarised, is_private
 from orchestrator.core.definitions.model import Model
 from orchestrator.core.exchange import (
@@ -72,6 +73,7 @@ class Window:
         """The last `turns` of the messages have become turns, and the others instructions."""
         self.room: int | None = None
         """How many characters turned out to fit, if the model has refused a longer prompt."""
+        self.log = PromptLog(step, agent, messages, shared)
         self._step, self._agent = step, agent
         skipped, earlier = len(messages) - turns, shared.summary
         self._messages, self._numbers = messages[skipped:], shared.numbers[skipped:]

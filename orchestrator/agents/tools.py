@@ -16,7 +16,7 @@ from orchestrator.agents.arguments import snapshot
 from orchestrator.agents.bound_call import BoundCall, variant_of
 from orchestrator.agents.call_site import CallSite
 from orchestrator.agents.functions import call_bound, call_function
-from orchestrator.agents.mcp.tools import tools_of_server
+from orchestrator.agents.mcp.tools import recorded_tools, tools_of_server
 from orchestrator.agents.once import once_for
 from orchestrator.agents.quoted_json import unquoted
 from orchestrator.agents.structured import reasons
@@ -28,15 +28,12 @@ from orchestrator.core.definitions.definition import repeated_names
 from orchestrator.core.definitions.team import Team
 from orchestrator.core.definitions.tool import Tool, is_once, through_its_guards, tool_name, tool_of
 from orchestrator.core.errors import StepError, ToolError, UsageError, describe, unknown
-from orchestrator.core.exchange import ToolCall
+from orchestrator.core.exchange import LONGEST_RESULT_SHOWN, ToolCall
 from orchestrator.core.foreign.adapters import adapted, is_foreign_agent
 from orchestrator.core.foreign.foreign_tool import foreign_tool_of
 from orchestrator.core.signatures import signature_of
 from orchestrator.core.step import Outcome, PlannedCall
 from orchestrator.core.text import excerpt
-
-LONGEST_RESULT_SHOWN = 20_000
-"""The limit in characters. A longer result is stored whole, and a model sees its beginning."""
 
 
 @dataclass(frozen=True)
@@ -58,7 +55,10 @@ class Handoff:
 def toolbox(site: CallSite) -> dict[str, Tool]:
     """The agent's tools by name, including those of its MCP servers."""
     tools = [tool_of(site.step.resolve(function)) for function in site.agent.tools]
-    tools += [tool for server in site.agent.mcp for tool in tools_of_server(server, site.step)]
+    if site.step.replay and site.agent.mcp:
+        tools += recorded_tools(site.agent, site.step, {tool.spec.name for tool in tools})
+    else:
+        tools += [tool for server in site.agent.mcp for tool in tools_of_server(server, site.step)]
     for problem in repeated_names("tools", (tool.spec.name for tool in tools)):
         raise UsageError(f"{site.agent}: {problem} An MCP server's `tools` can leave one out.")
     # Only here is it known which of a server's tools are `once`.

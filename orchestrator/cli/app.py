@@ -15,6 +15,7 @@ from orchestrator.cli.commands import (
     chat,
     controls,
     live_changes,
+    recordings,
     replies,
     runs,
     servers,
@@ -38,7 +39,7 @@ app = typer.Typer(
 _SECTIONS = {
     "Write a team": [teams],
     "Run it": [start, chat],
-    "Look": [runs],
+    "Look": [runs, recordings],
     "Reply to a request": [replies],
     "Steer": [controls, live_changes],
     "Operate": [servers],

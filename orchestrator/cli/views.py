@@ -145,6 +145,10 @@ def details(
         ("starts", activity.start_at and timestamp(activity.start_at)),
         ("last error", setback and is_unfinished and event_line(setback, width=300)),
         ("usage", usage_line(result.usage)),
+        (
+            "failed calls",
+            result.failed_calls and f"{result.failed_calls:,}: {command('calls', result.run_id)}",
+        ),
         ("lost", result.lost_calls and f"{len(result.lost_calls)} model calls were cut off"),
         *(("unsettled", unsettled_line(call)) for call in result.unsettled),
         ("error", result.error and str(result.error)),

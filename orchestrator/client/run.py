@@ -12,6 +12,8 @@ from orchestrator.client.followed_run import FollowedRun
 from orchestrator.client.ids import generated_id
 from orchestrator.code.origin import Origin
 from orchestrator.code.resolver import kept_for_children
+from orchestrator.core import jsontext
+from orchestrator.core.calls import Call
 from orchestrator.core.definitions.budget import Budget, LedgerEntry
 from orchestrator.core.definitions.team import Team
 from orchestrator.core.errors import UsageError
@@ -34,7 +36,9 @@ from orchestrator.engine.run.engine import Engine
 from orchestrator.engine.run.locked_run import LockedRun
 from orchestrator.engine.run.stored_team import StoredTeam
 from orchestrator.queries.activity import steps_of
+from orchestrator.queries.calls import calls_of
 from orchestrator.queries.inbox import question_of
+from orchestrator.queries.recordings import recording_of
 from orchestrator.queries.results import ledger_of, result_of
 from orchestrator.store import runs
 from orchestrator.store.requests import child_named_by
@@ -74,6 +78,15 @@ class Run(FollowedRun):
     def ledger(self) -> list[LedgerEntry]:
         """Return an entry for each model call, its descendants' too, oldest first."""
         return self._backend.read(self.id, ledger_of)
+
+    def calls(self) -> list[Call]:
+        """Return the run's own model and tool calls, oldest first, with what each was given."""
+        return self._backend.read(self.id, partial(calls_of, self._backend.engine))[0]
+
+    def export(self) -> dict[str, Any]:
+        """Return a recording of the run and its descendants, as JSON data that can be replayed."""
+        recording = self._backend.read(self.id, partial(recording_of, self._backend.engine))
+        return dict(jsontext.decode(jsontext.encode(recording.model_dump())))
 
     def children(
         self,

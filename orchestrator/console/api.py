@@ -29,6 +29,7 @@ from orchestrator.core.operations import OpenRequest, QueueInfo, WorkerInfo
 from orchestrator.core.result import ENDED, Result, Status
 from orchestrator.core.tenants import Erased, TenantInfo
 from orchestrator.queries import overview
+from orchestrator.queries.calls import calls_of
 from orchestrator.queries.inbox import question_of
 from orchestrator.queries.item_tables import TableFormat
 from orchestrator.store import runs
@@ -155,6 +156,27 @@ def list_children(
     found = client.backend.query(lambda tx: overview.numbered_children(tx, ids(tx)))
     runs = [bodies.ChildSummary(**dict(summary), item=item) for item, summary in found[:limit]]
     return _json(bodies.ChildPage(runs=runs, next=runs[-1].run_id if found[limit:] else None))
+
+
+@router.get("/runs/{run_id}/calls", response_model=bodies.CallPage)
+def list_calls(
+    client: TheClient,
+    run: TheRun,
+    limit: Limit = 50,
+    after: Annotated[int, Query(ge=0, description="The page before's `next`.")] = 0,
+) -> Response:
+    """The run's own model and tool calls, oldest first."""
+    look = partial(calls_of, client.backend.engine, after=after, limit=limit)
+    found, total = client.backend.read(run.id, look)
+    return _json(
+        bodies.CallPage(calls=found, next=after + limit if after + limit < total else None)
+    )
+
+
+@router.get("/runs/{run_id}/recording", response_model=dict[str, Any])
+def get_recording(run: TheRun) -> Response:
+    """The run and its descendants, in the form that `orchestrator replay` takes."""
+    return Response(jsontext.portable(run.export()), media_type="application/json")
 
 
 @router.get(

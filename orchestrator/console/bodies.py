@@ -6,6 +6,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSche
 
 from orchestrator.client.run import Run
 from orchestrator.client.tenants import MOST_RUNNING
+from orchestrator.core.calls import Call
 from orchestrator.core.children import DEFAULT_CONCURRENCY, MAX_CONCURRENCY
 from orchestrator.core.conversations import IfBusy
 from orchestrator.core.definitions.budget import Budget
@@ -85,6 +86,11 @@ class Submission(Body):
         default=None,
         description=f"The most items at work at once. Default: {DEFAULT_CONCURRENCY}.",
     )
+
+
+class CallPage(BaseModel):
+    calls: list[Call]
+    next: int | None
 
 
 class ConversationInfo(BaseModel):

@@ -14,7 +14,16 @@ from starlette.types import ASGIApp
 
 from orchestrator.client.client import Client
 from orchestrator.client.operator import OperatorClient
-from orchestrator.console import api, forms, pages, problems, renderer, tenant_pages, thread_page
+from orchestrator.console import (
+    api,
+    calls_page,
+    forms,
+    pages,
+    problems,
+    renderer,
+    tenant_pages,
+    thread_page,
+)
 from orchestrator.console.access import Tokens
 from orchestrator.console.access_check import AccessCheck
 from orchestrator.console.protocols.agui import routes as agui
@@ -52,7 +61,7 @@ def application(client: OperatorClient, tokens: Tokens) -> AccessCheck:
     app.state.client, app.state.tokens = client, tokens
     for router in (api.public, api.router, pages.router, forms.router, tenant_pages.router):
         app.include_router(router)
-    for router in (thread_page.router, agui.router, completions.router):
+    for router in (thread_page.router, calls_page.router, agui.router, completions.router):
         app.include_router(router)
     app.mount("/static", StaticFiles(packages=[("orchestrator.console", "static")]))
     problems.install(app)

@@ -11,6 +11,8 @@ from orchestrator.core.requests import Question
 class Work(Payload):
     """What one step is to do. Each kind of team defines its own."""
 
+    keeps_memory: ClassVar[bool] = False
+    """Whether it only writes what outlives the run, and so is left out of a replay."""
     follows_amendments: ClassVar[bool] = False
     """Whether it copes with any definition, and so uses one that is amended before it starts."""
     restarts_when_amended: ClassVar[bool] = False

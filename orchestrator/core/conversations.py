@@ -25,6 +25,8 @@ class ConversationJoined(Fact):
     type = "conversation:joined"
     earlier: int = 0
     """How many entries come before the run."""
+    summary: tuple[str, int, int] | None = None
+    """The run and the event of the newest summary of those entries, and how many it covers."""
     agent: str | None = None
     """The agent at which the last run ended, if this one is to start there."""
     guest: dict[str, Any] | None = None

@@ -47,6 +47,9 @@ def decode_payload(type_name: str, text: str) -> Any:
 class Fact(Payload):
     """Something that happened."""
 
+    is_quoted: ClassVar[bool] = False
+    """Whether prompts hold its `text()`, so that a stored prompt should point here."""
+
     def describe(self) -> str:
         """The fact in words, for logs."""
         return ""

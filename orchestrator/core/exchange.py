@@ -11,6 +11,8 @@ from orchestrator.core.errors import StepError
 from orchestrator.core.file_refs import FileRef
 
 CHARACTERS_A_TOKEN = 3  # on the low side, as for code and most languages but English
+LONGEST_RESULT_SHOWN = 20_000
+"""The limit in characters. A longer result is stored whole, and a model sees its beginning."""
 
 
 class ToolCall(BaseModel, frozen=True):

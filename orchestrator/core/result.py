@@ -153,6 +153,8 @@ class Result(TeamResult):
     budget: Budget | None = None
     usage_by_agent: dict[str, Usage] = Field(default_factory=dict)
     usage_by_model: dict[str, Usage] = Field(default_factory=dict)
+    failed_calls: int = 0
+    """How many of its tree's model and tool calls failed, even if it went on. See `Run.calls`."""
     lost_calls: list[LedgerEntry] = Field(default_factory=list)
     """Model calls that were cut off. They are no part of `usage`."""
     created_at: datetime

@@ -17,10 +17,11 @@ from orchestrator.core.definitions.deadline import Deadline
 from orchestrator.core.definitions.model import Model, RateLimit, Usage
 from orchestrator.core.errors import StepError
 from orchestrator.core.events import Fact, Failure, StepFact, ToolCalled
-from orchestrator.core.exchange import ModelReply, ModelRequest, Unavailable
+from orchestrator.core.exchange import ModelReply, ModelRequest, ToolSpec, Unavailable
 from orchestrator.core.log import Log
 from orchestrator.core.requests import Question, RequestAnswered
 from orchestrator.core.result import TeamResult
+from orchestrator.core.sent_prompts import Line
 from orchestrator.core.side_changes import SideChanges
 from orchestrator.core.state_view import StateView
 
@@ -313,6 +314,16 @@ class Journal(Protocol):
         """Count the tokens that the policy running at this place says it used."""
 
 
+class Replay(Protocol):
+    """What a step's code needs to know when its run is played against a recording."""
+
+    has_live_models: bool
+    deps: Any
+
+    def served_tools(self, run_id: str, agent: str) -> list[ToolSpec]:
+        """The tools that the agent had, in place of a list from its MCP servers."""
+
+
 class Owner(NamedTuple):
     """What a run is a part of: its root's conversation, or else its tree."""
 
@@ -336,6 +347,8 @@ class Step(Protocol):
     """Whether the run is a dry one, which leaves no file or memory behind."""
     log: Log
     """The events of the step's team, up to when the step was created."""
+    started_at: datetime
+    replay: Replay | None
     history: History
     state: StateView
     journal: Journal
@@ -348,6 +361,14 @@ class Step(Protocol):
     @property
     def labels(self) -> Mapping[str, str]:
         """The run's labels, which are read from the database when they are first needed."""
+
+    def has_stored(self, digest: str) -> bool:
+        """Whether this process knows a finished call of the run to hold this digest's text."""
+
+    def note_stored(self, digest: str) -> None: ...
+
+    def place_of_outcome(self, line: Line) -> str | None:
+        """The place of one of this step's calls whose outcome is that line of a prompt."""
 
     def deps_at(self, site: Any) -> Any:
         """The team's deps. The first `CallSite` to ask makes them, so it must be off the loop."""

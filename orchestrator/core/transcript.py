@@ -107,3 +107,16 @@ def _placed(messages: Sequence[Message], event_id: int, time: datetime) -> list[
         message.model_copy(update={"id": f"m{event_id}.{number}", "time": message.time or time})
         for number, message in enumerate(messages, 1)
     ]
+
+
+def with_own_calls(messages: list[Message], log: Log, agent: str) -> list[Message]:
+    """The messages, with the unshared tool calls that led to each of this agent's."""
+    turns = log.gather(_turns_with_own_calls)
+    calls = {turn.message.id: turn.own_calls for turn in turns if turn.message.source == agent}
+    if not calls:
+        return messages
+    return [each for said in messages for each in (*calls.get(said.id, ()), said)]
+
+
+def _turns_with_own_calls(event: Event) -> Sequence[MessageReceived]:
+    return (event.data,) if type(event.data) is MessageReceived and event.data.own_calls else ()

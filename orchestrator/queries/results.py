@@ -38,7 +38,8 @@ def result_of(engine: Engine, tx: Transaction, run: RunRow) -> Result:
     report = reports.report(tx, run, team, log)
     if KINDS[team.kind].outputs_its_items and run.status == "completed":
         report["output"] = list(children.outputs(tx, run))
-    ledger = ledger_of(tx, run)
+    rows, failed_calls = calls.ledger_and_failures(tx, run)
+    ledger = _entries(tx, run, rows)
     metrics = {
         "steps": run.last_step,
         "retries": sum(event.type == StepRetrying.type for event in log),
@@ -60,6 +61,7 @@ def result_of(engine: Engine, tx: Transaction, run: RunRow) -> Result:
         budget=budgets.budget_of_tree(tx, run),
         usage_by_agent=_usage_by("agent", ledger),
         usage_by_model=_usage_by("model", ledger),
+        failed_calls=failed_calls,
         lost_calls=[entry for entry in ledger if entry.status == "lost"],
         requests=[*open_requests(tx, run, log), *requests_below(tx, run)],
         error=jsontext.decode(run.error or "null"),
@@ -98,13 +100,13 @@ def unsettled_call(run: RunRow, call: CallRow) -> UnsettledCall:
 
 def open_requests(tx: Transaction, run: RunRow, log: Log) -> list[Request]:
     rows = requests.of_run(tx, run.id, "open") if run.open_requests else []
-    return [_request(row, log) for row in rows]
+    return [request_in(row, log) for row in rows]
 
 
 def requests_below(tx: Transaction, run: RunRow) -> list[Request]:
     """The open requests of the run's descendants, oldest first."""
     found = requests.open_below(tx, run) if run.has_children else []
-    return [_request(row, events_for(tx, row.run_id, [opening])) for row, opening in found]
+    return [request_in(row, events_for(tx, row.run_id, [opening])) for row, opening in found]
 
 
 def events_for(tx: Transaction, run_id: str, openings: list[Event]) -> Log:
@@ -116,7 +118,7 @@ def events_for(tx: Transaction, run_id: str, openings: list[Event]) -> Log:
     return Log(sorted(needed, key=lambda event: event.id))
 
 
-def _request(row: RequestRow, log: Log) -> Request:
+def request_in(row: RequestRow, log: Log) -> Request:
     event = event_at(log, row.opened)
     opened = event.data
     assert isinstance(opened, RequestOpened)
@@ -127,7 +129,10 @@ def _request(row: RequestRow, log: Log) -> Request:
 
 def ledger_of(tx: Transaction, run: RunRow) -> list[LedgerEntry]:
     """Return an entry for each call of the run or a descendant that used a model, or may have."""
-    rows = calls.ledger(tx, run)
+    return _entries(tx, run, calls.ledger(tx, run))
+
+
+def _entries(tx: Transaction, run: RunRow, rows: list[CallRow]) -> list[LedgerEntry]:
     running = steps.claims_within(tx, run) if any(r.finished_at is None for r in rows) else set()
 
     def entry(call: CallRow) -> LedgerEntry:

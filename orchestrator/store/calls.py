@@ -33,6 +33,7 @@ _USED = calls.c.model_calls + calls.c.input_tokens + calls.c.output_tokens > 0
 _UNFINISHED_MODEL_CALL = (
     (calls.c.kind == "model") & calls.c.finished_at.is_(None) & (calls.c.epoch > 0)
 )
+_FAILED = calls.c.failed & calls.c.kind.in_(("model", "tool")) & calls.c.finished_at.is_not(None)
 _IN_DOUBT = sa.select(calls).where(calls.c.in_doubt).order_by(calls.c.started_at)
 _WITHOUT_TEXTS = sa.select(
     *(column for column in calls.c if column.name not in ("request", "outcome"))
@@ -206,6 +207,15 @@ def ledger(tx: Transaction, run: RunRow, *, with_reports: bool = False) -> list[
     return CallRow.read(
         tx.execute(_WITHOUT_TEXTS.where(trees.is_within(run, calls.c.run_id), counts))
     )
+
+
+def ledger_and_failures(tx: Transaction, run: RunRow) -> tuple[list[CallRow], int]:
+    """The `ledger`, and from the same query the number of model and tool calls that failed."""
+    counts, within = _USED | _UNFINISHED_MODEL_CALL, trees.is_within(run, calls.c.run_id)
+    query = _WITHOUT_TEXTS.add_columns(counts.label("counts"), _FAILED.label("has_failed"))
+    rows = CallRow.read(tx.execute(query.where(within, counts | _FAILED)))
+    failures = sum(bool(vars(row)["has_failed"]) for row in rows)
+    return [row for row in rows if vars(row)["counts"]], failures
 
 
 def with_effects_below(tx: Transaction, chosen: sa.ColumnElement[bool]) -> list[CallRow]:

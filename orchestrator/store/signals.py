@@ -19,6 +19,10 @@ def has_id(tx: Transaction, run_id: str, signal_id: str) -> bool:
     return bool(tx.execute(sa.select(found)).scalar())
 
 
+def of_run(tx: Transaction, run_id: str) -> list[SignalRow]:
+    return SignalRow.read(tx.execute(sa.select(signals).where(signals.c.run_id == run_id)))
+
+
 def count_untaken(tx: Transaction, run_id: str) -> int:
     query = sa.select(sa.func.count()).where(signals.c.run_id == run_id, _UNTAKEN)
     return int(tx.execute(query).scalar_one())

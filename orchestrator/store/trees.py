@@ -56,6 +56,12 @@ def children(
     return list(tx.execute(query.where(wanted).order_by(*order).limit(limit)).scalars())
 
 
+def descendants(tx: Transaction, run: RunRow) -> list[RunRow]:
+    """All the runs below this one, each after its parent."""
+    query = sa.select(*WITHOUT_STATE).where(runs.c.id.in_(ids_below(run)))
+    return RunRow.read(tx.execute(query.order_by(runs.c.created_at, runs.c.batch, runs.c.item)))
+
+
 def ancestors(tx: Transaction, run: RunRow) -> list[RunRow]:
     """The run's parent, that one's parent, and so on."""
     if run.parent_id is None:

@@ -125,6 +125,7 @@ class _HurriedHub(Hub):
 
 class _IsolatedBackend(Backend):
     expects_workers = False
+    skips_sleeps = True
 
     def __init__(self, url: str) -> None:
         self.offset = 0.0
@@ -147,8 +148,12 @@ class _IsolatedBackend(Backend):
         return super().execute(run_id, owner, resolve, variables)
 
     def _skip_sleep(self, run_id: str) -> None:
-        if self._embedded and (due := self.read(run_id, asleep_until)):
+        if self.skips_sleeps and (due := self.read(run_id, asleep_until)):
             self.offset = max(self.offset, due - time.time())
+            self.sweep_soon()
+
+    def sweep_soon(self) -> None:
+        if self._embedded:
             self._embedded.sweep_soon()
 
     def _maybe_crash(self, when: str, kind: str, name: str) -> None:

@@ -280,3 +280,21 @@ def test_a_page_never_turns_into_that_of_another_run_with_its_id(site, page, run
 
     expect(page.locator("#stale")).to_have_text("This run has been deleted.")
     assert shown_messages(page) == ["Old", "message 1"]
+
+
+def test_a_calls_prompt_is_shown_whole_and_as_text_in_the_console_and_the_api(site, page):
+    run = site.halted("dry", "<b>Go</b>")
+    visit(page, site, path(run.id))
+    follow(page, "Prompts and results", "link")
+    expect(page.locator("#calls tbody tr")).to_have_count(3)
+
+    follow(page, "Call 1", "link")
+
+    expect(page.locator(".exact").nth(0)).to_contain_text("You are ann.")
+    expect(page.locator(".exact").nth(1)).to_have_text("<b>Go</b>")
+    with site.http("/api", TOKEN) as api:
+        first = api.get(path(run.id, "calls?limit=2")).json()
+        rest = api.get(path(run.id, f"calls?after={first['next']}")).json()
+        assert api.get(path(run.id, "recording")).json()["runs"][0]["id"] == run.id
+    assert first["calls"][0]["request"]["messages"] == [{"role": "user", "content": "<b>Go</b>"}]
+    assert (len(rest["calls"]), rest["next"]) == (1, None)

@@ -82,7 +82,7 @@ def counts(postgres_url, monkeypatch):
     count(psycopg.Cursor, "execute", statement)
     count(psycopg.Connection, "commit", lambda *_: {"commits": 1})
     count(runs, "sized_log", lambda found, *_: {"events read": len(found[0])})
-    count(transcript, "_all_in", lambda *_: {"events looked at": 1})
+    count(transcript, "messages_in", lambda *_: {"events looked at": 1})
     return counts
 
 

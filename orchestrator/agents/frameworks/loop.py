@@ -24,6 +24,8 @@ from orchestrator.agents.frameworks.our_model import OurModel
 from orchestrator.agents.frameworks.session import Session
 from orchestrator.agents.frameworks.their_model import ModelFailed
 from orchestrator.agents.functions import call_function
+from orchestrator.agents.history import Shown
+from orchestrator.agents.prompt_log import PromptLog
 from orchestrator.agents.tools import toolbox
 from orchestrator.agents.written_calls import is_asked_for, written_call
 from orchestrator.core import jsontext, values
@@ -49,7 +51,9 @@ def answer_of(
     """Run the agent on these messages. `model` replaces its own."""
     agent = site.agent
     exits = {tool.spec.name: tool for tool in map(tool_of, brief.exits)}
-    session = Session(site, toolbox(site), exits, brief.read, brief.takes_handoffs)
+    log = PromptLog(site.step, agent.name, messages, brief.shared)
+    messages = Shown(messages, brief.shared).with_summary()
+    session = Session(site, toolbox(site), exits, brief.read, brief.takes_handoffs, log)
     if model:
         theirs = copy.copy(theirs)
         theirs.model = OurModel(session, model)

@@ -75,6 +75,7 @@ class OurModel(lib.Model):
         if self._window is None or said[: len(earlier)] != earlier:
             site = self._session.site
             self._window = Window(site.step, site.agent.name, (), Shared(), 0)
+            self._window.log = self._session.log
         self._sent = turns
         return self._window
 

@@ -19,12 +19,14 @@ from orchestrator.agents.frameworks import messages as forms
 from orchestrator.agents.frameworks.session import Session
 from orchestrator.agents.functions import call_unjournalled
 from orchestrator.agents.model_calls import ModelCall
+from orchestrator.agents.prompt_log import PromptLog
 from orchestrator.core.background import in_thread
 from orchestrator.core.definitions.model import Model
 from orchestrator.core.errors import StepError
 from orchestrator.core.exchange import (
     CHARACTERS_A_TOKEN,
     ModelReply,
+    ModelRequest,
     Overflow,
     Unavailable,
     overhead,
@@ -58,7 +60,7 @@ async def request(
     """Get the operation's result. With `falls_back`, an outage is the agent's to deal with."""
 
     def respond(site: CallSite) -> Any:
-        call = _TheirCall(site, model, operation, params, falls_back)
+        call = _TheirCall(site, session.log, model, operation, params, falls_back)
         stored = call.outcome().value
         if _RESPONSE not in stored:  # one of our models answered, before an amendment
             return forms.as_response(ModelReply.model_validate(stored), site.journal.key)
@@ -78,6 +80,7 @@ class _TheirCall(ModelCall):
     def __init__(
         self,
         site: CallSite,
+        log: PromptLog,
         model: LibraryModel,
         operation: Operation,
         params: Any,
@@ -90,12 +93,15 @@ class _TheirCall(ModelCall):
             Model.model_construct(name=f"{each.system}:{each.model_name}", max_tokens=most)
             for each in self._members
         ]
-        super().__init__(site, site.journal, self._named[0])
+        super().__init__(site, site.journal, self._named[0], log)
         self._operation, self._params, self._falls_back = operation, params, falls_back
 
-    def _charge(self, model: Model) -> Charge:
+    def _sent(self, model: Model) -> ModelRequest:
         asked = self._request
-        request = forms.as_request(model, asked.messages, asked.model_request_parameters)
+        return forms.as_request(model, asked.messages, asked.model_request_parameters)
+
+    def _charge(self, model: Model) -> Charge:
+        request = self._sent(model)
         characters = size(request.turns) + overhead(request)
         return Charge(model, characters // CHARACTERS_A_TOKEN + (model.max_tokens or 0))
 

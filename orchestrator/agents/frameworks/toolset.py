@@ -20,7 +20,6 @@ from orchestrator.agents.call_site import CallSite
 from orchestrator.agents.frameworks.messages import arguments_of
 from orchestrator.agents.frameworks.session import Session
 from orchestrator.agents.tools import (
-    LONGEST_RESULT_SHOWN,
     Handoff,
     answer_call,
     checked_arguments,
@@ -36,7 +35,7 @@ from orchestrator.core.errors import (
     UsageError,
     describe,
 )
-from orchestrator.core.exchange import ToolCall, ToolResult
+from orchestrator.core.exchange import LONGEST_RESULT_SHOWN, ToolCall, ToolResult
 from orchestrator.core.foreign.foreign_tool import ForeignTool, foreign_tool_of, guards_from_hints
 from orchestrator.core.step import PlannedCall
 from orchestrator.core.text import as_tool_name, excerpt

@@ -1,7 +1,7 @@
 """The tools of an MCP server, as tools like any other."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from pydantic import BaseModel
 
 from orchestrator.core.code import Reference
+from orchestrator.core.definitions.agent import Agent
 from orchestrator.core.definitions.mcp import MCPServer
 from orchestrator.core.definitions.tool import Tool, tool
 from orchestrator.core.errors import StepError, ToolError, unknown
@@ -53,6 +54,28 @@ def tools_of_server(server: MCPServer, step: Step) -> list[Tool]:
             message = f"the MCP server {server}: {unknown('tool', name, specs)}"
             raise StepError(message, code="MCP_FAILED", retry=False)
     return [_tool(server, specs[name], step) for name in server.tools or specs]
+
+
+def recorded_tools(agent: Agent, step: Step, own: Collection[str]) -> list[Tool]:
+    """In a replay, the tools that the agent's servers had. They are never called."""
+    assert step.replay is not None
+
+    def guarded(spec: ToolSpec) -> Tool:
+        def call(**arguments: Any) -> None: ...
+
+        def has(which: bool | tuple[str, ...]) -> bool:
+            return which if isinstance(which, bool) else spec.name in map(as_tool_name, which)
+
+        once, approval = (
+            any(has(getattr(s, it)) for s in agent.mcp) for it in ("once", "approval")
+        )
+        marked = tool(call, name=spec.name, once=once, approval=approval)
+        return _ServersTool(
+            marked, spec, inspect.signature(call), BaseModel, on_models_call=lambda _: None
+        )
+
+    served = step.replay.served_tools(step.run_id, agent.name)
+    return [guarded(spec) for spec in served if spec.name not in own]
 
 
 def _tool(server: MCPServer, listed: "types.Tool", step: Step) -> Tool:

@@ -150,7 +150,7 @@ def export(
         typer.Option(
             "--format",
             case_sensitive=False,
-            help="json has the result, events and ledger; markdown the transcript and outputs; "
+            help="json is a recording, with the result; markdown the transcript and outputs; "
             "csv and jsonl a row for each child.",
         ),
     ] = "json",
@@ -164,9 +164,7 @@ def export(
     elif form == "markdown":
         terminal.put(run_as_markdown(run.result()).rstrip())
     else:
-        terminal.put_json(
-            {"result": run.result(), "events": list(run.events()), "ledger": run.ledger()}
-        )
+        terminal.put_json(run.export())
 
 
 def _export_table(run_id: str, form: Literal["csv", "jsonl"]) -> None:

@@ -4,7 +4,7 @@ import unittest
 from pathlib import Path
 
 from orchestrator import load_team
-from orchestrator.testing import IsolatedClient, ScriptedModel, call
+from orchestrator.testing import IsolatedClient, ScriptedModel, call, replay
 
 
 class TeamTest(unittest.TestCase):
@@ -16,10 +16,16 @@ class TeamTest(unittest.TestCase):
             "Bees make honey from nectar.",
             call("submit_review", decision="approved"),
         )
-        team = load_team(Path(__file__).with_name("team.yaml")).with_model(model)
+        team = load_team(Path(__file__).with_name("team.yaml"))
 
         with IsolatedClient() as client:
-            result = client.run(team, inputs={"topic": "bees"})
+            result = client.run(team.with_model(model), inputs={"topic": "bees"})
+            recording = client.get(result.run_id).export()
 
         self.assertEqual(model.requests[1].turns[-1].text, "3")  # what the tool told the model
         self.assertEqual(result.output, "Bees make honey from nectar.")
+
+        # A real run replays in the same way, from the file of `orchestrator export ID > run.json`.
+        self.assertEqual(replay(recording, team).differences, [])
+        # This also kills and resumes it at each of its calls.
+        self.assertEqual(replay(recording, team, crashes=True).differences, [])

@@ -48,6 +48,9 @@ def lets_in(run: LockedRun, team_of: TeamOf) -> bool:
         log = logs.get(last.id) or _log_of(tx, last)
         _take_over_state(run, last, log)
         joined = _joining(run, last, log, count, team_of)
+    if conversation.summary_run:
+        where = conversation.summary_run, conversation.summary_event, conversation.summary_covers
+        joined = joined.model_copy(update={"summary": where})
     event = run.append(joined)
     if joined.unreported:
         conversations.add_messages(tx, conversation.key, count, [Pointer(row.id, row.team, event)])

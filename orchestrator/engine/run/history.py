@@ -113,6 +113,7 @@ class StoredHistory:
         joining = joining_in(log) if key else None
         self._key, self._cache, self._read = key or "", cache, read
         self._length = joining[1].earlier if joining else 0
+        self._summary = joining[1].summary if joining else None
 
     def __len__(self) -> int:
         return self._length
@@ -144,12 +145,9 @@ class StoredHistory:
         return entries[first - start :]
 
     def summary(self) -> HistorySummarised | None:
-        return self._read(self._summary) if self._length else None
-
-    def _summary(self, tx: Transaction) -> HistorySummarised | None:
-        found = conversations.find(tx, self._key)
-        if found is None or found.summary_run is None:
+        if self._summary is None:
             return None
-        fact = runs.event(tx, found.summary_run, found.summary_event or 0).data
+        run_id, number, covers = self._summary
+        fact = self._read(lambda tx: runs.event(tx, run_id, number)).data
         assert isinstance(fact, HistorySummarised)
-        return fact.model_copy(update={"covers": found.summary_covers})
+        return fact.model_copy(update={"covers": covers})

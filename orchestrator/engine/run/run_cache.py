@@ -15,6 +15,7 @@ from orchestrator.store.transaction import Transaction
 
 _MEGABYTE = 2**20
 _BYTES_AN_OBJECT = 1000
+_MOST_STORED_TEXTS = 10_000
 _MOST_RUNS = 1000
 """A run that ends in another process is never dropped here, and a batch has thousands."""
 
@@ -42,6 +43,8 @@ class RunCache:
         self._teams: Cache[Team] = Cache(8 * _MEGABYTE)
         self._logs: Cache[_LogPrefix] = Cache(48 * _MEGABYTE, _MOST_RUNS)
         self._snapshots: Cache[_Snapshot] = Cache(16 * _MEGABYTE, _MOST_RUNS)
+        self.stored_texts: Cache[bool] = Cache(_MOST_STORED_TEXTS)
+        """By a run's nonce and a digest, the instructions and tools that its journal has."""
         self.histories: Cache[Stretch] = Cache(16 * _MEGABYTE, _MOST_RUNS)
 
     def known_team(self, digest: str) -> Team | None:

@@ -157,7 +157,8 @@ def _create_or_join(
         store_definition()
     if conversation:
         conversations.update(tx, conversation, last_ordinal=row["ordinal"])
-    start = submission.start.model_copy(update={"seed": jsontext.digest(submission.nonce)})
+    seed = submission.start.seed or jsontext.digest(submission.nonce)
+    start = submission.start.model_copy(update={"seed": seed})
     runs.append(tx, run_id, [(Event.of(start, 1, runs.moment(tx.now)), 0)])
     runs.add_labels(tx, run_id, placement.labels)
     if submission.items is not None:

@@ -101,7 +101,7 @@ def forget(
         if not forgotten.isdisjoint(around) or _is_among(row.made_after, following):
             changes["exempt"] = True
         if not forgotten.isdisjoint(around) and row.failed and standing.isdisjoint(around):
-            changes |= {"outcome": None, "turn": None}
+            changes |= {"outcome": None, "turn": None, "forgotten": row.outcome or row.forgotten}
             has_child |= row.kind == calls.CHILDREN and row.outcome is not None and row.epoch > 0
         if not unwound.isdisjoint(around) and not journal.is_cancel_acted_on(row):
             changes["cancelled_after"] = None

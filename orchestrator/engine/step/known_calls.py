@@ -17,6 +17,8 @@ class KnownCalls:
         self.cancels = {r.place: r.cancelled_after for r in rows if r.cancelled_after is not None}
         self.unhanded: dict[str, CallRow] = {}
         """This claim's outcomes that have not been handed over."""
+        self.places_of_lines: dict[int, str] = {}
+        """The outcomes that an agent loop has been given, by their hash as a line of a prompt."""
         turns = (n for row in rows for n in (row.turn, row.made_after, row.cancelled_after))
         self.last_turn = max(filter(None, turns), default=0)
         effects = filter(calls.is_binding, rows)

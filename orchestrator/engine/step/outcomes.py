@@ -5,6 +5,7 @@ A step that runs again finds its finished calls here, and does not repeat them.
 
 import logging
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -15,6 +16,7 @@ from orchestrator.core.definitions.model import Usage
 from orchestrator.core.errors import StepError, ToolError, describe
 from orchestrator.core.events import CallRepeated, CallReportedLate, ToolCalled
 from orchestrator.core.requests import Question
+from orchestrator.core.sent_prompts import Line
 from orchestrator.core.side_changes import SideChanges
 from orchestrator.core.state_view import StateView
 from orchestrator.core.step import (
@@ -34,6 +36,7 @@ from orchestrator.engine.run.locked_run import LockedRun, step_fields
 from orchestrator.engine.step import entries, telemetry
 from orchestrator.engine.step.entries import CallIntent, with_outcome
 from orchestrator.engine.step.places import Place
+from orchestrator.engine.step.playback import PlayedOutcome
 from orchestrator.store import calls, steps
 from orchestrator.store.accounts import Spending
 from orchestrator.store.calls import escaped
@@ -71,17 +74,23 @@ class JournalPlace(Place):
         shares_commit: bool = False,
     ) -> Outcome:
         self._claim.has_calls = True
-        text = jsontext.encode(request)
+        self._request = text = jsontext.encode(request)
         entry = CallIntent(kind, escaped(name), text, agent, once, charge, state, side)
         try:
             call = self._journal.known.settled.get(self.place) or self._begin(entry)
             if call.outcome is not None:
                 return self._replay(entry, call)
-            with telemetry.calling(entry) as report:
-                return report(self._make(entry, call, make, shares_commit))
+            with telemetry.calling(entry) as report, self._played(entry) as played:
+                return report(self._make(entry, call, played or make, shares_commit))
         except _InDoubt as doubt:
             in_doubt = doubt
         return self._replay(entry, self._reconcile(entry, in_doubt))
+
+    def _played(self, entry: CallIntent) -> AbstractContextManager[Callable[[], Outcome] | None]:
+        """In a replay, this gives what is to be called in place of the model or the tool."""
+        if (playback := self._claim.host.services.playback) is None:
+            return nullcontext()
+        return playback.call(self._claim, self.place, entry, self._call)
 
     def commit(self) -> None:
         self._claim.commit_riders()
@@ -93,7 +102,7 @@ class JournalPlace(Place):
         if entry.once and self._call:
             self._call.runs_once_tool = True
         fault_point("before", entry.kind, entry.name)
-        if entry.side:
+        if entry.side and not claim.host.services.playback:
             entry.side.begin()
         try:
             with self.function():
@@ -149,6 +158,8 @@ class JournalPlace(Place):
         return CallRow.of(vars(intent) | ended)
 
     def _record(self, entry: CallIntent, outcome: Outcome) -> dict[str, Any]:
+        if isinstance(outcome, PlayedOutcome):
+            return outcome.record
         try:
             return entries.record_of(outcome) | self._claim.shared.record_of(entry)
         except StepError as error:
@@ -163,7 +174,8 @@ class JournalPlace(Place):
         if self._call:
             self._call.runs_once_tool = False
         try:
-            found = None if doubt.is_known else once.reconcile()
+            is_replay = claim.host.services.playback is not None
+            found = None if doubt.is_known or is_replay else once.reconcile()
         except ToolError as error:
             # A call that was cut off may still be running, on an abandoned thread or worker.
             found = Outcome(StepError.of(error)) if doubt.has_ended else None
@@ -233,7 +245,7 @@ class JournalPlace(Place):
     def count_lost_try(self, charge: Charge, agent: str) -> None:
         self._lost_tries += 1
         claim, place = self._claim, self.named(f"lost{self._lost_tries}").place
-        entry = CallIntent("model", escaped(charge.model.name), "null", agent, None, charge)
+        entry = CallIntent("model", escaped(charge.model.name), self._request, agent, None, charge)
         columns = entry.columns()
 
         def enter(run: LockedRun) -> None:
@@ -401,6 +413,9 @@ class JournalPlace(Place):
         if entry.once and is_given and (misfit := entry.once.misfit(record["value"])):
             return self._replay(entry, self._ask_again(entry, call, misfit))
         self._in_turn(call)
+        if call.kind == "model" or (call.kind == "tool" and entry.request.startswith('"')):
+            line = Line.of_outcome(call.kind, calls.unescaped(call.name), record)
+            self._journal.known.places_of_lines[hash(line)] = self.place
         self._request = call.request
         self._claim.shared.replay(entry, record)
         if "error" in record:

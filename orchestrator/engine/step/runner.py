@@ -8,7 +8,7 @@ from orchestrator.core import direct_calls, jsontext
 from orchestrator.core.background import in_thread
 from orchestrator.core.edits import Edit
 from orchestrator.core.errors import StepError
-from orchestrator.core.events import Fact
+from orchestrator.core.events import CallbackDelivered, Fact
 from orchestrator.core.step import CannotWait, ClaimLost, CodeMissing, DepsFailed, Outage, Park
 from orchestrator.engine.run.locked_run import LockedRun, Notify
 from orchestrator.engine.step import deliveries, endings, telemetry
@@ -33,6 +33,8 @@ def run_step(
     while pending:
         on_claim(claim := Claim(host, pending))
         pending = host.variables_of(claim.root_id).copy().run(_traced, claim, token)
+        if playback := host.services.playback:
+            playback.claim_ended(claim)
 
 
 def _traced(claim: Claim, token: str) -> PendingClaim | None:
@@ -130,6 +132,9 @@ def _supervise(claim: Claim) -> endings.Ending:
 @direct_calls.inside_a_step()
 def _perform(claim: Claim, step: RunningStep) -> tuple[list[Fact], list[Edit]]:
     work, fault_point = claim.work, claim.host.services.fault_point
+    playback = claim.host.services.playback
+    if playback and claim.row.delivery:
+        return [CallbackDelivered(callback=work.agent)], []
     fault_point("before", "step", work.task or work.agent)
     if isinstance(work, Notify):
         with step.journal.function():
@@ -138,6 +143,8 @@ def _perform(claim: Claim, step: RunningStep) -> tuple[list[Fact], list[Edit]]:
     with step.journal.function():
         done = KINDS[step.team.kind].perform(step.team, work, step)
     fault_point("after", "step", work.task or work.agent)
+    if playback:
+        playback.step_ends(claim)
     if claim.told_to_stop:
         raise claim.interrupted.result()
     facts = done if isinstance(done, list) else [done]

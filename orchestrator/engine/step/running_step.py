@@ -16,6 +16,7 @@ from orchestrator.core.errors import CodeError
 from orchestrator.core.events import Fact, StepFact, ToolCalled, start_of
 from orchestrator.core.requests import Question, RequestOpened
 from orchestrator.core.result import TeamResult
+from orchestrator.core.sent_prompts import Line
 from orchestrator.core.step import (
     Charge,
     CodeMissing,
@@ -24,6 +25,7 @@ from orchestrator.core.step import (
     Owner,
     Park,
     PastCall,
+    Replay,
 )
 from orchestrator.engine.run import budgets, reports, run_ends
 from orchestrator.engine.run.children import tree_nonce
@@ -53,12 +55,19 @@ class RunningStep:
         self.log = views.view(claim.log, claim.row.scope)
         self.number, key = claim.row.number, claim.run_row.conversation
         self.conversation = start_of(claim.log).conversation if key else None
+        sees_history = views.sees_history(claim.log, claim.teams, claim.row.scope)
         self.history: History = StoredHistory(
-            key if key and views.sees_history(claim.log, claim.teams, claim.row.scope) else None,
+            key if sees_history else None,
             claim.log,
             claim.host.engine.cache.histories,
             claim.quick_read,
         )
+        self.started_at = self.log[0].time
+        self.replay: Replay | None = (playback := claim.host.services.playback)
+        if playback:
+            self.started_at = playback.started_at(claim) if not self.row.scope else self.started_at
+            self.conversation, earlier = playback.conversation(claim)
+            self.history = earlier if earlier is not None and sees_history else self.history
         self.state = claim.shared.view
         self.calls = StepJournal(claim)
         self.journal: Journal = JournalPlace(self.calls)
@@ -78,7 +87,18 @@ class RunningStep:
         return self._labels
 
     def deps_at(self, site: Any) -> Any:
+        if self.replay:
+            return self.replay.deps if any(team.deps for team in self.claim.teams) else None
         return self.deps.value_at(site)
+
+    def has_stored(self, digest: str) -> bool:
+        return self.claim.host.engine.cache.stored_texts.get(self.nonce + digest) is not None
+
+    def note_stored(self, digest: str) -> None:
+        self.claim.host.engine.cache.stored_texts.put(self.nonce + digest, True, 1)
+
+    def place_of_outcome(self, line: Line) -> str | None:
+        return self.calls.known.places_of_lines.get(hash(line))
 
     def note(self, kind: type[StepFact], **fields: Any) -> None:
         fact = kind(**step_fields(self.row), **fields)

@@ -8,6 +8,7 @@ from orchestrator import models as providers
 from orchestrator.core.errors import StepError
 from orchestrator.core.settings import Settings
 from orchestrator.core.step import Models
+from orchestrator.engine.step.playback import Playback
 
 
 def _no_broker(name: str, argument: dict[str, Any]) -> None:
@@ -18,6 +19,7 @@ def _no_broker(name: str, argument: dict[str, Any]) -> None:
 class Services:
     models: Models = providers
     outage: float = Settings.outage
+    playback: Playback | None = None
     send_task: Callable[[str, dict[str, Any]], None] = _no_broker
     """This sends one of the user's own Celery tasks, with one argument."""
     fault_point: Callable[[str, str, str], None] = lambda when, kind, name: None

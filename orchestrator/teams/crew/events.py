@@ -115,6 +115,7 @@ class OutputRefused(TaskFact):
 
 class TaskDrafted(TaskFact):
     type = "task:drafted"
+    is_quoted = True
     agent: str
     output: Any
     raw: str | None = None

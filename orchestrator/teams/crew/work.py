@@ -62,6 +62,7 @@ class WriteOutput(TaskWork):
 
 class Remember(TaskWork):
     type = "crew:remember"
+    keeps_memory = True
     draft: int
 
 

@@ -25,7 +25,7 @@ def write_output(
         file = output_path(folder, name, start_of(step.log).inputs, follow_links=True)
     except ValueError as error:
         raise StepError(str(error), code="OUTPUT_REFUSED", retry=False) from None
-    if step.is_dry:
+    if step.is_dry or step.replay:
         return events.OutputWithheld(task=job.task, file=str(file))
 
     draft = events.draft_at(step.log, job.draft)

@@ -29,7 +29,7 @@ _CHARACTERS = 5000
 def remember(crew: Crew, job: work.Remember, step: Step) -> Fact | list[Fact]:
     situation = TaskSituation(crew, job.task, step)
     scope = crew.memory_scope(situation.inputs)
-    if scope and step.is_dry:
+    if scope and (step.is_dry or step.replay):
         return events.MemoryWithheld(task=job.task, scope=scope)
     if scope:
         texts = situation.task.description, events.draft_at(step.log, job.draft).text()

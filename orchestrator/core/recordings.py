@@ -1,0 +1,125 @@
+"""A recording is a run's export: all that it takes to play the run and its descendants again.
+
+Users keep recordings as tests, so every later release must read this format. Times are seconds
+since 1970.
+"""
+
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, Field
+
+from orchestrator.core import jsontext
+from orchestrator.core.conversations import HistorySummarised
+from orchestrator.core.definitions.model import Usage
+from orchestrator.core.events import Event, Failure, decode_payload
+from orchestrator.core.messages import Message
+from orchestrator.core.requests import Question, RequestAnswered
+
+FORMAT = 1
+
+
+def _with_its_fact(event: Any) -> Any:
+    if not isinstance(event, dict) or not isinstance(event.get("type"), str):
+        return event
+    return event | {"data": decode_payload(event["type"], jsontext.encode(event.get("data")))}
+
+
+TypedEvent = Annotated[Event, BeforeValidator(_with_its_fact)]
+
+
+class RecordedStep(BaseModel):
+    number: int
+    type: str
+    agent: str
+    task: str | None
+    scope: int
+    began: float | None
+    ended: float | None
+    """When it was done, if it was."""
+
+
+class RecordedCall(BaseModel):
+    step: int
+    place: str
+    kind: str
+    name: str
+    agent: str
+    arguments: Any = None
+    head: int | None = None
+    lines: list[tuple[int, int]] = Field(default_factory=list)
+    """For a model: its prompt, as one of the recording's `heads` and slices of its `lines`."""
+    outcome: dict[str, Any] | None
+    """As the journal has it, or None if the call did not finish."""
+    usage: Usage
+    started: float
+    finished: float | None
+    was_cancelled: bool = False
+    is_played: bool = True
+    """False for one that a tool, a callback or a crew's memory made, since those aren't run."""
+
+
+class RecordedRequest(BaseModel):
+    question: Question
+    answer: RequestAnswered | None
+    answered: float | None
+    is_played: bool = True
+
+
+class RecordedConversation(BaseModel):
+    id: str
+    entries: list[list[Message]]
+    summary: HistorySummarised | None
+
+
+class RecordedRun(BaseModel):
+    id: str
+    parent: str | None
+    is_played: bool = True
+    team: str
+    status: str
+    output: Any
+    error: Failure | None
+    state: dict[str, Any]
+    events: list[TypedEvent] = Field(default_factory=list)
+    """The root's are the recording's own `events`."""
+    steps: list[RecordedStep]
+    calls: list[RecordedCall]
+    requests: list[RecordedRequest]
+    unplayed_signals: list[int]
+    """The events of the signals that tools took."""
+
+
+class Origin(BaseModel):
+    """How the root was submitted, beyond its first event."""
+
+    nonce: str
+    tenant: str | None
+    labels: dict[str, str]
+    model: str | None
+    """The name of its team's model."""
+    is_dry: bool
+    tasks: list[Any] | None = None
+    """Those that its caller gave."""
+    items: list[Any] | None = None
+    """For a batch: the first event of each child."""
+    concurrency: int | None = None
+    conversation: RecordedConversation | None = None
+
+
+class Recording(BaseModel):
+    format: int
+    exported: float
+    result: Any
+    events: list[TypedEvent]
+    ledger: list[Any]
+    origin: Origin
+    runs: list[RecordedRun] = Field(min_length=1)
+    """The root comes first, and a parent before its children."""
+    heads: list[dict[str, Any]]
+    lines: list[dict[str, Any]]
+
+    def events_of(self, run: RecordedRun) -> list[Event]:
+        return run.events if run.parent else self.events
+
+    def messages_of(self, call: RecordedCall) -> list[dict[str, Any]]:
+        return [line for start, stop in call.lines for line in self.lines[start:stop]]

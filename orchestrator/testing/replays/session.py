@@ -1,0 +1,170 @@
+"""Playing a recording once, in a database of its own."""
+
+import contextlib
+import math
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from orchestrator import models
+from orchestrator.client.run import Run
+from orchestrator.code.origin import Origin
+from orchestrator.core import jsontext
+from orchestrator.core.conversations import ConversationJoined
+from orchestrator.core.definitions.team import Team
+from orchestrator.core.errors import WaitTimeout
+from orchestrator.core.events import RunStarted, start_of
+from orchestrator.core.log import Log
+from orchestrator.core.recordings import Recording
+from orchestrator.core.result import ENDED, Result
+from orchestrator.core.state import state_after
+from orchestrator.engine.run import admission, stored_team, submissions
+from orchestrator.queries.recordings import recording_of
+from orchestrator.store import runs, searches, upkeep
+from orchestrator.teams.batch.definition import Batch
+from orchestrator.testing.isolated import Crashed, IsolatedClient
+from orchestrator.testing.replays.matches import Matches
+from orchestrator.testing.replays.outside import Outside
+from orchestrator.testing.replays.stand_in import StandIn
+
+_LOOK_SECONDS, _QUIET_SECONDS = 0.01, 0.25
+_SPARE_JUMPS, _MOST_VAIN_JUMPS = 1000, 3
+
+Point = tuple[str, str, str]
+"""`before` or `after`, the kind of call or `step`, and its name."""
+
+
+@dataclass(frozen=True)
+class Setup:
+    recording: Recording
+    team: Team
+    others: Sequence[Team]
+    """The teams that it starts by name."""
+    deps: Any
+    is_live: bool
+
+
+@dataclass(frozen=True)
+class Played:
+    result: Result
+    recording: Recording
+    found: Matches
+    refused: dict[str, str]
+    points: list[Point]
+    """Each moment at which it could have been crashed."""
+
+
+def play(setup: Setup, crash: tuple[Point, int] | None = None) -> Played:
+    """With `crash`, it dies at the nth such point, and is resumed."""
+    with contextlib.closing(_Session(setup)) as session:
+        if crash:
+            (when, kind, name), nth = crash
+            session.crash(when, f"{kind}:{name}", nth=nth)  # type: ignore[arg-type]
+        return session.play()
+
+
+class _Session(IsolatedClient):
+    def __init__(self, setup: Setup) -> None:
+        super().__init__()
+        self._setup, self._found = setup, Matches(setup.recording)
+        self._outside = Outside(self, self._found, self._move_clock)
+        self._points: list[Point] = []
+        backend, services = self._backend, self._backend.services
+        backend.skips_sleeps = False
+        backend.offset = setup.recording.events[0].time.timestamp() - time.time()
+        services.playback = StandIn(self._found, self._outside.catch_up, setup.deps, setup.is_live)
+        services.models = models if setup.is_live else services.models
+        crash_if_planned = services.fault_point
+
+        def note_point(when: str, kind: str, name: str) -> None:
+            self._points.append((when, kind, name))
+            crash_if_planned(when, kind, name)
+
+        services.fault_point = note_point
+
+    def play(self) -> Played:
+        run, backend = self._submit(), self._backend
+        self._play_to_the_end(run)
+        recording = backend.read(run.id, lambda tx, row: recording_of(backend.engine, tx, row))
+        return Played(recording.result, recording, self._found, self._outside.refused, self._points)
+
+    def _submit(self) -> Run:
+        recording, backend = self._setup.recording, self._backend
+        origin, run_id, start = recording.origin, recording.runs[0].id, _start_of(recording)
+        team, items = self._setup.team, None
+        team = admission.with_default_model(team, origin.model)
+        if origin.items is not None:
+            team = Batch.of(team, origin.concurrency or 1)
+            items = [jsontext.encode(item) for item in origin.items]
+        if start.agent and start.agent not in (each.name for each in team.for_run(start).members):
+            start = start.model_copy(update={"agent": None})
+        team, stored = admission.admit(team, start, backend.settings, origin.model)
+        placement = submissions.Placement(labels=origin.labels, tenant=origin.tenant or "")
+        found = Origin().with_functions(stored.functions).encode()
+        submission = submissions.Submission(
+            run_id, team, stored, start, placement, found, items=items, nonce=origin.nonce
+        )
+        submissions.submit(backend.engine, submission)
+        for other in self._setup.others:
+            self._register(admission.with_default_model(other, origin.model))
+        return Run(backend, self, run_id, stored.functions)
+
+    def _register(self, team: Team) -> None:
+        stored = stored_team.freeze(team)
+        origin = Origin().with_functions(stored.functions).encode()
+
+        def register(tx: Any) -> None:
+            runs.add_definition(tx, stored.digest, stored.body)
+            searches.register_team(tx, team.name, stored.digest, origin)
+
+        self._backend.engine.database.write(register)
+
+    def _play_to_the_end(self, run: Run) -> None:
+        """Whenever nothing is at work, go to what came next: an input, or a time that is due."""
+        recording, backend = self._setup.recording, self._backend
+        horizon = math.inf if recording.runs[0].status in ENDED else recording.exported
+        jumps = _SPARE_JUMPS + sum(len(recording.events_of(each)) for each in recording.runs)
+        seen, changed_at, vain_jumps = None, time.monotonic(), 0
+        while jumps and vain_jumps < _MOST_VAIN_JUMPS:
+            try:
+                status = run.wait(_LOOK_SECONDS).status
+            except WaitTimeout:
+                status = "running"
+            except Crashed:
+                continue
+            if status in ("completed", "cancelled"):
+                return
+            activity = backend.query(upkeep.activity)
+            if activity.events != seen:
+                seen, changed_at, vain_jumps = activity.events, time.monotonic(), 0
+            is_idle = status in ("failed", "paused") or not activity.is_at_work
+            if not is_idle and time.monotonic() - changed_at < _QUIET_SECONDS:
+                continue
+            given = self._outside.next_input(is_idle=is_idle)
+            due = activity.next_due if is_idle and status in ("running", "waiting") else None
+            if given and given.time <= (due or math.inf):
+                self._move_clock(given.time)
+                given.give()
+            elif due is not None and due <= horizon:
+                if due > time.time() + backend.offset:
+                    jumps, vain_jumps = jumps - 1, vain_jumps + 1
+                self._move_clock(due)
+                backend.sweep_soon()
+            elif is_idle and (status != "running" or due is not None):
+                return
+
+    def _move_clock(self, to: float) -> None:
+        self._backend.offset = max(self._backend.offset, to - time.time())
+
+
+def _start_of(recording: Recording) -> RunStarted:
+    """The first event, with the state and the agent that its conversation then gave the run."""
+    start = start_of(recording.events)
+    for event in recording.events:
+        if isinstance(event.data, ConversationJoined):
+            state = state_after(Log(recording.events[: event.id])).data
+            start = start.model_copy(
+                update={"state": state, "agent": start.agent or event.data.agent}
+            )
+    return start.model_copy(update={"conversation": None})
