@@ -17,7 +17,16 @@ def test_a_ctx_shows_only_what_context_declares(client):
 
     shown = client.run(GroupChat("c", agents=[Agent("a", policy=names)], max_rounds=1), "Go").output
 
-    declared = {*Context.__dataclass_fields__, "ask", "call", "cancelled", "key", "labels", "state"}
+    declared = {
+        *Context.__dataclass_fields__,
+        "ask",
+        "call",
+        "cancelled",
+        "key",
+        "labels",
+        "history",
+        "state",
+    }
     declared |= {"sleep", "receive", "patched", "run", "map"}
     assert set(shown.split()) == declared
 
