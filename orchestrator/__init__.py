@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from orchestrator.core.errors import UsageError as UsageError
     from orchestrator.core.errors import WaitTimeout as WaitTimeout
     from orchestrator.core.events import Event as Event
+    from orchestrator.core.files import File as File
     from orchestrator.core.messages import Message as Message
     from orchestrator.core.messages import Reply as Reply
     from orchestrator.core.result import ChildResult as ChildResult
@@ -74,6 +75,7 @@ _EXPORTS = {
         *("StorageError", "ToolError", "UsageError", "WaitTimeout"),
     ],
     "core.events": ["Event"],
+    "core.files": ["File"],
     "core.messages": ["Message", "Reply"],
     "core.result": ["ChildResult", "Result", "RunError"],
     "teamfiles.loader": ["load_team"],

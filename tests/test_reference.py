@@ -54,7 +54,7 @@ def test_routes():
 
     assert documented == {
         route.replace("/api", "").format(
-            run_id="ID", request_id="REQUEST", tenant="TENANT", conversation="ID"
+            run_id="ID", request_id="REQUEST", tenant="TENANT", conversation="ID", digest="DIGEST"
         )
         for route in surface.routes()
     }

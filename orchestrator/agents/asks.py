@@ -17,8 +17,9 @@ from orchestrator.core.definitions.agent import Agent
 from orchestrator.core.definitions.team import Team
 from orchestrator.core.errors import Unreadable, UsageError
 from orchestrator.core.events import Failure
+from orchestrator.core.files import with_labels
 from orchestrator.core.foreign.adapters import is_foreign_agent, original_of
-from orchestrator.core.messages import USER, Message
+from orchestrator.core.messages import USER, Message, files_of
 from orchestrator.core.requests import Question, RequestAnswered
 from orchestrator.core.step import Journal, Outcome, Park, PlannedCall
 from orchestrator.core.values import Annotation
@@ -32,9 +33,12 @@ def ask_agent(
 ) -> Any:
     """Get an answer: text, or a value of `output_type`. In a coroutine, this gives a future."""
     asked, wanted = _agent_to_ask(site, agent), _annotation(output_type)
-    name, request = asked.name, jsontext.digest([said.content for said in messages])
+    attached = files_of(messages)
+    parts = [*(said.content for said in messages), *(ref.model_dump() for ref in attached)]
+    name, request = asked.name, jsontext.digest(parts)
 
     def answer(inner: CallSite, own: Annotation | None) -> Outcome:
+        inner.step.keep_files(attached)
         if asked.is_asked:
             return Outcome(_ask_person(inner, messages, wanted))
         brief = _typed_brief(wanted) if wanted else with_own_output_type(Brief(), inner)
@@ -96,7 +100,10 @@ _of_a_class = functools.lru_cache(maxsize=256)(Annotation)
 
 
 def _ask_person(site: CallSite, messages: Sequence[Message], wanted: Annotation | None) -> Any:
-    agent, prompt = site.agent, "\n\n".join(said.words for said in messages)
+    agent, prompt = (
+        site.agent,
+        "\n\n".join(with_labels(said.words, said.files) for said in messages),
+    )
     question = Question(
         prompt=prompt if agent is _ANYONE else f"It is the turn of {agent}.\n\n{prompt}",
         agent=agent.name,

@@ -10,10 +10,11 @@ from orchestrator.core import jsontext, values
 from orchestrator.core.children import FanOut, Item, checked_concurrency, items_in
 from orchestrator.core.definitions.team import Team
 from orchestrator.core.errors import UsageError, unknown
+from orchestrator.core.files import refs_of
 from orchestrator.core.step import PlannedCall
 
 _ASKED_FOR = ("state", "messages", "sender")
-_OPTIONS = ("inputs", *_ASKED_FOR, "labels", "tasks")
+_OPTIONS = ("inputs", "files", *_ASKED_FOR, "labels", "tasks")
 _OF_THE_TREE = ("budget", "tenant", "priority", "queue", "notify", "run_id", "start_at")
 
 
@@ -26,9 +27,9 @@ def run_child(
         if name not in _OPTIONS:
             raise UsageError(f"ctx.run: {unknown('argument', name, _OPTIONS)}")
     given = {name: value for name, value in options.items() if value is not None}
-    item = Item(task, given.pop("inputs", {}))
+    item = Item(task, given.pop("inputs", {}), refs_of(given.pop("files", None)))
     asked = {name: given[name] for name in _ASKED_FOR if name in given}
-    request = _shown("ctx.run", vars(item) | asked)
+    request = _shown("ctx.run", item.as_asked() | asked)
     own = given | copy.deepcopy(asked)
     return _call(site, request, FanOut(team=team, items=[item], options=own, gives="one"))
 
@@ -38,7 +39,7 @@ def map_children(
 ) -> Any:
     """Run a child for each item. In a coroutine, this gives a future."""
     items = items_in("ctx.map", given)
-    digest = jsontext.digest(_shown("ctx.map", [vars(item) for item in items]))
+    digest = jsontext.digest(_shown("ctx.map", [item.as_asked() for item in items]))
     fan_out = FanOut(
         team=team,
         items=items,

@@ -1,6 +1,6 @@
 """The `ctx` that users' functions get: a facade over a `CallSite`, the agent loop and tools."""
 
-from collections.abc import Callable, Generator, Iterable, Mapping
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import Any, TypeVar, cast
@@ -19,6 +19,8 @@ from orchestrator.core.definitions.definition import checked_name, seconds
 from orchestrator.core.definitions.team import Team
 from orchestrator.core.errors import UsageError
 from orchestrator.core.events import start_of
+from orchestrator.core.file_refs import FileRef
+from orchestrator.core.files import File, ref_named, refs_of
 from orchestrator.core.messages import USER, Message
 from orchestrator.core.step import CodeMissing, Park, Step
 
@@ -59,6 +61,13 @@ class _StepContext(Context):
         return history.whole(self._site.step)
 
     @property
+    def files(self) -> list[File]:
+        return [self.file(ref) for ref in start_of(self._site.step.log).files]
+
+    def file(self, reference: FileRef | Mapping[str, Any]) -> File:
+        return self._site.step.file(ref_named(reference))
+
+    @property
     def key(self) -> str:
         return self._site.journal.key
 
@@ -72,8 +81,16 @@ class _StepContext(Context):
         except (Park, CodeMissing) as reason:  # the function must have no chance to swallow it
             return self._site.journal.stop(reason)
 
-    def ask(self, agent: Any, prompt: str, *, output_type: Any = None) -> Any:
-        return ask_agent(self._site, agent, [Message(USER, prompt)], output_type)
+    def ask(
+        self,
+        agent: Any,
+        prompt: str,
+        *,
+        output_type: Any = None,
+        files: Sequence[File] | None = None,
+    ) -> Any:
+        shown = start_of(self._site.step.log).files if files is None else refs_of(files)
+        return ask_agent(self._site, agent, [Message(USER, prompt, files=shown)], output_type)
 
     def run(self, team: Team | str, task: str | None = None, **options: Any) -> Any:
         return run_child(self._site, team, task, options)
@@ -81,7 +98,7 @@ class _StepContext(Context):
     def map(
         self,
         team: Team | str,
-        items: Iterable[Mapping[str, Any] | str],
+        items: Iterable[Mapping[str, Any] | str | File],
         concurrency: int = DEFAULT_CONCURRENCY,
         allow_failures: bool = False,
     ) -> Any:

@@ -66,7 +66,7 @@ def shown(
     if summary and (summary.covers or 0) <= hidden:
         summary = None
     first = (summary.covers or 0) if summary else max(hidden, 0)
-    messages = entries_from(first, step.history, step.log, own, agent.name)
+    messages = entries_from(first, step.history, step.log, own, agent.name, for_a_model=is_model)
     if not is_model:
         return Shown(for_users(messages) if step.history or copied else messages, Shared())
 
@@ -84,10 +84,17 @@ def shown(
 
 
 def entries_from(
-    first: int, earlier: History, log: Log, own: Sequence[Message], agent: str
+    first: int,
+    earlier: History,
+    log: Log,
+    own: Sequence[Message],
+    agent: str,
+    *,
+    for_a_model: bool = True,
 ) -> list[Message]:
     """The messages from an entry on: those of earlier runs, and then the run's own."""
-    stored = itertools.chain.from_iterable(earlier.since(first))
+    found = itertools.chain.from_iterable(earlier.since(first))
+    stored = map(_fit_for_a_model, found) if for_a_model else found
     later = [*start_of(log).history, *own]
     return [
         *(said for said in stored if said.source == agent or not conversations.is_private(said)),
@@ -108,6 +115,12 @@ def for_users(messages: Sequence[Message]) -> list[Message]:
         for said in messages
         if conversations.is_public(said)
     ]
+
+
+def _fit_for_a_model(said: Message) -> Message:
+    """An earlier run's file that was only for its functions must not fail every later run."""
+    odd = [ref for ref in said.files if not (ref.is_common or ref.is_office)]
+    return said.without(odd, conversations.NOT_SHOWN) if odd else said
 
 
 def _index_of(entry: int, messages: Sequence[Message]) -> int:

@@ -19,6 +19,7 @@ from orchestrator.agents.structured import AnswerType
 from orchestrator.agents.summaries import Window
 from orchestrator.agents.tools import (
     Handoff,
+    Returned,
     answer_calls,
     checked_arguments,
     toolbox,
@@ -318,9 +319,10 @@ def _answer_calls(
         elif isinstance(result, Handoff):
             text = f"Transferred to {given[0].name}."
         else:
-            text = str(result)
+            text = result.text if isinstance(result, Returned) else str(result)
+        files = result.files if isinstance(result, Returned) else ()
         failed = isinstance(result, Exception) and call.name not in exits
-        results.append(ToolResult(call, text, failed, is_excerpt=len(text) > LONGEST_RESULT_SHOWN))
+        results.append(ToolResult(call, text, failed, len(text) > LONGEST_RESULT_SHOWN, files))
     return results, given
 
 
@@ -342,8 +344,10 @@ def _results(turns: Sequence[Turn]) -> list[ToolResult]:
     return [turn for turn in turns if isinstance(turn, ToolResult)]
 
 
-def _distinct_results(turns: Sequence[Turn]) -> set[tuple[str, str, str]]:
-    return {(result.call.name, result.call.arguments, result.text) for result in _results(turns)}
+def _distinct_results(turns: Sequence[Turn]) -> set[tuple[Any, ...]]:
+    return {
+        (each.call.name, each.call.arguments, each.text, each.files) for each in _results(turns)
+    }
 
 
 def _storable(metadata: dict[str, Any]) -> dict[str, Any]:

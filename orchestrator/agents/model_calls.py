@@ -5,7 +5,7 @@ and parks its step when they are too. A call for a reply also makes its prompt f
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from threading import Timer
@@ -27,12 +27,14 @@ from orchestrator.core.exchange import (
     ModelReply,
     ModelRequest,
     Overflow,
+    Turn,
     Unanswered,
     Unavailable,
+    files_in,
     overhead,
     size,
 )
-from orchestrator.core.step import MODEL_CALL, Charge, Journal, Outage, Outcome, Park
+from orchestrator.core.step import MODEL_CALL, Charge, Journal, Outage, Outcome, Park, Step
 from orchestrator.models.failures import refusal
 
 T = TypeVar("T")
@@ -73,6 +75,12 @@ def call_model(
     served = (each for each in model.fallbacks if each.name == outcome.value.get("fallback"))
     reply = ModelReply.model_validate(outcome.value)
     return Called(reply, outcome.usage, next(served, model), outcome.attempt)
+
+
+def contents_of(step: Step, turns: Sequence[Turn]) -> dict[str, bytes]:
+    """The bytes of the turns' files, by digest."""
+    distinct = {ref.digest: ref for ref in files_in(turns)}
+    return {digest: step.file(ref).data for digest, ref in distinct.items()}
 
 
 def _room_for(request: ModelRequest, window: Window) -> int | None:
@@ -253,8 +261,10 @@ class _ReplyCall(ModelCall):
             room = size(fitted.turns) * 2 // 3
             if size(context_window.fit(self._shown, room).turns) < size(fitted.turns):
                 return Outcome({"room": room})
+            or_files = " or its files" if files_in(fitted.turns) else ""
             message = (
-                f"{overflow} Nothing more can be left out: shorten the task, or use a larger model."
+                f"{overflow} Nothing more can be left out: shorten the task{or_files}, or use a "
+                "larger model."
             )
             raise StepError(message, code="MODEL_OVERFLOW", retry=False) from None
 
@@ -271,7 +281,8 @@ class _ReplyCall(ModelCall):
 
     def _reply(self, model: Model, fitted: context_window.FittedTurns) -> tuple[ModelReply, Usage]:
         start, listener = self._step.models.start_call, self._on_text
-        request = replace(self._request, turns=fitted.turns, on_text=listener)
+        contents = contents_of(self._step, fitted.turns)
+        request = replace(self._request, turns=fitted.turns, on_text=listener, contents=contents)
         try:
             return self._result_of(model, lambda live: start(replace(request, model=live)))
         except Unanswered as unanswered:
@@ -311,10 +322,9 @@ class _SummaryCall(ModelCall):
 
     def _send(self, model: Model) -> Outcome:
         start = self._step.models.start_call
+        request = replace(self._request, contents=contents_of(self._step, self._request.turns))
         try:
-            reply, usage = self._result_of(
-                model, lambda live: start(replace(self._request, model=live))
-            )
+            reply, usage = self._result_of(model, lambda live: start(replace(request, model=live)))
         except Overflow:
             return Outcome({"room": min(self._stretch.room * 2 // 3, size(self._request.turns))})
         fallback = None if model is self._model else model.name

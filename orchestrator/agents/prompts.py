@@ -52,7 +52,7 @@ def _is_same(message: Message, task: Message | None) -> bool:
 
 
 def _is_system(message: Message) -> bool:
-    return message.role == "system"
+    return message.role == "system" and not message.files
 
 
 def turn(agent: str, message: Message) -> Turn:
@@ -60,12 +60,16 @@ def turn(agent: str, message: Message) -> Turn:
     if message.content_type == "function_call":
         return UserTurn(f"({message.source} called {message.content})")
     if message.content_type == "function_result":
-        return UserTurn(f"(It gave: {message.content})")
+        return UserTurn(f"(It gave: {message.content})", files=message.files)
     if message.content_type == "image":
-        return UserTurn(f"{message.source} shows an image.", image=message.content)
+        return UserTurn(
+            f"{message.source} shows an image.", image=message.content, files=message.files
+        )
     if message.role == "system":
-        return UserTurn(f"(A note from the system: {message.content})")
-    if message.source == agent and (message.role != "user" or agent != USER):
+        return UserTurn(f"(A note from the system: {message.content})", files=message.files)
+    is_own = message.source == agent and (message.role != "user" or agent != USER)
+    if is_own and not message.files:  # providers take none in a reply
         return ModelReply(text=message.content)
     text = message.content + (_CUT_OFF if message.status == "truncated" else "")
-    return UserTurn(text if message.source == USER else f"{message.source}: {text}")
+    text = text if message.source == USER else f"{message.source}: {text}"
+    return UserTurn(text, files=message.files)

@@ -20,8 +20,10 @@ from orchestrator.core.exchange import (
     ToolResult,
     Turn,
     UserTurn,
+    files_in,
     size,
 )
+from orchestrator.core.files import with_labels
 from orchestrator.core.messages import Message, as_script
 from orchestrator.core.step import Step
 from orchestrator.core.text import abridged, excerpt
@@ -148,7 +150,7 @@ class Window:
             if number is not None and not self._is_covered(at):
                 said = self._messages[at]
                 # The others will be shown this summary, and may not see the agent's own calls.
-                entry += [] if is_private(said) else [UserTurn(as_script([said]))]
+                entry += [] if is_private(said) else [UserTurn(as_script([said]), files=said.files)]
                 if not said.is_call:
                     yield entry, number + 1
                     entry = []
@@ -166,7 +168,8 @@ class Window:
         longest = _longest(room)
         text = abridged("\n".join(turn.text for turn in taken), room * 2 // 3 + len(taken))
         so_far = f"The summary so far:\n{earlier.text}\n\n" if earlier.text else ""
-        prompt = UserTurn(f"{so_far}The text to summarise:\n{text}", pinned=True)
+        files = tuple(files_in(taken)) if size(taken) <= room * 2 // 3 else ()  # else, their names
+        prompt = UserTurn(f"{so_far}The text to summarise:\n{text}", pinned=True, files=files)
         words = longest // _CHARACTERS_A_WORD
         if model.max_tokens:  # an agent that must be brief still needs a whole summary
             tokens = max(model.max_tokens, longest // CHARACTERS_A_TOKEN)
@@ -194,11 +197,11 @@ def _oldest(
 def _signed(turn: Turn, agent: str) -> UserTurn:
     """A turn as a line of a transcript."""
     if isinstance(turn, ToolResult):
-        return UserTurn(f"({turn.call.name} gave: {turn.text})")
+        return UserTurn(f"({turn.call.name} gave: {turn.text})", files=turn.files)
     if isinstance(turn, ModelReply):
         called = (f"({agent} called {call.name} {call.arguments})" for call in turn.tool_calls)
         return UserTurn("\n".join([*([f"{agent}: {turn.text}"] if turn.text else []), *called]))
-    return UserTurn(turn.text)
+    return UserTurn(with_labels(turn.text, turn.files), files=turn.files)
 
 
 def _is_pinned(turn: Turn) -> bool:

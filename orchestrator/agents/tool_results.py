@@ -12,15 +12,17 @@ from typing import Any
 from pydantic import ValidationError
 
 from orchestrator.agents.structured import reasons
-from orchestrator.core import jsontext, values
+from orchestrator.core import files, jsontext, values
 from orchestrator.core.definitions.tool import hint_of, tool_name
 from orchestrator.core.errors import StepError
 from orchestrator.core.events import Failure
+from orchestrator.core.file_refs import FileRef
+from orchestrator.core.files import File
 from orchestrator.core.foreign.foreign_tool import foreign_tool_of
-from orchestrator.core.step import GIVEN, Outcome, Park
+from orchestrator.core.step import GIVEN, Outcome, Park, Step
 from orchestrator.core.values import Annotation
 
-TYPED, NOT_KEPT, TOO_LARGE = "typed", "not kept", "too large"
+TYPED, NOT_KEPT, TOO_LARGE, WITH_FILES = "typed", "not kept", "too large", "with files"
 """Values of an outcome's `form`. Any other is the fingerprint of a result not yet restored."""
 
 _MOST_ITEMS = jsontext.MAX_BYTES // 64
@@ -64,11 +66,32 @@ def _has_room(count: int) -> bool:
     return True
 
 
-def for_a_model(result: Any) -> Outcome:
+def for_a_model(result: Any, step: Step) -> Outcome:
     try:
-        return _within_the_limit(Outcome(values.shown(result, describe=_in_words)))
+        with files.collecting() as found:
+            data = values.shown(files.replaced(result, _as_file), describe=_in_words)
+        outcome = _within_the_limit(Outcome(data, form=WITH_FILES if found else None))
+        step.keep_files(files.refs_of(found, "its files"))
+        return outcome
     except Exception as error:  # also from the object's own __str__
         return _not_kept(StepError.of(error))
+
+
+def _as_file(part: Any) -> Any:
+    """pydantic-ai's `BinaryContent` as a file. It goes by name, so that nothing is imported."""
+    kind = type(part)
+    is_binary = kind.__module__ == "pydantic_ai.messages" and kind.__name__.startswith("Binary")
+    return File(part.data, part.media_type) if is_binary else part
+
+
+def as_shown(outcome: Outcome) -> tuple[str, tuple[FileRef, ...]]:
+    """What a model is told of a result, and the files that go with that."""
+    if outcome.form != WITH_FILES:  # data that only looks like a marker opens no file
+        return jsontext.as_text(outcome.value), ()
+    found: dict[FileRef, str] = {}
+    data = files.unpacked(outcome.value, lambda ref: found.setdefault(ref, ref.label))
+    is_lines = isinstance(data, list) and all(isinstance(part, str) for part in data)
+    return "\n".join(data) if is_lines else jsontext.as_text(data), tuple(found)
 
 
 def _in_words(value: Any) -> Any:
@@ -79,11 +102,20 @@ def _in_words(value: Any) -> Any:
     return str(value)
 
 
-def for_a_function(result: Any, annotation: Annotation | None) -> Outcome:
+def for_a_function(result: Any, annotation: Annotation | None, step: Step) -> Outcome:
     if values.data_problem(result) is None:
         return _within_the_limit(Outcome(result))
+    with files.collecting() as found, files.reading(step.file):
+        outcome = _restorable(result, annotation)
+    step.keep_files(found)
+    return outcome
+
+
+def _restorable(result: Any, annotation: Annotation | None) -> Outcome:
     try:
         fingerprint = values.fingerprint(result)
+        if values.data_problem(data := files.packed(result)) is None:
+            return _within_the_limit(Outcome(data, form=WITH_FILES))
         with contextlib.suppress(ValueError):
             data = annotation and annotation.write(result)
             if annotation and values.fingerprint(annotation.read(data)) == fingerprint:
@@ -106,7 +138,7 @@ def _not_kept(why: object, form: str = NOT_KEPT) -> Outcome:
     return Outcome(f"The call was made, but its result can't be stored: {why}", form=form)
 
 
-def restored(outcome: Outcome, function: Callable[..., Any]) -> Any:
+def restored(outcome: Outcome, function: Callable[..., Any], step: Step) -> Any:
     """The result that `ctx.call` returns. The run pauses if it can't be restored exactly."""
     annotation, data, name = declared(function), outcome.value, tool_name(function)
     if outcome.form == TOO_LARGE:
@@ -115,7 +147,11 @@ def restored(outcome: Outcome, function: Callable[..., Any]) -> Any:
         return _as_declared(data, annotation)
     if annotation is not None and annotation.hint is type(None):
         return None
-    with contextlib.suppress(ValueError):
+    if outcome.form == WITH_FILES:
+        with files.reading(step.file):
+            declared_so = _as_declared(data, annotation)
+        return files.unpacked(declared_so, step.file)
+    with contextlib.suppress(ValueError), files.reading(step.file):
         if annotation and outcome.form != NOT_KEPT:
             value = annotation.read(data)
             is_typed = values.data_problem(value) is not None

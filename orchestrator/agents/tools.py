@@ -20,7 +20,7 @@ from orchestrator.agents.mcp.tools import recorded_tools, tools_of_server
 from orchestrator.agents.once import once_for
 from orchestrator.agents.quoted_json import unquoted
 from orchestrator.agents.structured import reasons
-from orchestrator.core import jsontext, values
+from orchestrator.core import values
 from orchestrator.core.background import in_coroutine
 from orchestrator.core.definitions import stored
 from orchestrator.core.definitions.agent import Agent
@@ -29,6 +29,7 @@ from orchestrator.core.definitions.team import Team
 from orchestrator.core.definitions.tool import Tool, is_once, through_its_guards, tool_name, tool_of
 from orchestrator.core.errors import StepError, ToolError, UsageError, describe, unknown
 from orchestrator.core.exchange import LONGEST_RESULT_SHOWN, ToolCall
+from orchestrator.core.file_refs import FileRef
 from orchestrator.core.foreign.adapters import adapted, is_foreign_agent
 from orchestrator.core.foreign.foreign_tool import foreign_tool_of
 from orchestrator.core.signatures import signature_of
@@ -52,6 +53,14 @@ class Handoff:
         return cls(agent.name, data)
 
 
+@dataclass(frozen=True)
+class Returned:
+    """A tool's result, as its model is shown it."""
+
+    text: str
+    files: tuple[FileRef, ...] = ()
+
+
 def toolbox(site: CallSite) -> dict[str, Tool]:
     """The agent's tools by name, including those of its MCP servers."""
     tools = [tool_of(site.step.resolve(function)) for function in site.agent.tools]
@@ -67,7 +76,7 @@ def toolbox(site: CallSite) -> dict[str, Tool]:
 
 def answer_calls(
     site: CallSite, tools: Mapping[str, Tool], calls: Sequence[ToolCall]
-) -> Iterator[str | Handoff | StepError]:
+) -> Iterator[Returned | Handoff | StepError]:
     """Make the calls that a model asked for. An error is a result too, for the model to act on.
 
     Each is made as its result is asked for, or all at once if the agent has `parallel_tools`.
@@ -110,7 +119,7 @@ def make_models_call(
 
 def _answer_call(
     inner: CallSite, call: ToolCall, tools: Mapping[str, Tool], shares_commit: bool
-) -> str | Handoff | StepError:
+) -> Returned | Handoff | StepError:
     try:
         outcome = make_models_call(inner, call, tools, shares_commit=shares_commit)
     except StepError as error:
@@ -120,7 +129,8 @@ def _answer_call(
     if outcome.handoff:
         return Handoff(outcome.handoff["name"], outcome.handoff)
     note = note_of_changes(inner.journal, call.arguments)
-    return excerpt(note + jsontext.as_text(outcome.value), LONGEST_RESULT_SHOWN)
+    text, files = tool_results.as_shown(outcome)
+    return Returned(excerpt(note + text, LONGEST_RESULT_SHOWN), files)
 
 
 def call_tool(
@@ -159,7 +169,7 @@ def call_tool(
         if outcome.handoff:
             listed = (member for member in site.team.members if member.name == outcome.value)
             return next(listed, None) or stored.guest_from_data(outcome.handoff)
-        return tool_results.restored(outcome, function)
+        return tool_results.restored(outcome, function, inner.step)
 
     variant = None if isinstance(tool, str) else variant_of(tool)
     plan = PlannedCall.by_user("tool", name, request, variant)
@@ -272,5 +282,5 @@ def _as_outcome(call: BoundCall, result: Any) -> Outcome:
     elif isinstance(result, Iterator) and not isinstance(result, io.IOBase):
         result = tool_results.collected(result)
     if call.by_model:
-        return tool_results.for_a_model(result)
-    return tool_results.for_a_function(result, tool_results.declared(call.function))
+        return tool_results.for_a_model(result, call.site.step)
+    return tool_results.for_a_function(result, tool_results.declared(call.function), call.site.step)

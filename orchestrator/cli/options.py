@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from orchestrator.client.operator import OperatorClient
     from orchestrator.client.run import Run
     from orchestrator.core.definitions.budget import Budget
+    from orchestrator.core.files import File
     from orchestrator.teamfiles.loader import LoadedTeam
 
 EXIT_CODES = {"completed": 0, "failed": 1, "cancelled": 1, "waiting": 3, "paused": 3}
@@ -34,6 +35,10 @@ Inputs = Annotated[
     typer.Option(
         "--input", "-i", metavar="KEY=VALUE", help="Fills {KEY}, or a parameter. May be repeated."
     ),
+]
+Files = Annotated[
+    list[str] | None,
+    typer.Option("--file", metavar="PATH", help="An image or a document. May be repeated."),
 ]
 Limits = Annotated[
     list[str] | None,
@@ -88,6 +93,12 @@ ToolModules = Annotated[
     list[str] | None,
     typer.Option("--tools", metavar="CODE", help="For a CrewAI folder: a module with its tools."),
 ]
+
+
+def files_from(paths: list[str] | None) -> "list[File]":
+    from orchestrator.core.files import File
+
+    return [File.from_path(path) for path in paths or ()]
 
 
 def client() -> "OperatorClient":

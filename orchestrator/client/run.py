@@ -18,6 +18,8 @@ from orchestrator.core.definitions.budget import Budget, LedgerEntry
 from orchestrator.core.definitions.team import Team
 from orchestrator.core.errors import UsageError
 from orchestrator.core.events import Event, start_of
+from orchestrator.core.file_refs import FileRef
+from orchestrator.core.files import File, ref_named
 from orchestrator.core.messages import USER, Message, Role
 from orchestrator.core.operations import StepInfo
 from orchestrator.core.requests import Decision
@@ -40,7 +42,7 @@ from orchestrator.queries.calls import calls_of
 from orchestrator.queries.inbox import question_of
 from orchestrator.queries.recordings import recording_of
 from orchestrator.queries.results import ledger_of, result_of
-from orchestrator.store import runs
+from orchestrator.store import files, runs
 from orchestrator.store.requests import child_named_by
 from orchestrator.teams import nested_flows
 from orchestrator.teams.scopes import Scopes
@@ -105,6 +107,19 @@ class Run(FollowedRun):
         for child in children:
             child._execution.parent = self._execution  # noqa: SLF001
         return children
+
+    def files(self) -> list[File]:
+        """Return the files that the run was given, and those that its calls have made."""
+        return [
+            *map(self.file, self._backend.read(self.id, lambda tx, _: files.of_run(tx, self.id)))
+        ]
+
+    def file(self, reference: FileRef | Mapping[str, Any]) -> File:
+        """Return the file behind one of a message's `files`, or behind an output."""
+        ref, read = ref_named(reference), self._backend.read
+        return File.stored(
+            ref, lambda: read(self.id, lambda tx, row: files.read(tx, row.tenant, ref))
+        )
 
     def steps(self) -> list[StepInfo]:
         return self._backend.read(self.id, steps_of)

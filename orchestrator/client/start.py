@@ -14,6 +14,8 @@ from orchestrator.core.definitions.model import ECHO, Model, as_model
 from orchestrator.core.definitions.team import Team
 from orchestrator.core.errors import DefinitionChanged, NoWorkers, RunNotFound, UsageError
 from orchestrator.core.events import RunStarted
+from orchestrator.core.file_refs import FileRef
+from orchestrator.core.files import refs_of
 from orchestrator.core.messages import Message
 from orchestrator.core.settings import default_model
 from orchestrator.engine.run import admission, controls, item_admission, submissions
@@ -61,9 +63,10 @@ def start(
     run_id = generated_id() if given_id is None else checked_id("run_id", given_id)
     needs_default = given_id is not None and team.could_use_default_model()
     fixed_model, items = _model_of(backend, run_id) if needs_default else None, None
+    files_of_items: list[FileRef] = []
     if each is not None:
         team = admission.with_default_model(team, fixed_model)
-        team, started, items = _as_batch(team, task, options)
+        team, started, items, files_of_items = _as_batch(team, task, options)
     team, stored = admission.admit(team, started, settings, fixed_model)
     admission.check_budget(options.get("budget"), team)
     placement, functions = placement_of(options, settings)
@@ -79,6 +82,7 @@ def start(
         reserve_for=_SECONDS_TO_BEGIN_WAITING if how.to_wait and embedded and not origin else 0,
         id_is_generated=given_id is None or how.id_is_generated,
         items=items,
+        files_of_items=files_of_items,
     )
 
     if outer_tx is None:
@@ -108,8 +112,8 @@ def start(
 
 def _as_batch(
     team: Team, task: str | None, options: RunOptions
-) -> tuple[Team, RunStarted, list[str]]:
-    """Return a batch's own team and first event, and the first event of each of its children."""
+) -> tuple[Team, RunStarted, list[str], list[FileRef]]:
+    """Return a batch's own team and first event, and its children's first events and files."""
     if options.get("agent") is not None:
         raise UsageError(
             "a batch takes no `agent`. List first in the team the one that is to start."
@@ -120,9 +124,10 @@ def _as_batch(
         raise UsageError("inputs must be a dict with text keys.")
     common = {name: options.get(name) for name in ("state", "messages", "sender")}
     items = items_in("each", options["each"])
-    starts = item_admission.checked_starts("each", team, items, common, Item(task, inputs))
+    shared = Item(task, inputs, refs_of(options.get("files")))
+    starts, files = item_admission.checked_starts("each", team, items, common, shared)
     each = {"items": len(starts), "digest": item_admission.digest_of(starts)}
-    return batch, RunStarted(each=each), starts
+    return batch, RunStarted(each=each), starts, files
 
 
 def _origin_of(source: str | None) -> Origin:

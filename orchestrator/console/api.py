@@ -25,6 +25,7 @@ from orchestrator.console.addresses import (
 from orchestrator.console.problems import MEDIA_TYPE, Problem
 from orchestrator.core import jsontext
 from orchestrator.core.errors import RunNotFound, StorageError, UsageError
+from orchestrator.core.file_refs import FileRef
 from orchestrator.core.operations import OpenRequest, QueueInfo, WorkerInfo
 from orchestrator.core.result import ENDED, Result, Status
 from orchestrator.core.tenants import Erased, TenantInfo
@@ -32,7 +33,7 @@ from orchestrator.queries import overview
 from orchestrator.queries.calls import calls_of
 from orchestrator.queries.inbox import question_of
 from orchestrator.queries.item_tables import TableFormat
-from orchestrator.store import runs
+from orchestrator.store import files, runs
 
 _PROBLEM = {
     "description": "A problem, with one of the product's error codes.",
@@ -91,6 +92,7 @@ def submit(client: TheClient, body: bodies.Submission) -> Response:
     options: Any = {k: v for k, v in body if k not in ("team", "task")} | {
         "run_id": run_id,
         "budget": body.budget.budget() if body.budget else None,
+        "files": [upload.file() for upload in body.files or ()],
         "messages": [said.message() for said in body.messages or ()],
     }
     how = StartOptions(id_is_generated=body.run_id is None)
@@ -187,6 +189,22 @@ def get_recording(run: TheRun) -> Response:
 def export_table(client: TheClient, run: TheRun, format: TableFormat) -> Response:
     """A row for each item: its inputs, status, output, error, tokens and cost."""
     return downloads.table(client.backend, run.id, format)
+
+
+@router.get("/runs/{run_id}/files", response_model=list[FileRef])
+def list_files(client: TheClient, run: TheRun) -> Response:
+    """The files that the run was given, and those that its calls have made."""
+    return _json(client.backend.read(run.id, lambda tx, row: files.of_run(tx, row.id)))
+
+
+@router.get(
+    "/runs/{run_id}/files/{digest}",
+    response_class=Response,
+    responses={200: {"content": {"application/octet-stream": {}}}},
+)
+def get_file(client: TheClient, run: TheRun, digest: str) -> Response:
+    """A file's bytes. All but a picture comes as a download, so that none can run as a page."""
+    return downloads.file(client.backend, run.id, digest)
 
 
 @router.get(

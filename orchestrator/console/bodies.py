@@ -6,12 +6,14 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSche
 
 from orchestrator.client.run import Run
 from orchestrator.client.tenants import MOST_RUNNING
+from orchestrator.console.uploads import decoded
 from orchestrator.core.calls import Call
 from orchestrator.core.children import DEFAULT_CONCURRENCY, MAX_CONCURRENCY
 from orchestrator.core.conversations import IfBusy
 from orchestrator.core.definitions.budget import Budget
 from orchestrator.core.definitions.team import Team
 from orchestrator.core.errors import UsageError
+from orchestrator.core.files import MOST_AT_ONCE, File
 from orchestrator.core.messages import USER, Message, Role
 from orchestrator.core.operations import RunSummary
 from orchestrator.core.queues import Priority
@@ -43,13 +45,27 @@ class Limits(Body):
 ANY_CASE = BeforeValidator(lambda word: word.lower() if isinstance(word, str) else word)
 
 
+class Upload(Body):
+    data: str = Field(description="The bytes, in base64.")
+    media_type: str | None = Field(default=None, description="Default: by its name or content.")
+    name: str = ""
+
+    def file(self) -> File:
+        return decoded(self.data, self.media_type, self.name)
+
+
+Uploads = Annotated[list[Upload], Field(max_length=MOST_AT_ONCE)]
+
+
 class Said(Body):
     content: str
+    files: Uploads | None = None
     source: str = USER
     role: Annotated[Role, ANY_CASE] | None = Field(default=None, description="Default: `user`.")
 
     def message(self) -> Message:
-        return Message(self.source, self.content, role=self.role or "user")
+        files = tuple(upload.file().ref for upload in self.files or ())
+        return Message(self.source, self.content, role=self.role or "user", files=files)
 
 
 class Sending(Said):
@@ -60,6 +76,7 @@ class Submission(Body):
     team: str = Field(description="The name of a team that a worker has registered.")
     task: str | None = None
     inputs: dict[str, Any] | None = None
+    files: Uploads | None = None
     run_id: str | None = Field(
         default=None, description="The same id, task and inputs give the same run."
     )

@@ -7,6 +7,8 @@ from typing import Any, Literal
 from orchestrator.core.definitions.team import Team
 from orchestrator.core.errors import UsageError
 from orchestrator.core.events import Fact, Failure, StepFact
+from orchestrator.core.file_refs import FileRef
+from orchestrator.core.files import File
 
 CHILD_FAILED = "CHILD_FAILED"
 DEFAULT_CONCURRENCY = 10
@@ -21,6 +23,13 @@ class Item:
 
     task: str | None = None
     inputs: Mapping[str, Any] = field(default_factory=dict)
+    files: tuple[FileRef, ...] = ()
+
+    def as_asked(self) -> dict[str, Any]:
+        """What tells it from another item."""
+        return {"task": self.task, "inputs": self.inputs} | (
+            {"files": self.files} if self.files else {}
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,7 +47,7 @@ class FanOut:
 
 
 def items_in(what: str, given: object) -> list[Item]:
-    """Read a caller's items, each of which is a dict of inputs or a task's text."""
+    """Read a caller's items, each of which is a dict of inputs, a task's text or a file."""
     if isinstance(given, str | bytes | Mapping | set | frozenset) or not hasattr(given, "__iter__"):
         raise UsageError(f"{what} takes a list of items, not a {type(given).__name__}.")
     items = []
@@ -48,6 +57,8 @@ def items_in(what: str, given: object) -> list[Item]:
             raise UsageError(message, code="TOO_MANY_ITEMS")
         if isinstance(item, str):
             item = Item(task=item)
+        elif isinstance(item, File):
+            item = Item(files=(item.ref,))
         elif isinstance(item, Mapping):
             item = Item(inputs=item)
         elif not isinstance(item, Item):

@@ -1,7 +1,7 @@
 """What a user's function gets when it takes a parameter named `ctx`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any, Literal, Protocol
@@ -9,6 +9,8 @@ from typing import Any, Literal, Protocol
 from orchestrator.core.children import DEFAULT_CONCURRENCY
 from orchestrator.core.definitions.agent import Agent
 from orchestrator.core.definitions.team import Team
+from orchestrator.core.file_refs import FileRef
+from orchestrator.core.files import File
 from orchestrator.core.messages import Message
 
 
@@ -85,6 +87,15 @@ class Context(ABC):
 
     @property
     @abstractmethod
+    def files(self) -> list[File]:
+        """The files that the run was given."""
+
+    @abstractmethod
+    def file(self, reference: FileRef | Mapping[str, Any]) -> File:
+        """The file behind one of a message's `files`, or behind a child's output."""
+
+    @property
+    @abstractmethod
     def key(self) -> str:
         """An idempotency key: it is unique to this call, and the same when the call is repeated."""
 
@@ -95,11 +106,17 @@ class Context(ABC):
 
     @abstractmethod
     def ask(
-        self, agent: Agent | str | ForeignAgent, prompt: str, *, output_type: Any = None
+        self,
+        agent: Agent | str | ForeignAgent,
+        prompt: str,
+        *,
+        output_type: Any = None,
+        files: Sequence[File] | None = None,
     ) -> Any:
         """Get the answer of an agent, or of a person for "user". In an `async` function, await it.
 
-        The answer is text, or a value of the `output_type`.
+        The answer is text, or a value of the `output_type`. The agent is shown `files`, which are
+        by default the run's.
         """
 
     @abstractmethod
@@ -112,19 +129,19 @@ class Context(ABC):
     def run(self, team: Team | str, task: str | None = None, **options: Any) -> Any:
         """Run a team as a child, and get its `ChildResult`. In an `async` function, await it.
 
-        The options are `inputs`, `state`, `labels`, `messages`, `sender` and `tasks`. Raises
-        RunError if the child fails or is cancelled.
+        The options are `inputs`, `files`, `state`, `labels`, `messages`, `sender` and `tasks`.
+        Raises RunError if the child fails or is cancelled.
         """
 
     @abstractmethod
     def map(
         self,
         team: Team | str,
-        items: Iterable[Mapping[str, Any] | str],
+        items: Iterable[Mapping[str, Any] | str | File],
         concurrency: int = DEFAULT_CONCURRENCY,
         allow_failures: bool = False,
     ) -> Any:
-        """Run a child for each dict of inputs or task's text, and get their results in order.
+        """Run a child for each dict of inputs, task's text or file, and get their results in order.
 
         In an `async` function, await it. Unless failures are allowed, it raises RunError once all
         have ended, if any failed.

@@ -14,6 +14,8 @@ from orchestrator.core.transcript import MessageReceived, messages_in
 IfBusy = Literal["queue", "reject", "interrupt"]
 Entry = tuple[Message, ...]
 
+NOT_SHOWN = "a model could not take that, so you are not shown it"
+
 _MARK = "orchestrator"
 _NOTE, _PRIVATE = "note", "private"
 _CANCELLED = "The request above was cancelled. Don't act on it unless it is made again."

@@ -9,7 +9,9 @@ from pydantic import BaseModel, ConfigDict, Field, SerializeAsAny
 
 from orchestrator.core import jsontext
 from orchestrator.core.errors import OrchestratorError, StorageError
-from orchestrator.core.messages import USER, Message
+from orchestrator.core.file_refs import FileRef
+from orchestrator.core.files import with_labels
+from orchestrator.core.messages import USER, Message, files_of
 
 
 class Payload(BaseModel):
@@ -93,6 +95,8 @@ class Failure(BaseModel, frozen=True):
 class RunStarted(Fact):
     type = "run:started"
     task: str | None = None
+    files: tuple[FileRef, ...] = ()
+    """They go with the task."""
     sender: str = USER
     messages: tuple[Message, ...] = ()
     """The messages that come before the task."""
@@ -114,11 +118,19 @@ class RunStarted(Fact):
     @property
     def opening(self) -> list[Message]:
         """The messages with which a conversation begins."""
-        task = [] if self.task is None else [Message(self.sender, self.task, role="user")]
-        return [*self.messages, *task]
+        if self.task is None and not self.files:
+            return [*self.messages]
+        return [
+            *self.messages,
+            Message(self.sender, self.task or "", role="user", files=self.files),
+        ]
+
+    @property
+    def all_files(self) -> list[FileRef]:
+        return [*files_of([*self.history, *self.messages]), *self.files]
 
     def describe(self) -> str:
-        return self.opening[-1].words if self.opening else ""
+        return with_labels(self.opening[-1].words, self.files) if self.opening else ""
 
 
 class RunPaused(Fact):

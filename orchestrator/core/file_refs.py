@@ -1,8 +1,23 @@
 """What stands for a file in events, journals and prompts. The bytes are stored apart, once."""
 
-from pydantic import BaseModel
+import re
+from collections.abc import Callable
+from typing import Self
 
-_TEXT_TYPES = ("json", "xml", "yaml", "x-yaml", "toml", "x-ndjson", "javascript", "sql")
+from pydantic import BaseModel, Field, PrivateAttr
+
+MEDIA_TYPE = r"[a-z0-9][a-z0-9.+_-]{0,126}/[a-z0-9][a-z0-9.+_-]{0,126}"
+PICTURES = {
+    "image/png": rb"\x89PNG\r\n\x1a\n",
+    "image/jpeg": rb"\xff\xd8\xff",
+    "image/gif": rb"GIF8[79]a",
+    "image/webp": rb"RIFF....WEBP",
+}
+"""The images that models take and browsers only draw, each with how its bytes begin."""
+
+PDF = "application/pdf"
+_OFFICE = ("vnd.openxmlformats-officedocument.", "msword", "vnd.ms-excel", "vnd.ms-powerpoint")
+_TEXT_TYPES = ("json", "jsonl", "xml", "yaml", "x-yaml", "toml", "x-ndjson", "javascript", "sql")
 _CHARACTERS_A_PICTURE = 4500
 """About 1,500 tokens. Providers scale a picture down, so its bytes say little."""
 _BYTES_A_CHARACTER = 10
@@ -12,12 +27,33 @@ _BYTES_A_CHARACTER = 10
 class FileRef(BaseModel, frozen=True):
     """A stored file, without its bytes."""
 
-    digest: str
+    digest: str = Field(pattern="^[0-9a-f]{64}$")
     """The SHA-256 of the bytes, in hex."""
-    media_type: str
-    name: str = ""
+    media_type: str = Field(pattern=f"^{MEDIA_TYPE}$")
+    name: str = Field("", max_length=255, pattern=r"^[^\x00-\x1f]*$")
     size: int
     """In bytes."""
+    _read: Callable[[], bytes] | None = PrivateAttr(None)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, FileRef) and vars(self) == vars(other)
+
+    def __hash__(self) -> int:
+        return hash(self.digest)
+
+    @property
+    def read(self) -> Callable[[], bytes] | None:
+        """What gives the bytes, for a file that is on its way to being stored."""
+        return self._read
+
+    def carrying(self, read: Callable[[], bytes] | None) -> Self:
+        copy = self.model_copy()
+        copy.__pydantic_private__ = {"_read": read}
+        return copy
+
+    def bare(self) -> Self:
+        """The reference alone, for what may stay in a cache."""
+        return self.carrying(None)
 
     @property
     def is_text(self) -> bool:
@@ -27,7 +63,16 @@ class FileRef(BaseModel, frozen=True):
 
     @property
     def is_picture(self) -> bool:
-        return self.media_type.startswith("image/") and not self.is_text
+        return self.media_type in PICTURES
+
+    @property
+    def is_common(self) -> bool:
+        """Whether every provider's wire has a form for it."""
+        return self.is_text or self.media_type in (*PICTURES, PDF)
+
+    @property
+    def is_office(self) -> bool:
+        return self.media_type.removeprefix("application/").startswith(_OFFICE)
 
     @property
     def label(self) -> str:
@@ -41,3 +86,8 @@ class FileRef(BaseModel, frozen=True):
             return self.size
         pages = 0 if self.is_picture else self.size // _BYTES_A_CHARACTER
         return max(pages, _CHARACTERS_A_PICTURE)
+
+
+def picture_type(data: bytes) -> str | None:
+    """The media type of these bytes, if they are one of the `PICTURES`."""
+    return next((kind for kind, start in PICTURES.items() if re.match(start, data, re.S)), None)

@@ -1,14 +1,16 @@
 """What agents say."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from orchestrator.core.definitions.definition import AS_DATA, Count, Definition
 from orchestrator.core.errors import Problem
+from orchestrator.core.file_refs import FileRef
+from orchestrator.core.files import File, with_labels
 
 USER = "user"
 _IMAGE_URL = re.compile(r"https?://\S+\Z|data:image/[\w.+-]+;base64,[A-Za-z0-9+/]+={0,2}\Z")
@@ -30,6 +32,11 @@ Role = Literal["user", "assistant", "system", "tool"]
 ContentType = Literal["text", "code", "image", "function_call", "function_result"]
 
 
+def _as_refs(given: Any) -> Any:
+    is_list = isinstance(given, list | tuple)
+    return [each.ref if isinstance(each, File) else each for each in given] if is_list else given
+
+
 class Message(Definition):
     positional = ("source", "content")
 
@@ -48,6 +55,8 @@ class Message(Definition):
     metadata: Annotated[dict[str, Any], AS_DATA, AfterValidator(ReadOnly)] = Field(
         default_factory=ReadOnly
     )
+    files: Annotated[tuple[FileRef, ...], BeforeValidator(_as_refs)] = ()
+    """Its images and documents. `ctx.file` and `run.file` read one."""
     id: str = ""
     time: datetime | None = None
     """This and `id` are set when the message is stored."""
@@ -71,7 +80,8 @@ class Message(Definition):
     @property
     def quote(self) -> str:
         """Its words for use in another text, where no `status` says that they were cut off."""
-        return f"{self.words} [cut off by a token limit]" if self.is_truncated else self.words
+        words = with_labels(self.words, self.files)
+        return f"{words} [cut off by a token limit]" if self.is_truncated else words
 
     @property
     def is_truncated(self) -> bool:
@@ -81,6 +91,15 @@ class Message(Definition):
     def only_hands_off(self) -> bool:
         """Its author handed off without a word, so the content is ours."""
         return self.handoff is not None and self.content == transfer_notice(self.handoff)
+
+    def without(self, files: Collection[FileRef], why: str = "") -> "Message":
+        """The message with only a mention of these files, and of the reason."""
+        if not (gone := [ref for ref in self.files if ref in files]):
+            return self
+        words = self.content if self.content_type == "image" else with_labels(self.content, gone)
+        said = f"{words} ({why})" if why and self.content_type != "image" else words
+        kept = tuple(ref for ref in self.files if ref not in files)
+        return self.model_copy(update={"content": said, "files": kept})
 
     def _problems(self) -> Iterator[Problem]:
         if self.content_type == "image" and not _IMAGE_URL.match(self.content):
@@ -100,6 +119,10 @@ class Reply(Definition):
     input_tokens: Count = 0
     output_tokens: Count = 0
     metadata: dict[str, Any] = Field(default_factory=dict)
+
+
+def files_of(messages: Iterable[Message]) -> list[FileRef]:
+    return [file for message in messages for file in message.files]
 
 
 def as_script(messages: Iterable[Message]) -> str:

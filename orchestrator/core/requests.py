@@ -11,6 +11,7 @@ from orchestrator.core import jsontext, values
 from orchestrator.core.definitions.inputs import YES_OR_NO, Input
 from orchestrator.core.errors import UsageError
 from orchestrator.core.events import Fact
+from orchestrator.core.file_refs import FileRef
 from orchestrator.core.text import excerpt
 
 RequestKind = Literal["input", "approval", "in_doubt"]
@@ -233,6 +234,8 @@ class RequestAnswered(Fact):
     """Who replied, or None if the deadline passed."""
     note: str = ""
     """What the person wrote for the record. No agent is shown it."""
+    files: tuple[FileRef, ...] = ()
+    """Those of the conversation's message that was the answer."""
 
     @property
     def has_value(self) -> bool:

@@ -18,6 +18,8 @@ from orchestrator.core.definitions.model import Model, RateLimit, Usage
 from orchestrator.core.errors import StepError
 from orchestrator.core.events import Fact, Failure, StepFact, ToolCalled
 from orchestrator.core.exchange import ModelReply, ModelRequest, ToolSpec, Unavailable
+from orchestrator.core.file_refs import FileRef
+from orchestrator.core.files import File
 from orchestrator.core.log import Log
 from orchestrator.core.requests import Question, RequestAnswered
 from orchestrator.core.result import TeamResult
@@ -399,6 +401,12 @@ class Step(Protocol):
 
     def question(self, request_id: str) -> Question:
         """What one of the run's requests asked."""
+
+    def file(self, ref: FileRef) -> File:
+        """One of the tenant's files. Its bytes are read when they are asked for."""
+
+    def keep_files(self, refs: Sequence[FileRef]) -> tuple[FileRef, ...]:
+        """Store these files for the run, before anything that refers to them. Gives them bare."""
 
     def should_stop(self) -> bool: ...
 

@@ -18,7 +18,7 @@ from orchestrator.core.definitions.model import Model, Usage
 from orchestrator.core.errors import StepError
 from orchestrator.core.exchange import ModelReply, ModelRequest, Overflow, Unavailable, UserTurn
 from orchestrator.core.text import encodable
-from orchestrator.models import causes, failures, streaming, wire
+from orchestrator.models import attachments, causes, failures, streaming, wire
 from orchestrator.models.endings import ending_of, stated_reason
 from orchestrator.models.options import (
     embedding_settings,
@@ -91,8 +91,13 @@ async def _call(
     request: ModelRequest, endpoint: Endpoint, connected: LibraryModel
 ) -> tuple[ModelReply, Usage]:
     model = request.model
-    async with _attempt(model, endpoint):
-        response, has_ended = await _send(request, endpoint, connected)
+    takes_office = connected.system != "anthropic" and not speaks_chat_completions(connected)
+    attachments.refuse_unusable(request, takes_office=takes_office)
+    try:
+        async with _attempt(model, endpoint):
+            response, has_ended = await _send(request, endpoint, connected)
+    except (StepError, Unavailable) as error:
+        raise attachments.blamed(request, error) or error from None
 
     usage, ending = usage_of(model, response.usage), ending_of(response)
     tokens = usage.input_tokens + usage.output_tokens

@@ -4,7 +4,7 @@ import contextlib
 import json
 import mimetypes
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import Any, Literal
 
@@ -19,6 +19,7 @@ from orchestrator.core.exchange import (
     UserTurn,
 )
 from orchestrator.core.text import as_tool_name, encodable
+from orchestrator.models.attachments import as_content
 from orchestrator.models.reasoning import without_reasoning
 
 _OPAQUE_FIELDS = ("id", "signature", "provider_name", "provider_details")
@@ -45,7 +46,7 @@ def to_messages(request: ModelRequest) -> list[lib.ModelMessage]:
             messages.append(_response(replies, request.model.name))
         else:
             system = "" if messages else request.instructions
-            messages.append(_request(neighbours, system))
+            messages.append(_request(neighbours, system, request.contents))
     return messages
 
 
@@ -75,20 +76,40 @@ def to_reply(
     return without_reasoning(reply)
 
 
-def _request(turns: Sequence[Turn], system: str) -> lib.ModelRequest:
+def _request(turns: Sequence[Turn], system: str, contents: Mapping[str, bytes]) -> lib.ModelRequest:
     parts: list[lib.ModelRequestPart] = []
     if system.strip():
         parts.append(lib.SystemPromptPart(_sendable(system)))
     parts += [
-        lib.ToolReturnPart(as_tool_name(turn.call.name), _sendable(turn.text), turn.call.id)
+        lib.ToolReturnPart(as_tool_name(turn.call.name), _result(turn, contents), turn.call.id)
         for turn in turns
         if isinstance(turn, ToolResult)
     ]
     if said := [turn for turn in turns if isinstance(turn, UserTurn)]:
-        text = _sendable("\n\n".join(turn.text for turn in said))
-        images = [_image(turn.image) for turn in said if turn.image]
-        parts.append(lib.UserPromptPart([text, *images] if images else text))
+        parts.append(lib.UserPromptPart(_joined([*_said(said, contents)])))
     return lib.ModelRequest(parts=parts)
+
+
+def _result(turn: ToolResult, contents: Mapping[str, bytes]) -> str | list[lib.UserContent]:
+    return _joined([turn.text, *as_content(turn.files, contents)])
+
+
+def _said(turns: Sequence[UserTurn], contents: Mapping[str, bytes]) -> Iterator[lib.UserContent]:
+    """Each file follows the words that it came with, under its name."""
+    for turn in turns:
+        yield from [turn.text] if turn.text or not turn.files else []
+        yield from [_image(turn.image)] if turn.image else []
+        for ref, content in zip(turn.files, as_content(turn.files, contents), strict=True):
+            yield from [content] if ref.is_text else [ref.label, content]
+
+
+def _joined(items: Sequence[lib.UserContent]) -> str | list[lib.UserContent]:
+    """Neighbouring texts become one, and a lone text is no list, which some servers refuse."""
+    joined: list[lib.UserContent] = []
+    for is_text, group in groupby(items, key=lambda item: isinstance(item, str)):
+        parts = list(group)
+        joined += [_sendable("\n\n".join(map(str, parts)))] if is_text else parts
+    return joined[0] if len(joined) == 1 and isinstance(joined[0], str) else joined
 
 
 def _image(url: str) -> lib.BinaryContent | lib.ImageUrl:
@@ -130,7 +151,7 @@ def _with_usable_call_ids(turns: Sequence[Turn]) -> Iterator[Turn]:
                 unanswered.append(mended)
             yield turn.model_copy(update={"tool_calls": tuple(unanswered)})
         elif isinstance(turn, ToolResult):
-            yield ToolResult(unanswered.pop(0), turn.text)
+            yield ToolResult(unanswered.pop(0), turn.text, files=turn.files)
         else:
             yield turn
 

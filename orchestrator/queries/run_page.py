@@ -15,6 +15,7 @@ from orchestrator.core.events import (
     StepLost,
     StepRetrying,
 )
+from orchestrator.core.file_refs import FileRef
 from orchestrator.core.kind import Record
 from orchestrator.core.log import Log
 from orchestrator.core.operations import RunSummary
@@ -34,7 +35,7 @@ from orchestrator.queries import (
     waits,
 )
 from orchestrator.queries.activity import Activity, activity_of, is_unattended
-from orchestrator.store import accounts, calls, presence, runs, steps, windows
+from orchestrator.store import accounts, calls, files, presence, runs, steps, windows
 from orchestrator.store.tables import RunRow
 from orchestrator.store.transaction import Transaction
 from orchestrator.teams.kinds import KINDS
@@ -43,6 +44,7 @@ from orchestrator.teams.workflow.definition import Workflow
 from orchestrator.teams.workflow.events import WorkflowReturned
 
 _STEPS = 150
+_FILES = 24
 _LAST_EVENTS = 50
 _REQUESTS_BELOW = 5
 _ITEMS_IN_AN_OUTPUT = 100
@@ -94,6 +96,8 @@ class RunView:
     children: child_pages.ChildPage | None
     tree: ancestry.Ancestry | None
     why_not_resumable: str | None
+    files: list[FileRef]
+    """Its first few, and one more if there are more."""
 
 
 def inspect(
@@ -139,6 +143,7 @@ def inspect(
         children=child_pages.page(tx, row, wanted) if row.has_children else None,
         tree=ancestry.of(tx, row),
         why_not_resumable=ancestry.why_not_resumable(tx, row),
+        files=files.of_run(tx, row.id, limit=_FILES + 1),
     )
 
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from orchestrator.core.events import Event
+from orchestrator.core.files import NOT_SUPPORTED
 from orchestrator.core.result import ENDED
 from orchestrator.store import trees
 from orchestrator.store.conversation_tables import (
@@ -28,6 +29,8 @@ class Pointer(NamedTuple):
     team: str
     event: Event
     part: int = 0
+    had_unusable_file: bool = False
+    """Whether its run failed because a model could not take a file."""
 
 
 _NAMED = sa.select(conversations).where(
@@ -55,8 +58,10 @@ _LAST_NUMBER = (
 )
 _NEEDS_DATA = (messages.c.part == 0) | (messages.c.number == sa.bindparam("first"))
 _DATA_ONCE = sa.case((_NEEDS_DATA, events.c.data), else_="")
+# Not by `error_code`, since a crew or a parent has the cause's code only in its message.
+_HAD_UNUSABLE_FILE = runs.c.error.contains(NOT_SUPPORTED)
 _MESSAGES = (
-    sa.select(*messages.c["run_id", "part"], runs.c.team)
+    sa.select(*messages.c["run_id", "part"], runs.c.team, _HAD_UNUSABLE_FILE.label("unusable"))
     .add_columns(*events.c["number", "type", "scope", "time"], _DATA_ONCE.label("data"))
     .where(runs.c.id == messages.c.run_id)
     .where(_OF_IT, messages.c.number.between(sa.bindparam("first"), sa.bindparam("last")))
@@ -151,7 +156,7 @@ def count_messages(tx: Transaction, key: str) -> int:
 def add_messages(tx: Transaction, key: str, first: int, pointers: Sequence[Pointer]) -> None:
     rows = [
         {"conversation": key, "number": number, "run_id": run_id, "event": event.id, "part": part}
-        for number, (run_id, _, event, part) in enumerate(pointers, first)
+        for number, (run_id, _, event, part, _) in enumerate(pointers, first)
     ]
     if rows:
         tx.insert(messages, rows)
@@ -163,7 +168,7 @@ def pointers(tx: Transaction, key: str, first: int, end: int) -> tuple[list[Poin
     found: list[Pointer] = []
     for row in rows:
         event = found[-1].event if row.part and found else event_of(row)
-        found.append(Pointer(row.run_id, row.team, event, row.part))
+        found.append(Pointer(row.run_id, row.team, event, row.part, bool(row.unusable)))
     return found, sum(len(row.data) for row in rows)
 
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 
 from orchestrator.core.result import Status
-from orchestrator.store import conversations
+from orchestrator.store import conversations, files
 from orchestrator.store.tables import calls, definitions, revisions, runs, steps, teams
 from orchestrator.store.transaction import Transaction
 from orchestrator.store.tree_tables import batches
@@ -87,12 +87,14 @@ def delete_runs(tx: Transaction, run_ids: Collection[str]) -> None:
     )
     digests = sorted(tx.execute(used).scalars())
     found = tx.execute(sa.select(runs.c.nonce, runs.c.conversation).where(in_trees)).all()
+    their_files = files.used_by(tx, in_trees)
     tx.erases = True
     tx.removed += [row.nonce for row in found]
     tx.execute(sa.delete(runs).where(runs.c.root_id.in_(ids)))  # they lock the root's account
     tx.execute(sa.delete(runs).where(runs.c.id.in_(ids)))
     if keys := {row.conversation for row in found if row.conversation}:
         conversations.delete_empty(tx, keys)
+    files.discard_unused(tx, their_files)
     for at in range(0, len(digests), _DIGESTS_A_QUERY):
         _discard_unused(tx, digests[at : at + _DIGESTS_A_QUERY])
 

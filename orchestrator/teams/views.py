@@ -50,13 +50,16 @@ def view(log: Log, scope: int) -> Log:
     opening, started = _opening(log, scope)
     outer = start_of(log)
     start = type(outer)(
-        task=log[started.task_at - 1].data.text(), inputs=outer.inputs, seed=f"{outer.seed}/{scope}"
+        task=log[started.task_at - 1].data.text(),
+        files=outer.files,
+        inputs=outer.inputs,
+        seed=f"{outer.seed}/{scope}",
     )
     if started.shares_transcript:
         around = view(log.first(opening.id), opening.scope)
-        start = start.model_copy(
-            update={"history": (*start_of(around).history, *transcript(around))}
-        )
+        shown = (*start_of(around).history, *transcript(around))
+        history = tuple(said.without(outer.files) for said in shown)  # its task has those
+        start = start.model_copy(update={"history": history})
     own = [opening.model_copy(update={"type": start.type, "data": start})]
     for event in log[opening.id :]:
         if event.scope == scope or event.type.startswith("run:"):

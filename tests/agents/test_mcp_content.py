@@ -6,7 +6,7 @@ import logging
 import pytest
 from mcp.types import CallToolResult
 
-from orchestrator import DefinitionError, MCPServer
+from orchestrator import DefinitionError, File, MCPServer
 from orchestrator.agents.mcp.content import argument_problems, value_of
 from orchestrator.core.definitions import stored
 from orchestrator.testing import ScriptedModel, call
@@ -15,6 +15,9 @@ from tests.agents.test_mcp_sessions import crew, http, results_shown, stdio
 __all__ = ["http"]
 
 KEY = "a1b2c3d4e5f6a7b8c9"
+
+DOT = File(b"\x89PNG\r\n\x1a\n", "image/png")
+IMAGE = {"type": "image", "data": "iVBORw0KGgo=", "mimeType": "image/png"}
 
 
 def text(said):
@@ -44,6 +47,9 @@ def resource(**fields):
             None,
             "[audio: 3 bytes of audio/wav, which can't be shown]",
         ),
+        ([IMAGE], None, DOT),
+        ([IMAGE], {"result": IMAGE}, DOT),
+        ([text("The shelf"), IMAGE], None, ["The shelf", DOT]),
         ([text("One row.")], {"städt": 12}, 'One row.\n{"städt": 12}'),
         ([text('{ "a": 1 }')], {"a": 1}, '{ "a": 1 }'),
         ([text('{"a": 1}')], {"a": 1, "b": 2}, '{"a": 1}\n{"a": 1, "b": 2}'),

@@ -268,7 +268,8 @@ def test_what_cannot_be_honoured_is_refused_and_does_not_block_the_thread(
     desk.say([core.TextPart(text="And this?"), core.ImagePart(source=data)])
     assert stored(conversation) == [
         "[A part of the type audio is left out here.]",
-        "data:image/png;base64,iVBORw0KGgo=",
         "And this?",
         "A pixel",
     ]
+    assert [file.media_type for file in conversation.messages()[1].files] == ["image/png"]
+    assert "data:image/png;base64,iVBORw0KGgo=" in str(model.requests[0].body)

@@ -109,17 +109,19 @@ def test_history_reaches_every_kind_of_team_and_is_not_counted(ask, model):
     parts = [
         {"type": "text", "text": "See this"},
         {"type": "image_url", "image_url": {"url": PIXEL}},
+        {"type": "file", "file": {"file_data": "JVBERi0x", "filename": "a.pdf"}},
     ]
     model.script(Say("A pixel"), Say("A draft"), Say("The report"))
 
     panel = text_of(ask("a/panel", parts, earlier=earlier, stream=True))
     report = text_of(ask("report", "On bees", earlier=earlier, stream=True))
 
-    assert (panel, report) == ("ann: A pixel\n\nbob: I count 6", "The report")
+    assert (panel, report) == ("ann: A pixel\n\nbob: I count 5", "The report")
     for request in model.requests[:2]:
         assert "Be brief." in request.system
         assert "Hi Kim" in str(request.turns)
     assert PIXEL in str(model.requests[0].body)
+    assert "data:application/pdf;base64,JVBERi0x" in str(model.requests[0].body)
     assert "On bees" in str(model.requests[1].turns)
 
 

@@ -191,7 +191,7 @@ def _class_lines(kind):
         yield f"__init__{_parameters(kind)}"
     elif issubclass(kind, orchestrator.OrchestratorError) and "code" in vars(kind):
         yield f"code = {kind.code!r}"
-    if kind.__name__ in ("Client", "IsolatedClient", "ScriptedModel"):
+    if kind.__name__ in ("Client", "File", "IsolatedClient", "ScriptedModel"):
         yield f"__init__{_parameters(kind.__init__)}"
     ours = [base for base in kind.__mro__ if base.__module__.startswith("orchestrator")]
     names = {name for base in ours for name in vars(base) if not name.startswith("_")} - _INTERNAL
@@ -201,6 +201,8 @@ def _class_lines(kind):
             yield f".{name}"
         elif inspect.isfunction(member):
             yield f".{name}{_parameters(member)}"
+        elif isinstance(member, classmethod) and kind is orchestrator.File:
+            yield f".{name}{_parameters(getattr(kind, name))}"
 
 
 def _models_in(hint):

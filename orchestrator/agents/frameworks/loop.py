@@ -25,6 +25,7 @@ from orchestrator.agents.frameworks.session import Session
 from orchestrator.agents.frameworks.their_model import ModelFailed
 from orchestrator.agents.functions import call_function
 from orchestrator.agents.history import Shown
+from orchestrator.agents.model_calls import contents_of
 from orchestrator.agents.prompt_log import PromptLog
 from orchestrator.agents.tools import toolbox
 from orchestrator.agents.written_calls import is_asked_for, written_call
@@ -86,7 +87,9 @@ def answer_of(
 
 def _opening(site: CallSite, messages: Sequence[Message]) -> tuple[list[ModelMessage], Any]:
     turns = prompts.turns(site.agent, messages, None)
-    *history, last = wire.to_messages(ModelRequest(Model.model_construct(name=""), "", turns))
+    contents = contents_of(site.step, turns)
+    request = ModelRequest(Model.model_construct(name=""), "", turns, contents=contents)
+    *history, last = wire.to_messages(request)
     [prompt] = (part.content for part in last.parts if isinstance(part, UserPromptPart))
     return history, prompt
 

@@ -1,6 +1,7 @@
 """A pydantic-ai agent's messages as our turns, and our replies as its responses."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from pydantic_ai import messages as lib
@@ -17,6 +18,8 @@ from orchestrator.core.exchange import (
     Turn,
     UserTurn,
 )
+from orchestrator.core.file_refs import FileRef
+from orchestrator.core.files import MAX_BYTES, File
 
 _REPLY = "orchestrator"
 """The key under which a response keeps the reply that it was made of, with its opaque fields."""
@@ -26,7 +29,7 @@ _FINISH: dict[str, lib.FinishReason] = {"stop": "stop", "length": "length"}
 def as_request(
     model: Model, messages: Sequence[lib.ModelMessage], parameters: ModelRequestParameters
 ) -> ModelRequest:
-    """The text of a request. See `has_more_than_text` for what this leaves out."""
+    """A request in our terms. See `has_foreign_parts` for what this leaves out."""
     parts = [part for message in messages for part in message.parts]
     system = [part.content for part in parts if isinstance(part, lib.SystemPromptPart)]
     system += [part.content for part in parameters.instruction_parts or ()]
@@ -37,10 +40,11 @@ def as_request(
     return ModelRequest(model, "\n\n".join(system), tuple(_turns(messages)), tools)
 
 
-def has_more_than_text(messages: Sequence[lib.ModelMessage]) -> bool:
+def has_foreign_parts(messages: Sequence[lib.ModelMessage]) -> bool:
+    """Whether there is what a turn can't hold, such as a file that is only a URL."""
     return any(
-        (isinstance(part, lib.ToolReturnPart) and part.files)
-        or (isinstance(part, lib.UserPromptPart) and len(_texts(part)) < len(_items(part)))
+        (isinstance(part, lib.ToolReturnPart) and len(_files(part.files)) < len(part.files))
+        or (isinstance(part, lib.UserPromptPart) and len([*_said(part)]) < len(_items(part)))
         for message in messages
         for part in message.parts
     )
@@ -78,19 +82,24 @@ def _turns(messages: Sequence[lib.ModelMessage]) -> Iterator[Turn]:
             is_unchanged = kept and len(kept.get("tool_calls", ())) == len(calls)
             yield ModelReply.model_validate(kept) if is_unchanged else reply
             continue
-        results = {}
+        results, files = {}, {}
         said = []
         for part in message.parts:
             if isinstance(part, lib.ToolReturnPart):
                 results[part.tool_call_id] = part.model_response_str()
+                files[part.tool_call_id] = _files(part.files)
             elif isinstance(part, lib.RetryPromptPart) and part.tool_name:
                 results[part.tool_call_id] = part.model_response()
             elif isinstance(part, lib.RetryPromptPart):
                 said.append(UserTurn(part.model_response(), is_remark=True))
             elif isinstance(part, lib.UserPromptPart):
-                said.append(UserTurn("\n\n".join(_texts(part)), pinned=message is messages[0]))
+                said += [replace(turn, pinned=message is messages[0]) for turn in _said(part)]
         # In the order of their calls, which is how our wire pairs them.
-        yield from (ToolResult(call, results[call.id]) for call in calls if call.id in results)
+        yield from (
+            ToolResult(call, results[call.id], files=files.get(call.id, ()))
+            for call in calls
+            if call.id in results
+        )
         yield from said
 
 
@@ -99,6 +108,22 @@ def _items(part: lib.UserPromptPart) -> list[Any]:
     return [item for item in items if not isinstance(item, lib.CachePoint)]
 
 
-def _texts(part: lib.UserPromptPart) -> list[str]:
-    texts = (item.content if isinstance(item, lib.TextContent) else item for item in _items(part))
-    return [text for text in texts if isinstance(text, str)]
+def _said(part: lib.UserPromptPart) -> Iterator[UserTurn]:
+    """A turn for each item. All but the first stay or go with the one before."""
+    for at, item in enumerate(_items(part)):
+        item = item.content if isinstance(item, lib.TextContent) else item
+        if isinstance(item, str):
+            yield UserTurn(item, is_remark=at > 0)
+        elif isinstance(item, lib.ImageUrl):
+            yield UserTurn("(An image:)", image=item.url, is_remark=at > 0)
+        elif files := _files([item]):
+            yield UserTurn("", files=files, is_remark=at > 0)
+
+
+def _files(items: Sequence[Any]) -> tuple[FileRef, ...]:
+    binary = (item for item in items if isinstance(item, lib.BinaryContent))
+    return tuple(
+        File(item.data, item.media_type, item.identifier[:255]).ref
+        for item in binary
+        if 0 < len(item.data) <= MAX_BYTES
+    )

@@ -17,7 +17,7 @@ from orchestrator.agents.model_calls import call_model
 from orchestrator.agents.summaries import Window
 from orchestrator.core.definitions.model import Model
 from orchestrator.core.errors import StepError
-from orchestrator.core.exchange import Turn
+from orchestrator.core.exchange import Turn, files_in
 from orchestrator.core.step import MODEL_CALL
 
 
@@ -45,16 +45,17 @@ class OurModel(lib.Model):
         model_request_parameters: lib.ModelRequestParameters,
     ) -> ModelResponse:
         _, parameters = self.prepare_request(None, model_request_parameters)
-        if forms.has_more_than_text(messages):
+        if forms.has_foreign_parts(messages):
             message = (
-                f"{self._session.site.agent} has a file for its model, which only its pydantic-ai "
-                "agent's own can be sent. Remove the `model` that replaces that."
+                f"{self._session.site.agent} has a file that is a URL, empty or too large, which "
+                "only its pydantic-ai agent's own model can be sent. Remove the other `model`."
             )
             raise StepError(message, code="MODEL_SETTINGS", retry=False)
         request = forms.as_request(self._model, messages, parameters)
         window = self._window_for(request.turns)
 
         def respond(site: CallSite) -> ModelResponse | None:
+            site.step.keep_files(files_in(request.turns))
             called = call_model(self._session.site, site.journal, request, window)
             site.journal.commit()  # the agent's hooks and validators are a user's code
             if called is None:

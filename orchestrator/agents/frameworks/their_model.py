@@ -34,7 +34,7 @@ from orchestrator.core.exchange import (
 )
 from orchestrator.core.secrets import redacted, secret_of
 from orchestrator.core.step import MODEL_CALL, Charge, Outcome, Park
-from orchestrator.models import causes
+from orchestrator.models import attachments, causes
 from orchestrator.models.prices import usage_of
 from orchestrator.models.providers import Endpoint
 
@@ -150,7 +150,10 @@ class _TheirCall(ModelCall):
             endpoint = Endpoint(self._model.provider, self._model.model_id)
             endpoint = replace(endpoint, key_cure="Give the pydantic-ai agent a valid key")
             # The cause is dropped because it may hold the key.
-            raise causes.translated(error, self._model, endpoint) from None
+            ours = causes.translated(error, self._model, endpoint)
+            if isinstance(ours, StepError | Unavailable):
+                ours = attachments.blamed(self._sent(self._model), ours) or ours
+            raise ours from None
         finally:
             masked.clear()  # each is masked for as long as it is held
 

@@ -17,10 +17,14 @@ from orchestrator.agents import prompts
 from orchestrator.agents.approval import note_of_changes
 from orchestrator.agents.bound_call import arguments_in, stable_form
 from orchestrator.agents.call_site import CallSite
+from orchestrator.agents.frameworks.files import as_theirs, with_bytes, without_bytes
 from orchestrator.agents.frameworks.messages import arguments_of
 from orchestrator.agents.frameworks.session import Session
+from orchestrator.agents.model_calls import contents_of
+from orchestrator.agents.tool_results import WITH_FILES, as_shown
 from orchestrator.agents.tools import (
     Handoff,
+    Returned,
     answer_call,
     checked_arguments,
     make_models_call,
@@ -37,8 +41,9 @@ from orchestrator.core.errors import (
 )
 from orchestrator.core.exchange import LONGEST_RESULT_SHOWN, ToolCall, ToolResult
 from orchestrator.core.foreign.foreign_tool import ForeignTool, foreign_tool_of, guards_from_hints
-from orchestrator.core.step import PlannedCall
+from orchestrator.core.step import Outcome, PlannedCall
 from orchestrator.core.text import as_tool_name, excerpt
+from orchestrator.models.attachments import as_content
 
 current_call: ContextVar[ToolCallPart] = ContextVar("current_call")
 """The call as the model wrote it. Validated arguments may hold a default that is made anew."""
@@ -106,7 +111,7 @@ class JournalledToolset(WrapperToolset[Any]):
         described = replace(described, validate=made.validate, invoke=invoke, guards=guards)
         tools = {call.name: new_tool(described.as_function())}
 
-        def make(site: CallSite) -> tuple[str, Any]:
+        def make(site: CallSite) -> tuple[str, Outcome]:
             try:
                 outcome = make_models_call(site, call, tools)
             except StepError as error:
@@ -115,16 +120,19 @@ class JournalledToolset(WrapperToolset[Any]):
                 site.journal.accept_failure()
                 note = note_of_changes(site.journal, call.arguments)
                 raise ToolError(f"{note}{error}") from None
-            return note_of_changes(site.journal, call.arguments), outcome.value
+            return note_of_changes(site.journal, call.arguments), outcome
 
         try:
-            note, value = await session.call(PlannedCall("tool", call.name, call.arguments), make)
+            note, outcome = await session.call(PlannedCall("tool", call.name, call.arguments), make)
         except ToolError as error:
             raise ApprovalRequired if str(error) == _WANTS_APPROVAL else error from None
-        payload = _whole(value) or {"kind": "tool_return", "result": value}
+        stored = payload = _whole(outcome.value) or {"kind": "tool_return", "result": outcome.value}
+        if outcome.form == WITH_FILES:
+            payload = with_bytes(stored, session.site.step.file)
         result = await self.result_of(made.ctx, JSON_CODEC.load(CallToolResult, payload))
-        text = excerpt(note + jsontext.as_text(payload["result"]), LONGEST_RESULT_SHOWN)
-        session.results.append(ToolResult(call, text))
+        text, files = as_shown(replace(outcome, value=stored["result"]))
+        text = excerpt(note + text, LONGEST_RESULT_SHOWN)
+        session.results.append(ToolResult(call, text, files=files))
         if note and isinstance(result, ToolReturn):
             return replace(result, return_value=[note, result.return_value])
         return [note, result] if note else result
@@ -146,7 +154,7 @@ class JournalledToolset(WrapperToolset[Any]):
                 if once:  # as its result, this would count as its one effect
                     raise ToolError(_WANTS_APPROVAL) from None
                 raise
-            return returned
+            return as_theirs(returned)
 
         try:
             recorded = await self.unit(made.ctx, run)
@@ -155,9 +163,11 @@ class JournalledToolset(WrapperToolset[Any]):
                 raise
             raise StepError(describe(error)) from error
         try:
-            return _as_stored(JSON_CODEC.dump(CallToolResult, recorded))
+            return _as_stored(without_bytes(JSON_CODEC.dump(CallToolResult, recorded)))
         except PydanticSerializationError:  # it has been made, and is shown in words if it has any
             return returned
+        except UsageError as error:
+            return f"The call was made, but its result can't be stored: {error}"
 
 
 @dataclass
@@ -228,7 +238,7 @@ async def _awaited(result: Any) -> Any:
     return await result if isinstance(result, Awaitable) else result
 
 
-async def _call_ours(session: Session, call: ToolCall) -> str:
+async def _call_ours(session: Session, call: ToolCall) -> Any:
     result = await session.outcome_of(answer_call(session.site, session.tools, call))
     if isinstance(result, StepError):
         raise ToolError(str(result))
@@ -236,9 +246,10 @@ async def _call_ours(session: Session, call: ToolCall) -> str:
         if not session.takes_handoffs:
             raise ToolError(prompts.NO_HANDOFFS)
         session.given.append(result)
-        result = f"Transferred to {result.name}."
-    session.results.append(ToolResult(call, result))
-    return str(result)
+        result = Returned(f"Transferred to {result.name}.")
+    session.results.append(turn := ToolResult(call, result.text, files=result.files))
+    attached = as_content(turn.files, contents_of(session.site.step, [turn]))
+    return [turn.text, *attached] if attached else turn.text
 
 
 def _take_exit(session: Session, call: ToolCall) -> str:

@@ -15,6 +15,9 @@ from mcp import types
 from referencing.exceptions import Unresolvable
 
 from orchestrator.core import jsontext
+from orchestrator.core.errors import UsageError
+from orchestrator.core.file_refs import PDF, PICTURES
+from orchestrator.core.files import File
 
 _PATTERN_SECONDS = 1.0
 
@@ -44,13 +47,31 @@ def _with_unicode_patterns(kind: Any) -> Any:
 
 
 def value_of(result: types.CallToolResult) -> Any:
-    """All of a result's parts as one text; or its structured content, if it has nothing else."""
-    texts, data = [_as_text(part) for part in result.content], result.structured_content
-    if not texts:
+    """All of a result's parts as one text; or its structured content, if it has nothing else.
+
+    With files it is a list of that text and the files, or the one file if that is all.
+    """
+    parts, data = [_read(part) for part in result.content], result.structured_content
+    if not parts:
         return data
-    if data is not None and not _is_in_texts(data, texts):
+    texts = [part for part in parts if isinstance(part, str)]
+    files = [] if result.is_error else [part for part in parts if isinstance(part, File)]
+    texts += [part.ref.label for part in parts if isinstance(part, File) and result.is_error]
+    if data is not None and not _is_in_texts(data, texts) and not _repeats_files(data, result):
         texts.append(json.dumps(data, ensure_ascii=False))
-    return "\n".join(texts)
+    found = ["\n".join(texts), *files] if texts else files
+    return found[0] if len(found) == 1 else found
+
+
+def _repeats_files(data: Any, result: types.CallToolResult) -> bool:
+    """Whether the data is only the parts again, as a server gives for a tool that is typed so."""
+    parts = [part.model_dump(mode="json", by_alias=True) for part in result.content]
+    inner = data["result"] if isinstance(data, dict) and data.keys() == {"result"} else data
+    again = inner if isinstance(inner, list) else [inner]
+    return len(again) == len(parts) and all(
+        isinstance(one, dict) and "type" in one and one.items() <= other.items()
+        for one, other in zip(again, parts, strict=True)
+    )
 
 
 def _is_in_texts(data: Any, texts: list[str]) -> bool:
@@ -72,7 +93,7 @@ def _encodes(text: str, data: Any) -> bool:
         return False
 
 
-def _as_text(part: types.ContentBlock) -> str:
+def _read(part: types.ContentBlock) -> str | File:
     if isinstance(part, types.TextContent):
         return part.text
     if isinstance(part, types.ResourceLink):
@@ -89,6 +110,13 @@ def _as_text(part: types.ContentBlock) -> str:
     return _binary(f"resource {resource.uri}", resource.mime_type, resource.blob)
 
 
-def _binary(what: str, media_type: str | None, encoded: str) -> str:
+def _binary(what: str, media_type: str | None, encoded: str) -> str | File:
+    """A file if models take its kind, and else a note. The call was made, so nothing is raised."""
+    why = ""
+    if media_type in (*PICTURES, "image/jpg", PDF):
+        try:
+            return File(base64.b64decode(encoded), media_type)
+        except (UsageError, ValueError) as error:
+            why = f": {error}"
     size = len(encoded.rstrip("=")) * 3 // 4
-    return f"[{what}: {size:,} bytes of {media_type or 'binary data'}, which can't be shown]"
+    return f"[{what}: {size:,} bytes of {media_type or 'binary data'}, which can't be shown{why}]"

@@ -15,6 +15,7 @@ from orchestrator.core.definitions.mcp import MCPServer
 from orchestrator.core.errors import StepError, ToolError
 from orchestrator.core.events import Failure
 from orchestrator.core.exchange import Unavailable
+from orchestrator.core.files import File
 from orchestrator.core.step import CallRefused, Park, ServerOutage, Step
 
 T = TypeVar("T")
@@ -75,6 +76,8 @@ def call_tool(
         if model_caller is None or not use.is_reopened or model_caller in use.told:
             return value
         use.told.add(model_caller)
+        if isinstance(value, File) or (isinstance(value, list) and File in map(type, value)):
+            return [REOPENED, *(value if isinstance(value, list) else [value])]
         return f"{REOPENED}\n{jsontext.as_text(value)}"
 
     def send(use: RunSession) -> Any:

@@ -1,6 +1,7 @@
 """The command `chat`: a conversation with a team, one run for each thing that the person says."""
 
 import itertools
+import os
 import shlex
 import sys
 from collections.abc import Callable, Sequence
@@ -14,6 +15,7 @@ from orchestrator.cli.help_layout import examples
 from orchestrator.cli.options import (
     EXIT_CODES,
     Conversation,
+    Files,
     Inputs,
     Limits,
     ModelName,
@@ -21,6 +23,7 @@ from orchestrator.cli.options import (
     Tenant,
     budget_from,
     client,
+    files_from,
     inputs_from,
     load,
 )
@@ -30,6 +33,7 @@ if TYPE_CHECKING:
     from orchestrator.client.conversation import Conversation as Talk
     from orchestrator.client.run import Run
     from orchestrator.core.events import Event
+    from orchestrator.core.files import File
     from orchestrator.core.messages import Message
     from orchestrator.core.result import Result
 
@@ -50,6 +54,7 @@ _WORTH_A_LINE = (
 def chat(
     team: TeamSource,
     inputs: Inputs = None,
+    files: Files = None,
     conversation: Conversation = None,
     tenant: Tenant = None,
     model: ModelName = None,
@@ -58,7 +63,7 @@ def chat(
         Path | None, typer.Option(metavar="FILE", help="Keep the transcript there, as Markdown.")
     ] = None,
 ) -> None:
-    """Talk with a team. /save FILE writes the transcript; /exit or Ctrl-D ends."""
+    """Talk with a team. /file PATH attaches; /save FILE writes the transcript; /exit ends."""
     from orchestrator.client.ids import generated_id
     from orchestrator.client.start import StartOptions
     from orchestrator.core.events import RunStarted
@@ -74,6 +79,7 @@ def chat(
         refuse(list(ready.start_problems(start)))
     name = generated_id() if conversation is None else conversation
     session = _Session(loaded.team.name, client().conversation(name, tenant=tenant), save)
+    session.attached = files_from(files)
     options: Any = {"inputs": values, "budget": budget_from(budget)}
     options |= {"conversation": name, "tenant": tenant}
     how, result = StartOptions(to_wait=True, source=loaded.source), None
@@ -82,6 +88,7 @@ def chat(
         while (line := session.read("> ")) is not None:
             # A run that an error has paused would keep this message waiting.
             options["if_busy"] = "interrupt" if result and result.error else "queue"
+            options["files"], session.attached = session.attached, []
             result = session.follow(client().start(loaded.team, line, options, how))
     finally:
         if session.has_begun:
@@ -97,6 +104,8 @@ def _command_to_go_on(name: str, given: str | None) -> str:
 class _Session:
     def __init__(self, title: str, conversation: "Talk", file: Path | None) -> None:
         self.has_begun = False
+        self.attached: list[File] = []
+        """The files that go with the next message."""
         self._title, self._conversation = title, conversation
         self._file, self._has_left = file, False
         if file:
@@ -137,9 +146,18 @@ class _Session:
                 self._has_left = True
             elif line.partition(" ")[0] == "/save":
                 self.save(Path(line[5:].strip() or self._file or "transcript.md"))
+            elif line.partition(" ")[0] == "/file":
+                self._attach(line[5:].strip())
             elif line:
                 return line
         return None
+
+    def _attach(self, path: str) -> None:
+        try:
+            self.attached += files_from([os.path.expanduser(path)])  # noqa: PTH111 - it never raises
+            terminal.note(f"{self.attached[-1].name} goes with the next message that starts a run.")
+        except UsageError as error:
+            terminal.note(f"error: {error}")
 
     def save(self, file: Path) -> None:
         try:

@@ -16,6 +16,7 @@ from orchestrator.cli.help_layout import examples
 from orchestrator.cli.options import (
     AsJson,
     Conversation,
+    Files,
     Inputs,
     Labels,
     Limits,
@@ -25,6 +26,7 @@ from orchestrator.cli.options import (
     ToolModules,
     budget_from,
     client,
+    files_from,
     inputs_from,
     key_values,
     load,
@@ -84,6 +86,7 @@ def run(
     team: TeamSource,
     task: TaskText = None,
     inputs: Inputs = None,
+    files: Files = None,
     each: Each = None,
     concurrency: Concurrency = None,
     run_id: NewId = None,
@@ -104,7 +107,7 @@ def run(
     options = _options(
         inputs, budget, labels, run_id=run_id, priority=priority, queue=queue, tenant=tenant
     )
-    options |= {"conversation": conversation, "if_busy": if_busy}
+    options |= {"conversation": conversation, "if_busy": if_busy, "files": files_from(files)}
     options |= {"each": each, "concurrency": concurrency}
     follow(_start(team, task, model, tools, options, to_wait=True), as_json=as_json)
 
@@ -119,6 +122,7 @@ def submit(
     team: TeamSource,
     task: TaskText = None,
     inputs: Inputs = None,
+    files: Files = None,
     each: Each = None,
     concurrency: Concurrency = None,
     run_id: NewId = None,
@@ -138,7 +142,7 @@ def submit(
     options = _options(
         inputs, budget, labels, run_id=run_id, priority=priority, queue=queue, tenant=tenant
     )
-    options |= {"conversation": conversation, "if_busy": if_busy}
+    options |= {"conversation": conversation, "if_busy": if_busy, "files": files_from(files)}
     options |= {"each": each, "concurrency": concurrency, "start_at": start_at, "notify": notify}
     terminal.put(_start(team, task, model, tools, options, to_wait=False).id)
 

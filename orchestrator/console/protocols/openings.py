@@ -7,8 +7,10 @@ from urllib.parse import unquote_to_bytes
 from fastapi import Depends, Request
 
 from orchestrator.client.backend import Backend
+from orchestrator.console.uploads import decoded
 from orchestrator.core.definitions.team import Team
 from orchestrator.core.errors import UsageError
+from orchestrator.core.files import File
 from orchestrator.core.messages import USER, Message, Role
 from orchestrator.engine.run import admission
 from orchestrator.engine.run.placement import checked_tenant
@@ -36,13 +38,24 @@ def registered(backend: Backend, name: str) -> Team:
 
 
 def said(
-    team: Team, role: Role, name: str | None, text: str, images: Sequence[str] = ()
+    team: Team, role: Role, name: str | None, text: str, attached: Sequence[str | File] = ()
 ) -> list[Message]:
-    """A client's message as ours. Its text comes last, so that it can be a run's task."""
+    """A client's message as ours. Its text comes last, so that it can be a run's task.
+
+    What is `attached` is a file, or the URL of an image.
+    """
+    images = [each for each in attached if isinstance(each, str)]
+    files = tuple(each.ref for each in attached if isinstance(each, File))
     source = {"user": USER, "system": "system"}.get(role) or _assistant(team, name)
     shown = [Message(source, url, role=role, content_type="image") for url in images]
-    words = text if text.strip() else "[an image]" * bool(images)
-    return [*shown, Message(source, words, role=role)] if words else []
+    what = "[an image]" if all(ref.is_picture for ref in files) else "[a file]"
+    words = text if text.strip() else what * bool(attached)
+    return [*shown, Message(source, words, role=role, files=files)] if words else []
+
+
+def image_at(url: str) -> str | File:
+    """Nothing is ever fetched: a URL is left to the model's provider."""
+    return decoded(url) if url.startswith("data:") else url
 
 
 def _assistant(team: Team, name: str | None) -> str:

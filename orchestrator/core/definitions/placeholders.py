@@ -8,6 +8,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from orchestrator.core.files import unpacked
 from orchestrator.core.jsontext import as_text
 
 _IDENTIFIER = r"[^\W\d]\w*"
@@ -38,7 +39,7 @@ def fill(text: str, inputs: Mapping[str, Any]) -> str:
 
     def replacement(match: re.Match[str]) -> str:
         if match["name"] and (key := key_of(match["name"], inputs)):
-            return as_text(inputs[key])
+            return as_text(unpacked(inputs[key], lambda ref: ref.label))
         return match["escaped"] or match[0]
 
     return _BRACES.sub(replacement, text)

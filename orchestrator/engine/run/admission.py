@@ -7,7 +7,7 @@ from typing import Any, TypedDict
 
 from orchestrator.code import imports
 from orchestrator.code.origin import Origin
-from orchestrator.core import code, jsontext, values
+from orchestrator.core import code, files, jsontext, values
 from orchestrator.core.conversations import IfBusy
 from orchestrator.core.definitions.agent import Agent, name_of_member
 from orchestrator.core.definitions.budget import Budget, unknown_price
@@ -16,6 +16,8 @@ from orchestrator.core.definitions.model import Model
 from orchestrator.core.definitions.team import Team
 from orchestrator.core.errors import CodeError, UsageError, refuse, unknown
 from orchestrator.core.events import RunStarted
+from orchestrator.core.file_refs import FileRef
+from orchestrator.core.files import File
 from orchestrator.core.memo import once_per_object
 from orchestrator.core.messages import USER, Message
 from orchestrator.core.queues import Priority
@@ -35,6 +37,8 @@ _frozen = once_per_object(stored_team.freeze)
 class RunOptions(TypedDict, total=False):
     inputs: Mapping[str, Any] | None
     """A workflow's arguments, or values for `{placeholders}`. Functions get `ctx.inputs`."""
+    files: Sequence[File | FileRef] | None
+    """Images and documents, which go with the task. Functions get `ctx.files`."""
     run_id: str | None
     """The same id, task and inputs give the same run. Default: a random one."""
     state: Mapping[str, Any] | None
@@ -61,8 +65,8 @@ class RunOptions(TypedDict, total=False):
     """The name that the task is sent under. Default: `user`."""
     agent: Agent | str | None
     """The agent that speaks first."""
-    each: Iterable[Mapping[str, Any] | str] | None
-    """Makes a batch: a child run for each of these dicts of inputs, or texts of a task."""
+    each: Iterable[Mapping[str, Any] | str | File] | None
+    """Makes a batch: a child run for each of these dicts of inputs, texts of a task, or files."""
     concurrency: int | None
     """How many of a batch's children are at work at once. Default: 10."""
 
@@ -80,11 +84,18 @@ def checked_request(team: Team, task: str | None, options: RunOptions) -> tuple[
         raise UsageError(f"the task is a {type(task).__name__}. Give text, and data as `inputs`.")
     team = with_tasks(team, options.get("tasks"))
     given = options.get("inputs")
-    typed = team.inputs_as_data(given) if isinstance(given, Mapping) else given
-    inputs = checked_dict("inputs", typed)
+    with files.collecting() as found, files.reading(files.among(found)):
+        typed = team.inputs_as_data(given) if isinstance(given, Mapping) else given
+        inputs = checked_dict("inputs", files.packed(typed))
+    attached = files.refs_of(options.get("files"))
+    attached = files.refs_of([*attached, *(ref for ref in found if ref not in attached)])
     state = checked_dict("state", options.get("state"))
     start = RunStarted(
-        task=task, inputs=inputs, state=state, conversation=_conversation(team, options)
+        task=task,
+        files=attached,
+        inputs=inputs,
+        state=state,
+        conversation=_conversation(team, options),
     )
     return _with_opening(team, start, options)
 
@@ -146,6 +157,7 @@ def checked_message(message: object) -> Message:
         message = Message(**message)
     if not isinstance(message, Message):
         raise UsageError(f"{message!r:.80} is not a message. Give Message(source, content).")
+    files.refs_of(message.files, "the message's files")
     refuse_if_too_large("the message", jsontext.encode(message.model_dump()))
     return message
 
@@ -175,7 +187,8 @@ def with_default_model(team: Team, fixed_model: Model | str | None = None) -> Te
 
 
 def check_start(team: Team, start: RunStarted) -> None:
-    refuse(list(team.start_problems(start)))
+    with files.reading(files.among(start.files)):
+        refuse(list(team.start_problems(start)))
     for name, value in start.model_dump(exclude_defaults=True).items():
         refuse_if_too_large(f"the {name}", jsontext.encode(value))
 

@@ -3,12 +3,14 @@
 from typing import NamedTuple
 
 from orchestrator.core import jsontext
-from orchestrator.core.errors import ConflictError
+from orchestrator.core.definitions.team import Team
+from orchestrator.core.errors import ConflictError, UsageError
 from orchestrator.core.events import RunStarted
+from orchestrator.core.files import with_labels
 from orchestrator.core.requests import Question, RequestOpened
 from orchestrator.engine.run import history, replies
 from orchestrator.engine.run.locked_run import LockedRun
-from orchestrator.store import conversations, requests, runs
+from orchestrator.store import conversations, files, requests, runs
 from orchestrator.store.conversation_tables import ConversationRow
 from orchestrator.store.tables import RequestRow, RunRow
 from orchestrator.store.transaction import Transaction
@@ -18,15 +20,17 @@ class Asked(NamedTuple):
     root: RunRow
     request: RequestRow
     question: Question
+    takes_files: bool
+    """Whether the answer becomes a chat's message."""
 
 
-def question_for(tx: Transaction, tenant: str, team: str, start: RunStarted) -> Asked | None:
+def question_for(tx: Transaction, tenant: str, team: Team, start: RunStarted) -> Asked | None:
     """The request that this message would answer, if its conversation waits on just that one."""
-    if start.task is None or start.messages:
+    if (start.task is None and not start.files) or start.messages:
         return None
     conversation = conversations.named(tx, tenant, start.conversation or "")
     root = conversations.current(tx, conversation) if conversation else None
-    if root is None or root.team != team or root.is_interrupted or root.status == "paused":
+    if root is None or root.team != team.name or root.is_interrupted or root.status == "paused":
         return None
     own = requests.of_run(tx, root.id, "open") if root.open_requests else []
     found = [(row, runs.event(tx, root.id, row.opened)) for row in own[:2]]
@@ -36,7 +40,10 @@ def question_for(tx: Transaction, tenant: str, team: str, start: RunStarted) -> 
     request, opened = found[0][0], found[0][1].data
     assert isinstance(opened, RequestOpened)
     is_meant = history.is_for(opened.question, start.sender)
-    return Asked(root, request, opened.question) if is_meant else None
+    is_turn = request.run_id == root.id and opened.step is None and not opened.question.choices
+    return (
+        Asked(root, request, opened.question, is_turn and team.has_transcript) if is_meant else None
+    )
 
 
 def answer(run: LockedRun, asked: Asked, submit_id: str, start: RunStarted) -> bool:
@@ -51,8 +58,15 @@ def answer(run: LockedRun, asked: Asked, submit_id: str, start: RunStarted) -> b
         return False
     if answered_with(tx, conversation, submit_id, start):
         return False
-    value = asked.question.read_answer(start.task or "")
-    replies.reply(run, asked.request.id, "answer", value, start.sender)
+    if start.files and not asked.takes_files:
+        raise UsageError(
+            f"run {root.id!r} waits for an answer that takes no files. Answer it without them, "
+            "and send them in the next message."
+        )
+    files.attach(tx, root.id, root.tenant, start.files)
+    value = asked.question.read_answer(start.task or with_labels("", start.files))
+    attached = tuple(ref.bare() for ref in start.files)
+    replies.reply(run, asked.request.id, "answer", value, start.sender, files=attached)
     conversations.add_answer(tx, root, submit_id, _digest(start))
     return True
 
@@ -72,4 +86,6 @@ def answered_with(
 
 
 def _digest(start: RunStarted) -> str:
-    return jsontext.digest([start.sender, start.task, len(start.messages)])
+    return jsontext.digest(
+        [start.sender, start.task, len(start.messages), *(ref.model_dump() for ref in start.files)]
+    )

@@ -17,7 +17,7 @@ from orchestrator.core.result import ENDED, ChildResult, Status
 from orchestrator.engine.run import batch_changes, reports, step_waits, stored_team
 from orchestrator.engine.run.engine import Engine
 from orchestrator.engine.run.locked_run import LockedRun
-from orchestrator.store import batches, notices, runs
+from orchestrator.store import batches, files, notices, runs
 from orchestrator.store.tables import RunRow
 from orchestrator.store.tree_tables import BatchRow, ItemRow
 
@@ -135,6 +135,7 @@ def _start(engine: Engine, run: LockedRun, batch: BatchRow, item: ItemRow) -> st
     )
     seeded = start.model_copy(update={"seed": jsontext.digest(nonce)})
     runs.append(tx, child_id, [(Event.of(seeded, 1, run.moment), 0)])
+    files.attach(tx, child_id, parent.tenant, start.all_files)
     runs.add_labels(tx, child_id, jsontext.decode(batch.labels))
     run.wake_others([child_id])
     return child_id

@@ -36,7 +36,7 @@ from orchestrator.engine.run.fork_children import copy_batches, effects_of_forks
 from orchestrator.engine.run.fork_journal import journal_of_fork, rows_as_asked
 from orchestrator.engine.run.locked_run import LockedRun
 from orchestrator.engine.run.stored_team import StoredTeam
-from orchestrator.store import calls, conversations, requests, runs, signals, steps, tables
+from orchestrator.store import calls, conversations, files, requests, runs, signals, steps, tables
 from orchestrator.store.tables import BEHIND, CallRow
 from orchestrator.teams.scopes import Scopes
 
@@ -118,6 +118,7 @@ def fork(
     if later and not repeat_effects:
         raise _would_repeat(old.id, later)
     _copy_requests(source, run, cut)
+    files.share_with_fork(tx, old, row)
     _start(engine, run, amendment)
     if amendment and row.status == "completed":
         raise UsageError(
@@ -261,7 +262,10 @@ def _copy_history(run: LockedRun, conversation: str, log: Log) -> None:
         run.tx, conversation, 0, joining[1].earlier if joining else 0
     )
     said = [
-        each for entry in history.entries_at(pointers) for each in entry if not is_private(each)
+        each
+        for entry in history.entries_for_agents(pointers)
+        for each in entry
+        if not is_private(each)
     ]
     start = start_of(log).model_copy(update={"history": tuple(said)})
     run.tx.update(tables.events, {"run_id": run.row.id, "number": 1}, {"data": start.encode()})

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Protocol, TypeVar
 
 from orchestrator.core.conversations import (
+    NOT_SHOWN,
     ConversationJoined,
     Entry,
     HistorySummarised,
@@ -86,6 +87,16 @@ def entries_at(pointers: Sequence[Pointer]) -> list[Entry]:
     return found
 
 
+def entries_for_agents(pointers: Sequence[Pointer]) -> list[Entry]:
+    """Like `entries_at`, but a file for which a run has failed can't fail each later one too."""
+    return [
+        tuple(said.without(said.files, NOT_SHOWN) for said in entry)
+        if pointer.had_unusable_file
+        else entry
+        for pointer, entry in zip(pointers, entries_at(pointers), strict=True)
+    ]
+
+
 def joining_in(log: Log) -> tuple[Event, ConversationJoined] | None:
     return next(iter(log.gather(_joinings)), None)
 
@@ -133,7 +144,7 @@ class StoredHistory:
         last = kept[-1:]
         after = known.first + len(kept) - len(last)
         pointers, more = conversations.pointers(tx, self._key, after, self._length)
-        new = entries_at(pointers)
+        new = entries_for_agents(pointers)
         if new[: len(last)] != last:
             self._cache.drop(self._key)
             return self._load(tx, first)

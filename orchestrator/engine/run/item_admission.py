@@ -9,6 +9,7 @@ from orchestrator.core.children import Item
 from orchestrator.core.definitions.team import Team
 from orchestrator.core.errors import DefinitionError, Problem, UsageError, refuse
 from orchestrator.core.events import RunStarted
+from orchestrator.core.file_refs import FileRef
 from orchestrator.engine.run import admission
 from orchestrator.engine.run.admission import RunOptions
 
@@ -18,8 +19,8 @@ _BAD_ITEMS_NAMED = 10
 
 def checked_starts(
     what: str | None, team: Team, items: Sequence[Item], options: Mapping[str, Any], shared: Item
-) -> list[str]:
-    """Return the first event of each item's child, as it is stored.
+) -> tuple[list[str], list[FileRef]]:
+    """Return the first event of each item's child, as it is stored, and the files in those.
 
     An item's inputs go on top of the `shared` ones. The problems of a bad item have the path `what`
     and its index. With no `what` there is one item, and its error is raised as it is.
@@ -29,9 +30,10 @@ def checked_starts(
     common = {name: value for name, value in options.items() if name != "tasks"}
     starts, size = [], 0
     bad: list[list[Problem]] = []
+    files: dict[str, FileRef] = {}
     for index, item in enumerate(items):
         try:
-            starts.append(_checked(team, item, common, shared).encode())
+            start = _checked(team, item, common, shared)
         except (DefinitionError, UsageError) as error:
             if what is None:
                 raise
@@ -39,12 +41,17 @@ def checked_starts(
             if len(bad) == _BAD_ITEMS_NAMED:
                 break
         else:
-            size += len(starts[-1])
+            starts.append(start.encode())
+            new = {ref.digest: ref for ref in start.all_files if ref.digest not in files}
+            size += len(starts[-1]) + sum(ref.size for ref in new.values())
+            files |= new
         if size > MAX_BYTES:
-            message = "the items come to over 1 GB. Keep large data in files, and pass their names."
+            message = (
+                "the items come to over 1 GB. Split them up, or pass the addresses of large data."
+            )
             raise UsageError(message, code="TOO_LARGE")
     refuse([problem for problems in bad for problem in problems])
-    return starts
+    return starts, list(files.values())
 
 
 def digest_of(starts: Sequence[str]) -> str:
@@ -58,9 +65,8 @@ def _checked(team: Team, item: Item, options: Mapping[str, Any], shared: Item) -
         )
     inputs = {**shared.inputs, **item.inputs} if shared.inputs else item.inputs
     task = shared.task if item.task is None else item.task
-    start = admission.checked_request(team, task, cast(RunOptions, {**options, "inputs": inputs}))[
-        1
-    ]
+    own = {"inputs": inputs, "files": shared.files + item.files}
+    _, start = admission.checked_request(team, task, cast(RunOptions, {**options, **own}))
     admission.check_start(team.for_run(start), start)
     return start
 

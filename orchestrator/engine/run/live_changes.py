@@ -16,7 +16,7 @@ from orchestrator.engine.run.coordinator import advance
 from orchestrator.engine.run.engine import Engine
 from orchestrator.engine.run.locked_run import LockedRun, work_of
 from orchestrator.engine.run.stored_team import StoredTeam
-from orchestrator.store import runs, steps
+from orchestrator.store import files, runs, steps
 from orchestrator.teams import nested_flows
 from orchestrator.teams.scopes import ROOT, Scopes
 
@@ -44,6 +44,8 @@ def send(engine: Engine, run: LockedRun, message: Message, to: str | None) -> Ev
             f"the conversation in run {run.row.id!r} is ending, so nobody would see this message."
         )
         raise ConflictError(f"{said} Start a new run instead.", code="RUN_ENDED", run_id=run.row.id)
+    files.attach(run.tx, run.row.id, run.row.tenant, message.files)
+    message = message.model_copy(update={"files": tuple(ref.bare() for ref in message.files)})
     return _tell(engine, run, MessageReceived(message=message, sent=True), scope)
 
 

@@ -4,6 +4,7 @@ from typing import Any
 
 from orchestrator.core import values
 from orchestrator.core.errors import ConflictError, UsageError, unknown
+from orchestrator.core.file_refs import FileRef
 from orchestrator.core.requests import Decision, Question, RequestAnswered, RequestOpened
 from orchestrator.core.text import named_in
 from orchestrator.engine.run import step_waits
@@ -22,6 +23,7 @@ def reply(
     by: str,
     note: str = "",
     arguments: Any = None,
+    files: tuple[FileRef, ...] = (),
 ) -> bool:
     """Store a reply, and return whether it is new.
 
@@ -38,7 +40,7 @@ def reply(
     value = _checked(request_id, question, decision, value)
     arguments = None if arguments is None else question.checked_arguments(arguments)
     if request.status == "open":
-        _answer(run, request, decision, value, by, note, arguments)
+        _answer(run, request, decision, value, by, note, arguments, files)
         return True
 
     first = request.answered and run.event(request.answered).data
@@ -109,6 +111,7 @@ def _answer(
     by: str | None,
     note: str = "",
     arguments: dict[str, Any] | None = None,
+    files: tuple[FileRef, ...] = (),
 ) -> None:
     question = _opened(run, request).question
     answer = RequestAnswered(
@@ -118,6 +121,7 @@ def _answer(
         decision=decision,
         value=value,
         arguments=arguments,
+        files=files,
         by=by,
         note=note,
     )

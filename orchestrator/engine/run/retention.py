@@ -7,7 +7,7 @@ from typing import NamedTuple
 from orchestrator.core.errors import ConflictError
 from orchestrator.core.result import ENDED, Status
 from orchestrator.engine.run import controls
-from orchestrator.store import conversations, removal
+from orchestrator.store import conversations, files, removal
 from orchestrator.store.database import Database
 from orchestrator.store.removal import OldRun
 from orchestrator.store.transaction import Transaction
@@ -37,10 +37,11 @@ def prune(
 
 
 def discard_loose(database: Database) -> None:
-    """Remove the definitions that may have been left unused, since those hold tasks."""
+    """Remove the definitions and files that may be unused, since those hold users' data."""
     now = database.read(lambda tx: tx.now)
-    while database.write(lambda tx: removal.discard_loose(tx, now, _PRUNED_AT_ONCE)):
-        pass
+    for discard in (removal.discard_loose, files.discard_loose):
+        while database.write(partial(discard, marked_before=now, limit=_PRUNED_AT_ONCE)):
+            pass
     database.finish_wiping()
 
 

@@ -13,13 +13,14 @@ from orchestrator.core.definitions.budget import Budget
 from orchestrator.core.definitions.team import Team
 from orchestrator.core.errors import ConflictError, RunNotFound, StorageError
 from orchestrator.core.events import Event, RunStarted
+from orchestrator.core.file_refs import FileRef
 from orchestrator.core.queues import DEFAULT_QUEUE, DEFAULT_RANK
 from orchestrator.engine.run import answers, budgets, orders, stored_team, tree_controls
 from orchestrator.engine.run.dispatch import Wakeup
 from orchestrator.engine.run.engine import Engine
 from orchestrator.engine.run.locked_run import LockedRun, give_order
 from orchestrator.engine.run.stored_team import StoredTeam
-from orchestrator.store import batches, conversations, notices, runs
+from orchestrator.store import batches, conversations, files, notices, runs
 from orchestrator.store.conversation_tables import ConversationRow
 from orchestrator.store.tables import BEHIND, RunRow
 from orchestrator.store.transaction import Transaction
@@ -56,6 +57,7 @@ class Submission:
     id_is_generated: bool = False
     items: Sequence[str] | None = None
     """For a batch: the first event of each child."""
+    files_of_items: Sequence[FileRef] = ()
     nonce: str = field(default_factory=lambda: secrets.token_hex(16))
 
 
@@ -72,7 +74,7 @@ class Submitted(NamedTuple):
 def submit(engine: Engine, submission: Submission) -> Submitted:
     def store(tx: Transaction) -> Submitted:
         sent_at = tx.now if has_room else notices.UNSENT
-        return _create_or_join(engine, tx, submission, sent_at, lambda: _define(tx, submission))
+        return _create_or_join(engine, tx, submission, sent_at, lambda write: write(tx))
 
     if _may_answer(submission) and (asked := engine.database.read(partial(_asked, submission))):
         answer = partial(_answer, submission, asked)
@@ -94,11 +96,11 @@ def submit(engine: Engine, submission: Submission) -> Submitted:
 def submit_within(engine: Engine, tx: Transaction, submission: Submission) -> Submitted:
     """Submit in a caller's transaction. We never see it commit, so the sweep sends the message."""
 
-    def define() -> None:
+    def store_shared(write: Callable[[Transaction], None]) -> None:
         if engine.database.file or tx.connection.get_isolation_level() != "READ COMMITTED":
-            _define(tx, submission)  # they could not see a commit of ours
-        else:  # in their transaction, the new row would block all who use that team
-            engine.database.write(lambda ours: _define(ours, submission))
+            write(tx)  # they could not see a commit of ours
+        else:  # in their transaction, the new row would block all who use that team or file
+            engine.database.write(write)
 
     asked = _asked(submission, tx) if _may_answer(submission) else None
     if asked and (row := runs.lock(tx, asked.request.run_id)):
@@ -107,7 +109,7 @@ def submit_within(engine: Engine, tx: Transaction, submission: Submission) -> Su
         run.save()
         if has_answered:
             return Submitted(asked.root.id, is_new=False)
-    return _create_or_join(engine, tx, submission, notices.UNSENT, define)
+    return _create_or_join(engine, tx, submission, notices.UNSENT, store_shared)
 
 
 def _may_answer(submission: Submission) -> bool:
@@ -116,8 +118,7 @@ def _may_answer(submission: Submission) -> bool:
 
 
 def _asked(submission: Submission, tx: Transaction) -> answers.Asked | None:
-    tenant, team = submission.placement.tenant, submission.team.name
-    return answers.question_for(tx, tenant, team, submission.start)
+    return answers.question_for(tx, submission.placement.tenant, submission.team, submission.start)
 
 
 def _answer(submission: Submission, asked: answers.Asked, run: LockedRun) -> bool:
@@ -134,7 +135,7 @@ def _create_or_join(
     tx: Transaction,
     submission: Submission,
     sent_at: float,
-    store_definition: Callable[[], None],
+    store_shared: Callable[[Callable[[Transaction], None]], None],
 ) -> Submitted:
     run_id, placement = submission.run_id, submission.placement
     row = _row(submission, tx.now)
@@ -154,13 +155,19 @@ def _create_or_join(
     while not runs.create(tx, **row, **wake):
         if found := look_up(tx, run_id):
             return Submitted(run_id, False, _join(engine, LockedRun(tx, found), submission))
-        store_definition()
+        store_shared(lambda chosen: _define(chosen, submission))
     if conversation:
         conversations.update(tx, conversation, last_ordinal=row["ordinal"])
     seed = submission.start.seed or jsontext.digest(submission.nonce)
     start = submission.start.model_copy(update={"seed": seed})
     runs.append(tx, run_id, [(Event.of(start, 1, runs.moment(tx.now)), 0)])
     runs.add_labels(tx, run_id, placement.labels)
+
+    def store_file(ref: FileRef) -> None:
+        store_shared(lambda to: files.add(to, placement.tenant, ref, loose=to is not tx))
+
+    refs = [*start.all_files, *submission.files_of_items]
+    files.attach(tx, run_id, placement.tenant, refs, store_file)
     if submission.items is not None:
         _add_items(tx, submission, row)
     wakeup = Wakeup(run_id, None, sent_at, placement.queue, placement.rank, placement.tenant)

@@ -27,7 +27,7 @@ from orchestrator.engine.run.placement import checked_labels
 from orchestrator.engine.run.stored_team import StoredTeam
 from orchestrator.engine.step import entries
 from orchestrator.engine.step.claim import Claim
-from orchestrator.store import accounts, batches, calls, runs, steps
+from orchestrator.store import accounts, batches, calls, files, runs, steps
 from orchestrator.store.tables import CallRow, StepRow
 from orchestrator.store.tree_tables import BatchRow
 from orchestrator.teams import nested_flows, views
@@ -85,9 +85,10 @@ class ChildCall:
             "lineage": jsontext.encode(lineage),
         }
         what, items = None if fan_out.gives == "one" else "items", () if batch else fan_out.items
-        return _Admitted(
-            stored, columns, item_admission.checked_starts(what, team, items, options, Item())
-        )
+        starts, refs = item_admission.checked_starts(what, team, items, options, Item())
+        if refs:
+            claim.write(lambda run: files.attach(run.tx, run.row.id, run.row.tenant, refs))
+        return _Admitted(stored, columns, starts)
 
     def _team(self) -> tuple[Team, Origin]:
         claim, team = self._claim, self._fan_out.team

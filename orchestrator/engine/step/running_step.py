@@ -14,6 +14,8 @@ from orchestrator.core.conversations import History
 from orchestrator.core.definitions.definition import walk
 from orchestrator.core.errors import CodeError
 from orchestrator.core.events import Fact, StepFact, ToolCalled, start_of
+from orchestrator.core.file_refs import FileRef
+from orchestrator.core.files import File
 from orchestrator.core.requests import Question, RequestOpened
 from orchestrator.core.result import TeamResult
 from orchestrator.core.sent_prompts import Line
@@ -36,7 +38,7 @@ from orchestrator.engine.step.entries import past_call
 from orchestrator.engine.step.journal import StepJournal
 from orchestrator.engine.step.live_reply import live_reply
 from orchestrator.engine.step.outcomes import JournalPlace
-from orchestrator.store import calls, conversations, memories, requests, runs, tenants
+from orchestrator.store import calls, conversations, files, memories, requests, runs, tenants
 from orchestrator.store.tables import RunRow
 from orchestrator.store.transaction import Transaction
 from orchestrator.teams import views
@@ -74,6 +76,7 @@ class RunningStep:
         self.models = claim.host.services.models
         self.deps = ClaimDeps(claim.teams)
         self._labels: dict[str, str] | None = None
+        self._kept_files = {ref.digest for ref in start_of(claim.log).files}
 
     @property
     def in_outage(self) -> bool:
@@ -162,6 +165,18 @@ class RunningStep:
         opened = self.claim.read(lambda tx: requests.opening(tx, self.run_id, request_id)).data
         assert isinstance(opened, RequestOpened)
         return opened.question
+
+    def file(self, ref: FileRef) -> File:
+        def read() -> bytes:
+            return self.claim.read(lambda tx: files.read(tx, self.claim.run_row.tenant, ref))
+
+        return File.stored(ref, ref.read or read)
+
+    def keep_files(self, refs: Sequence[FileRef]) -> tuple[FileRef, ...]:
+        if new := [ref for ref in refs if ref.digest not in self._kept_files]:
+            self.claim.write(lambda run: files.attach(run.tx, self.run_id, run.row.tenant, new))
+            self._kept_files.update(ref.digest for ref in new)
+        return tuple(ref.bare() for ref in refs)
 
     def should_stop(self) -> bool:
         self.claim.told_to_stop = self.claim.interrupted.done()

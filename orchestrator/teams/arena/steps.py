@@ -13,7 +13,7 @@ from orchestrator.core.definitions import placeholders, stored
 from orchestrator.core.definitions.agent import Agent
 from orchestrator.core.definitions.instances import Instance, fields_of
 from orchestrator.core.events import Fact, start_of
-from orchestrator.core.messages import USER, Message
+from orchestrator.core.messages import USER, Message, files_of
 from orchestrator.core.step import Step
 from orchestrator.core.transcript import MessageReceived, transcript
 from orchestrator.teams.arena.definition import Arena
@@ -49,6 +49,10 @@ def perform(arena: Arena, job: PlayStep, step: Step) -> list[Fact]:
         saved={key: fields for key, fields in after.items() if fields != before[key]},
     )
     added = environment.messages[len(said) :]
+    added = [
+        new.model_copy(update={"files": step.keep_files(new.files)}) if new.files else new
+        for new in added
+    ]
     return [*(MessageReceived(message=new, seen=step.log[-1].id) for new in added), stepped]
 
 
@@ -73,6 +77,8 @@ def _act(
         seen = list(observation)
     else:
         seen = [Message(USER, jsontext.as_text(observation))]
+    if unseen := [ref for ref in start_of(site.step.log).files if ref not in files_of(seen)]:
+        seen.insert(0, Message(USER, "", files=tuple(unseen)))
     texts = (site.team.description, environment.description)
     setting = "\n".join(placeholders.fill(text, site.inputs) for text in texts if text)
     name = str(agent) if any(agent is each for each in listed) else agent  # filled in already

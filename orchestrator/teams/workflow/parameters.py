@@ -11,7 +11,7 @@ import docstring_parser
 from pydantic import ValidationError
 from pydantic.fields import FieldInfo
 
-from orchestrator.core import jsontext, values
+from orchestrator.core import files, jsontext, values
 from orchestrator.core.code import name_of
 from orchestrator.core.definitions.inputs import Input, schema_of
 from orchestrator.core.definitions.tool import hint_of
@@ -49,7 +49,7 @@ class Parameter:
 
 def read(annotation: Annotation, data: Any) -> Any:
     if annotation.hint in (Any, type(data)):  # pydantic can't read a lone surrogate
-        return jsontext.plain(data)
+        return files.opened(jsontext.plain(data))
     try:
         return annotation.read(data)
     except ValidationError as error:
@@ -60,8 +60,8 @@ def read(annotation: Annotation, data: Any) -> Any:
 
 def written(annotation: Annotation | None, value: Any) -> Any:
     """JSON data from which the annotation restores this very value. Raises ValueError."""
-    if (problem := values.data_problem(value)) is None:
-        return jsontext.plain(value)
+    if (problem := values.data_problem(packed := files.packed(value))) is None:
+        return jsontext.plain(packed)
     fingerprint = values.fingerprint(value)
     if annotation is not None:
         # The first has its sets in order, so that the same inputs are stored alike by any process.
@@ -74,8 +74,8 @@ def written(annotation: Annotation | None, value: Any) -> Any:
 
 def written_without_code(declared: Input, value: Any) -> Any:
     """Like `written`, where only the input's schema is known."""
-    if (problem := values.data_problem(value)) is None:
-        return value
+    if (problem := values.data_problem(packed := files.packed(value))) is None:
+        return packed
     values.fingerprint(value)  # it refuses secrets
     if not declared.declares_types_of(value):
         raise ValueError(problem)

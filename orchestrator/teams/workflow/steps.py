@@ -8,7 +8,7 @@ from typing import Any
 from orchestrator.agents import tool_results
 from orchestrator.agents.context import site_for
 from orchestrator.agents.functions import call_bound
-from orchestrator.core import jsontext
+from orchestrator.core import files, jsontext
 from orchestrator.core.definitions.agent import Agent
 from orchestrator.core.errors import StepError
 from orchestrator.core.events import start_of
@@ -25,13 +25,18 @@ def perform(workflow: Workflow, job: RunFunction, step: Step) -> WorkflowReturne
         site_for(step, workflow, Agent(job.agent)), inputs=inputs, asks_with_history=True
     )
     bound = inspect.signature(function).bind_partial()
-    for name, parameter in parameters.parameters_of(function).items():
-        bound.arguments[name] = _argument(parameter, inputs, workflow)
+    with files.reading(step.file):
+        for name, parameter in parameters.parameters_of(function).items():
+            bound.arguments[name] = _argument(parameter, inputs, workflow)
     if ctx := site.context_for(function):
         bound.arguments["ctx"] = ctx
     elif workflow.deps:  # they may only set something up around the function
         step.deps_at(site)
-    return WorkflowReturned(output=_output(workflow, function, call_bound(site, function, bound)))
+    returned = call_bound(site, function, bound)
+    with files.collecting() as found, files.reading(step.file):
+        output = _output(workflow, function, returned)
+    step.keep_files(found)
+    return WorkflowReturned(output=output)
 
 
 def _argument(

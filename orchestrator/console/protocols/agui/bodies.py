@@ -5,10 +5,12 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict
 from pydantic.alias_generators import to_camel
 
-from orchestrator.console.protocols.openings import said
+from orchestrator.console.protocols.openings import image_at, said
+from orchestrator.console.uploads import decoded
 from orchestrator.core import jsontext
 from orchestrator.core.definitions.team import Team
 from orchestrator.core.errors import UsageError
+from orchestrator.core.files import File
 from orchestrator.core.messages import Message, Role
 
 _ROLES: dict[str, Role] = {"user": "user", "assistant": "assistant"}
@@ -29,14 +31,23 @@ class _Part(_Wire):
     type: str
     text: str | None = None
     source: _Source | None = None
+    metadata: Any = None
 
-    @property
-    def image(self) -> str | None:
-        """Its URL, if it is an image that a message can hold."""
-        if self.type != "image" or self.source is None:
-            return None
-        value, kind = self.source.value, self.source.mime_type
-        return {"url": value, "data": f"data:{kind};base64,{value}"}.get(self.source.type)
+    def attachment(self, of_message: str) -> str | File:
+        """Its file, or the URL of its image. Raises UsageError if it has neither."""
+        if (source := self.source) and self.type in ("image", "document"):
+            if source.type == "data":
+                name = self.metadata.get("filename") if isinstance(self.metadata, dict) else None
+                return decoded(
+                    source.value, source.mime_type, name if isinstance(name, str) else ""
+                )
+            if source.type == "url" and self.type == "image":
+                return image_at(source.value)
+        raise UsageError(
+            f"the message {of_message!r:.80} has a part of the type {self.type!r:.40}, which no "
+            "team can read. Send text, an image by its URL or its data, or a document's data.",
+            code="UNSUPPORTED",
+        )
 
 
 class _ToolCall(_Wire):
@@ -61,22 +72,20 @@ class Said(_Wire):
 
     def messages(self, team: Team, *, is_last: bool = False) -> list[Message]:
         """Only the last is refused for a part that we can't read, or a thread would be stuck."""
-        texts, images = [self.content] if isinstance(self.content, str) else [], []
+        texts = [self.content] if isinstance(self.content, str) else []
+        attached: list[str | File] = []
         for part in self.content if isinstance(self.content, list) else ():
             if part.type == "text" and part.text is not None:
                 texts.append(part.text)
-            elif part.image:
-                images.append(part.image)
-            elif is_last:
-                raise UsageError(
-                    f"the message {self.id!r:.80} has a part of the type {part.type!r:.40}, which "
-                    "no team can read. Send text, or an image by its URL or its data.",
-                    code="UNSUPPORTED",
-                )
-            else:
+                continue
+            try:
+                attached.append(part.attachment(self.id))
+            except UsageError:
+                if is_last:
+                    raise
                 texts.append(f"[A part of the type {part.type:.40} is left out here.]")
         role = _ROLES.get(self.role)
-        return said(team, role, self.name, "\n".join(texts), images) if role else []
+        return said(team, role, self.name, "\n".join(texts), attached) if role else []
 
 
 class _Context(_Wire):

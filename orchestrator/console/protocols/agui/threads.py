@@ -99,6 +99,7 @@ class Thread:
             if_busy="reject" if standing.is_held_up else "queue",
             tenant=self._tenant,
             messages=before,
+            files=task.files,
             inputs=forwarded.inputs if forwarded else None,
             state=self._body.state,
             labels={_RUN_ID: self._run_id},

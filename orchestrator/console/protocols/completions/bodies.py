@@ -4,9 +4,11 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, StrictBool
 
-from orchestrator.console.protocols.openings import said
+from orchestrator.console.protocols.openings import image_at, said
+from orchestrator.console.uploads import decoded
 from orchestrator.core.definitions.team import Team
 from orchestrator.core.errors import UsageError
+from orchestrator.core.files import File
 from orchestrator.core.messages import Message, Role
 from orchestrator.core.values import is_same
 
@@ -59,10 +61,16 @@ class _Image(_Open):
     url: str
 
 
+class _File(_Open):
+    file_data: str | None = None
+    filename: str | None = None
+
+
 class _Part(_Open):
     type: str
     text: str | None = None
     image_url: _Image | None = None
+    file: _File | None = None
 
 
 class _Said(_Open):
@@ -75,20 +83,26 @@ class _Said(_Open):
             message = f"{where}role is {self.role!r:.40}. Give one of: {', '.join(_ROLES)}."
             raise refusal(f"{where}role", message)
         self.refuse_others(where)
-        texts, images = [self.content] if isinstance(self.content, str) else [], []
+        texts = [self.content] if isinstance(self.content, str) else []
+        attached: list[str | File] = []
         for at, part in enumerate(self.content if isinstance(self.content, list) else ()):
             inside = f"{where}content[{at}]"
             if part.type == "text" and part.text is not None:
                 texts.append(part.text)
             elif part.type == "image_url" and part.image_url and self.role == "user":
                 part.image_url.refuse_others(f"{inside}.image_url.")
-                images.append(part.image_url.url)
+                attached.append(image_at(part.image_url.url))
+            elif part.type == "file" and part.file and part.file.file_data and self.role == "user":
+                part.file.refuse_others(f"{inside}.file.")
+                attached.append(decoded(part.file.file_data, name=part.file.filename))
             else:
-                message = f"{inside} is neither text nor a user's image, so no team can read it."
+                message = (
+                    f"{inside} is not text, a user's image or a file's data, so no team reads it."
+                )
                 raise refusal(inside, message)
         role, text = _ROLES[self.role], "\n".join(texts)
         named = f"{self.name}: {text}" if self.name and role == "user" and text else text
-        return said(team, role, self.name, named, images)
+        return said(team, role, self.name, named, attached)
 
 
 class _StreamOptions(_Open):

@@ -29,7 +29,11 @@ def run_for(
 
     def start(run_id: str, labels: dict[str, str]) -> Run:
         options = RunOptions(
-            run_id=run_id, inputs=body.inputs, tenant=tenant, labels=body.labels | labels
+            run_id=run_id,
+            inputs=body.inputs,
+            files=task.files,
+            tenant=tenant,
+            labels=body.labels | labels,
         )
         return client.start(body.model, task.content, options, StartOptions(history=history))
 

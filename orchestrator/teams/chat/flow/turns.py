@@ -75,6 +75,7 @@ def on_answered(flow: FlowContext, doing: Doing, answer: RequestAnswered, at: in
             answer.value,
             role="user",
             status="complete" if answer.by else "defaulted",
+            files=answer.files,
         )
     )
     flow.emit(said)

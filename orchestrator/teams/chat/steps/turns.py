@@ -92,7 +92,13 @@ def _as_messages(agent: Agent, results: Sequence[ToolResult]) -> tuple[Message, 
         call = f"{result.call.name} {result.call.arguments}"
         messages.append(Message(agent.name, call, content_type="function_call"))
         messages.append(
-            Message(agent.name, result.text, role="tool", content_type="function_result")
+            Message(
+                agent.name,
+                result.text,
+                role="tool",
+                content_type="function_result",
+                files=result.files,
+            )
         )
     return tuple(messages)
 

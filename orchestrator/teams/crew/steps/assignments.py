@@ -27,7 +27,9 @@ def plan(crew: Crew, job: work.Plan, step: Step) -> events.CrewPlanned:
     )
     site = site_for(step, crew, Agent(job.agent, model=crew.planning_model))
     brief = Brief(crew.filled(start.inputs).description)
-    return events.CrewPlanned(plan=respond(site, [Message(USER, prompt)], brief).value)
+    return events.CrewPlanned(
+        plan=respond(site, [Message(USER, prompt, files=start.files)], brief).value
+    )
 
 
 def assign(agent: str, reason: str = "") -> tuple[str, str]:
@@ -66,7 +68,7 @@ def assign_task(crew: Crew, job: work.Assign, step: Step) -> events.TaskAssigned
         tool_model=crew.function_calling_model,
         dry_answer=lambda: names[0],
     )
-    assigned: events.TaskAssigned = respond(site, [Message(USER, prompt)], brief).value
+    assigned: events.TaskAssigned = respond(site, [situation.message(prompt)], brief).value
     return assigned
 
 

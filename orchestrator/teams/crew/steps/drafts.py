@@ -106,7 +106,7 @@ def _messages(situation: TaskSituation, site: CallSite) -> list[Message]:
     )
     if not (is_read or site.agent.verbose):
         return []
-    return [*_own_earlier_tasks(situation, site.agent), Message(USER, _prompt(situation, site))]
+    return [*_own_earlier_tasks(situation, site.agent), situation.message(_prompt(situation, site))]
 
 
 def _prompt(situation: TaskSituation, site: CallSite) -> str:

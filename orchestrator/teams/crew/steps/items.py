@@ -1,5 +1,6 @@
 """A task with `for_each`: a child run for each item, and the list of their outputs."""
 
+from collections.abc import Collection
 from typing import Any
 
 from orchestrator.agents.structured import AnswerType, example_that_fits
@@ -9,6 +10,8 @@ from orchestrator.core.definitions import placeholders
 from orchestrator.core.definitions.model import ECHO
 from orchestrator.core.errors import StepError
 from orchestrator.core.events import start_of
+from orchestrator.core.file_refs import FileRef
+from orchestrator.core.files import refs_in
 from orchestrator.core.step import PlannedCall, Step
 from orchestrator.teams.crew import events, lists, work
 from orchestrator.teams.crew.definition import Crew
@@ -27,9 +30,10 @@ def do_items(crew: Crew, job: work.DoItems, step: Step) -> events.TaskDrafted:
     shared = dict(situation.inputs)
     if (name := crew.listing_input(task)) and name not in team.declared_inputs():
         shared.pop(placeholders.key_of(name, shared) or name, None)
+    listed = refs_in(items)
     fan_out = FanOut(
         team=team.with_model(ECHO) if step.is_dry else team,
-        items=[Item(request, shared | {ITEM: item}) for item in items],
+        items=[Item(request, shared | {ITEM: item}, _files(step, item, listed)) for item in items],
         options={"state": dict(step.state)},
         concurrency=task.concurrency or DEFAULT_CONCURRENCY,
     )
@@ -37,6 +41,12 @@ def do_items(crew: Crew, job: work.DoItems, step: Step) -> events.TaskDrafted:
     results = step.journal.children(PlannedCall("children", task.name, asked), fan_out)
     output = [result.output for result in results]
     return events.TaskDrafted(task=job.task, agent=job.agent, output=output, iterations=0)
+
+
+def _files(step: Step, item: Any, of_others: Collection[FileRef]) -> tuple[FileRef, ...]:
+    """The run's files, but for those that are in the list's other items."""
+    own = refs_in(item)
+    return tuple(ref for ref in start_of(step.log).files if ref in own or ref not in of_others)
 
 
 def _items(situation: TaskSituation, task: Task) -> list[Any]:

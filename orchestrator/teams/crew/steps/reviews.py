@@ -12,7 +12,6 @@ from orchestrator.core.definitions.agent import Agent
 from orchestrator.core.definitions.tool import is_once
 from orchestrator.core.errors import Unreadable
 from orchestrator.core.events import Fact
-from orchestrator.core.messages import USER, Message
 from orchestrator.core.step import Step
 from orchestrator.teams.crew import events, work
 from orchestrator.teams.crew.definition import Crew
@@ -76,7 +75,7 @@ def review(crew: Crew, job: work.ReviewDraft, step: Step) -> list[Fact]:
             f"Judge whether the draft {'meets every rule' if rules.criteria else 'does the task'}, "
             "and call submit_review.",
         )
-        verdict = respond(site, [Message(USER, prompt)], brief).value
+        verdict = respond(site, [situation.message(prompt)], brief).value
     if rules.criteria and verdict.decision != "approved":  # escalated work would go unchecked
         verdict = replace(verdict, decision="needs_revision")
     return situation.checkpoint(
@@ -107,7 +106,7 @@ def vote(crew: Crew, job: work.CastVote, step: Step) -> list[Fact]:
         brief = Brief(
             "", read, [cast_vote], crew.function_calling_model, dry_answer=lambda: "Candidate 1"
         )
-        index, reason = respond(site, [Message(USER, prompt)], brief).value
+        index, reason = respond(site, [situation.message(prompt)], brief).value
     cast = events.VoteCast(
         task=job.task, agent=job.agent, round=job.round, draft=job.drafts[index], reason=reason
     )

@@ -10,6 +10,7 @@ from orchestrator.agents.context import site_for
 from orchestrator.core import jsontext
 from orchestrator.core.definitions.agent import Agent
 from orchestrator.core.events import Event, Fact, ToolCalled, start_of
+from orchestrator.core.messages import USER, Message
 from orchestrator.core.step import Step
 from orchestrator.teams.crew import events
 from orchestrator.teams.crew.definition import Crew
@@ -66,6 +67,10 @@ class TaskSituation:
     def drafts(self) -> dict[int, events.TaskDrafted]:
         """Every draft so far, by the id of its event."""
         return dict(self.step.log.gather(_drafts))
+
+    def message(self, prompt: str) -> Message:
+        """A prompt about the task, with the run's files."""
+        return Message(USER, prompt, files=start_of(self.step.log).files)
 
     def site(self, agent: Agent, **more: Any) -> CallSite:
         # With no loop of our own, since this is done for every earlier task at every step.
