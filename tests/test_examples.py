@@ -9,6 +9,9 @@ from pathlib import Path
 import psycopg
 import pytest
 
+from orchestrator import load_team
+from orchestrator.testing import replay
+from orchestrator.testing.replays import entry
 from tests.support.processes import ROOT
 from tests.support.provider import Fail, call
 from tests.support.waiting import until
@@ -30,8 +33,8 @@ def replays_clean(shell):
         Path("run.json").write_text(shell.run("export", run["run_id"]).stdout)
         files = {file: file.stat().st_mtime_ns for file in Path().glob("*.*") if file.is_file()}
         nowhere = {"OPENAI_API_KEY": "", "ORCHESTRATOR_DATABASE_URL": "sqlite:///never.db"}
-        replay = shell.start("replay", "run.json", team, "--crashes", env=nowhere)
-        assert "No differences, with" in replay.finish(timeout=170).stderr
+        command = shell.start("replay", "run.json", team, "--crashes", env=nowhere)
+        assert "No differences, with" in command.finish(timeout=170).stderr
         assert files == {f: f.stat().st_mtime_ns for f in Path().glob("*.*") if f.is_file()}
 
     return check
@@ -228,7 +231,7 @@ def test_the_outreach_is_killed_in_its_sleep_and_finishes_on_another_worker(
 
 
 def test_the_survey_outlives_a_worker_and_resumes_only_three_rows(
-    cluster, shell, provider, replays_clean
+    cluster, shell, provider, monkeypatch
 ):
     refused, asked, killed = {"Coda", "Fixa", "Hexa"}, [], threading.Event()
 
@@ -262,7 +265,9 @@ def test_the_survey_outlives_a_worker_and_resumes_only_three_rows(
     summary = "Acme Brix Coda Dyno Elmo Fixa Glim Hexa"
     assert run.wait(60).output == summary
     assert Path("survey.log").read_text() == f"mailed purchasing: {summary}\n"
-    replays_clean(f"{SURVEY}/survey.py:survey")
+    monkeypatch.setattr(entry, "MOST_CRASHES", 12)  # each takes a second
+    replayed = replay(run.export(), load_team(f"{SURVEY}/survey.py:survey"), crashes=True)
+    assert (replayed.differences, replayed.crashes) == ([], 12)
 
 
 @pytest.mark.skipif(not REAL_URL, reason="set TEST_MODEL_URL to an OpenAI-compatible server")

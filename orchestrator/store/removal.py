@@ -99,6 +99,12 @@ def delete_runs(tx: Transaction, run_ids: Collection[str]) -> None:
         _discard_unused(tx, digests[at : at + _DIGESTS_A_QUERY])
 
 
+def delete_everything(tx: Transaction) -> None:
+    """Empty a test's own database."""
+    for table in reversed(runs.metadata.sorted_tables):
+        tx.execute(sa.delete(table))
+
+
 def discard_loose(tx: Transaction, marked_before: float, limit: int) -> bool:
     """Delete or keep a batch of the loose definitions. Returns False if none was left."""
     loose = sa.select(_DIGEST).where(definitions.c.loose_since < marked_before)

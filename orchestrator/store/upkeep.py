@@ -63,30 +63,6 @@ def has_work_to_sweep(tx: Transaction) -> bool:
     return bool(tx.execute(_HAS_WORK_TO_SWEEP, {"now": tx.now}).scalar())
 
 
-class Activity(NamedTuple):
-    is_at_work: bool
-    next_due: float | None
-    events: int
-
-
-def activity(tx: Transaction) -> Activity:
-    """What is going on in the whole database. It is for one that holds only a replay."""
-    is_live = runs.c.status.in_(("pending", "running", "waiting"))
-    at_work = (
-        sa.exists().where(has_status("ready") | has_status("running"))
-        | sa.exists(sa.select(notices.c.run_id))
-        | sa.exists().where(runs.c.woken_at.is_not(None), is_live)
-    )
-    dues = (
-        sa.select(sa.func.min(steps.c.due_at)).where(has_status("parked")),
-        sa.select(sa.func.min(runs.c.due_at)).where(is_live),
-    )
-    events = sa.select(sa.func.sum(runs.c.last_event))
-    figures = (query.scalar_subquery() for query in (events, *dues))
-    is_at_work, count, *times = tx.execute(sa.select(at_work, *figures)).one()
-    return Activity(bool(is_at_work), min(filter(None, times), default=None), count)
-
-
 def renew(tx: Transaction, worker: str, tokens: Collection[str], until: float) -> set[ClaimKey]:
     """Extend the leases of the slots with these tokens, and return the claims that they have.
 

@@ -25,7 +25,9 @@ from orchestrator.core.errors import OrchestratorError, StepError, UsageError, u
 from orchestrator.core.exchange import ModelReply, ModelRequest
 from orchestrator.core.settings import Settings
 from orchestrator.core.step import ClaimLost
+from orchestrator.engine.run.run_cache import RunCache
 from orchestrator.queries.waits import asleep_until
+from orchestrator.store import removal
 from orchestrator.store.database import Database
 from orchestrator.testing.scripted import script_of
 
@@ -151,6 +153,16 @@ class _IsolatedBackend(Backend):
         if self.skips_sleeps and (due := self.read(run_id, asleep_until)):
             self.offset = max(self.offset, due - time.time())
             self.sweep_soon()
+
+    def start_afresh(self, *, at: float) -> None:
+        """Forget all runs and any planned crash, and set the clock."""
+        if self._dying is not None:
+            self._dying[1].result()
+        if self._embedded is not None:
+            self._embedded.close()
+        self.planned = self._dying = None
+        self.engine.database.write(removal.delete_everything)
+        self.engine.cache, self.offset = RunCache(), at - time.time()
 
     def sweep_soon(self) -> None:
         if self._embedded:

@@ -1,5 +1,6 @@
 """`replay`, which runs a team against recordings, and can crash it everywhere."""
 
+import contextlib
 import json
 import os
 import random
@@ -21,9 +22,9 @@ from orchestrator.core.recordings import FORMAT, Recording
 from orchestrator.core.result import Result
 from orchestrator.engine.run import admission
 from orchestrator.teams.crew.task import Task
-from orchestrator.testing.replays import differences, session
+from orchestrator.testing.replays import differences
 from orchestrator.testing.replays.differences import Difference
-from orchestrator.testing.replays.session import Played, Point, Setup
+from orchestrator.testing.replays.session import Played, Point, Session, Setup
 from orchestrator.testing.replays.stand_in import NoDeps
 
 MOST_CRASHES = 60
@@ -63,18 +64,17 @@ def replay(
         raise UsageError("crashes need the same replies each time. Remove the model, or crashes.")
     team = team.with_model(model) if model else team
     found, tried, points = list[str](), 0, 0
-    for name, loaded in _recordings(recording):
-        setup = Setup(loaded, _as_it_was_run(team, loaded, model), teams, deps, model is not None)
-        played = session.play(setup)
-        clean = differences.between(loaded, played, is_live=setup.is_live)
-        lines = _lines(clean)
-        if crashes:
-            chosen = _crash_points(played.points)
-            points += len(chosen)
-            chosen = random.Random(seed).sample(chosen, min(len(chosen), MOST_CRASHES))
-            tried += len(chosen)
-            lines += _crash_everywhere(setup, played, clean, chosen)
-        found += [f"{name}: {line}" if name else line for line in lines]
+    recordings = _recordings(recording)
+    with contextlib.closing(Session()) as session:
+        for name, loaded in recordings:
+            setup = Setup(loaded, _as_it_was_run(team, loaded, model), teams, deps, bool(model))
+            played = session.play(setup)
+            clean = differences.between(loaded, played, is_live=setup.is_live)
+            every = _crash_points(played.points) if crashes else []
+            chosen = random.Random(seed).sample(every, min(len(every), MOST_CRASHES))
+            points, tried = points + len(every), tried + len(chosen)
+            lines = _lines(clean) + _crash_everywhere(session, setup, played, clean, chosen)
+            found += [f"{name}: {line}" if name else line for line in lines]
     return Replayed(played.result, found, tried, points)
 
 
@@ -152,7 +152,11 @@ def _crash_points(points: Sequence[Point]) -> list[tuple[Point, int]]:
 
 
 def _crash_everywhere(
-    setup: Setup, played: Played, clean: Sequence[Difference], points: Sequence[tuple[Point, int]]
+    session: Session,
+    setup: Setup,
+    played: Played,
+    clean: Sequence[Difference],
+    points: Sequence[tuple[Point, int]],
 ) -> list[str]:
     known = {(each.where, each.what) for each in clean}
     ending = played.result.status, played.result.error and played.result.error.code

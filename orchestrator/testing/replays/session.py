@@ -1,10 +1,10 @@
-"""Playing a recording once, in a database of its own."""
+"""Playing recordings, in a database of their own."""
 
-import contextlib
 import math
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from orchestrator import models
@@ -21,14 +21,15 @@ from orchestrator.core.result import ENDED, Result
 from orchestrator.core.state import state_after
 from orchestrator.engine.run import admission, stored_team, submissions
 from orchestrator.queries.recordings import recording_of
-from orchestrator.store import runs, searches, upkeep
+from orchestrator.store import idleness, runs, searches
+from orchestrator.store.transaction import Transaction
 from orchestrator.teams.batch.definition import Batch
 from orchestrator.testing.isolated import Crashed, IsolatedClient
 from orchestrator.testing.replays.matches import Matches
 from orchestrator.testing.replays.outside import Outside
 from orchestrator.testing.replays.stand_in import StandIn
 
-_LOOK_SECONDS, _QUIET_SECONDS = 0.01, 0.25
+_LOOK_SECONDS, _QUIET_SECONDS = 0.03, 0.25
 _SPARE_JUMPS, _MOST_VAIN_JUMPS = 1000, 3
 
 Point = tuple[str, str, str]
@@ -55,27 +56,17 @@ class Played:
     """Each moment at which it could have been crashed."""
 
 
-def play(setup: Setup, crash: tuple[Point, int] | None = None) -> Played:
-    """With `crash`, it dies at the nth such point, and is resumed."""
-    with contextlib.closing(_Session(setup)) as session:
-        if crash:
-            (when, kind, name), nth = crash
-            session.crash(when, f"{kind}:{name}", nth=nth)  # type: ignore[arg-type]
-        return session.play()
+class Session(IsolatedClient):
+    """It plays one recording after another, since a new database would cost more than a replay."""
 
+    _setup: Setup
+    _outside: Outside
 
-class _Session(IsolatedClient):
-    def __init__(self, setup: Setup) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        self._setup, self._found = setup, Matches(setup.recording)
-        self._outside = Outside(self, self._found, self._move_clock)
         self._points: list[Point] = []
-        backend, services = self._backend, self._backend.services
-        backend.skips_sleeps = False
-        backend.offset = setup.recording.events[0].time.timestamp() - time.time()
-        services.playback = StandIn(self._found, self._outside.catch_up, setup.deps, setup.is_live)
-        services.models = models if setup.is_live else services.models
-        crash_if_planned = services.fault_point
+        services, self._backend.skips_sleeps = self._backend.services, False
+        self._no_providers, crash_if_planned = services.models, services.fault_point
 
         def note_point(when: str, kind: str, name: str) -> None:
             self._points.append((when, kind, name))
@@ -83,11 +74,21 @@ class _Session(IsolatedClient):
 
         services.fault_point = note_point
 
-    def play(self) -> Played:
-        run, backend = self._submit(), self._backend
+    def play(self, setup: Setup, crash: tuple[Point, int] | None = None) -> Played:
+        """With `crash`, it dies at the nth such point, and is resumed."""
+        backend, found = self._backend, Matches(setup.recording)
+        backend.start_afresh(at=setup.recording.events[0].time.timestamp())
+        self._setup, self._points = setup, []
+        self._outside = outside = Outside(self, found, self._move_clock)
+        backend.services.playback = StandIn(found, outside.catch_up, setup.deps, setup.is_live)
+        backend.services.models = models if setup.is_live else self._no_providers
+        if crash:
+            (when, kind, name), nth = crash
+            self.crash("before" if when == "before" else "after", f"{kind}:{name}", nth=nth)
+        run = self._submit()
         self._play_to_the_end(run)
-        recording = backend.read(run.id, lambda tx, row: recording_of(backend.engine, tx, row))
-        return Played(recording.result, recording, self._found, self._outside.refused, self._points)
+        recording = backend.read(run.id, partial(recording_of, backend.engine))
+        return Played(recording.result, recording, found, outside.refused, self._points)
 
     def _submit(self) -> Run:
         recording, backend = self._setup.recording, self._backend
@@ -114,7 +115,7 @@ class _Session(IsolatedClient):
         stored = stored_team.freeze(team)
         origin = Origin().with_functions(stored.functions).encode()
 
-        def register(tx: Any) -> None:
+        def register(tx: Transaction) -> None:
             runs.add_definition(tx, stored.digest, stored.body)
             searches.register_team(tx, team.name, stored.digest, origin)
 
@@ -135,7 +136,7 @@ class _Session(IsolatedClient):
                 continue
             if status in ("completed", "cancelled"):
                 return
-            activity = backend.query(upkeep.activity)
+            activity = backend.query(idleness.activity)
             if activity.events != seen:
                 seen, changed_at, vain_jumps = activity.events, time.monotonic(), 0
             is_idle = status in ("failed", "paused") or not activity.is_at_work
