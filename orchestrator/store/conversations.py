@@ -18,7 +18,7 @@ from orchestrator.store.conversation_tables import (
     messages,
 )
 from orchestrator.store.runs import event_of
-from orchestrator.store.tables import BEHIND, RunRow, calls, events, runs
+from orchestrator.store.tables import BEHIND, RunRow, events, runs, steps
 from orchestrator.store.transaction import Transaction
 
 
@@ -51,6 +51,13 @@ _LAST_BEGUN = (
     .where(*_BEFORE, runs.c.gate.is_distinct_from(BEHIND))
     .order_by(runs.c.ordinal.desc())
     .limit(1)
+)
+_WAS_STOPPED = sa.exists().where(
+    steps.c.run_id == runs.c.id, steps.c.status == "cancelled", ~steps.c.delivery
+)
+_HAS_CANCELLED_STEP = sa.select(runs.c.id).where(runs.c.id == sa.bindparam("run"), _WAS_STOPPED)
+_LAST_WHOLE = _LAST_BEGUN.with_only_columns(runs.c.ordinal).where(
+    runs.c.status == "completed", runs.c.last_step > 0, ~_WAS_STOPPED
 )
 _OF_IT = messages.c.conversation == sa.bindparam("key")
 _LAST_NUMBER = (
@@ -191,20 +198,14 @@ def last_events(tx: Transaction, run: RunRow, types: Collection[str]) -> list[Ev
     return list(map(event_of, tx.execute(newest, given)))
 
 
-def has_unreported_effect(tx: Transaction, run: RunRow, effect: str) -> bool:
-    """Whether a run since the last one that completed has had this effect, or may have."""
-    last = sa.select(runs.c.ordinal).where(*_BEFORE, runs.c.status == "completed")
-    since = last.order_by(runs.c.ordinal.desc()).limit(1).correlate(None).scalar_subquery()
-    cut_short = sa.select(runs.c.id).where(*_BEFORE, runs.c.ordinal > sa.func.coalesce(since, 0))
-    below = runs.alias()
-    in_trees = sa.union_all(cut_short, sa.select(below.c.id).where(below.c.root_id.in_(cut_short)))
-    found = sa.exists().where(
-        calls.c.run_id.in_(in_trees),
-        calls.c.effect == effect,
-        calls.c.in_doubt | (calls.c.outcome.is_not(None) & ~calls.c.failed),
-    )
+def unreported_from(tx: Transaction, run: RunRow) -> int:
+    """The ordinal that follows the last run before this one that did its work to the end."""
     given = {"key": run.conversation, "before": run.ordinal}
-    return bool(tx.execute(sa.select(found), given).scalar())
+    return int(tx.execute(_LAST_WHOLE, given).scalar() or 0) + 1
+
+
+def has_cancelled_step(tx: Transaction, run: RunRow) -> bool:
+    return bool(tx.execute(_HAS_CANCELLED_STEP, {"run": run.id}).scalar())
 
 
 def lock_with_runs(tx: Transaction, key: str) -> list[RunRow]:

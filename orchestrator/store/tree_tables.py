@@ -106,7 +106,10 @@ class AccountRow(Row, table=True):
 
 
 class EffectRow(Row, table=True):
-    """A child's `once` call, as one of its ancestors counts it."""
+    """A child's `once` call, as one of its ancestors counts it.
+
+    A conversation counts its runs' calls too. Its `caller` is a run, and `made_at` its ordinal.
+    """
 
     __tablename__ = "orchestrator_effects"
     __table_args__ = (Index("orchestrator_effects_by_caller", "key", "caller"),)

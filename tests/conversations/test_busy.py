@@ -2,6 +2,7 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
 
 import pytest
 import sqlalchemy as sa
@@ -10,6 +11,7 @@ from orchestrator import (
     Agent,
     Client,
     ConflictError,
+    Crew,
     GroupChat,
     Model,
     Swarm,
@@ -196,7 +198,8 @@ def test_an_interrupt_waits_for_a_call_in_doubt_to_be_settled(client):
     def act(messages, ctx):
         if messages[-1].content == "Refund":
             return ctx.call(teams.refund, 7)
-        return [message.content for message in messages][2]
+        # It is the call's result, or the reply if that turn got to finish before the cancel.
+        return messages[-2].content
 
     swarm = Swarm("help", agents=[Agent("ann", policy=act)])
     client.crash("after", "tool")
@@ -227,6 +230,67 @@ def test_an_interrupt_withdraws_an_approval(client, monkeypatch, submitter_dies)
     assert first.status == ("waiting" if submitter_dies else "cancelled")
     assert second.wait().output == "stopped"
     assert (first.status, client.requests()) == ("cancelled", [])
+
+
+def test_state_that_came_with_a_message_outlives_an_interrupt_of_its_pending_run(client):
+    team = workflow(name="w")(lambda ctx, task: dict(ctx.state))
+    send(client, team, "a", state={"plan": "gold", "page": 1})
+
+    last = send(client, team, "b", state={"page": 2}, if_busy="interrupt")
+
+    assert last.wait().output == {"plan": "gold", "page": 2}
+
+
+@pytest.mark.parametrize("is_asked_first", [False, True])
+def test_a_chat_that_hands_to_the_user_makes_way_for_a_message_in_line(client, is_asked_first):
+    client.run(teams.desk, "my bill", conversation="c")
+    asking = send(client, teams.desk, "refund")
+    if is_asked_first:
+        assert asking.wait().status == "waiting"
+    # A message with a start is never an answer, like one that only just missed the question.
+    start = {"start_at": datetime(2020, 1, 1, tzinfo=UTC)} if is_asked_first else {}
+    queued = send(client, teams.desk, "order 7", **start)
+
+    assert queued.wait(60).output == "billing has order 7"
+    assert (asking.status, asking.result().output) == ("completed", "Which order?")
+    assert client.requests() == []
+
+
+@pytest.mark.parametrize("first_kind", ["swarm", "crew", "child"])
+def test_a_failed_runs_once_call_is_not_repeated_by_another_team(client, first_kind):
+    def refund_and_fail(ctx):
+        ctx.call(teams.refund, 7)
+        raise ValueError("no")
+
+    agents = [Agent("ann", policy=refund_and_fail)]
+    swarm = Swarm("s", agents=agents)
+    parent = workflow(name="p")(lambda ctx, task: ctx.run(swarm, task).output)
+    first = {"swarm": swarm, "crew": Crew("c", agents=agents), "child": parent}[first_kind]
+    assert send(client, first, "Refund").wait().status == "failed"
+    other = workflow(name="w")(lambda ctx, task: ctx.call(teams.refund, int(task)))
+
+    repeat = send(client, other, "7")
+
+    assert [request.kind for request in repeat.wait().requests] == ["approval"]
+    repeat.cancel()
+    assert send(client, other, "8").wait().output == "refunded 8"
+    assert send(client, other, "7").wait().output == "refunded 7"
+
+
+def test_a_turn_that_is_stopped_counts_as_cut_short(client, provider):
+    mail = tool(lambda: "sent", name="mail", approval=True)
+    swarm = Swarm("help", model=MODEL, agents=[Agent("ann", tools=[teams.refund, mail])])
+    provider.script(call("refund", order=7), call("mail"), call("refund", order=7))
+    first = send(client, swarm, "Refund 7")
+    first.wait()
+    send(client, swarm, "Hello?").stop()
+    first.stop()
+    assert first.wait().status == "completed"
+
+    result = send(client, swarm, "Did that work?").wait()
+
+    assert [request.tool for request in result.requests] == ["refund"]
+    assert "refunded 7" in provider.requests[2].last
 
 
 def test_simultaneous_submits_to_workers_keep_one_run_at_a_time(cluster, shell):

@@ -30,6 +30,7 @@ from orchestrator.core.commands import (
 from orchestrator.core.definitions import placeholders
 from orchestrator.core.errors import describe
 from orchestrator.core.events import Failure, Held, RunCompleted, RunFailed, TimerFired, start_of
+from orchestrator.core.transcript import StopRequested
 from orchestrator.engine.run import (
     batch_changes,
     children,
@@ -62,6 +63,9 @@ def advance(engine: Engine, run: LockedRun, hold: Held | None = None) -> None:
     _decide(engine, run, hold)
     if run.row.is_interrupted:
         interrupts.cancel_when_settled(run)
+    elif not hold and conversations.must_make_way(run, engine.team):
+        run.append(StopRequested(reason="The user has written again"))
+        _decide(engine, run, hold)
 
 
 def _decide(engine: Engine, run: LockedRun, hold: Held | None) -> None:

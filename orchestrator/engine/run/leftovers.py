@@ -10,7 +10,7 @@ from orchestrator.core.messages import Message
 from orchestrator.core.state import StateChanged, state_after
 from orchestrator.core.state_view import clashes
 from orchestrator.core.text import excerpt
-from orchestrator.store import calls, steps
+from orchestrator.store import calls, conversations, steps
 from orchestrator.store.tables import CallRow, RunRow, runs
 from orchestrator.store.transaction import Transaction
 from orchestrator.teams import views
@@ -20,11 +20,16 @@ _MOST_CALLS, _CHARACTERS_A_CALL = 50, 2000
 _UNKNOWN = "It is unknown whether this call took effect."
 
 
+def was_cut_short(tx: Transaction, run: RunRow, team: Team) -> bool:
+    """A chat that is stopped or times out completes, though it may be in the middle of a turn."""
+    if run.status != "completed":
+        return True
+    return team.has_transcript and conversations.has_cancelled_step(tx, run)
+
+
 def state_of(tx: Transaction, run: RunRow, log: Log) -> dict[str, Any]:
     """The run's state, with the changes of the finished calls of its unfinished steps."""
     state = state_after(log)
-    if run.status == "completed":
-        return state.data
     cut_off = {
         step.number
         for step in steps.of_run(tx, run.id)
@@ -49,8 +54,6 @@ def state_of(tx: Transaction, run: RunRow, log: Log) -> dict[str, Any]:
 
 def unreported_calls(tx: Transaction, run: RunRow, team: Team) -> tuple[Message, ...]:
     """The tool calls that no message accounts for, with a note on them."""
-    if run.status == "completed":
-        return ()
     turns = {s.number for s in steps.of_run(tx, run.id) if s.status == "done" and s.scope == ROOT}
     newest = {
         (call.step, call.place): call

@@ -56,6 +56,7 @@ class Repeats:
         self, run: RunRow, log: Log, teams: list[Team], step: StepRow, task: str | None
     ) -> None:
         self._run, self._log, self._step = run, log, step
+        self._root: RunRow | None = None
         is_for_a_task = task or not all(team.has_transcript for team in teams)
         self._task = [views.path_of(log, step.scope), task] if is_for_a_task else None
 
@@ -69,9 +70,10 @@ class Repeats:
         key, run = self.key(once), runs.find(tx, own.run_id)
         if is_in_a_tree := ancestors or (run and run.has_children):
             effects.lock(tx, [*ancestors, own][0].family + once.effect)
-        root = runs.find(tx, run.root_id) if run and run.root_id else run
-        if root and root.conversation and conversations.has_unreported_effect(tx, root, key):
-            return True
+        if root := self._root_in_conversation(tx):
+            first = conversations.unreported_from(tx, root)
+            if effects.made_by_others(tx, _key_in_conversation(root, once), root.nonce, first):
+                return True
         found = calls.with_effect(tx, own.run_id, name, key, since=own.since)
         if calls.made_by_family(tx, own.run_id, key) or any(
             call.effect == key or (once.is_same(call.request) and self._is_for_its_task(tx, call))
@@ -89,10 +91,19 @@ class Repeats:
         """Note a call that is about to be made."""
         for each in self._ancestors(tx):
             effects.add(tx, self._step, place, each.key(once), each.name, each.position)
+        if root := self._root_in_conversation(tx):
+            key = _key_in_conversation(root, once)
+            effects.add(tx, self._step, place, key, root.nonce, root.ordinal or 0)
 
     def lineage_of_children(self, tx: Transaction, parent: str) -> list[Caller]:
         """The callers from the root down to the function at the place `parent`."""
         return [*self._ancestors(tx), self._caller(parent)]
+
+    def _root_in_conversation(self, tx: Transaction) -> RunRow | None:
+        if self._root is None and self._run.root_id:
+            self._root = runs.find(tx, self._run.root_id)
+        root = self._root or self._run
+        return root if root.conversation else None
 
     def _caller(self, parent: str) -> Caller:
         run, step = self._run, self._step
@@ -125,6 +136,11 @@ class Repeats:
         step = steps.find(tx, call.run_id, call.step)
         is_known = step.scope == 0 or step.made_at <= len(self._log)
         return is_known and [views.path_of(self._log, step.scope), work_of(step).task] == self._task
+
+
+def _key_in_conversation(root: RunRow, once: Once) -> str:
+    """It has no task in it, since the next message may go to another team."""
+    return jsontext.digest([root.conversation, once.effect])
 
 
 def _repeats_in(tx: Transaction, caller: Caller, name: str, once: Once) -> bool:
