@@ -93,6 +93,22 @@ def test_instructions_for_one_run_do_not_shift_what_a_summary_covers(client, pro
     assert set(facts_in(provider.requests[-1])) == {f"fact{number}" for number in range(11)}
 
 
+def test_a_summary_keeps_stored_instructions_and_not_those_for_one_run(client, provider):
+    provider.answer_with(remember)
+    swarm = Swarm("help", model=SMALL, agents=[Agent("ann")])
+    earlier = [Message("system", "Be kind.", role="system"), *[Message("user", FILLER)] * 12]
+    how = StartOptions(history=[Message("system", "The cart is empty.", role="system")])
+    options = {"conversation": "c", "messages": earlier}
+    OperatorClient.beside(client).start(swarm, "Hello", options, how).wait()
+    assert is_summary(provider.requests[0])
+    assert "The cart" in provider.requests[-1].system
+
+    client.run(swarm, "And now?", conversation="c")
+
+    assert "Be kind." in provider.requests[-1].system
+    assert "The cart" not in str(provider.requests[-1].body)
+
+
 def test_a_chats_agents_share_a_summary_and_keep_its_task_and_system_messages(client, provider):
     numbers = iter(range(100))
     provider.answer_with(lambda r: remember(r) if is_summary(r) else f"fact{next(numbers)}{FILLER}")

@@ -161,4 +161,7 @@ class StoredHistory:
         run_id, number, covers = self._summary
         fact = self._read(lambda tx: runs.event(tx, run_id, number)).data
         assert isinstance(fact, HistorySummarised)
-        return fact.model_copy(update={"covers": covers})
+        if kept := fact.kept:  # but for what that run alone was shown, such as a client's context
+            own = start_of(Log([self._read(lambda tx: runs.event(tx, run_id, 1))])).history
+            kept = tuple(said for said in kept if said not in own)
+        return fact.model_copy(update={"covers": covers, "kept": kept})
