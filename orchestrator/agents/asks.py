@@ -17,7 +17,7 @@ from orchestrator.core.definitions.agent import Agent
 from orchestrator.core.definitions.team import Team
 from orchestrator.core.errors import Unreadable, UsageError
 from orchestrator.core.events import Failure
-from orchestrator.core.files import with_labels
+from orchestrator.core.files import refusing, with_labels
 from orchestrator.core.foreign.adapters import is_foreign_agent, original_of
 from orchestrator.core.messages import USER, Message, files_of
 from orchestrator.core.requests import Question, RequestAnswered
@@ -172,9 +172,9 @@ def _readings(answer: Any) -> list[Any]:
     if not isinstance(answer, str):  # a policy's own value
         try:
             values.fingerprint(answer)
-            return [
-                answer if values.data_problem(answer) is None else values.by_its_own_types(answer)
-            ]
+            is_data = values.data_problem(answer) is None
+            with refusing():
+                return [answer if is_data else values.by_its_own_types(answer)]
         except ValueError as error:
             raise Unreadable(f"it can't be stored ({error}).") from error
     is_bare = answer.lstrip().startswith(("{", "["))

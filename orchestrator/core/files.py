@@ -209,6 +209,15 @@ def collecting() -> Iterator[list[FileRef]]:
 
 
 @contextlib.contextmanager
+def refusing() -> Iterator[None]:
+    """For JSON whose files nobody would keep: raises ValueError if the block has written one."""
+    with collecting() as found:
+        yield
+    if found:
+        raise ValueError(f"it has {found[0].label}, which only a tool or a workflow can return")
+
+
+@contextlib.contextmanager
 def reading(opener: Callable[[FileRef], File]) -> Iterator[None]:
     """Within the block, pydantic makes a `File` of a marker."""
     token = _opener.set(opener)

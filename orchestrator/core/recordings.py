@@ -12,6 +12,7 @@ from orchestrator.core import jsontext
 from orchestrator.core.conversations import HistorySummarised
 from orchestrator.core.definitions.model import Usage
 from orchestrator.core.events import Event, Failure, decode_payload
+from orchestrator.core.file_refs import FileRef
 from orchestrator.core.messages import Message
 from orchestrator.core.requests import Question, RequestAnswered
 
@@ -89,6 +90,11 @@ class RecordedRun(BaseModel):
     """The events of the signals that tools took."""
 
 
+class RecordedFile(FileRef, frozen=True):
+    data: str
+    """In base64."""
+
+
 class Origin(BaseModel):
     """How the root was submitted, beyond its first event."""
 
@@ -117,6 +123,7 @@ class Recording(BaseModel):
     """The root comes first, and a parent before its children."""
     heads: list[dict[str, Any]]
     lines: list[dict[str, Any]]
+    files: list[RecordedFile] = Field(default_factory=list)
 
     def events_of(self, run: RecordedRun) -> list[Event]:
         return run.events if run.parent else self.events

@@ -1,5 +1,6 @@
 """Making a run's recording."""
 
+from base64 import b64encode
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -7,11 +8,13 @@ from orchestrator.core import jsontext
 from orchestrator.core.definitions.model import as_model
 from orchestrator.core.events import start_of
 from orchestrator.core.log import Log
+from orchestrator.core.messages import files_of
 from orchestrator.core.recordings import (
     FORMAT,
     Origin,
     RecordedCall,
     RecordedConversation,
+    RecordedFile,
     RecordedRequest,
     RecordedRun,
     RecordedStep,
@@ -28,7 +31,7 @@ from orchestrator.engine.run.locked_run import work_of
 from orchestrator.queries.calls import starts_in
 from orchestrator.queries.prompts import Prompt, Prompts
 from orchestrator.queries.results import ledger_of, request_in, result_of
-from orchestrator.store import batches, calls, notices, requests, runs, signals, steps, trees
+from orchestrator.store import batches, calls, files, notices, requests, runs, signals, steps, trees
 from orchestrator.store.tables import CallRow, RunRow, StepRow
 from orchestrator.store.transaction import Transaction
 from orchestrator.teams.batch.definition import Batch
@@ -47,17 +50,30 @@ def recording_of(engine: Engine, tx: Transaction, root: RunRow) -> Recording:
         is_played = played.get(run.batch or "", True)
         recorded.append(_run(engine, tx, run, texts, played, is_played))
     log, recorded[0].events, recorded[0].parent = Log(recorded[0].events), [], None
+    origin = _origin(engine, tx, root, log)
     return Recording(
         format=FORMAT,
         exported=tx.now,
         result=result_of(engine, tx, root),
         events=list(log),
         ledger=ledger_of(tx, root),
-        origin=_origin(engine, tx, root, log),
+        origin=origin,
         runs=recorded,
         heads=[jsontext.decode(head) for head in texts.heads],
         lines=[line.as_message() for line in texts.lines],
+        files=_files(tx, [root, *below], origin.conversation),
     )
+
+
+def _files(
+    tx: Transaction, tree: Sequence[RunRow], earlier: RecordedConversation | None
+) -> list[RecordedFile]:
+    refs = [ref for run in tree for ref in files.of_run(tx, run.id)]
+    refs += [ref for entry in (earlier.entries if earlier else ()) for ref in files_of(entry)]
+    return [
+        RecordedFile(**vars(ref), data=b64encode(files.read(tx, tree[0].tenant, ref)).decode())
+        for ref in {ref.digest: ref for ref in refs}.values()
+    ]
 
 
 class _Texts:

@@ -17,6 +17,8 @@ from orchestrator import (
     UsageError,
     workflow,
 )
+from orchestrator.arena import Arena
+from orchestrator.testing import replay
 from tests.files.samples import DOT, LINE, PDF, ZIP, is_copied, picture, stored, times_sent
 from tests.support.provider import Fail, call
 from tests.support.teams import model_crew
@@ -54,6 +56,7 @@ def test_inputs_and_results_reach_each_wire_and_are_stored_once(client, provider
     assert [run.file(ref).data for ref in result.messages[0].files] == [
         file.data for file in (DOT, PDF, table)
     ]
+    assert "dot.png" in str(run.calls()[0].request)
     assert set(run.files()) == {DOT, PDF, table, LINE}
     assert not any(is_copied(client, file) for file in (DOT, LINE))
 
@@ -90,8 +93,18 @@ def test_a_file_can_answer_a_chat_but_not_a_function(client, provider):
     answered = client.run(chat, "Here", files=[PDF], conversation="c")
 
     assert (answered.run_id, times_sent(PDF, provider.requests[1])) == (waiting.id, 1)
+    assert replay(waiting.export(), chat).differences == []
     with pytest.raises(UsageError, match="takes no files"):
         client.submit(asking, "This", files=[PDF], conversation="d")
+
+
+def test_an_arenas_agents_are_shown_its_files(client, provider):
+    provider.answer_with("Red")
+    arena = Arena("ring", agents=[Agent("ann")], model=MODEL, max_steps=2)
+
+    client.run(arena, "Its colour?", files=[DOT])
+
+    assert {times_sent(DOT, request) for request in provider.requests} == {1}
 
 
 def test_children_get_their_own_files_and_the_shared_ones(client, provider):

@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 import sqlalchemy as sa
 
-from orchestrator import Client, ConflictError, File, UsageError, workflow
+from orchestrator import Agent, Client, ConflictError, File, RunError, UsageError, workflow
 from orchestrator.core.files import MAX_BYTES
-from orchestrator.testing import Crashed
+from orchestrator.testing import Crashed, replay
 from tests.files.samples import DOT, LINE, PDF, is_copied, stored, times_sent
 
 
@@ -104,6 +104,15 @@ def test_the_same_id_needs_the_same_files(client):
     assert ("", PDF.data) not in stored(client)
 
 
+def test_a_file_is_refused_where_its_bytes_would_be_lost(client):
+    @workflow(max_retries=0)
+    def asks(ctx):
+        return ctx.ask(Agent("ann", policy=lambda: {"page": DOT}), "Scan", output_type=dict)
+
+    with pytest.raises(RunError, match="only a tool or a workflow can return"):
+        client.run(asks)
+
+
 def test_a_file_is_known_by_its_content_first():
     Path("photo.jpg").write_bytes(DOT.data)
     Path("NOTES").write_text("Plain words")
@@ -159,3 +168,21 @@ def test_the_command_line_takes_files(shell, provider):
 
     assert times_sent(DOT, provider.requests[0]) == 1
     assert "'absent.png' can't be read" in absent.stderr
+
+
+@pytest.mark.isolated_client
+def test_a_recording_has_its_files_so_that_it_can_be_replayed(client):
+    recording = client.get(client.run(sizes, files=[DOT], tenant="a").run_id).export()
+
+    replayed = replay(recording, sizes)
+
+    assert (replayed.differences, replayed.result.output) == ([], [DOT.size, LINE.size])
+
+
+def test_a_stored_file_can_be_given_to_another_tenant(client):
+    files = client.get(client.run(sizes, files=[PDF], tenant="a").run_id).files()
+
+    client.run(sizes, files=files, tenant="b")
+    client.erase("a")
+
+    assert stored(client) == [("b", PDF.data), ("b", LINE.data)]

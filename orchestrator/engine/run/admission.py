@@ -254,7 +254,8 @@ def checked_result(result: Any, what: str = "the result") -> Any:
     try:
         values.fingerprint(result)
         is_data = values.data_problem(result) is None
-        return checked_data(what, result if is_data else values.by_its_own_types(result))
+        with files.refusing():
+            return checked_data(what, result if is_data else values.by_its_own_types(result))
     except UsageError:
         raise
     except ValueError as error:

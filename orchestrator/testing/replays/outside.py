@@ -18,6 +18,7 @@ from orchestrator.core.requests import RequestAnswered
 from orchestrator.core.state import StateChanged
 from orchestrator.core.transcript import MessageReceived, StopRequested
 from orchestrator.core.waits import SignalReceived
+from orchestrator.engine.run import replies
 from orchestrator.teams import views
 from orchestrator.testing.replays.matches import Matches
 
@@ -73,6 +74,10 @@ class Outside:
                 run.approve(request_id, arguments=answer.arguments, by=answer.by)
             elif answer.decision == "reject":
                 run.reject(request_id, answer.value, by=answer.by)
+            elif answer.files:  # it came as a conversation's message
+                reply = partial(replies.reply, request_id=request_id, decision="answer")
+                given = partial(reply, value=answer.value, by=answer.by or "", files=answer.files)
+                self._client._backend.engine.change(run.id, given)  # noqa: SLF001
             else:
                 run.answer(request_id, answer.value, by=answer.by)
         except (UsageError, ConflictError) as error:

@@ -2,6 +2,7 @@
 
 import math
 import time
+from base64 import b64decode
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -21,7 +22,7 @@ from orchestrator.core.result import ENDED, Result
 from orchestrator.core.state import state_after
 from orchestrator.engine.run import admission, stored_team, submissions
 from orchestrator.queries.recordings import recording_of
-from orchestrator.store import idleness, runs, searches
+from orchestrator.store import files, idleness, runs, searches
 from orchestrator.store.transaction import Transaction
 from orchestrator.teams.batch.definition import Batch
 from orchestrator.testing.isolated import Crashed, IsolatedClient
@@ -106,10 +107,17 @@ class Session(IsolatedClient):
         submission = submissions.Submission(
             run_id, team, stored, start, placement, found, items=items, nonce=origin.nonce
         )
+        backend.engine.database.write(self._store_files)
         submissions.submit(backend.engine, submission)
         for other in self._setup.others:
             self._register(admission.with_default_model(other, origin.model))
         return Run(backend, self, run_id, stored.functions)
+
+    def _store_files(self, tx: Transaction) -> None:
+        recording = self._setup.recording
+        for file in recording.files:
+            ref = file.carrying(partial(b64decode, file.data))
+            files.add(tx, recording.origin.tenant or "", ref)
 
     def _register(self, team: Team) -> None:
         stored = stored_team.freeze(team)
