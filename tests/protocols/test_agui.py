@@ -1,6 +1,7 @@
 """AG-UI, as a front end sees it."""
 
 import copy
+import threading
 
 import jsonschema
 import pytest
@@ -157,6 +158,23 @@ def test_a_message_does_not_pass_an_approval_and_is_sent_once_after_it(asking, m
         "assistant: Noted.",
     ]
     assert stored(conversation)[-3:] == ["Not refunded.", "yes", "Noted."]
+
+
+def test_a_queued_message_gets_the_interrupt_of_the_run_before_it(window, model, conversation):
+    desk, is_queued = window("desk"), threading.Event()
+    first = [call("transfer_to_refunds"), lambda _: is_queued.wait(60) and call("refund", cents=5)]
+    model.script(*first, "Refunded", "No hurry now")
+    desk.type("Refund me")
+    with desk.post(desk.body()):
+        desk.type("Hurry")
+
+    for _ in desk.follow():
+        is_queued.set()
+
+    assert [each.reason for each in desk.interrupts] == ["tool_call"]
+    assert desk.reply({"approved": True}).result == "No hurry now"
+    assert desk.said[-2:] == ["assistant: Refunded", "assistant: No hurry now"]
+    assert len(conversation.runs()) == 2
 
 
 def test_what_follows_someone_elses_approval_comes_with_the_same_input(asking, model, conversation):

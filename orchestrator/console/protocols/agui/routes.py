@@ -9,6 +9,7 @@ from fastapi import APIRouter, Response
 from sse_starlette import EventSourceResponse
 from starlette.concurrency import run_in_threadpool
 
+from orchestrator.client.feed import Feed
 from orchestrator.client.operator import OperatorClient
 from orchestrator.console.addresses import TheClient, TheTeamName
 from orchestrator.console.protocols.agui.bodies import RunInput
@@ -22,8 +23,9 @@ from orchestrator.core import jsontext
 from orchestrator.core.definitions.model import Usage
 from orchestrator.core.errors import ConflictError, OrchestratorError
 from orchestrator.core.requests import Request
-from orchestrator.core.result import Result
+from orchestrator.core.result import ENDED, Result
 from orchestrator.queries import turns
+from orchestrator.queries.conversations import run_ahead
 
 router = APIRouter(prefix="/api/agui", include_in_schema=False)
 
@@ -66,15 +68,32 @@ class _Exchange:
         yield self._started
         try:
             while stretch is not None:
-                async for each in self._shown(stretch):
+                ahead = await self._held_up_ahead_of(stretch.run_id)
+                async for each in self._shown(Stretch(ahead) if ahead else stretch):
                     yield each
-                thread, then = then if self._has_ended else None, None
-                stretch = await run_in_threadpool(thread.send, stretch.run_id) if thread else None
+                if not self._has_ended:
+                    break
+                if not ahead:
+                    thread, then, ended = then, None, stretch.run_id
+                    stretch = await run_in_threadpool(thread.send, ended) if thread else None
         except OrchestratorError as error:
             for each in self._window.close():
                 yield each
             self._last = _error(error)
         yield self._last
+
+    async def _held_up_ahead_of(self, run_id: str) -> str | None:
+        """Wait for the run's turn, or return the run before it that can't go on by itself.
+
+        The client may have left that one's stream, and so know nothing of its interrupts.
+        """
+        while ahead := await run_in_threadpool(self._backend.read, run_id, run_ahead):
+            feed = Feed(self._backend, ahead)
+            async for _ in feed.follow_async():
+                pass
+            if feed.result and feed.result.status not in ENDED:
+                return ahead
+        return None
 
     async def _shown(self, stretch: Stretch) -> AsyncIterator[Event]:
         window, text = self._window, None

@@ -71,17 +71,19 @@ class Thread:
     def send(self, resumed: str | None = None) -> Stretch | None:
         """Submit the user's new messages, or find the run that has the last of them.
 
-        After the run `resumed`, this is only for a message that came along with the replies.
+        After the run `resumed`, this is only for a message that was in line behind it, or that
+        came along with the replies.
         """
-        if not self._users or (resumed and self._body.messages[-1].role != "user"):
+        if not self._users:
             return None
         ids = {self._submit_id(each): each for each in self._users[-_MOST_NEW_MESSAGES:]}
         look = partial(threads.standing, tenant=self._tenant or "", name=self._id, ids=[*ids])
         standing, last_id = self._backend.query(look), self._submit_id(self._users[-1])
         if standing.known_id == last_id:
-            return (
-                None if resumed == standing.known_run else self._joined(last_id, standing.known_run)
-            )
+            is_shown = resumed and self._ordinal(standing.known_run) <= self._ordinal(resumed)
+            return None if is_shown else self._joined(last_id, standing.known_run)
+        if resumed and self._body.messages[-1].role != "user":
+            return None
         known = ids.get(standing.known_id or "")
         if resumed and known is None:  # the thread was not begun here, so nothing says it is new
             return None
@@ -147,6 +149,9 @@ class Thread:
             return self._backend.read(checked_id("an interrupt's run", root_id), find)
         except (RunNotFound, UsageError):
             return None
+
+    def _ordinal(self, run_id: str) -> int:
+        return self._backend.row(run_id).ordinal or 0
 
     def _submit_id(self, message: Said) -> str:
         return "agui-" + jsontext.digest([self._tenant, self._id, message.key])[:24]
