@@ -49,8 +49,8 @@ class PromptLog:
         before = list(map(Line.of, self._last[0])) if self._last else []
         # After a deploy, a replay may have built another prompt than that call was sent.
         if self._last and sent_prompts.id_of(before) == self._last[1]:
-            stored["after"] = self._last[1]
-            return {"after": before}
+            stored["on"] = self._last[1]
+            return {"on": before}
         if (span := self._shared.stored) is None:
             return {}
         stored["said"] = span.entry

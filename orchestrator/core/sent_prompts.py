@@ -5,11 +5,11 @@ A model call's stored `request` has these keys:
     id      the digest of its lines, by which a reader checks what it has rebuilt
     head    the digest of its instructions, tools and settings; the first call to use them has
             them too, under `new_head`
-    after   the id of an earlier call of the same loop
+    on      the id of an earlier call of the same loop
     said    the entry of the conversation from which its messages are counted
     masked  is there if a key was taken out of its lines, which then don't fit the id
     lines   its lines, each of which is one of:
-              ["after", start, stop]    lines of that earlier call
+              ["on", start, stop]       lines of that earlier call
               ["said", start, stop]     messages
               "3.1"                     the outcome of the call at this place in its step
               {"role": …, "text": […]}  a line of its own. A part of `text` that isn't a string is
@@ -26,7 +26,7 @@ from orchestrator.core.events import Event, RunStarted
 from orchestrator.core.exchange import LONGEST_RESULT_SHOWN, ModelReply, ToolResult, Turn
 from orchestrator.core.text import excerpt
 
-_DIGEST_BYTES = 6
+_DIGEST_BYTES = 5
 _SHORTEST_QUOTATION = 120
 
 Quotations = Mapping[tuple[int, str], str]

@@ -74,8 +74,8 @@ class Prompts:
             return Line.of_outcome(row.kind, calls.unescaped(row.name), record)
 
         def source(stored: dict[str, Any], agent: str, name: str) -> list[Line]:
-            if name == "after":
-                return found[stored["after"]]
+            if name == "on":
+                return found[stored["on"]]
             return self._said(step, agent, stored["said"])
 
         for row in sorted(rows, key=lambda row: (order_of(row.place), row.epoch)):

@@ -12,6 +12,7 @@ from orchestrator import (
     Agent,
     Crew,
     Deadline,
+    File,
     GroupChat,
     MCPServer,
     RunError,
@@ -23,9 +24,11 @@ from orchestrator import (
     tool,
     workflow,
 )
+from orchestrator.core.recordings import FORMAT
 from orchestrator.testing import ScriptedModel, call, replay
 from tests.agents import bare_mcp_server
 from tests.conversations import teams as talkers
+from tests.support.processes import ROOT
 
 pytestmark = pytest.mark.isolated_client
 
@@ -276,6 +279,33 @@ def test_a_batch_a_conversations_run_and_a_steered_chat_replay_clean(client):
     for run, team in [(last, talkers.desk), (batch, talkers.counter), (steered, chat)]:
         replayed = replay(recorded(run), team)
         assert (replayed.differences, replayed.result.output) == ([], run.result().output)
+
+
+def test_files_are_in_the_recording(client):
+    def scan() -> File:
+        return File(b"scanned", "text/plain")
+
+    @workflow
+    def compare(ctx):
+        return [file.data.decode() for file in (*ctx.files, ctx.call(scan))]
+
+    recording = recorded(client.submit(compare, files=[File(b"given", "text/plain")], tenant="a"))
+    replayed = replay(recording, compare)
+
+    assert (replayed.differences, replayed.result.output) == ([], ["given", "scanned"])
+
+
+@pytest.mark.parametrize("name", ["desk", "campaign"])
+def test_the_recordings_of_each_format_still_replay(name):
+    team = {"desk": desk(), "campaign": campaign}[name]
+    for version in range(1, FORMAT + 1):
+        file = ROOT / f"tests/stored/recording-{version}-{name}.json"
+
+        replayed = replay(file, team)
+
+        assert replayed.result.output == json.loads(file.read_text())["result"]["output"]
+        # Our own wording in prompts may change from release to release.
+        assert [line for line in replayed.differences if "changed" not in line] == []
 
 
 def test_an_mcp_server_is_not_reached(client):
