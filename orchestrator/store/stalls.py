@@ -50,8 +50,13 @@ def _stalls(now: float) -> sa.CTE:
         of_trees.c.root_id == due.c.root_id, root.c.id == due.c.root_id, _may_go_on(root)
     )
     found, parent = own.cte(recursive=True), runs.alias()
-    above = sa.select(parent.c.id, parent.c.parent_id, found.c.since)
-    return found.union(above.where(parent.c.id == found.c.parent_id, _may_go_on(parent)))
+    # Subqueries, since for a join PostgreSQL may read the whole table.
+    is_parent = parent.c.id == found.c.parent_id
+    grandparent, may_go_on = (
+        sa.select(column).where(is_parent).scalar_subquery()
+        for column in (parent.c.parent_id, _may_go_on(parent))
+    )
+    return found.union(sa.select(found.c.parent_id, grandparent, found.c.since).where(may_go_on))
 
 
 def _due(now: float) -> sa.CTE:
