@@ -5,7 +5,7 @@ import sqlalchemy as sa
 
 from orchestrator import UsageError
 from orchestrator.cli.commands import controls
-from orchestrator.store import stalls
+from orchestrator.store import stalls, upkeep
 from orchestrator.testing import ScriptedModel, error
 from tests.queries import holdups
 from tests.queries.holdups import an_hour_passes, started
@@ -120,6 +120,26 @@ def test_a_tree_is_stalled_by_a_hung_child_and_not_by_waiting(database_url, clie
     assert stalled(client, children=True) == set()
     trace.release("a2"), trace.release("b2")
     assert root.wait().status == first.status == "completed"
+
+
+def test_a_child_in_the_backlog_shares_its_trees_progress_if_its_queue_is_served(client, trace):
+    trace.hold("a"), trace.hold("b")
+    inputs = trace.inputs | {"lists": [["a"], ["b"]]}
+    root = started(client.submit(holdups.fanning_out, inputs=inputs))
+    trace.reached("a"), trace.reached("b")
+    first, second = root.children()
+    engine = client._backend.engine
+    client._backend._embedded.close()
+    until(lambda: [run.steps()[0].status for run in (first, second)] == ["ready"] * 2)
+    engine.database.write(lambda tx: upkeep.announce(tx, "w", tx.now + 3600, ["x", "default"], 1))
+
+    an_hour_passes(client)
+    assert root.id in stalled(client)
+    engine.change(first.id, lambda run: run.note_progress())
+    assert stalled(client, children=True) == set()
+    engine.database.write(lambda tx: upkeep.retire(tx, "w"))
+    assert stalled(client, children=True) == {root.id, second.id}
+    trace.release("a"), trace.release("b")
 
 
 def test_the_search_reads_runs_only_through_indexes(client):
