@@ -22,6 +22,8 @@ _CHARACTERS_A_PICTURE = 4500
 """About 1,500 tokens. Providers scale a picture down, so its bytes say little."""
 _BYTES_A_CHARACTER = 10
 """For a document that isn't text, at about 50 KB and 1,500 tokens a page."""
+_MOST_CHARACTERS = 150_000
+"""A larger document is most often a scan, whose bytes are pictures of a few pages."""
 
 
 class FileRef(BaseModel, frozen=True):
@@ -85,7 +87,7 @@ class FileRef(BaseModel, frozen=True):
         if self.is_text:
             return self.size
         pages = 0 if self.is_picture else self.size // _BYTES_A_CHARACTER
-        return max(pages, _CHARACTERS_A_PICTURE)
+        return min(max(pages, _CHARACTERS_A_PICTURE), _MOST_CHARACTERS)
 
 
 def picture_type(data: bytes) -> str | None:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+from orchestrator.core.files import with_labels
 from orchestrator.core.jsontext import as_text
 from orchestrator.core.messages import Message
 from orchestrator.core.result import Result
@@ -36,7 +37,7 @@ def _escaped(name: str) -> str:
 
 def _quoted(message: Message) -> str:
     """Quote a message. Its Markdown is kept, but can't pose as a speaker or add HTML or images."""
-    text = message.words.rstrip()
+    text = with_labels(message.words.rstrip(), message.files)
     if message.content_type != "text" or "<" in text or "![" in text:
         fence = "`" * max(3, *(len(run) + 1 for run in re.findall("`*", text)))
         text = f"{fence}\n{text}\n{fence}"

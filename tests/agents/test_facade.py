@@ -22,6 +22,8 @@ def test_a_ctx_shows_only_what_context_declares(client):
         "ask",
         "call",
         "cancelled",
+        "file",
+        "files",
         "key",
         "labels",
         "history",

@@ -23,7 +23,7 @@ def test_no_request_made_from_the_schema_breaks_the_server(site):
         # Made-up names would never get past a 404. Only an ended run's stream ends by itself.
         run = ended if operation.path.endswith(("events", "cancel")) else waiting
         names = {"run_id": run.id, "request_id": request.id, "tenant": "fuzzed"}
-        names["conversation"] = "fuzzed"
+        names |= {"conversation": "fuzzed", "digest": "0" * 64}
         modes = [GenerationMode.POSITIVE, GenerationMode.NEGATIVE]
 
         @settings(

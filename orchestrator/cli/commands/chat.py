@@ -98,7 +98,9 @@ def chat(
 
 def _command_to_go_on(name: str, given: str | None) -> str:
     more = [] if given else ["--conversation", name]
-    return shlex.join(["orchestrator", *sys.argv[1:], *more])
+    pairs = itertools.pairwise(sys.argv)  # the conversation has its files already
+    words = (word for last, word in pairs if "--file" not in (last, word.partition("=")[0]))
+    return shlex.join(["orchestrator", *words, *more])
 
 
 class _Session:
