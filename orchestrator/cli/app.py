@@ -25,7 +25,6 @@ from orchestrator.cli.commands import (
 )
 from orchestrator.cli.help_layout import Sections, examples
 from orchestrator.core.errors import OrchestratorError, StorageError
-from orchestrator.models import env_file
 
 app = typer.Typer(
     help="Run durable teams of agents.",
@@ -69,6 +68,8 @@ def _options(
         ),
     ] = False,
 ) -> None:
+    from orchestrator.models import env_file  # late, so that `--help` is quick
+
     env_file.load(Path(".env"), terminal.note)
 
 
