@@ -32,6 +32,9 @@ _POLL_SECONDS, _LEEWAY_SECONDS = 0.005, 1.0
 class NoDeps:
     """This takes the place of a team's deps, whose function may well open a connection."""
 
+    def __repr__(self) -> str:
+        return "NoDeps()"
+
     def _refuse(self, *args: Any) -> NoReturn:
         raise UsageError(
             "a replay makes no deps, and this code used them outside a tool. Use them in a "
