@@ -15,7 +15,7 @@ import pytest
 
 from orchestrator import Budget, Client, ConflictError
 from orchestrator.store import searches, steps
-from tests.chaos import readers, workload
+from tests.chaos import readers, talks, workload
 from tests.chaos.audit import (
     audit,
     check_halted,
@@ -39,6 +39,7 @@ class Chaos:
         self.shell, self.postgres, self.redis, self.trace = shell, postgres, redis, trace
         self.client, self.random = Client(), random.Random(0)
         self.workers, self.runs, self.readers = {}, [], readers.Readers(self.client)
+        self.talks = talks.Talks(self.client, trace.inputs)
         self.harmed, self.killed_at = set(), {}
         self._paused, self.pauses, self.cancelled = [], 0, []
         self._teams = itertools.cycle(workload.TEAMS)
@@ -49,6 +50,7 @@ class Chaos:
 
     def load(self):
         """Submit some runs."""
+        self.talks.go_on()
         for team in itertools.islice(self._teams, RUNS_A_FAULT):
             self.runs.append(workload.submit(self.client, team, self.trace.inputs))
 
@@ -245,9 +247,9 @@ def test_the_promise_holds_under_faults(
     for run, since in chaos.cancelled:
         check_halted(chaos.client, run, since)
     cancelled = [run for run, _ in chaos.cancelled]
-    others = [*cancelled, *chaos.readers.runs]
+    others = [*cancelled, *chaos.readers.runs, *chaos.talks.runs]
     figures = audit(chaos.client, chaos.runs, references, trace, provider, others)
-    figures |= chaos.readers.check()
+    figures |= chaos.readers.check() | chaos.talks.check()
     figures["model calls under a tenant's cap"] = check_tenants(chaos.client)
     assert most_at_work(chaos.client) == workload.MAX_RUNNING["steady"]
     assert {(each.running, each.pending, each.capped) for each in chaos.client.tenants()} == {

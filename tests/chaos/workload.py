@@ -62,6 +62,14 @@ def spend(messages, ctx):
     return f"{ctx.call(pay, 5)} and {ctx.call(pay, 500)}"
 
 
+def refund_and_recall(messages, ctx):
+    asked = [message.content for message in messages if message.role == "user"]
+    ctx.call(pay, -int(asked[-1]))
+    ctx.state["turns"] = ctx.state.get("turns", 0) + 1
+    ctx.call(look_up, "the balance")
+    return " ".join(asked)
+
+
 def pass_on(messages):
     return Delegate("not mine", to="thinker")
 
@@ -187,6 +195,7 @@ itemised = Crew(
     share_context=False,
 )
 
+cashier = Swarm("cashier", agents=[Agent("cashier", policy=refund_and_recall)])
 storytellers = GroupChat(
     "storytellers", agents=[Agent("ann"), Agent("bob")], model="openai:storyteller", max_rounds=2
 )
