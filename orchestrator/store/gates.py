@@ -19,10 +19,11 @@ CALL_SECONDS = 10.0
 """A place is kept this long for a run that was called. No process may be left to bring it."""
 
 _OF_TENANT = runs.c.tenant == sa.bindparam("tenant")
-_AT_WORK = sa.literal_column(f"({AT_WORK})", sa.Boolean)
+# Untyped, or SQLite would get `(…) = 1` and miss the index.
+_AT_WORK: sa.ColumnElement[bool] = sa.literal_column(f"({AT_WORK})")
 _WAITING = runs.c.gate == sa.literal_column("'waiting'")
 _CALLED = runs.c.gate == sa.literal_column("'called'")
-_CAPPED = sa.literal_column(f"({IS_CAPPED})", sa.Boolean)
+_CAPPED: sa.ColumnElement[bool] = sa.literal_column(f"({IS_CAPPED})")
 _ORDER = (runs.c.rank, runs.c.created_at, runs.c.id)
 _HAS_TENANT = runs.c.tenant != sa.literal_column("''")
 _ANY_WAITING = sa.select(runs.c.id).where(_OF_TENANT, _WAITING).order_by(*_ORDER).limit(1)
