@@ -8,6 +8,7 @@ Then open http://127.0.0.1:8000/kettles. With a broker, also start
 
 import json
 import secrets
+import warnings
 from collections.abc import AsyncIterator
 from pathlib import Path
 from typing import Annotated, Literal
@@ -17,13 +18,14 @@ from fastapi.responses import FileResponse
 from shops import support
 from sse_starlette import EventSourceResponse
 
-from orchestrator import Client, Run
+from orchestrator import Client, NoWorkers, Run
 from orchestrator.console import create_app
 
 Shop = Literal["kettles", "bikes"]
 Visitor = Annotated[str, Cookie()]
 """A visitor's secret is the id of their conversation. A real shop would use its own sign-in."""
 
+warnings.simplefilter("ignore", NoWorkers)  # with no broker, following a run executes it
 client, app = Client(), FastAPI()
 app.mount("/staff", create_app(client))
 

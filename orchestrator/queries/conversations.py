@@ -71,6 +71,11 @@ def _said_in(engine: Engine, tx: Transaction, run: RunRow) -> list[Pointer]:
     return history.said_in(tx, run, engine.team(tx, run.definition), log)
 
 
+def unended_ids(tenant: str | None, id: str, tx: Transaction) -> list[str]:
+    found = conversations.named(tx, tenant or "", id)
+    return [run.id for run in conversations.unended(tx, found)] if found else []
+
+
 def id_of(tx: Transaction, run: RunRow) -> str | None:
     found = conversations.find(tx, run.conversation) if run.conversation else None
     return found.id if found else None

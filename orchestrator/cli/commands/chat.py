@@ -1,10 +1,10 @@
 """The command `chat`: a conversation with a team, one run for each thing that the person says."""
 
-import itertools
 import os
 import shlex
 import sys
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -117,17 +117,16 @@ class _Session:
         """Show the end of the conversation so far, and finish any run that has not ended."""
         from orchestrator.core.messages import gap_notice
         from orchestrator.core.result import ENDED
+        from orchestrator.queries.conversations import unended_ids
 
         said = [message for message in self._conversation.messages() if not message.is_call]
         if len(said) > _MESSAGES_SHOWN_AGAIN:
             terminal.note(gap_notice(len(said) - _MESSAGES_SHOWN_AGAIN))
         for message in said[-_MESSAGES_SHOWN_AGAIN:]:
             terminal.note(_line(message.source, message.quote))
-        newest_first = reversed(self._conversation.runs())
-        unfinished = list(itertools.takewhile(lambda run: run.status not in ENDED, newest_first))
-        result = None
-        for run in reversed(unfinished):
-            if (result := self.follow(run)).status not in ENDED:
+        result, talk = None, self._conversation
+        for run_id in client().backend.query(partial(unended_ids, talk.tenant, talk.id)):
+            if (result := self.follow(client().get(run_id))).status not in ENDED:
                 break
         return result
 
