@@ -65,7 +65,7 @@ def call_model(
     room = _room_for(request, window)
     stretch = None if place.has_outcome else window.next_stretch(request, room)
     if stretch:
-        outcome = _SummaryCall(site, place, stretch).outcome()
+        outcome = SummaryCall(site, place, stretch).outcome()
     else:
         outcome = _ReplyCall(site, place, request, window).outcome(shares_commit=True)
     if "room" in outcome.value or "summary" in outcome.value:
@@ -298,7 +298,7 @@ class _ReplyCall(ModelCall):
         return context_window.fit(self._shown, room)
 
 
-class _SummaryCall(ModelCall):
+class SummaryCall(ModelCall):
     """A summary that can't be had fails nothing: the prompt is trimmed instead."""
 
     tries = 4
@@ -321,14 +321,17 @@ class _SummaryCall(ModelCall):
             return Outcome(self._stretch.record(None))
 
     def _send(self, model: Model) -> Outcome:
-        start = self._step.models.start_call
         request = replace(self._request, contents=contents_of(self._step, self._request.turns))
         try:
-            reply, usage = self._result_of(model, lambda live: start(replace(request, model=live)))
+            reply, usage = self._reply(model, request)
         except Overflow:
             return Outcome({"room": min(self._stretch.room * 2 // 3, size(self._request.turns))})
         fallback = None if model is self._model else model.name
         return Outcome(self._stretch.record(reply), usage, served_by=fallback)
+
+    def _reply(self, model: Model, request: ModelRequest) -> tuple[ModelReply, Usage]:
+        start = self._step.models.start_call
+        return self._result_of(model, lambda live: start(replace(request, model=live)))
 
 
 def _is_worth_a_short_wait(error: BaseException) -> bool:

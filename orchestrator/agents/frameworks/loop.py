@@ -14,29 +14,26 @@ from pydantic_ai import Agent as TheirAgent
 from pydantic_ai import DeferredToolRequests, RunUsage, UsageLimits
 from pydantic_ai import exceptions as lib
 from pydantic_ai.capabilities import AbstractCapability, ReinjectSystemPrompt
-from pydantic_ai.messages import ModelMessage, UserPromptPart
+from pydantic_ai.messages import ModelMessage
 
 from orchestrator.agents import prompts
 from orchestrator.agents.briefs import Answer, Brief, read_text
 from orchestrator.agents.call_site import CallSite
 from orchestrator.agents.frameworks.durability import Answered, Durability
+from orchestrator.agents.frameworks.opening import Opening
 from orchestrator.agents.frameworks.our_model import OurModel
 from orchestrator.agents.frameworks.session import Session
 from orchestrator.agents.frameworks.their_model import ModelFailed
 from orchestrator.agents.functions import call_function
-from orchestrator.agents.history import Shown
-from orchestrator.agents.model_calls import contents_of
-from orchestrator.agents.prompt_log import PromptLog
 from orchestrator.agents.tools import toolbox
 from orchestrator.agents.written_calls import is_asked_for, written_call
 from orchestrator.core import jsontext, values
 from orchestrator.core.definitions.model import Model
 from orchestrator.core.definitions.tool import tool_of
 from orchestrator.core.errors import StepError, Unreadable, describe
-from orchestrator.core.exchange import ModelReply, ModelRequest
+from orchestrator.core.exchange import ModelReply
 from orchestrator.core.messages import Message
 from orchestrator.core.task_watch import current_watch
-from orchestrator.models import wire
 from orchestrator.models.reasoning import without_reasoning
 
 MOST_UNUSABLE_ANSWERS = 3
@@ -52,9 +49,8 @@ def answer_of(
     """Run the agent on these messages. `model` replaces its own."""
     agent = site.agent
     exits = {tool.spec.name: tool for tool in map(tool_of, brief.exits)}
-    log = PromptLog(site.step, agent.name, messages, brief.shared)
-    messages = Shown(messages, brief.shared).with_summary()
-    session = Session(site, toolbox(site), exits, brief.read, brief.takes_handoffs, log)
+    opening = Opening(site, messages, brief)
+    session = Session(site, toolbox(site), exits, brief.read, brief.takes_handoffs, opening)
     if model:
         theirs = copy.copy(theirs)
         theirs.model = OurModel(session, model)
@@ -70,7 +66,7 @@ def answer_of(
         "usage_limits": UsageLimits(request_limit=agent.max_iterations * site.step.attempt),
         "infer_name": False,
     }
-    history, prompt = _opening(site, messages)
+    history, prompt = opening.history_and_prompt()
 
     async def run() -> Answer:
         watch = current_watch.get()
@@ -85,15 +81,6 @@ def answer_of(
     return answer
 
 
-def _opening(site: CallSite, messages: Sequence[Message]) -> tuple[list[ModelMessage], Any]:
-    turns = prompts.turns(site.agent, messages, None)
-    contents = contents_of(site.step, turns)
-    request = ModelRequest(Model.model_construct(name=""), "", turns, contents=contents)
-    *history, last = wire.to_messages(request)
-    [prompt] = (part.content for part in last.parts if isinstance(part, UserPromptPart))
-    return history, prompt
-
-
 async def _until_usable(
     theirs: TheirAgent[Any, Any],
     session: Session,
@@ -103,6 +90,7 @@ async def _until_usable(
     options: dict[str, Any],
 ) -> Answer:
     site, usage = session.site, options["usage"]
+    was_reminded = False
     for _ in range(MOST_UNUSABLE_ANSWERS * site.step.attempt):
         # The library takes a history to have the agent's system prompt in it already.
         added: list[AbstractCapability[Any]] = [ReinjectSystemPrompt(id=None)] if history else []
@@ -118,10 +106,10 @@ async def _until_usable(
             if is_cut and not (brief.takes_truncated and site.agent.max_tokens):
                 raise Unreadable("the token limit cut it off. Give it anew, but shorter.")
             value, text = _read(result.output, brief, site)
-            is_a_call = (
-                written_call(text, {*session.guarded, *session.tools, *session.exits}) == "sure"
-            )
+            written = written_call(text, {*session.guarded, *session.tools, *session.exits})
+            is_a_call = written == "sure" or (written and not was_reminded)
             if is_a_call and not is_asked_for(text, brief.schema):
+                was_reminded = True
                 raise Unreadable(prompts.CALL_AS_TEXT)
             return Answer(value, text, usage.requests, truncated=is_cut, results=session.results)
         except Unreadable as error:

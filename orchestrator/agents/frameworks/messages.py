@@ -37,7 +37,7 @@ def as_request(
         ToolSpec(tool.name, tool.description or "", tool.parameters_json_schema)
         for tool in (*parameters.function_tools, *parameters.output_tools)
     ]
-    return ModelRequest(model, "\n\n".join(system), tuple(_turns(messages)), tools)
+    return ModelRequest(model, "\n\n".join(system), tuple(turns_of(messages)), tools)
 
 
 def has_foreign_parts(messages: Sequence[lib.ModelMessage]) -> bool:
@@ -73,7 +73,7 @@ def arguments_of(call: lib.ToolCallPart) -> str:
     return call.args if isinstance(call.args, str) else jsontext.as_text(call.args or {})
 
 
-def _turns(messages: Sequence[lib.ModelMessage]) -> Iterator[Turn]:
+def turns_of(messages: Sequence[lib.ModelMessage]) -> Iterator[Turn]:
     calls: Sequence[ToolCall] = ()
     for message in messages:
         if isinstance(message, lib.ModelResponse):

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import AsyncIterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from pydantic_ai import models as lib
@@ -52,7 +53,10 @@ class OurModel(lib.Model):
             )
             raise StepError(message, code="MODEL_SETTINGS", retry=False)
         request = forms.as_request(self._model, messages, parameters)
-        window = self._window_for(request.turns)
+        opening = self._session.opening
+        if (rest := opening.rest_of(messages)) is not None:
+            request = replace(request, turns=(*opening.turns, *forms.turns_of(rest)))
+        window = self._window_for(request.turns, is_ours=rest is not None)
 
         def respond(site: CallSite) -> ModelResponse | None:
             site.step.keep_files(files_in(request.turns))
@@ -70,13 +74,15 @@ class OurModel(lib.Model):
             response = await self._session.call(MODEL_CALL, respond)
         return response
 
-    def _window_for(self, turns: Sequence[Turn]) -> Window:
+    def _window_for(self, turns: Sequence[Turn], *, is_ours: bool) -> Window:
         """A summary holds only while the agent adds to its history, and doesn't rewrite it."""
         said, earlier = [turn.text for turn in turns], [turn.text for turn in self._sent]
-        if self._window is None or said[: len(earlier)] != earlier:
+        if self._window is None and is_ours:
+            self._window = self._session.opening.window
+        elif self._window is None or said[: len(earlier)] != earlier:
             site = self._session.site
             self._window = Window(site.step, site.agent.name, (), Shared(), 0)
-            self._window.log = self._session.log
+            self._window.log = self._session.opening.window.log
         self._sent = turns
         return self._window
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from orchestrator.agents.call_site import CallSite
-from orchestrator.agents.prompt_log import PromptLog
+from orchestrator.agents.frameworks.opening import Opening
 from orchestrator.core.definitions.tool import Tool
 from orchestrator.core.exchange import ToolResult
 from orchestrator.core.step import PlannedCall
@@ -23,7 +23,7 @@ class Session:
     read: Callable[[Any], Any]
     """Turns what an exit returned into the answer's value."""
     takes_handoffs: bool
-    log: PromptLog
+    opening: Opening
     given: list[Any] = field(default_factory=list)
     """The answers that came through an exit or a handoff. The first ends the loop."""
     results: list[ToolResult] = field(default_factory=list)

@@ -2,27 +2,31 @@
 
 import inspect
 import re
-from collections.abc import Iterator
-from concurrent.futures import Future
+from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from pydantic_ai import exceptions as lib
-from pydantic_ai.durable_exec import DurableOperation
+from pydantic_ai.direct import model_request
+from pydantic_ai.durable_exec import DurableOperation, ModelRequestParams
 from pydantic_ai.messages import ModelResponse
 from pydantic_ai.models import Model as LibraryModel
 from pydantic_ai.models.fallback import FallbackModel
 from pydantic_ai.models.wrapper import WrapperModel
 
+from orchestrator.agents import context_window
 from orchestrator.agents.call_site import CallSite
 from orchestrator.agents.frameworks import messages as forms
+from orchestrator.agents.frameworks.opening import Opening
 from orchestrator.agents.frameworks.session import Session
 from orchestrator.agents.functions import call_unjournalled
-from orchestrator.agents.model_calls import ModelCall
-from orchestrator.agents.prompt_log import PromptLog
+from orchestrator.agents.model_calls import ModelCall, SummaryCall
+from orchestrator.agents.summaries import Stretch
 from orchestrator.core.background import in_thread
-from orchestrator.core.definitions.model import Model
+from orchestrator.core.definitions.model import Model, Usage
 from orchestrator.core.errors import StepError
+from orchestrator.core.events import ContextTrimmed
 from orchestrator.core.exchange import (
     CHARACTERS_A_TOKEN,
     ModelReply,
@@ -34,7 +38,7 @@ from orchestrator.core.exchange import (
 )
 from orchestrator.core.secrets import redacted, secret_of
 from orchestrator.core.step import MODEL_CALL, Charge, Outcome, Park
-from orchestrator.models import attachments, causes
+from orchestrator.models import attachments, causes, wire
 from orchestrator.models.prices import usage_of
 from orchestrator.models.providers import Endpoint
 
@@ -60,14 +64,19 @@ async def request(
     """Get the operation's result. With `falls_back`, an outage is the agent's to deal with."""
 
     def respond(site: CallSite) -> Any:
-        call = _TheirCall(site, session.log, model, operation, params, falls_back)
-        stored = call.outcome().value
+        call = _TheirCall(site, session.opening, model, operation, params, falls_back)
+        stored = (call.summary_first() or call).outcome().value
+        if "room" in stored or "summary" in stored:
+            session.opening.window.take(stored, site.journal.key)
+            return None
         if _RESPONSE not in stored:  # one of our models answered, before an amendment
             return forms.as_response(ModelReply.model_validate(stored), site.journal.key)
         return operation.result_codec.load(stored[_RESPONSE])
 
     try:
-        return await session.call(MODEL_CALL, respond)
+        while (result := await session.call(MODEL_CALL, respond)) is None:
+            pass  # that call went to making the prompt fit
+        return result
     except StepError as error:
         if status := re.search(r" failed \(HTTP ([45]\d\d):", str(error)):
             raise ModelAnsweredWithError(int(status[1]), model.model_name, str(error)) from error
@@ -80,21 +89,35 @@ class _TheirCall(ModelCall):
     def __init__(
         self,
         site: CallSite,
-        log: PromptLog,
+        opening: Opening,
         model: LibraryModel,
         operation: Operation,
         params: Any,
         falls_back: bool,
     ) -> None:
-        self._members = list(_members_of(model))
+        self._theirs, self._members = model, list(_members_of(model))
+        is_for_a_reply = isinstance(params, ModelRequestParams)
+        rest = opening.rest_of(params.messages) if is_for_a_reply else None
+        self._opening, self._may_shorten = opening, rest is not None
+        if self._may_shorten and opening.window.room is not None:
+            params = replace(params, messages=opening.shortened_in(params.messages))
         self._request = getattr(params, "request_context", params)
         most = (self._request.model_settings or {}).get("max_tokens")
         self._named = [
             Model.model_construct(name=f"{each.system}:{each.model_name}", max_tokens=most)
             for each in self._members
         ]
-        super().__init__(site, site.journal, self._named[0], log)
+        super().__init__(site, site.journal, self._named[0], opening.window.log)
         self._operation, self._params, self._falls_back = operation, params, falls_back
+
+    def summary_first(self) -> ModelCall | None:
+        """The call for a summary, once the model has refused the conversation as too long."""
+        window = self._opening.window
+        if self._place.has_outcome or not self._may_shorten or window.room is None:
+            return None
+        whole = ModelRequest(self._model, "", self._opening.turns)
+        stretch = window.next_stretch(whole, window.room)
+        return _TheirSummaryCall(self._site, stretch, self) if stretch else None
 
     def _sent(self, model: Model) -> ModelRequest:
         asked = self._request
@@ -109,9 +132,18 @@ class _TheirCall(ModelCall):
         for named in self._named:
             if named.provider not in _OFFLINE:
                 self._step.models.admit_foreign(named)
+        fitted = self._opening.fitted()
+        if self._may_shorten and fitted.dropped:
+            self._step.note(ContextTrimmed, model=model.name, dropped=fitted.dropped, shortened=0)
         try:
-            result = self._result_of(model, self._start)
+            result = self._sending(partial(self._operation.handler, self._params))
         except Overflow as overflow:
+            # Only the opening can give way, so it makes up for all that should go.
+            room = max(size(fitted.turns) - size(self._sent(model).turns) // 3, 0)
+            shown = self._opening.window.shown(self._opening.turns)
+            is_shorter = size(context_window.fit(shown, room).turns) < size(fitted.turns)
+            if self._may_shorten and is_shorter:
+                return Outcome({"room": room})
             cure = "Shorten its task, or have the pydantic-ai agent compact its history."
             raise StepError(f"{overflow} {cure}", code="MODEL_OVERFLOW", retry=False) from None
         except Unavailable as unavailable:
@@ -132,18 +164,29 @@ class _TheirCall(ModelCall):
         usage = usage_of(served, response.usage)
         return Outcome(value, usage, served_by=None if served is model else served.name)
 
-    def _start(self, model: Model) -> Future[Any]:
+    def plain_reply(self, request: ModelRequest) -> tuple[ModelReply, Usage]:
+        """The model's reply to a request of ours, which has no tools."""
+        messages = wire.to_messages(request)
+        response = self._sending(partial(model_request, self._theirs, messages))
+        finish: Any = "length" if response.finish_reason == "length" else "stop"
+        reply = wire.to_reply(response, self._model.name, finish)
+        return reply, usage_of(self._model, response.usage)
+
+    def _sending(self, ask: Callable[[], Awaitable[Any]]) -> Any:
+        async def translated() -> Any:
+            return await self._translated(ask)
+
         # On the loop of users' coroutines, to which the agent's client belongs.
         def send() -> Any:
-            return call_unjournalled(self._step, self._translated, _NO_ARGUMENTS)
+            return call_unjournalled(self._step, translated, _NO_ARGUMENTS)
 
-        return in_thread(send, "orchestrator-model")
+        return self._result_of(self._model, lambda _: in_thread(send, "orchestrator-model"))
 
-    async def _translated(self) -> Any:
+    async def _translated(self, ask: Callable[[], Awaitable[Any]]) -> Any:
         keys = (getattr(getattr(each, "client", None), "api_key", None) for each in self._members)
         masked = [secret_of(key) for key in keys if isinstance(key, str)]
         try:
-            return await self._operation.handler(self._params)
+            return await ask()
         except Exception as error:
             while isinstance(error, lib.FallbackExceptionGroup):
                 error = error.exceptions[-1]
@@ -156,6 +199,17 @@ class _TheirCall(ModelCall):
             raise ours from None
         finally:
             masked.clear()  # each is masked for as long as it is held
+
+
+class _TheirSummaryCall(SummaryCall):
+    tries = 1
+
+    def __init__(self, site: CallSite, stretch: Stretch, delayed: _TheirCall) -> None:
+        super().__init__(site, site.journal, stretch)
+        self._delayed = delayed
+
+    def _reply(self, model: Model, request: ModelRequest) -> tuple[ModelReply, Usage]:
+        return self._delayed.plain_reply(request)
 
 
 def _members_of(model: LibraryModel) -> Iterator[LibraryModel]:
