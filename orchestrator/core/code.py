@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import ModuleType
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import PlainValidator
 
@@ -56,6 +56,12 @@ def as_function(value: Any) -> Callable[..., Any]:
 
 
 Function = Annotated[Callable[..., Any], PlainValidator(as_function)]
+
+if TYPE_CHECKING:
+    # Other frameworks' tools and agents have no common type. Each becomes a function.
+    FunctionOrForeign = Callable[..., Any] | Any
+else:
+    FunctionOrForeign = Function
 
 
 def live(function: Callable[..., Any]) -> Callable[..., Any] | None:

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, PlainValidator, PrivateAttr
 
 from orchestrator.core import jsontext, made_on_the_spot
-from orchestrator.core.code import STORED_KEY, Function, as_function, live
+from orchestrator.core.code import STORED_KEY, Function, FunctionOrForeign, as_function, live
 from orchestrator.core.definitions import placeholders
 from orchestrator.core.definitions.deadline import Deadline
 from orchestrator.core.definitions.definition import (
@@ -81,9 +81,9 @@ class Agent(Definition):
     temperature: Annotated[float, Field(ge=0, allow_inf_nan=False)] | None = None
     max_tokens: PositiveCount | None = None
     """These two replace its model's own."""
-    policy: Function | None = None
+    policy: FunctionOrForeign | None = None
     """`(messages) -> text or Reply`, which stands where a model would; or a pydantic-ai agent."""
-    tools: Annotated[Sequence[Function], AS_LIST, FROZEN] = ()
+    tools: Annotated[Sequence[FunctionOrForeign], AS_LIST, FROZEN] = ()
     parallel_tools: bool = False
     """Whether the tool calls of one reply run at the same time."""
     mcp: Annotated[Sequence[MCPServer], AS_LIST, FROZEN] = ()
