@@ -7,10 +7,12 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 import pytest
-from pydantic import AfterValidator, BaseModel, Field
+from pydantic import AfterValidator, BaseModel, Field, PositiveInt, StrictInt, TypeAdapter, conlist
 
 from orchestrator import Agent, Crew, DefinitionError, GroupChat, RunError, Task, load_team, tool
 from orchestrator.code.registry import Registry
+from orchestrator.core import hints
+from orchestrator.core.code import reference_to
 from orchestrator.core.definitions.output_type import hint_for
 from orchestrator.core.definitions.tool import tool_of
 from orchestrator.engine.run.stored_team import freeze, thaw
@@ -202,3 +204,29 @@ def test_an_instructions_function_must_take_only_ctx_and_give_text(client):
         Agent("ann", instructions=lambda name: name)
     with pytest.raises(RunError, match="returned NoneType"):
         client.run(Crew("c", agents=[Agent("ann", model="echo", instructions=lambda: None)]), "Go")
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [
+        Annotated[int, "A score, as in 'shop:Line'"],
+        Annotated[list[Line], Field(min_length=1, description="All of them")],
+        Annotated[str, Field(pattern=r"^\d+$", examples=["12"])],
+        dict[str, PositiveInt | None],
+        conlist(Annotated[StrictInt, Field(ge=0)], min_length=1, max_length=2),
+    ],
+)
+def test_a_type_with_descriptions_and_limits_needs_no_name_to_reach_a_worker(kind):
+    stored = Agent("ann", output_type=kind).output_type
+
+    assert all(map(reference_to, stored.parts))
+    assert TypeAdapter(hint_for(stored, lambda part: part)).json_schema() == (
+        TypeAdapter(hints.usable(kind)).json_schema()
+    )
+
+
+def test_a_type_keeps_its_validator():
+    kind = Annotated[str, Field(max_length=4), AfterValidator(str.upper)]
+    stored = Agent("ann", output_type=kind).output_type
+
+    assert TypeAdapter(hint_for(stored, lambda part: part)).validate_python("mug") == "MUG"

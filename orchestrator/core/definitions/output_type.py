@@ -5,6 +5,8 @@ text `list[_0]` and the name of `Line`. That text is parsed, and never evaluated
 """
 
 import ast
+import contextlib
+import math
 import re
 from collections.abc import Callable, Iterator, Sequence
 from datetime import date, datetime, time, timedelta
@@ -12,7 +14,8 @@ from decimal import Decimal
 from typing import Annotated, Any, Literal, Optional, Union, get_args, get_origin
 from uuid import UUID
 
-from pydantic import PlainValidator, PydanticUserError, TypeAdapter
+from pydantic import Field, PlainValidator, PydanticUserError, TypeAdapter
+from pydantic.fields import FieldInfo
 
 from orchestrator.core import hints, import_hook
 from orchestrator.core.code import STORED_KEY, Function, Reference, as_function, live
@@ -25,6 +28,8 @@ _NAMED: dict[str, Any] = {
     kind.__name__: kind for kind in (*_CLASSES, date, datetime, time, timedelta)
 }
 _NAMED |= {"Any": Any, "Literal": Literal, "Optional": Optional, "Union": Union}
+_CONSTRAINTS = ("gt", "ge", "lt", "le", "multiple_of", "min_length", "max_length", "pattern")
+_FIELD_OPTIONS = {*_CONSTRAINTS, "strict", "description", "title", "examples", "discriminator"}
 _TEXT_OR_IMPORT = re.compile(r"""'[^']*'|"[^"]*"|(?P<name>[^\s\[\],|:'"]+:[\w.]+)""")
 _LONGEST_TEXT = 10_000
 _HOW_TO_WRITE = (
@@ -107,6 +112,10 @@ def _text_of(hint: Any, parts: list[Any], name: str | None = None) -> str:
         return spelling
     if origin is Literal and all(type(each) in (str, int, bool) for each in arguments):
         return f"Literal[{', '.join(map(repr, arguments))}]"
+    if origin is Annotated and not name:
+        with contextlib.suppress(ValueError):
+            notes = ", ".join(map(_text_of_note, arguments[1:]))
+            return f"Annotated[{_text_of(arguments[0], parts)}, {notes}]"
     outer = "Union" if origin in hints.UNIONS else origin is not Literal and _spelling(origin)
     if outer and arguments:
         return f"{outer}[{', '.join(_text_of(each, parts) for each in arguments)}]"
@@ -115,6 +124,38 @@ def _text_of(hint: Any, parts: list[Any], name: str | None = None) -> str:
     part: Any = hint if callable(hint) else Annotated[hint, None]  # only what is callable is stored
     parts.append(Reference(name, part) if name else part)
     return f"_{len(parts) - 1}"
+
+
+def _text_of_note(note: Any) -> str:
+    """A description or a constraint in an `Annotated`. It raises ValueError for any other."""
+    if type(note) is str:
+        return repr(note)
+    options = _options_of(note)
+    text = ", ".join(f"{key}={value!r}" for key, value in options.items())
+    if not (options.keys() <= _FIELD_OPTIONS and all(map(_is_plain, options.values()))):
+        raise ValueError("it has no spelling")
+    return f"Field({text})"
+
+
+def _options_of(note: Any) -> dict[str, Any]:
+    """The arguments of the `Field` that does what the note does."""
+    if type(note) is FieldInfo:
+        given, usual = note.asdict()["attributes"], FieldInfo().asdict()["attributes"]
+        own = {key: value for key, value in given.items() if value != usual[key]}
+        return own | {k: v for each in note.metadata for k, v in _options_of(each).items()}
+    if type(note).__module__.partition(".")[0] not in ("annotated_types", "pydantic"):
+        raise ValueError("it has no spelling")
+    names = getattr(note, "__dataclass_fields__", None) or getattr(note, "__dict__", ())
+    found = {key: getattr(note, key) for key in names}
+    if not (options := {key: value for key, value in found.items() if value is not None}):
+        raise ValueError("it has no spelling")
+    return options
+
+
+def _is_plain(value: Any) -> bool:
+    if type(value) is list:
+        return all(map(_is_plain, value))
+    return type(value) in (str, int, bool) or (type(value) is float and math.isfinite(value))
 
 
 def _spelling(hint: Any) -> str | None:
@@ -133,7 +174,20 @@ def _built(node: ast.expr, names: dict[str, Any], *, is_literal: bool = False) -
             return tuple(_built(item, names) for item in items)
         case ast.BinOp(left=left, op=ast.BitOr(), right=right):
             return Union[_built(left, names), _built(right, names)]  # noqa: UP007
+        case ast.Subscript(value=ast.Name(id="Annotated"), slice=ast.Tuple(elts=[first, *notes])):
+            return Annotated[_built(first, names), *map(_built_note, notes)]
         case ast.Subscript(value=outer, slice=inner):
             kind = _built(outer, names)
             return kind[_built(inner, names, is_literal=kind is Literal)]
     raise ValueError("not a type")
+
+
+def _built_note(node: ast.expr) -> Any:
+    match node:
+        case ast.Constant(value=str(description)):
+            return description
+        case ast.Call(func=ast.Name(id="Field"), args=[], keywords=given):
+            options = {str(each.arg): ast.literal_eval(each.value) for each in given}
+            if options.keys() <= _FIELD_OPTIONS:
+                return Field(**options)
+    raise ValueError("not a description or a constraint")
