@@ -18,7 +18,8 @@ _TAGS = (
 _CODE = re.compile(r"```.*?```|`[^`\n]*`", re.S)
 _MARKUP = re.compile(r"```\w*|</?[\w|][^<>\n]{0,60}>|\[/?[A-Z_]+\]")
 _JSON_START = re.compile(
-    r"""(?:^|(?<=[.:!>`])|(?<=[A-Z]\]))[ \t]*(?:json\s*)?(?=(\[\s*)?\{\s*["'])""", re.M
+    r"""(?:^|(?<=[.:!>`。\uff01\uff1a])|(?<=[A-Z]\]))[ \t]*(?:json\s*)?(?=(\[\s*)?\{\s*["'])""",
+    re.M,
 )
 _MOST_JSON_TRIED = 20
 _NAME_KEYS = {"name", "tool", "tool_name", "function", "function_name", "action", "recipient_name"}
@@ -37,6 +38,7 @@ _INTENT = re.compile(
     r"(?i)\b(let me(?! know| show| explain)|let['\u2019]s|calling|one moment|please wait"
     r"|I(['\u2019]ll|['\u2019]m going to| will| need to| am going to| should)(?! show| explain))\b"
 )
+_SENTENCE_END = re.compile(r"[.!。\uff01]")
 _QUOTING = re.compile(
     r"(?i)\b(example|e\.g|looks? like|like this|such as|format|syntax|you (can|could)"
     r"|would (be|look|send|call)|I (called|sent|made|used))\b"
@@ -64,6 +66,8 @@ def _judged(before: str, after: str) -> Certainty | None:
     is_meant, is_shown = _INTENT.search(words), _QUOTING.search(words)
     if is_meant or not re.search(r"\w", words):
         return "likely" if is_shown else "sure"
+    if not (is_shown or re.search(r"\w", after)) and _SENTENCE_END.search(before.rstrip()[-1:]):
+        return "sure"  # no words lead up to it or explain it, in whatever language
     is_explained = re.search(r"(:\s*|[\w,] ?)`?\Z", before[-80:]) and re.search(r"\w", after)
     return None if is_shown or is_explained else "likely"
 

@@ -28,6 +28,8 @@ def stock(item: str) -> int:
         f"```json\n{CALL}\n```",
         f"```\n<tool_call>{CALL}</tool_call>\n```",
         f"Let me check. {CALL}",
+        f"Sure. {CALL}",
+        f"我来查一下。{CALL}",
         f"I'll look it up:\n```json\n{CALL}\n```\nOne moment.",
         CALL[:-2],
         CALL.replace('"', "'"),
