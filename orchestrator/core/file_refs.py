@@ -17,7 +17,10 @@ PICTURES = {
 
 PDF = "application/pdf"
 _OFFICE = ("vnd.openxmlformats-officedocument.", "msword", "vnd.ms-excel", "vnd.ms-powerpoint")
-_TEXT_TYPES = ("json", "jsonl", "xml", "yaml", "x-yaml", "toml", "x-ndjson", "javascript", "sql")
+_TEXT_TYPES = (
+    *("json", "jsonl", "xml", "yaml", "x-yaml", "toml", "x-ndjson", "javascript", "sql", "rfc822"),
+    *("x-sh", "x-ruby", "x-httpd-php", "x-tex", "x-latex", "x-subrip", "typescript", "graphql"),
+)
 _CHARACTERS_A_PICTURE = 4500
 """About 1,500 tokens. Providers scale a picture down, so its bytes say little."""
 _BYTES_A_CHARACTER = 10

@@ -30,6 +30,7 @@ _ALIASES = {"image/jpg": "image/jpeg"}
 _OFFICE = "application/vnd.openxmlformats-officedocument"
 _BY_SUFFIX = {  # not every system knows these
     ".md": "text/markdown",
+    ".rs": "text/x-rust",
     ".yaml": "application/yaml",
     ".yml": "application/yaml",
     ".docx": f"{_OFFICE}.wordprocessingml.document",
@@ -133,11 +134,10 @@ class File:
 def media_type_of(name: str, data: bytes) -> str:
     """A guess from a file's content or name. Any other UTF-8 is plain text."""
     by_name, packing = mimetypes.guess_type(name)
-    known = picture_type(data) or _BY_SUFFIX.get(Path(name).suffix.lower())
+    by_content = PDF if data.startswith(b"%PDF-") else picture_type(data)
+    known = by_content or _BY_SUFFIX.get(Path(name).suffix.lower())
     if known := known or (None if packing else by_name):
         return known
-    if data.startswith(b"%PDF-"):
-        return PDF
     with contextlib.suppress(UnicodeDecodeError):
         if "\0" not in data.decode():
             return "text/plain"

@@ -115,11 +115,19 @@ def test_a_file_is_refused_where_its_bytes_would_be_lost(client):
 
 def test_a_file_is_known_by_its_content_first():
     Path("photo.jpg").write_bytes(DOT.data)
+    Path("scan.png").write_bytes(b"%PDF-1.7")
     Path("NOTES").write_text("Plain words")
 
-    kinds = [File.from_path(name).media_type for name in ("photo.jpg", "NOTES")]
+    kinds = [File.from_path(name).media_type for name in ("photo.jpg", "NOTES", "scan.png")]
 
-    assert kinds == ["image/png", "text/plain"]
+    assert kinds == ["image/png", "text/plain", "application/pdf"]
+
+
+@pytest.mark.parametrize("name", ["complaint.eml", "job.rb", "main.rs", "run.sh", "paper.tex"])
+def test_mail_and_source_code_go_to_a_model_as_text(name):
+    Path(name).write_text("Plain words")
+
+    assert File.from_path(name).ref.is_text
 
 
 def test_bad_files_are_refused_with_a_cure(client):
