@@ -157,7 +157,8 @@ class Workflow(Team):
             name, of_type = each.name, f" ({each.type})" if each.type else ""
             if name in given:
                 if misfit := typed.get(name, each).misfit(given[name]):
-                    message = f"the input {name!r} must be of the type {each.type}: {misfit}."
+                    need = f"must be of the type {each.type}" if each.type else "can't be used"
+                    message = f"the input {name!r} {need}: {misfit}."
                     if isinstance(given[name], str) and each.is_compound:
                         message += ' Where you type it, write JSON, such as ["a"] or {"key": 1}.'
                     yield Problem(message, code=INVALID_INPUT)
