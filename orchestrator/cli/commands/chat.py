@@ -1,5 +1,6 @@
 """The command `chat`: a conversation with a team, one run for each thing that the person says."""
 
+import itertools
 import os
 import shlex
 import sys
