@@ -28,6 +28,15 @@ def _with_its_fact(event: Any) -> Any:
 TypedEvent = Annotated[Event, BeforeValidator(_with_its_fact)]
 
 
+class Reached(BaseModel, frozen=True):
+    """A call or a wait that a function came to."""
+
+    kind: str
+    name: str
+    about: float | str | None
+    """The seconds of a sleep or of a signal's timeout, or else a digest of what it was given."""
+
+
 class RecordedStep(BaseModel):
     number: int
     type: str
@@ -37,6 +46,8 @@ class RecordedStep(BaseModel):
     began: float | None
     ended: float | None
     """When it was done, if it was."""
+    strands: dict[str, list[Reached]]
+    """What each of its functions and asyncio tasks came to, in order."""
 
 
 class RecordedCall(BaseModel):
@@ -104,6 +115,8 @@ class Origin(BaseModel):
     model: str | None
     """The name of its team's model."""
     is_dry: bool
+    item_of: str | None = None
+    """For one item of a `for_each`: its parent, from whose team its own was made."""
     tasks: list[Any] | None = None
     """Those that its caller gave."""
     items: list[Any] | None = None
@@ -124,6 +137,11 @@ class Recording(BaseModel):
     heads: list[dict[str, Any]]
     lines: list[dict[str, Any]]
     files: list[RecordedFile] = Field(default_factory=list)
+
+    @property
+    def is_cut_short(self) -> bool:
+        """Whether the run would have gone on by itself, had it not been stopped or exported."""
+        return self.runs[0].status not in ("completed", "failed", "waiting")
 
     def events_of(self, run: RecordedRun) -> list[Event]:
         return run.events if run.parent else self.events

@@ -1,6 +1,7 @@
 """Making a run's recording."""
 
 from base64 import b64encode
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -12,6 +13,7 @@ from orchestrator.core.messages import files_of
 from orchestrator.core.recordings import (
     FORMAT,
     Origin,
+    Reached,
     RecordedCall,
     RecordedConversation,
     RecordedFile,
@@ -28,6 +30,7 @@ from orchestrator.engine.run.cache import Cache
 from orchestrator.engine.run.engine import Engine
 from orchestrator.engine.run.history import StoredHistory
 from orchestrator.engine.run.locked_run import work_of
+from orchestrator.engine.step.entries import order_of
 from orchestrator.queries.calls import starts_in
 from orchestrator.queries.prompts import Prompt, Prompts
 from orchestrator.queries.results import ledger_of, request_in, result_of
@@ -39,6 +42,7 @@ from orchestrator.teams.batch.definition import Batch
 _ANSWERED_KINDS = ("model", "tool", "recall")
 
 IsPlayed = Callable[[int | None, str | None], bool]
+Strands = dict[str, list[Reached]]
 
 
 def recording_of(engine: Engine, tx: Transaction, root: RunRow) -> Recording:
@@ -119,6 +123,7 @@ def _run(
     prompts, plays = Prompts(engine, tx, run, log, by_number, rows), _player(by_number, rows)
     for batch in batches.of_run(tx, run.id) if run.has_children else ():
         played_batches[batch.key] = is_played and plays(batch.step, batch.place)
+    strands = _strands(rows, plays)
     report = reports.report(tx, run, engine.team(tx, run.definition), log)
     return RecordedRun(
         id=run.id,
@@ -130,7 +135,7 @@ def _run(
         error=jsontext.decode(run.error or "null"),
         state=state_after(log).data,
         events=list(log),
-        steps=[_step(step) for step in by_number.values() if not step.delivery],
+        steps=[_step(step, strands[n]) for n, step in by_number.items() if not step.delivery],
         calls=[_call(row, prompts, texts, plays) for row in _final_starts(rows)],
         requests=_requests(tx, run, log, plays),
         unplayed_signals=[
@@ -168,7 +173,23 @@ def _final_starts(rows: Sequence[CallRow]) -> list[CallRow]:
     ]
 
 
-def _step(step: StepRow) -> RecordedStep:
+def _strands(rows: Sequence[CallRow], plays: IsPlayed) -> defaultdict[int, Strands]:
+    """By step. A place's first row has what its caller gave, whatever a person then changed."""
+    firsts = {(row.step, row.place): row for row in sorted(rows, key=lambda row: -row.epoch)}
+    found: defaultdict[int, Strands] = defaultdict(dict)
+    for row in sorted(firsts.values(), key=lambda row: order_of(row.place)):
+        if row.parent is not None and plays(row.step, row.place):
+            is_model = row.kind == "model"
+            about = None if is_model else jsontext.decode(row.request)
+            if row.kind not in ("model", "sleep", "signal"):
+                about = jsontext.digest(about)[:12]
+            name = "" if is_model else calls.unescaped(row.name)
+            strand = found[row.step].setdefault(f"{row.parent}/{row.task}", [])
+            strand.append(Reached(kind=row.kind, name=name, about=about))
+    return found
+
+
+def _step(step: StepRow, strands: Strands) -> RecordedStep:
     work, is_done = work_of(step), step.status == "done"
     return RecordedStep(
         number=step.number,
@@ -178,6 +199,7 @@ def _step(step: StepRow) -> RecordedStep:
         scope=step.scope,
         began=step.claimed_at,
         ended=step.since if is_done else None,
+        strands=strands,
     )
 
 
@@ -230,6 +252,7 @@ def _origin(engine: Engine, tx: Transaction, run: RunRow, log: Log) -> Origin:
         labels=runs.labels_of(tx, [run.id])[run.id],
         model=as_model(team.model).name if team.model else None,
         is_dry=team.is_dry,
+        item_of=run.parent_id if team.follows_its_parent else None,
         tasks=stored.get("tasks") if start.tasks_given else None,
     )
     if isinstance(team, Batch):

@@ -2,15 +2,16 @@
 
 import difflib
 import itertools
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from orchestrator.core import jsontext
 from orchestrator.core.events import Event, start_of
-from orchestrator.core.recordings import RecordedCall, RecordedRun, Recording
-from orchestrator.core.result import ENDED
+from orchestrator.core.recordings import Reached, RecordedCall, RecordedRun, RecordedStep, Recording
 from orchestrator.core.text import excerpt
 from orchestrator.core.transcript import MessageReceived
+from orchestrator.store.calls import CHILDREN
 from orchestrator.testing.replays.matches import Pair, RunMatch, arguments_key, as_data
 from orchestrator.testing.replays.session import Played
 from orchestrator.testing.replays.stand_in import RECORDING_ENDS
@@ -75,7 +76,9 @@ class _Comparison:
         self._old, self._new, self._refused = recording, played.recording, played.refused
         self._run, self._match, self._is_live = run, match, is_live
         self._name = f"child {run.id} ({run.team})" if run.parent else "the run"
-        self._is_whole = recording.runs[0].status in ENDED
+        # A child that was given up, like a run that was cut short, may get further in a replay.
+        is_given_up = match.recorded is not None and match.recorded.status == "cancelled"
+        self._is_whole = not (recording.is_cut_short or is_given_up)
 
     def all(self) -> Iterator[Difference]:
         if (recorded := self._match.recorded) is None:
@@ -92,13 +95,32 @@ class _Comparison:
                 yield from self._of_a_call(pair, call)
         yield from self._of_requests()
         yield from self._gone(recorded)
+        for step in self._run.steps:
+            if old := self._match.by_step.get(step.number):
+                yield from self._of_a_step(old, step)
         yield from self._of_outputs(recorded)
 
     def _where(self, run: RecordedRun, call: RecordedCall) -> str:
         step = next(step for step in run.steps if step.number == call.step)
-        who = f"{call.agent or step.agent}{f' on {step.task}' if step.task else ''}"
+        return f"{self._in_step(step, call.agent)}, call {call.place}"
+
+    def _in_step(self, step: RecordedStep, agent: str = "") -> str:
+        who = f"{agent or step.agent}{f' on {step.task}' if step.task else ''}"
         prefix = f"{self._name}, " if self._run.parent else ""
-        return f"{prefix}{who}, step {call.step}, call {call.place}"
+        return f"{prefix}{who}, step {step.number}"
+
+    def _of_a_step(self, old: RecordedStep, new: RecordedStep) -> Iterator[Difference]:
+        where, was, now = self._in_step(new), _waits_of(old), _waits_of(new)
+        for wait in was - now:
+            yield Difference(where, f"{_reached(wait)} is gone")
+        for wait in now - was if self._is_whole else ():
+            yield Difference(where, f"{_reached(wait)} is new")
+        for name, before in () if self._is_live else old.strands.items():
+            after = new.strands.get(name, [])
+            if before != after and Counter(before) == Counter(after):
+                first, second = next((b, a) for a, b in zip(before, after, strict=True) if a != b)
+                detail = f"{_reached(first)} now comes before {_reached(second)}"
+                yield Difference(where, "its calls are in another order", detail)
 
     def _of_a_call(self, pair: Pair, call: RecordedCall) -> Iterator[Difference]:
         where = self._where(self._run, call) + (f" ({pair.caller})" if pair.caller else "")
@@ -125,6 +147,9 @@ class _Comparison:
                 "its tools changed",
                 changes(*(jsontext.as_text(it["tools"]) for it in (was, now))),
             )
+        if old.name == new.name and was["settings"] != now["settings"] and not _fell_back(old):
+            settings = (jsontext.as_text(it["settings"]) for it in (was, now))
+            yield "its settings changed", changes(*settings)
         lines = itertools.zip_longest(self._old.messages_of(old), self._new.messages_of(new))
         if first := next((pair for pair in lines if pair[0] != pair[1]), None):
             yield "its prompt changed", changes(*map(_in_words, first))
@@ -133,7 +158,8 @@ class _Comparison:
         for request_id, (question, recorded) in self._match.by_request.items():
             where = f"{self._name}, request {request_id}"
             if recorded is None:
-                yield Difference(where, "is new", excerpt(question.prompt, _LONGEST_PART))
+                if self._is_whole:
+                    yield Difference(where, "is new", excerpt(question.prompt, _LONGEST_PART))
             elif recorded.question.prompt != question.prompt:
                 yield Difference(
                     where, "changed", changes(recorded.question.prompt, question.prompt)
@@ -147,8 +173,12 @@ class _Comparison:
             if is_expected and call.outcome is not None and not call.was_cancelled:
                 where = self._where(recorded, call)
                 yield Difference(where, f"the call of {_called(call)} is gone", _arguments(call))
+        opened = {request.question.prompt for request in self._run.requests}
         for request in self._match.requests.left():
-            if request.answer and request.answer.by:
+            is_by_a_person = request.answer and request.answer.by
+            # One that nobody answered may have come and gone without being paired.
+            is_expected = bool(request.answer) or recorded.status == "waiting"
+            if is_by_a_person or (is_expected and request.question.prompt not in opened):
                 prompt = excerpt(request.question.prompt, _LONGEST_PART)
                 yield Difference(self._name, "a request is gone", prompt)
         for child in self._match.children.left():
@@ -159,23 +189,52 @@ class _Comparison:
 
     def _of_outputs(self, recorded: RecordedRun) -> Iterator[Difference]:
         run = self._run
+        before = _outputs_in(self._old.events_of(recorded))
         now = _outputs_in(self._new.events_of(run))
-        for what, was in _outputs_in(self._old.events_of(recorded)).items():
+        for what, was in before.items():
             if now.get(what, was) != was:
                 yield Difference(f"{self._name}, {what}", "differs", changes(was, now[what]))
         is_cut_off = run.error is not None and run.error.code == RECORDING_ENDS
-        is_at_same_wait = recorded.status == run.status == "waiting"
-        if is_cut_off or is_at_same_wait or not (self._is_whole or recorded.status == "waiting"):
+        if is_cut_off or not self._is_whole:
             return
         if _ending(recorded) != _ending(run):
             cause = f": {run.error.message}" if run.error else ""
             detail = f"{_ending(run)}, where the recording is {_ending(recorded)}{cause}"
             yield Difference(self._name, "ends otherwise", detail)
-        elif run.status == "completed":
-            for part in ("output", "state"):
-                old, new = (jsontext.as_text(getattr(it, part)) for it in (recorded, run))
-                if old != new:
-                    yield Difference(self._name, f"its {part} differs", changes(old, new))
+            return
+        if recorded.error and run.error and recorded.error.message != run.error.message:
+            detail = changes(recorded.error.message, run.error.message)
+            yield Difference(self._name, "its error differs", detail)
+        for verb, these, those in (("is gone", before, now), ("is new", now, before)):
+            if what := next((each for each in these if each not in those), ""):
+                yield Difference(f"{self._name}, {what}", verb, excerpt(these[what], _LONGEST_PART))
+        for part in ("output", "state") if run.status == "completed" else ():
+            old, new = (getattr(it, part) for it in (recorded, run))
+            if jsontext.digest(old) != jsontext.digest(new):
+                texts = jsontext.as_text(old), jsontext.as_text(new)
+                yield Difference(self._name, f"its {part} differs", changes(*texts))
+
+
+def _waits_of(step: RecordedStep) -> Counter[Reached]:
+    reached = itertools.chain(*step.strands.values())
+    return Counter(each for each in reached if each.kind in ("sleep", "signal"))
+
+
+def _reached(it: Reached) -> str:
+    if it.kind == "sleep":
+        return (
+            "a sleep until a given time" if it.about is None else f"a sleep of {it.about:,.12g} s"
+        )
+    if it.kind == "signal":
+        timeout = "" if it.about is None else f" of up to {it.about:,.12g} s"
+        return f"a wait{timeout} for the signal {it.name}"
+    what = {"ask": "an ask", CHILDREN: "a child run"}.get(it.kind, "a call")
+    return f"{what} of {it.name or 'its model'}"
+
+
+def _fell_back(call: RecordedCall) -> bool:
+    value = (call.outcome or {}).get("value")
+    return isinstance(value, dict) and "fallback" in value
 
 
 def _outputs_in(events: Sequence[Event]) -> dict[str, str]:

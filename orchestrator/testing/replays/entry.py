@@ -116,6 +116,11 @@ def _checked(what: str, data: Any) -> Recording:
 
 
 def _as_it_was_run(team: Team, recording: Recording, model: Model | str | None) -> Team:
+    if parent := recording.origin.item_of:
+        raise UsageError(
+            "that run is one item of a task with for_each, and has no team of its own. "
+            f"Replay the export of its parent, {parent}."
+        )
     if (tasks := recording.origin.tasks) is not None:
         if f'"{code.STORED_KEY}"' in jsontext.encode(tasks):  # a recording never names code to run
             own = {task.name for task in getattr(team, "tasks", ())}

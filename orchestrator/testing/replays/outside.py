@@ -41,9 +41,13 @@ class Outside:
         with self._lock:
             for each in {run_id, self._found.recording.runs[0].id}:
                 line = self._line(each)
-                while line and line[0].time.timestamp() < time:
+                while line and line[0].time.timestamp() < time and not self._must_wait(line[0]):
                     self._give(each)
             self._move_clock(time)
+
+    def _must_wait(self, event: Event) -> bool:
+        """A tree is cancelled once it is idle, since its other runs may not have got so far yet."""
+        return isinstance(event.data, RunCancelled) and len(self._found.recording.runs) > 1
 
     def next_input(self, *, is_idle: bool) -> Input | None:
         """The earliest that can be given now. While code is at work, only what it may wait for."""

@@ -132,7 +132,7 @@ class Session(IsolatedClient):
     def _play_to_the_end(self, run: Run) -> None:
         """Whenever nothing is at work, go to what came next: an input, or a time that is due."""
         recording, backend = self._setup.recording, self._backend
-        horizon = math.inf if recording.runs[0].status in ENDED else recording.exported
+        horizon = _horizon(recording)
         jumps = _SPARE_JUMPS + sum(len(recording.events_of(each)) for each in recording.runs)
         seen, changed_at, vain_jumps = None, time.monotonic(), 0
         while jumps and vain_jumps < _MOST_VAIN_JUMPS:
@@ -165,6 +165,13 @@ class Session(IsolatedClient):
 
     def _move_clock(self, to: float) -> None:
         self._backend.offset = max(self._backend.offset, to - time.time())
+
+
+def _horizon(recording: Recording) -> float:
+    """The time after which no timer of the recorded run went off."""
+    if (status := recording.runs[0].status) == "waiting":  # perhaps past a deadline, and unswept
+        return max(recording.events_of(run)[-1].time.timestamp() for run in recording.runs)
+    return math.inf if status in ENDED else recording.exported
 
 
 def _start_of(recording: Recording) -> RunStarted:

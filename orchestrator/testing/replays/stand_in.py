@@ -11,12 +11,17 @@ from typing import Any, NoReturn
 from orchestrator.core import jsontext
 from orchestrator.core.conversations import Entry, History, HistorySummarised
 from orchestrator.core.errors import StepError, UsageError
-from orchestrator.core.events import Failure, start_of
+from orchestrator.core.events import Failure, RunResumed, StepFailed, start_of
 from orchestrator.core.exchange import ToolSpec
-from orchestrator.core.recordings import RecordedCall, RecordedConversation, RecordedStep
+from orchestrator.core.recordings import (
+    RecordedCall,
+    RecordedConversation,
+    RecordedRun,
+    RecordedStep,
+)
 from orchestrator.core.result import ENDED
 from orchestrator.core.step import Outcome, Park
-from orchestrator.engine.step.claim import Claim
+from orchestrator.engine.step.claim import Claim, TimedOut
 from orchestrator.engine.step.entries import CallIntent
 from orchestrator.engine.step.frames import LiveCall
 from orchestrator.engine.step.playback import PlayedOutcome
@@ -57,6 +62,8 @@ class StandIn:
         self.deps, self.has_live_models = deps, is_live
         self._found, self._recording, self._catch_up = found, found.recording, catch_up
         self._orders = {run.id: Order(run) for run in found.recording.runs if run.is_played}
+        self._timeouts = {run.id: self._timeouts_of(run) for run in found.recording.runs}
+        self._hung: set[tuple[str, int, str]] = set()
         self._ending: dict[Claim, RecordedStep] = {}
 
     def started_at(self, claim: Claim) -> datetime:
@@ -100,7 +107,8 @@ class StandIn:
             self._ending[claim] = step
 
     def claim_ended(self, claim: Claim) -> None:
-        if (step := self._ending.pop(claim, None)) and (run := self._run_of(claim).recorded):
+        step = self._ending.pop(claim, None)
+        if step and not claim.interrupted.done() and (run := self._run_of(claim).recorded):
             self._orders[run.id].note_over(step)
 
     def _run_of(self, claim: Claim) -> RunMatch:
@@ -144,6 +152,10 @@ class StandIn:
         self, claim: Claim, entry: CallIntent, live: LiveCall | None, pair: Pair
     ) -> Outcome:
         call = pair.recorded
+        if self._hung_until_its_timeout(claim, pair):
+            pair.is_new = False
+            claim.interrupt(TimedOut())
+            raise claim.interrupted.result()
         if call and not pair.is_new:
             self._wait_for_its_turn(claim, call.started, call.finished or call.started)
             if call.was_cancelled or call.outcome is None:
@@ -152,11 +164,33 @@ class StandIn:
             return PlayedOutcome(None, call.usage, record=call.outcome)
         if entry.kind == "recall" and entry.name == "memory":
             return Outcome([])
-        if self._recording.runs[0].status not in ENDED:
+        if self._recording.is_cut_short or (call and self._recording.runs[0].status == "waiting"):
             pair.is_new = False
+            if (run := self._run_of(claim).recorded) and not self.has_live_models:
+                # Parking holds up the run's other work, some of which may have got further.
+                self._orders[run.id].wait_for_others(0, math.inf, claim.interrupted.done)
             raise Park(cause=Failure(code=RECORDING_ENDS, message="the recording ends here."))
         message = f"this call of {unescaped(entry.name)} is not in the recording, and is not made."
         return Outcome(StepError(message, code=NOT_RECORDED, retry=False))
+
+    def _timeouts_of(self, run: RecordedRun) -> dict[int, float]:
+        """When each step that has failed for good with a timeout did so."""
+        found: dict[int, float] = {}
+        for event in self._recording.events_of(run):
+            if isinstance(fact := event.data, StepFailed) and fact.error.code == "STEP_TIMEOUT":
+                found[fact.step] = event.time.timestamp()
+            elif isinstance(fact, RunResumed) and fact.after_failure:
+                found.clear()
+        return found
+
+    def _hung_until_its_timeout(self, claim: Claim, pair: Pair) -> bool:
+        """Only its last start is recorded, which stands for those of all the attempts."""
+        run, call = self._run_of(claim).recorded, pair.recorded
+        here = claim.run_id, pair.step, pair.place
+        timeout = self._timeouts[run.id].get(call.step) if run and call else None
+        if call and timeout and not call.was_cancelled and timeout < (call.finished or math.inf):
+            self._hung.add(here)
+        return here in self._hung
 
     def _wait_for_its_turn(self, claim: Claim, began: float, ended: float) -> None:
         if (run := self._run_of(claim).recorded) and not self.has_live_models:
