@@ -32,4 +32,5 @@ class Playback(Replay, Protocol):
     def step_ends(self, claim: Any) -> None:
         """Hold a step's result back until the work that ended before it has done so again."""
 
-    def claim_ended(self, claim: Any) -> None: ...
+    def claim_ended(self, claim: Any) -> None:
+        """Take note that its ending is committed."""

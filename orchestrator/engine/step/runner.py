@@ -33,8 +33,6 @@ def run_step(
     while pending:
         on_claim(claim := Claim(host, pending))
         pending = host.variables_of(claim.root_id).copy().run(_traced, claim, token)
-        if playback := host.services.playback:
-            playback.claim_ended(claim)
 
 
 def _traced(claim: Claim, token: str) -> PendingClaim | None:
@@ -65,9 +63,13 @@ def _work_on(claim: Claim, token: str) -> PendingClaim | None:
 
     try:
         end = _supervise(claim)
-        return claim.write_quickly(end_and_claim_next)
+        pending = claim.write_quickly(end_and_claim_next)
     except ClaimLost:
         logger.info("step %s of run %s was cancelled or taken over", claim.row.number, claim.run_id)
+    else:
+        if playback := host.services.playback:
+            playback.claim_ended(claim)
+        return pending
     # If only the commit's acknowledgement was lost, that step is ours and nobody else will run it.
     return _claim(host, claim.run_id, max(wanted), token) if wanted else None
 

@@ -107,8 +107,7 @@ class StandIn:
             self._ending[claim] = step
 
     def claim_ended(self, claim: Claim) -> None:
-        step = self._ending.pop(claim, None)
-        if step and not claim.interrupted.done() and (run := self._run_of(claim).recorded):
+        if (step := self._ending.pop(claim, None)) and (run := self._run_of(claim).recorded):
             self._orders[run.id].note_over(step)
 
     def _run_of(self, claim: Claim) -> RunMatch:
@@ -195,6 +194,8 @@ class StandIn:
     def _wait_for_its_turn(self, claim: Claim, began: float, ended: float) -> None:
         if (run := self._run_of(claim).recorded) and not self.has_live_models:
             self._orders[run.id].wait_for_others(began, ended, claim.interrupted.done)
+        if claim.interrupted.done():  # it must not end out of turn in the moment of a crash
+            raise claim.interrupted.result()
         self._catch_up(claim.run_id, ended)
 
     def _wait_to_be_stopped(self, claim: Claim, live: LiveCall | None, call: RecordedCall) -> None:
