@@ -4,14 +4,14 @@ Users keep recordings as tests, so every later release must read this format. Ti
 since 1970.
 """
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, BeforeValidator, Field
+from pydantic import BaseModel, BeforeValidator, Field, model_validator
 
 from orchestrator.core import jsontext
 from orchestrator.core.conversations import HistorySummarised
 from orchestrator.core.definitions.model import Usage
-from orchestrator.core.events import Event, Failure, decode_payload
+from orchestrator.core.events import Event, Failure, RunStarted, decode_payload
 from orchestrator.core.file_refs import FileRef
 from orchestrator.core.messages import Message
 from orchestrator.core.requests import Question, RequestAnswered
@@ -137,6 +137,19 @@ class Recording(BaseModel):
     heads: list[dict[str, Any]]
     lines: list[dict[str, Any]]
     files: list[RecordedFile] = Field(default_factory=list)
+
+    @model_validator(mode="after")
+    def _has_what_it_points_to(self) -> Self:
+        for run in self.runs:
+            if not (events := self.events_of(run)) or not isinstance(events[0].data, RunStarted):
+                raise ValueError(f"the run {run.id} lacks its first event")
+            steps = {step.number for step in run.steps}
+            for call in run.calls:
+                lacks_head = call.head is not None and not 0 <= call.head < len(self.heads)
+                lacks_lines = any(stop > len(self.lines) for _, stop in call.lines)
+                if lacks_head or lacks_lines or (call.is_played and call.step not in steps):
+                    raise ValueError(f"a call of the run {run.id} lacks its step or its prompt")
+        return self
 
     @property
     def is_cut_short(self) -> bool:

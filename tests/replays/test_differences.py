@@ -19,7 +19,9 @@ from orchestrator import (
     tool,
     workflow,
 )
+from orchestrator.core.recordings import Recording
 from orchestrator.testing import ScriptedModel, replay
+from orchestrator.testing.replays.order import Order
 
 pytestmark = pytest.mark.isolated_client
 
@@ -183,3 +185,38 @@ def test_the_commands_show_a_runs_calls_and_exit_with_1_on_a_difference(shell):
     assert "No differences." in shell.run("replay", "run.json", "team.yaml").stderr
     Path("team.yaml").write_text(team.replace("kind.", "firm."))
     assert "Be [-kind.-] {+firm.+}" in shell.run("replay", "run.json", "team.yaml", code=1).stdout
+
+
+@pytest.mark.parametrize("part", ["events", "heads", "lines"])
+def test_a_recording_that_lacks_a_part_is_refused(client, part):
+    team = Swarm("s", agents=[Agent("ann")], model="echo")
+
+    with pytest.raises(UsageError, match="is damaged"):
+        replay(recorded(client.submit(team, "Go")) | {part: []}, team)
+
+
+def test_a_folder_names_the_recording_that_its_team_refuses(client):
+    Path("runs").mkdir()
+    team = workflow(name="w")(lambda ctx, size: size)
+    Path("runs/a.json").write_text(json.dumps(recorded(client.submit(team, inputs={"size": 1}))))
+
+    with pytest.raises(UsageError, match=r"a\.json can't be replayed: .*size"):
+        replay("runs", doing())
+
+
+def test_a_step_waits_for_one_that_had_ended_before_it_began(client):
+    tasks = [Task("first", "Go"), Task("second", "Go on")]
+    crew = Crew("c", agents=[Agent("ann", policy=lambda: "Done")], tasks=tasks)
+    [run] = Recording.model_validate(recorded(client.submit(crew))).runs
+    (first, second), looks = run.steps, []
+    first.ended, second.began, second.ended = 1, 2, 3
+    order = Order(run)
+
+    def gives_up():
+        looks.append(1)
+        order.note_over(first)
+        return False
+
+    order.wait_for_others(second.began, second.ended, gives_up)
+
+    assert looks == [1]

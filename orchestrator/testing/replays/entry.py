@@ -17,7 +17,7 @@ from orchestrator.core import code, jsontext
 from orchestrator.core.definitions import stored
 from orchestrator.core.definitions.model import ECHO, Model
 from orchestrator.core.definitions.team import Team
-from orchestrator.core.errors import StorageError, UsageError
+from orchestrator.core.errors import DefinitionError, StorageError, UsageError
 from orchestrator.core.recordings import FORMAT, Recording
 from orchestrator.core.result import Result
 from orchestrator.engine.run import admission
@@ -67,8 +67,13 @@ def replay(
     recordings = _recordings(recording)
     with contextlib.closing(Session()) as session:
         for name, loaded in recordings:
-            setup = Setup(loaded, _as_it_was_run(team, loaded, model), teams, deps, bool(model))
-            played = session.play(setup)
+            try:
+                setup = Setup(loaded, _as_it_was_run(team, loaded, model), teams, deps, bool(model))
+                played = session.play(setup)
+            except (DefinitionError, UsageError) as error:
+                if not name:
+                    raise
+                raise UsageError(f"{name} can't be replayed: {error}") from error
             clean = differences.between(loaded, played, is_live=setup.is_live)
             every = _crash_points(played.points) if crashes else []
             chosen = random.Random(seed).sample(every, min(len(every), MOST_CRASHES))
