@@ -46,8 +46,8 @@ class RecordedStep(BaseModel):
     began: float | None
     ended: float | None
     """When it was done, if it was."""
-    strands: dict[str, list[Reached]]
-    """What each of its functions and asyncio tasks came to, in order."""
+    strands: dict[str, list[Reached]] | None = None
+    """What each of its functions and asyncio tasks came to, in order, if that was recorded."""
 
 
 class RecordedCall(BaseModel):

@@ -110,7 +110,9 @@ class _Comparison:
         return f"{prefix}{who}, step {step.number}"
 
     def _of_a_step(self, old: RecordedStep, new: RecordedStep) -> Iterator[Difference]:
-        where, was, now = self._in_step(new), _waits_of(old), _waits_of(new)
+        if old.strands is None or new.strands is None:
+            return
+        where, was, now = self._in_step(new), _waits_in(old.strands), _waits_in(new.strands)
         for wait in was - now:
             yield Difference(where, f"{_reached(wait)} is gone")
         for wait in now - was if self._is_whole else ():
@@ -215,8 +217,8 @@ class _Comparison:
                 yield Difference(self._name, f"its {part} differs", changes(*texts))
 
 
-def _waits_of(step: RecordedStep) -> Counter[Reached]:
-    reached = itertools.chain(*step.strands.values())
+def _waits_in(strands: dict[str, list[Reached]]) -> Counter[Reached]:
+    reached = itertools.chain(*strands.values())
     return Counter(each for each in reached if each.kind in ("sleep", "signal"))
 
 
