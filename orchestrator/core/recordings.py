@@ -64,6 +64,8 @@ class RecordedCall(BaseModel):
     """As the journal has it, or None if the call did not finish."""
     usage: Usage
     started: float
+    rivals_started: float | None = None
+    """When the calls that were open beside it began. They may have ended before it started."""
     finished: float | None
     was_cancelled: bool = False
     is_played: bool = True

@@ -1,5 +1,6 @@
 """Making a run's recording."""
 
+import bisect
 from base64 import b64encode
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -123,7 +124,7 @@ def _run(
     prompts, plays = Prompts(engine, tx, run, log, by_number, rows), _player(by_number, rows)
     for batch in batches.of_run(tx, run.id) if run.has_children else ():
         played_batches[batch.key] = is_played and plays(batch.step, batch.place)
-    strands = _strands(rows, plays)
+    strands, rivals = _strands(rows, plays), _rivals_started(rows)
     report = reports.report(tx, run, engine.team(tx, run.definition), log)
     return RecordedRun(
         id=run.id,
@@ -136,7 +137,7 @@ def _run(
         state=state_after(log).data,
         events=list(log),
         steps=[_step(step, strands[n]) for n, step in by_number.items() if not step.delivery],
-        calls=[_call(row, prompts, texts, plays) for row in _final_starts(rows)],
+        calls=[_call(row, prompts, texts, plays, rivals) for row in _final_starts(rows)],
         requests=_requests(tx, run, log, plays),
         unplayed_signals=[
             row.number for row in signals.of_run(tx, run.id) if not plays(row.step, row.place)
@@ -203,7 +204,30 @@ def _step(step: StepRow, strands: Strands) -> RecordedStep:
     )
 
 
-def _call(row: CallRow, prompts: Prompts, texts: _Texts, plays: IsPlayed) -> RecordedCall:
+def _rivals_started(rows: Sequence[CallRow]) -> dict[tuple[int, str], float]:
+    """By step and place: the start of the first call that overtook it within its function."""
+    started = {(r.step, r.place): r.started_at for r in sorted(rows, key=lambda r: -r.started_at)}
+    handed: defaultdict[tuple[int, str], list[CallRow]] = defaultdict(list)
+    for row in sorted(rows, key=lambda row: row.turn or 0):
+        if row.turn and row.parent is not None:
+            handed[row.step, row.parent].append(row)
+    found = {}
+    for row in rows:
+        line = handed[row.step, row.parent] if row.parent is not None else []
+        at = bisect.bisect_right(line, row.made_after or 0, key=lambda each: each.turn or 0)
+        if at < len(line) and line[at].place != row.place:
+            found[row.step, row.place] = started[row.step, line[at].place]
+    return found
+
+
+def _call(
+    row: CallRow,
+    prompts: Prompts,
+    texts: _Texts,
+    plays: IsPlayed,
+    rivals: dict[tuple[int, str], float],
+) -> RecordedCall:
+    around = (rivals.get((row.step, place)) for place in calls.places_around(row.place))
     prompt = prompts.of(row) if row.kind == "model" else None
     outcome = jsontext.decode(row.outcome or row.forgotten or "null")
     if row.kind == "model" and outcome and isinstance(outcome.get("value"), dict):
@@ -219,6 +243,7 @@ def _call(row: CallRow, prompts: Prompts, texts: _Texts, plays: IsPlayed) -> Rec
         outcome=outcome,
         usage=calls.usage_of(row),
         started=row.started_at,
+        rivals_started=min(filter(None, around), default=None),
         finished=row.finished_at if outcome else None,
         was_cancelled=row.cancelled_after is not None,
         is_played=plays(row.step, row.place),

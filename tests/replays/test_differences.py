@@ -1,5 +1,6 @@
 """What a replay counts as a difference, and what it doesn't."""
 
+import asyncio
 import contextlib
 import json
 import threading
@@ -220,3 +221,22 @@ def test_a_step_waits_for_one_that_had_ended_before_it_began(client):
     order.wait_for_others(second.began, second.ended, gives_up)
 
     assert looks == [1]
+
+
+def test_a_recording_says_when_the_call_that_overtook_another_began(client):
+    has_lost = threading.Event()
+
+    def slow() -> None:
+        has_lost.wait(60)
+
+    @workflow
+    async def race(ctx):
+        for each in asyncio.as_completed([ctx.call(slow), ctx.call(check)]):
+            await each
+            has_lost.set()
+        await ctx.call(pay)
+
+    made = {call["name"]: call for call in recorded(client.submit(race))["runs"][0]["calls"]}
+
+    assert made["slow"]["rivals_started"] <= made["check"]["started"]
+    assert made["pay"]["rivals_started"] is None

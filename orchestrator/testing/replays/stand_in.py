@@ -156,7 +156,8 @@ class StandIn:
             claim.interrupt(TimedOut())
             raise claim.interrupted.result()
         if call and not pair.is_new:
-            self._wait_for_its_turn(claim, call.started, call.finished or call.started)
+            began = min(call.started, call.rivals_started or math.inf)
+            self._wait_for_its_turn(claim, began, call.finished or call.started)
             if call.was_cancelled or call.outcome is None:
                 self._wait_to_be_stopped(claim, live, call)
         if call and call.outcome is not None:
