@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import json
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -240,3 +241,14 @@ def test_a_recording_says_when_the_call_that_overtook_another_began(client):
 
     assert made["slow"]["rivals_started"] <= made["check"]["started"]
     assert made["pay"]["rivals_started"] is None
+
+
+def test_the_order_of_a_functions_threads_is_no_difference(client):
+    def team(*tools):
+        def function(ctx):
+            with ThreadPoolExecutor(1) as pool:
+                list(pool.map(ctx.call, tools))
+
+        return workflow(name="w")(function)
+
+    assert replay(recorded(client.submit(team(check, pay))), team(pay, check)).differences == []

@@ -11,10 +11,13 @@ from orchestrator.core.events import Event, start_of
 from orchestrator.core.recordings import Reached, RecordedCall, RecordedRun, RecordedStep, Recording
 from orchestrator.core.text import excerpt
 from orchestrator.core.transcript import MessageReceived
+from orchestrator.engine.step.scheduler import THREAD
 from orchestrator.store.calls import CHILDREN
 from orchestrator.testing.replays.matches import Pair, RunMatch, arguments_key, as_data
 from orchestrator.testing.replays.session import Played
 from orchestrator.testing.replays.stand_in import RECORDING_ENDS
+
+OTHER_ORDER = "its calls are in another order"
 
 _CONTEXT_WORDS, _MOST_CHANGES, _LONGEST_PART = 4, 3, 200
 _LONGEST_DIFF = 4000
@@ -119,10 +122,11 @@ class _Comparison:
             yield Difference(where, f"{_reached(wait)} is new")
         for name, before in () if self._is_live else old.strands.items():
             after = new.strands.get(name, [])
-            if before != after and Counter(before) == Counter(after):
+            is_ordered = name.partition("/")[2] != THREAD  # a function's threads share one strand
+            if is_ordered and before != after and Counter(before) == Counter(after):
                 first, second = next((b, a) for a, b in zip(before, after, strict=True) if a != b)
                 detail = f"{_reached(first)} now comes before {_reached(second)}"
-                yield Difference(where, "its calls are in another order", detail)
+                yield Difference(where, OTHER_ORDER, detail)
 
     def _of_a_call(self, pair: Pair, call: RecordedCall) -> Iterator[Difference]:
         where = self._where(self._run, call) + (f" ({pair.caller})" if pair.caller else "")

@@ -178,6 +178,8 @@ def _crash_everywhere(
         new = [
             each
             for each in differences.between(setup.recording, crashed, is_live=False)
+            # Calls that start together may get other places after a crash.
+            if each.what != differences.OTHER_ORDER
             if (each.where, each.what) not in known
             or (each.what == "ends otherwise" and not is_alike)
         ]
