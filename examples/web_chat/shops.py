@@ -19,21 +19,25 @@ def refund(order: int, ctx: Context) -> str:
     """
     if (cents := ORDERS[ctx.tenant or ""].get(order)) is None:
         raise ToolError(f"this shop has no order {order}")
-    with Path("refunds.jsonl").open("a") as refunds:
-        refunds.write(json.dumps({"shop": ctx.tenant, "order": order, "cents": cents}) + "\n")
-    return f"Refunded {cents} cents"
+    line = json.dumps({"shop": ctx.tenant, "order": order, "cents": cents}) + "\n"
+    with Path("refunds.jsonl").open("a+") as refunds:
+        refunds.seek(0)
+        if line in refunds:  # `once` covers one call, and a later message makes a new one
+            raise ToolError(f"order {order} was refunded before")
+        refunds.write(line)
+    return f"Order {order} is refunded."
 
+
+# Longer instructions only confuse a small local model.
+BRIEF = "Use your tools."
 
 support = Swarm(
     "support",
-    model=Model(os.environ.get("SUPPORT_MODEL", "openai:gpt-5.4-mini"), max_tokens=200),
+    model=Model(
+        os.environ.get("SUPPORT_MODEL", "openai:gpt-5.4-mini"), max_tokens=200, temperature=0
+    ),
     agents=[
-        Agent("Desk", instructions="Greet the customer briefly.", handoffs=["Refunds"]),
-        Agent(
-            "Refunds",
-            "Gives money back for an order",
-            instructions="Refund the order that the customer names, and tell them in one sentence.",
-            tools=[refund],
-        ),
+        Agent("Desk", instructions=BRIEF, handoffs=["Refunds"]),
+        Agent("Refunds", "Gives money back for an order", instructions=BRIEF, tools=[refund]),
     ],
 )

@@ -85,3 +85,12 @@ def test_the_web_chat_hands_off_and_refunds_once_the_staff_approve(shell, provid
     assert json.loads(Path("refunds.jsonl").read_text())["shop"] == "kettles"
     assert page.request.get(f"{address}/bikes/thread").json()["messages"] == []
     assert page.request.get(f"{address}/bikes/runs/{waiting['run_id']}").status == 404
+
+    provider.script(call("refund", order=1042), "You have it already.")
+    page.get_by_label("Message").fill("Again")
+    press(page, "Send")
+    [again] = until(lambda: page.request.get(f"{address}/staff/api/requests", headers=staff).json())
+    reply = f"{address}/staff/api/runs/{again['run_id']}/requests/{again['id']}"
+    assert page.request.post(reply, headers=staff, data={"decision": "approve"}).ok
+    expect(page.locator("#messages p").last).to_have_text("Refunds: You have it already.")
+    assert len(Path("refunds.jsonl").read_text().splitlines()) == 1
