@@ -83,7 +83,7 @@ class TreeTrial(Trial):
         nodes, items = self.script.nodes, None
         if self.script.root == "each":
             options = {"each": [{"item": node} for node in nodes], "concurrency": 2}
-            team, first, items = start._as_batch(trees.branch, None, options)
+            team, first, items, _ = start._as_batch(trees.branch, None, options)
         elif self.script.root == "for_each":
             team, first = trees.spread, RunStarted(inputs={"nodes": nodes})
         else:
