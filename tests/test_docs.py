@@ -152,6 +152,4 @@ def test_the_readme_lists_every_page():
 
 @pytest.mark.parametrize("example", sorted(path.name for path in ROOT.glob("examples/[a-z]*")))
 def test_every_example_is_run_by_a_test(example):
-    in_a_browser = example == "web_chat"
-    tests = "tests/console/test_conversations.py" if in_a_browser else "tests/test_examples.py"
-    assert re.search(rf'["/]{example}["/]', (ROOT / tests).read_text())
+    assert re.search(rf'["/]{example}["/]', (ROOT / "tests/test_examples.py").read_text())

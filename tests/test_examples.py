@@ -9,7 +9,7 @@ from pathlib import Path
 import psycopg
 import pytest
 
-from orchestrator import load_team
+from orchestrator import Client, load_team
 from orchestrator.testing import replay
 from orchestrator.testing.replays import entry
 from tests.support.processes import ROOT
@@ -290,3 +290,19 @@ def test_on_a_real_model(request, shell, monkeypatch, workers):
     for result in (crew.json, chat.json):
         assert result["output"].strip()
         assert result["usage"]["output_tokens"] > 0
+
+
+@pytest.mark.filterwarnings("ignore::orchestrator.NoWorkers")
+def test_a_refund_in_the_web_chat_is_replayed_and_not_paid_again(shell, provider, replays_clean):
+    shops = ROOT / "examples/web_chat/shops.py"
+    provider.script(call("transfer_to_refunds"), call("refund", order=1042), "It is back.")
+    with Client() as client:
+        run = client.submit(load_team(shops), "Refund 1042", conversation="a", tenant="kettles")
+        run.wait()
+        [request] = client.requests()
+        run.approve(request.id)
+        assert run.wait().output == "It is back."
+
+    replays_clean(shops)
+
+    assert len(Path("refunds.jsonl").read_text().splitlines()) == 1
