@@ -350,3 +350,23 @@ def test_what_is_no_recording_is_refused(text, error, message):
 
     with pytest.raises(error, match=message):
         replay("run.json", desk())
+
+
+def test_a_signal_does_not_overtake_a_timeout_in_slow_code(client):
+    @workflow
+    def slow(ctx):
+        time.sleep(0.6)  # the fault itself: the code is at work, and shows no sign of it
+        try:
+            return ctx.receive("reply", timeout="7d")
+        except WaitTimeout:
+            return f"timed out, then {ctx.receive('reply')}"
+
+    run = client.submit(slow)
+    run.wait()
+    client.advance("8d")
+    run.wait()
+    run.signal("reply", "late")
+
+    replayed = replay(recorded(run), slow)
+
+    assert (replayed.differences, replayed.result.output) == ([], "timed out, then late")

@@ -20,6 +20,7 @@ from orchestrator.core.log import Log
 from orchestrator.core.recordings import Recording
 from orchestrator.core.result import ENDED, Result
 from orchestrator.core.state import state_after
+from orchestrator.core.waits import WaitEnded
 from orchestrator.engine.run import admission, stored_team, submissions
 from orchestrator.queries.recordings import recording_of
 from orchestrator.store import files, idleness, runs, searches
@@ -30,7 +31,7 @@ from orchestrator.testing.replays.matches import Matches
 from orchestrator.testing.replays.outside import Outside
 from orchestrator.testing.replays.stand_in import StandIn
 
-_LOOK_SECONDS, _QUIET_SECONDS = 0.03, 0.25
+_LOOK_SECONDS, _QUIET_SECONDS, _STUCK_SECONDS = 0.03, 0.25, 20
 _SPARE_JUMPS, _MOST_VAIN_JUMPS = 1000, 3
 
 Point = tuple[str, str, str]
@@ -132,7 +133,7 @@ class Session(IsolatedClient):
     def _play_to_the_end(self, run: Run) -> None:
         """Whenever nothing is at work, go to what came next: an input, or a time that is due."""
         recording, backend = self._setup.recording, self._backend
-        horizon = _horizon(recording)
+        horizon, first_timer = _horizon(recording), _first_timer(recording)
         jumps = _SPARE_JUMPS + sum(len(recording.events_of(each)) for each in recording.runs)
         seen, changed_at, vain_jumps = None, time.monotonic(), 0
         while jumps and vain_jumps < _MOST_VAIN_JUMPS:
@@ -148,9 +149,12 @@ class Session(IsolatedClient):
             if activity.events != seen:
                 seen, changed_at, vain_jumps = activity.events, time.monotonic(), 0
             is_idle = status in ("failed", "paused") or not activity.is_at_work
-            if not is_idle and time.monotonic() - changed_at < _QUIET_SECONDS:
+            quiet = math.inf if is_idle else time.monotonic() - changed_at
+            if quiet < _QUIET_SECONDS:
                 continue
             given = self._outside.next_input(is_idle=is_idle)
+            if given and given.time >= first_timer and quiet < _STUCK_SECONDS:
+                continue  # slow code may have yet to set a timer that went off before this input
             due = activity.next_due if is_idle and status in ("running", "waiting") else None
             if given and given.time <= (due or math.inf):
                 self._move_clock(given.time)
@@ -172,6 +176,17 @@ def _horizon(recording: Recording) -> float:
     if (status := recording.runs[0].status) == "waiting":  # perhaps past a deadline, and unswept
         return max(recording.events_of(run)[-1].time.timestamp() for run in recording.runs)
     return math.inf if status in ENDED else recording.exported
+
+
+def _first_timer(recording: Recording) -> float:
+    """When a sleep first ended, or a wait for a signal or a person first timed out."""
+    times = [math.inf]
+    for run in recording.runs:
+        for event in recording.events_of(run):
+            if isinstance(event.data, WaitEnded) and event.data.how == "due":
+                times.append(event.time.timestamp())
+        times += [r.answered for r in run.requests if r.answered and r.answer and not r.answer.by]
+    return min(times)
 
 
 def _start_of(recording: Recording) -> RunStarted:
