@@ -21,7 +21,7 @@ from orchestrator.store.version import STORED_VERSION, VERSION_TABLE, refuse_oth
 
 logger = logging.getLogger(__name__)
 
-HEAD = "0008"
+HEAD = "0002"
 """The newest migration. Known here so that an up-to-date database never loads Alembic."""
 
 _ADVISORY_LOCK = 0x6F72_6368_6D69_6772

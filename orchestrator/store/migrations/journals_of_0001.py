@@ -1,4 +1,8 @@
-"""Calls are matched by content and handed over in turns; sleeps and signals are stored."""
+"""The part of migration 0002 that rewrites journals.
+
+Schema 0001 matched a call by its place. Schema 0002 matches it by content, among the calls of its
+parent and task, and hands outcomes over in turns. All of that is inferred from places and times.
+"""
 
 import bisect
 import itertools
@@ -8,61 +12,14 @@ from typing import Any
 import sqlalchemy as sa
 from alembic import op
 
-revision = "0003"
-down_revision = "0002"
-
 Row = dict[str, Any]
 
-_NEW_COLUMNS: dict[str, sa.types.TypeEngine[Any]] = {
-    "parent": sa.String(),
-    "task": sa.String(),
-    "made_after": sa.Integer(),
-    "turn": sa.Integer(),
-    "cancelled_after": sa.Integer(),
-    "exempt": sa.Boolean(),
-    "due_at": sa.Double(),
-}
+_FILLED_IN = ("parent", "task", "made_after", "turn", "exempt")
 _WITH_A_PLACE_FOR_EACH_FUNCTION = ("chat:choose", "chat:check", "chat:trigger")
 _STEPS_AT_ONCE = 200
 
 
-def upgrade() -> None:
-    for name, kind in _NEW_COLUMNS.items():
-        op.add_column("orchestrator_calls", sa.Column(name, kind))
-    op.add_column("orchestrator_steps", sa.Column("guesses", sa.Integer()))
-    op.add_column("orchestrator_runs", sa.Column("has_waits", sa.Boolean()))
-    op.execute(
-        "UPDATE orchestrator_runs SET has_waits = true WHERE id IN "
-        "(SELECT run_id FROM orchestrator_steps WHERE status = 'asking')"
-    )
-    op.execute("UPDATE orchestrator_steps SET due_at = NULL WHERE status = 'asking'")
-    _add_inboxes()
-    _convert_journals()
-
-
-def _add_inboxes() -> None:
-    run = sa.ForeignKey("orchestrator_runs.id", ondelete="CASCADE")
-    op.create_table(
-        "orchestrator_signals",
-        sa.Column("run_id", sa.String(), run, primary_key=True),
-        sa.Column("number", sa.Integer(), primary_key=True),
-        sa.Column("name", sa.String(), nullable=False),
-        sa.Column("id", sa.String(), nullable=False),
-        sa.Column("step", sa.Integer()),
-        sa.Column("place", sa.String()),
-    )
-    op.create_index("orchestrator_signals_by_id", "orchestrator_signals", ["run_id", "id"])
-    is_untaken = sa.text("step IS NULL")
-    op.create_index(
-        "orchestrator_signals_untaken",
-        "orchestrator_signals",
-        ["run_id", "name", "number"],
-        postgresql_where=is_untaken,
-        sqlite_where=is_untaken,
-    )
-
-
-def _convert_journals() -> None:
+def convert() -> None:
     """Convert those of finished steps too, since a fork may run any step again."""
     connection = op.get_bind()
     calls = sa.Table("orchestrator_calls", sa.MetaData(), autoload_with=connection)
@@ -90,7 +47,7 @@ def _convert_journals() -> None:
             connection.execute(sa.insert(calls), inferred)
         changes = [
             {f"its_{name}": row[name] for name in wanted[:4]}
-            | {name: row.get(name) for name in _NEW_COLUMNS}
+            | {name: row.get(name) for name in _FILLED_IN}
             for row in converted
         ]
         if changes:
