@@ -15,7 +15,7 @@ down_revision = "0001"
 Column = sa.Column[Any]
 Kind = sa.types.TypeEngine[Any]
 
-_TEXT, _FLAG, _REAL = sa.String(), sa.Boolean(), sa.Double()
+_TEXT, _FLAG, _REAL = sa.String(), sa.Boolean(), sa.Double[float]()
 _INTEGER, _BIG_INTEGER = sa.Integer(), sa.BigInteger()
 _GENERATED_ID = re.compile(r"(?=.*[a-f])[0-9a-f]{16}")
 
