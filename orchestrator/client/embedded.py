@@ -84,7 +84,7 @@ class EmbeddedWorker:
             active.owners.add(owner)
             if self._watcher.ident is None:
                 atexit.register(self.close)
-                self._pool.open(self._worker.handle)
+                self._pool.open(self._worker.act_on)
                 self._worker.start(sweep_every=_POLL_SECONDS)
                 self._watcher.start()
         if not self._engine.change(run_id, self._reserve):

@@ -15,7 +15,7 @@ from orchestrator.core import django_connections
 
 T = TypeVar("T")
 
-_Job = tuple[str, Callable[[], Any], Future[Any]]
+_Job = tuple[str, contextvars.Context, Callable[[], Any], Future[Any]]
 _IDLE_SECONDS = 0.5
 
 
@@ -84,19 +84,15 @@ class _Threads:
     def _serve(self, inbox: SimpleQueue[_Job]) -> None:
         while True:
             try:
-                self._do(inbox, *inbox.get(timeout=_IDLE_SECONDS))
+                self._do(inbox, inbox.get(timeout=_IDLE_SECONDS))
             except Empty:
                 if self._idle.pop(inbox, True) is None:  # else a job is on its way
                     return
 
-    def _do(
-        self, inbox: SimpleQueue[_Job], name: str, function: Callable[[], T], future: Future[T]
-    ) -> None:
+    def _do(self, inbox: SimpleQueue[_Job], job: _Job) -> None:
+        name, variables, function, future = job
         threading.current_thread().name = name
-        try:
-            settle = partial(future.set_result, function())
-        except BaseException as error:
-            settle = partial(future.set_exception, error)
+        settle = variables.run(_run_job, function, future)
         self._idle[inbox] = None  # first, since whoever waits may have the next job ready
         settle()
 
@@ -104,16 +100,35 @@ class _Threads:
 _threads = _Threads()
 
 
-def _run_job(function: Callable[[], T]) -> T:
+def _run_job(function: Callable[[], T], future: Future[T]) -> Callable[[], None]:
+    """Run `function`, and return what settles the future with its outcome."""
     try:
-        return function()
-    finally:
-        django_connections.close_all()
+        try:
+            return partial(future.set_result, function())
+        finally:
+            django_connections.close_all()
+    except BaseException as error:
+        return partial(future.set_exception, error)
+
+
+def running_future() -> Future[Any]:
+    """A future that can't be cancelled."""
+    future: Future[Any] = Future()
+    future.set_running_or_notify_cancel()
+    return future
 
 
 def in_thread(function: Callable[[], T], name: str) -> Future[T]:
     """Run `function` on a daemon thread, which can be abandoned if it never returns."""
-    future: Future[T] = Future()
-    future.set_running_or_notify_cancel()
-    _threads.start((name, partial(contextvars.copy_context().run, _run_job, function), future))
+    future: Future[T] = running_future()
+    _threads.start((name, contextvars.copy_context(), function, future))
     return future
+
+
+def on_this_thread(function: Callable[[], T], name: str, future: Future[T]) -> None:
+    """Run `function` as `in_thread` would, but here and in the present context."""
+    thread = threading.current_thread()
+    own_name, thread.name = thread.name, name
+    settle = _run_job(function, future)
+    thread.name = own_name
+    settle()

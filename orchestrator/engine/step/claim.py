@@ -153,7 +153,7 @@ class Claim:
         self.ends_at = time.monotonic() + step.timeout - step.worked
         self.interrupted: Future[Interruption] = Future()
         self.stirred = threading.Event()
-        """This wakes the step's supervisor."""
+        self.on_stir: Callable[[], None] | None = None
         self.writing = threading.RLock()
         """The step's threads write one at a time, as the run's lock would have them do anyway."""
         self.riders: list[Callable[[LockedRun], None]] = []
@@ -214,7 +214,13 @@ class Claim:
         """Give up on the step's code. Any thread may call this, and the first reason counts."""
         with contextlib.suppress(concurrent.futures.InvalidStateError):
             self.interrupted.set_result(reason)
+        self.stir()
+
+    def stir(self) -> None:
+        """Wake the step's supervisor, or have one started. Any thread may call this."""
         self.stirred.set()
+        if on_stir := self.on_stir:
+            on_stir()
 
     def result_of(self, future: Future[T]) -> T:
         """The future's result. On an interruption, cancel the future and raise."""

@@ -73,7 +73,7 @@ class StepJournal:
         is_amended = bool(claim.journal) and any(
             isinstance(event.data, RunAmended) for event in claim.log[claim.row.made_at :]
         )
-        self.frames = FrameSet(self, patience, claim.stirred.set, is_amended=is_amended)
+        self.frames = FrameSet(self, patience, claim.stir, is_amended=is_amended)
 
     def tick(self) -> bool:
         """Let time take its effect. Returns whether any frame needs another tick."""
@@ -133,7 +133,7 @@ class StepJournal:
         call.has_row |= wait.place == call.place
         self.reach(call)
         self._notes.opened[wait.place] = wait
-        self.claim.stirred.set()
+        self.claim.stir()
 
     def cancel(self, call: LiveCall) -> bool:
         """Returns whether an earlier claim has left a wait open inside it, which goes too."""
@@ -144,7 +144,7 @@ class StepJournal:
         for place in (call.place, *(row.place for row in inside if row.kind in calls.TIMED_WAITS)):
             if self.known.cancels.get(place) != after:
                 self._notes.cancels[place] = self.known.cancels[place] = after
-                self.claim.stirred.set()
+                self.claim.stir()
         return bool(inside)
 
     def revive(self, call: LiveCall) -> None:
@@ -154,7 +154,7 @@ class StepJournal:
     def may_put_aside(self) -> bool:
         if self._replies or self._notes:
             self._replies, self._polled_at = {}, 0
-            self.claim.stirred.set()
+            self.claim.stir()
             return False
         timer = self._waits.next_timer
         # The limit keeps a loop of short sleeps from using up the step's time.
@@ -284,7 +284,7 @@ class StepJournal:
         for wait in still_open:
             wait.on_open()
         if still_open:  # another thread may have stored them
-            self.claim.stirred.set()
+            self.claim.stir()
 
     def _horizon(self, run: LockedRun) -> float:
         if time.monotonic() > self._replies_until:

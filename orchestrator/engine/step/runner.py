@@ -2,10 +2,10 @@
 
 import logging
 from collections.abc import Callable
+from concurrent.futures import Future
 from functools import partial
 
 from orchestrator.core import direct_calls, jsontext
-from orchestrator.core.background import in_thread
 from orchestrator.core.edits import Edit
 from orchestrator.core.errors import StepError
 from orchestrator.core.events import CallbackDelivered, Fact
@@ -16,6 +16,7 @@ from orchestrator.engine.step.claim import Claim, Host, PendingClaim, TimedOut, 
 from orchestrator.engine.step.frame_set import PutAside
 from orchestrator.engine.step.retries import retry_after_outage, retry_or_fail
 from orchestrator.engine.step.running_step import RunningStep
+from orchestrator.engine.step.slots import Slot, StepCode, within
 from orchestrator.engine.step.supervisor import supervise
 from orchestrator.teams.kinds import KINDS
 
@@ -24,7 +25,7 @@ logger = logging.getLogger(__name__)
 
 def run_step(
     host: Host, run_id: str, number: int, token: str, on_claim: Callable[[Claim], None]
-) -> None:
+) -> Slot[None]:
     """Run a step and then, where the dispatcher allows, the steps that its checkpoint makes.
 
     `token` stands for the host's slot. `on_claim` is given each claim before its code starts.
@@ -32,12 +33,12 @@ def run_step(
     pending = _claim(host, run_id, number, token)
     while pending:
         on_claim(claim := Claim(host, pending))
-        pending = host.variables_of(claim.root_id).copy().run(_traced, claim, token)
+        pending = yield from within(host.variables_of(claim.root_id).copy(), _traced(claim, token))
 
 
-def _traced(claim: Claim, token: str) -> PendingClaim | None:
+def _traced(claim: Claim, token: str) -> Slot[PendingClaim | None]:
     with telemetry.working_on(claim):
-        return _work_on(claim, token)
+        return (yield from _work_on(claim, token))
 
 
 def _claim(host: Host, run_id: str, number: int, token: str) -> PendingClaim | None:
@@ -46,7 +47,7 @@ def _claim(host: Host, run_id: str, number: int, token: str) -> PendingClaim | N
     return drafted[0] if drafted else host.engine.change(run_id, work)
 
 
-def _work_on(claim: Claim, token: str) -> PendingClaim | None:
+def _work_on(claim: Claim, token: str) -> Slot[PendingClaim | None]:
     """Run one claim to its end. Returns the next step, if the same commit has claimed it."""
     host, wanted = claim.host, set[int]()
 
@@ -62,7 +63,13 @@ def _work_on(claim: Claim, token: str) -> PendingClaim | None:
         return pending
 
     try:
-        end = _supervise(claim)
+        step = RunningStep(claim)
+        code = StepCode(claim, partial(step.deps.around, _perform, claim, step))
+        if claim.interrupted.done():
+            code.body.set_exception(claim.interrupted.result())
+        else:
+            yield code
+        end = _supervise(step, code.body)
         pending = claim.write_quickly(end_and_claim_next)
     except ClaimLost:
         logger.info("step %s of run %s was cancelled or taken over", claim.row.number, claim.run_id)
@@ -74,21 +81,15 @@ def _work_on(claim: Claim, token: str) -> PendingClaim | None:
     return _claim(host, claim.run_id, max(wanted), token) if wanted else None
 
 
-def _supervise(claim: Claim) -> endings.Ending:
-    """Run the step's code, and choose the ending that fits what it returned or raised.
-
-    The code gets a thread of its own, so that it can be abandoned if it hangs.
-    """
-    engine, timeout, step = claim.host.engine, claim.row.timeout, RunningStep(claim)
-    journal = step.calls
+def _supervise(step: RunningStep, body: Future[tuple[list[Fact], list[Edit]]]) -> endings.Ending:
+    """Wait for the step's code, and choose the ending that fits what it returned or raised."""
+    claim, journal = step.claim, step.calls
+    engine, timeout = claim.host.engine, claim.row.timeout
 
     def failure(message: str, code: str, *, retry: bool = True) -> endings.Ending:
         return partial(retry_or_fail, engine, StepError(message, code=code, retry=retry))
 
     try:
-        if claim.interrupted.done():
-            raise claim.interrupted.result()
-        body = in_thread(lambda: step.deps.around(_perform, claim, step), "orchestrator-step")
         try:
             facts, changes = supervise(journal, body)
         finally:

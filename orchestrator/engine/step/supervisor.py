@@ -1,4 +1,7 @@
-"""The step's supervisor, which serves its journal while its code runs on another thread."""
+"""The step's supervisor, which serves its journal while its code runs on another thread.
+
+For code that has ended without needing one, it only gives the outcome. See `slots.py`.
+"""
 
 import contextlib
 import math

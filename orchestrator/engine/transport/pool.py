@@ -1,5 +1,6 @@
 """The dispatcher for when there is no broker: a queue and threads in this process."""
 
+import logging
 import math
 import threading
 from collections import Counter, OrderedDict
@@ -9,14 +10,17 @@ from orchestrator.core.queues import PRIORITIES
 from orchestrator.engine.run.depths import Depth, Depths
 from orchestrator.engine.run.dispatch import Wakeup
 from orchestrator.engine.run.news import News
+from orchestrator.engine.step import slots
 from orchestrator.store.upkeep import Lost
+
+logger = logging.getLogger(__name__)
 
 _Line = OrderedDict[tuple[str, int | None], Wakeup]
 """The wake-ups of one queue and tenant, oldest first."""
 
 
 class ThreadDispatcher:
-    """A pool of threads that act on wake-ups by priority. Queues and tenants take turns.
+    """A pool of slots that act on wake-ups by priority. Queues and tenants take turns.
 
     Unlike those of a ThreadPoolExecutor, its threads don't keep the program from exiting, and a
     wake-up that is already waiting isn't queued twice.
@@ -35,43 +39,49 @@ class ThreadDispatcher:
         self._behind: dict[tuple[str, int], bool] = {}
         self._capacities: dict[str, float] = dict.fromkeys(queues or (), size)
         self._size = size
-        self._handle: Callable[[Wakeup], None] | None = None
+        self._act_on: Callable[[Wakeup], slots.Slot[None]] | None = None
         self._waiting: list[OrderedDict[tuple[str, str], _Line]]
         self._waiting = [OrderedDict() for _ in PRIORITIES]
         self._changed = threading.Condition()
-        self._threads = self._idle = 0
+        self._slots = self._starting = 0
 
-    def open(self, handle: Callable[[Wakeup], None]) -> None:
-        self._handle = handle
+    def open(self, act_on: Callable[[Wakeup], slots.Slot[None]]) -> None:
+        self._act_on = act_on
 
     def close(self) -> None:
         with self._changed:
-            self._handle = None
+            self._act_on = None
             self._waiting = [OrderedDict() for _ in PRIORITIES]
             self._lengths.clear()
-            self._changed.notify_all()
 
     def join(self, timeout: float) -> bool:
-        """Wait for the threads to end after `close`, and return whether they did so in time."""
+        """Wait for the slots to end after `close`, and return whether they did so in time."""
         with self._changed:
-            return self._changed.wait_for(lambda: self._threads == 0, timeout)
+            return self._changed.wait_for(lambda: self._slots == 0, timeout)
 
     def send(self, wakeup: Wakeup) -> None:
         with self._changed:
-            if self._handle is None or not {None, wakeup.queue} & set(self._queues):
+            if self._act_on is None or not {None, wakeup.queue} & set(self._queues):
                 return
             line = self._waiting[wakeup.rank].setdefault((wakeup.queue, wakeup.tenant), _Line())
             if (key := (wakeup.run_id, wakeup.step)) not in line:
                 line[key] = wakeup
                 self._lengths[wakeup.queue, wakeup.rank] += 1
-            if self._lengths.total() > self._idle and self._threads < self._size:
-                self._threads += 1
-                threading.Thread(target=self._serve, name="orchestrator-slot", daemon=True).start()
-            self._changed.notify()
+            if self._lengths.total() <= self._starting or self._slots >= self._size:
+                return
+            self._slots += 1
+            self._starting += 1
+        try:
+            slots.start(self._serve())
+        except RuntimeError as error:
+            logger.warning("work waits, since no thread can be started: %s", error)
+            with self._changed:
+                self._slots -= 1
+                self._starting -= 1
 
     def may_skip(self, wakeup: Wakeup) -> bool:
-        is_clear = self._threads < self._size or not any(self._waiting)
-        return self._handle is not None and is_clear and not any(list(self._behind.values()))
+        is_clear = self._slots < self._size or not any(self._waiting)
+        return self._act_on is not None and is_clear and not any(list(self._behind.values()))
 
     def drop_submits(self, tenant: str, queues: Collection[str]) -> None:
         """Do nothing, since only a broker keeps any."""
@@ -108,17 +118,17 @@ class ThreadDispatcher:
         self._lengths[wakeup.queue, wakeup.rank] -= 1
         return wakeup
 
-    def _serve(self) -> None:
+    def _serve(self) -> slots.Slot[None]:
+        """One slot, which lasts while wake-ups are waiting."""
+        is_starting = True
         while True:
             with self._changed:
-                self._idle += 1
-                self._changed.wait_for(lambda: any(self._waiting) or self._handle is None)
-                self._idle -= 1
-                if (handle := self._handle) is None:
-                    self._threads -= 1
+                self._starting -= is_starting
+                if (act_on := self._act_on) is None or not any(self._waiting):
+                    self._slots -= 1
                     self._changed.notify_all()
                     return
-                wakeup = self._take_next()
+                wakeup, is_starting = self._take_next(), False
             if self.depths:
                 self.depths.note_taken(wakeup.queue, wakeup.rank)
-            handle(wakeup)
+            yield from act_on(wakeup)

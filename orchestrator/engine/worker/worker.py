@@ -28,6 +28,7 @@ from orchestrator.engine.run.locked_run import LockedRun
 from orchestrator.engine.step.claim import Claim
 from orchestrator.engine.step.runner import run_step
 from orchestrator.engine.step.services import Services
+from orchestrator.engine.step.slots import Slot, see_through
 from orchestrator.engine.worker.heartbeat import Heartbeat
 from orchestrator.engine.worker.sweeper import Sweeper
 from orchestrator.store import upkeep
@@ -106,6 +107,10 @@ class Worker:
         return self.own_runs() is not None
 
     def handle(self, wakeup: Wakeup) -> None:
+        """Act on one message, and return once its claims have ended, even if their code hangs."""
+        see_through(self.act_on(wakeup))
+
+    def act_on(self, wakeup: Wakeup) -> Slot[None]:
         """Act on one message. This never raises, since the sweep resends what wasn't stored."""
         try:
             if self.draining:
@@ -114,7 +119,8 @@ class Worker:
                 self.engine.change(wakeup.run_id, self._coordinate)
             else:
                 with self._slot() as token:
-                    run_step(self, wakeup.run_id, wakeup.step, token, partial(self._occupy, token))
+                    occupy = partial(self._occupy, token)
+                    yield from run_step(self, wakeup.run_id, wakeup.step, token, occupy)
         except RunNotFound:
             logger.warning("run %r is not in %s", wakeup.run_id, self.engine.database)
         except Exception as error:
