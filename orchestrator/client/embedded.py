@@ -31,7 +31,9 @@ from orchestrator.store.transaction import Transaction
 
 logger = logging.getLogger(__name__)
 
-THREADS = 256
+_OPEN_FILES = os.sysconf("SC_OPEN_MAX") if hasattr(os, "sysconf") else 1024
+THREADS = min(max(_OPEN_FILES * 3 // 4, 256), 2000)
+"""The most steps at once. One that waits on a model holds a socket, which counts as a file."""
 _POLL_SECONDS = 0.2
 
 Resolve = Callable[[StoredRun, str], Function]
