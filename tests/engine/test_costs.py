@@ -128,10 +128,10 @@ def test_a_turn_that_is_sent_for_adds_a_claim(cost_a_turn, monkeypatch):
     assert (cost["statements"], cost["commits"], cost["events read"]) == (2, 2, 0)
 
 
-def test_a_model_call_adds_its_intent_its_outcome_and_a_sum_of_tokens(cost_a_turn):
+def test_a_model_call_adds_its_intent_and_its_outcome(cost_a_turn):
     cost = cost_a_turn(chat_on_a_model)
 
-    assert (cost["statements"], cost["commits"]) == (4, 3)
+    assert (cost["statements"], cost["commits"]) == (3, 3)
 
 
 def test_a_round_of_the_agent_loop_is_two_commits(cost_of_one_more):

@@ -100,10 +100,7 @@ def _decide(engine: Engine, run: LockedRun, hold: Held | None) -> None:
 def _react(engine: Engine, run: LockedRun, scopes: Scopes, hold: Held | None) -> bool:
     """Give the flows the unread events, and do as they say. Returns False if a flow raised."""
     team = engine.team(run.tx, run.row.definition)
-    if run.row.last_read:
-        events = run.unread()
-    else:  # these are the same events, but cached for the first step
-        events = [*engine.cache.log(run, run.found_events), *run.appended]
+    events = engine.cache.unread(run)
     holds = _new_hold_changes(run, scopes, hold)
     try:
         folded = fold(scopes, events, holds, team_at=lambda _: team, time_at=lambda _: run.tx.now)

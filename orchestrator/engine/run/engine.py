@@ -55,7 +55,7 @@ class Engine:
 
         self.look_at_queues()
         result, run = self.database.write(transact, patience=patience)
-        self._publish(run)
+        self.publish(run)
         return result
 
     def draft(self, run_id: str, work: Callable[[LockedRun], T]) -> tuple[T] | None:
@@ -67,6 +67,12 @@ class Engine:
         """
         if (run := self.cache.draft(run_id, self.database.estimate_now())) is None:
             return None
+        if drafted := self.commit_draft(run, work):
+            self.publish(run)
+        return drafted
+
+    def commit_draft(self, run: LockedRun, work: Callable[[LockedRun], T]) -> tuple[T] | None:
+        """The first half of `draft`. If it commits, the caller must `publish` the run."""
         self.look_at_queues()
         try:
             result = work(run)
@@ -75,10 +81,7 @@ class Engine:
         except (Exception, Interruption):  # a stale cache may be the cause
             return None
         assert isinstance(run.tx, Draft)
-        if not self.database.commit(run.tx):
-            return None
-        self._publish(run)
-        return (result,)
+        return (result,) if self.database.commit(run.tx) else None
 
     def wake(self, mark: Callable[[Transaction], list[Sent]]) -> list[str]:
         """Send the messages of the rows that `mark` has marked as sent. Returns the runs' ids."""
@@ -109,7 +112,8 @@ class Engine:
             assert self.dispatcher.depths is not None
             self.dispatcher.depths.note_held(wakeup.queue, wakeup.rank)
 
-    def _publish(self, run: LockedRun) -> None:
+    def publish(self, run: LockedRun) -> None:
+        """Cache what has been committed, send its messages and tell the run's readers."""
         self.cache.committed(run)
         self.send(run.outbox, run.held)
         if run.appended or run.used or run.has_just_halted:

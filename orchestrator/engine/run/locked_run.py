@@ -106,12 +106,6 @@ class LockedRun:
         """
         self.row.progressed_at = self.tx.now
 
-    def unread(self) -> list[Event]:
-        """The events that the flow has not seen."""
-        after = self.row.last_read
-        stored = runs.log(self.tx, self.row.id, after=after, upto=self.found_events)
-        return stored + [event for event in self.appended if event.id > after]
-
     def set_status(self, status: Status, fact: Fact, error: Failure | None = None) -> None:
         self.show_status(status, error)
         event = self.append(fact)

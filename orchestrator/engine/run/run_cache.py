@@ -1,8 +1,10 @@
 """A process's cache of teams, logs and runs, so that a step reads only what is new to it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from orchestrator.core.definitions.team import Team
+from orchestrator.core.events import Event, decode_payload
 from orchestrator.core.log import Log
 from orchestrator.engine.run import stored_team
 from orchestrator.engine.run.cache import Cache
@@ -76,6 +78,24 @@ class RunCache:
             size += tail_size + len(tail) * _BYTES_AN_OBJECT
             self._logs.put(row.nonce, _LogPrefix(log, run.found_version), size)
         return log.first(upto)
+
+    def unread(self, run: LockedRun) -> list[Event]:
+        """The events that the flows have not seen. A log is cached only when its run begins."""
+        after, cached = run.row.last_read, self._logs.get(run.row.nonce)
+        stored: Sequence[Event]
+        if after >= run.found_events:
+            stored = ()
+        elif after == 0 or (cached and cached[0].version == run.found_version):
+            stored = self.log(run, run.found_events)[after:]
+        else:
+            stored = runs.log(run.tx, run.row.id, after=after, upto=run.found_events)
+        return [*stored, *(event for event in run.appended if event.id > after)]
+
+    def begin(self, row: RunRow, first: Event) -> None:
+        """Cache the log of a run that is being made."""
+        text = first.data.encode()
+        log = Log([first.model_copy(update={"data": decode_payload(first.type, text)})])
+        self._logs.put(row.nonce, _LogPrefix(log, row.version), len(text) + _BYTES_AN_OBJECT)
 
     def draft(self, run_id: str, now: float) -> LockedRun | None:
         """A draft on the cached copy of the run. Only its commit can tell if that is stale."""

@@ -148,7 +148,8 @@ class Claim:
         self.repeats = Repeats(self.run_row, self.log, self.teams, step, self.work.task)
         self.journal = pending.journal
         """The rows that earlier claims have stored."""
-        self.has_calls = step.epoch > 1
+        self.tokens: list[int] = []
+        """What each call of this claim has used."""
         self.in_outage = step.outage_since is not None
         self.ends_at = time.monotonic() + step.timeout - step.worked
         self.interrupted: Future[Interruption] = Future()

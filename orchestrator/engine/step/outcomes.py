@@ -73,7 +73,6 @@ class JournalPlace(Place):
         side: SideChanges | None = None,
         shares_commit: bool = False,
     ) -> Outcome:
-        self._claim.has_calls = True
         self._request = text = jsontext.encode(request)
         entry = CallIntent(kind, escaped(name), text, agent, once, charge, state, side)
         try:
@@ -123,6 +122,7 @@ class JournalPlace(Place):
                 raise _InDoubt(f"it raised {describe(error)}", has_ended=True) from error
             outcome = Outcome(StepError.of(error, _FAILURE_CODES.get(entry.kind)))
         fault_point("after", entry.kind, entry.name)
+        claim.tokens.append(outcome.usage.input_tokens + outcome.usage.output_tokens)
         record = self._record(entry, outcome)
         finish = partial(self._finish, entry=entry, intent=intent, record=record, outcome=outcome)
         # At a place that no earlier claim has used, no other outcome can stand in its way.

@@ -214,8 +214,8 @@ class RunningStep:
         return own if child is None else next(team for team in own.nested if team.scope == child)
 
     def tokens(self) -> int:
-        if not self.claim.has_calls:
-            return 0
+        if self.row.epoch == 1:
+            return sum(self.claim.tokens)
         return self.claim.quick_read(lambda tx: calls.tokens(tx, self.row))
 
     def past_calls(self, called: Sequence[ToolCalled]) -> list[PastCall]:
