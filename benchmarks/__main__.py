@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import json
+import resource
 import signal
 import sys
 import tempfile
@@ -59,6 +60,8 @@ def chosen(options: argparse.Namespace) -> list[Workload]:
 
 def main(options: argparse.Namespace) -> None:
     began = time.monotonic()
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)  # some open a thousand sockets
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     with contextlib.ExitStack() as stack:
         folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="orchestrator-bench-"))
         postgres = Postgres("bench", detached=True, fsync=True)

@@ -3,16 +3,26 @@
 import contextlib
 
 import pytest
+from openai import OpenAI
 
 from benchmarks.contestants import protocol, turns
-from benchmarks.harness import report, roster, rounds
+from benchmarks.harness import report, roster, rounds, tool_model
 from benchmarks.harness.environments import Environments, Unavailable
 from benchmarks.harness.player import Setup, TurnStart, started
 from benchmarks.harness.rounds import Outcome
 from benchmarks.harness.stage import Stage, query
 from benchmarks.harness.verdicts import judge
 from benchmarks.harness.workload import Entry, Target, Workload
-from benchmarks.workloads import WORKLOADS, growth, history, streams, tenants, trees, workflows
+from benchmarks.workloads import (
+    WORKLOADS,
+    agents,
+    growth,
+    history,
+    streams,
+    tenants,
+    trees,
+    workflows,
+)
 from tests.support.servers import find_program
 
 
@@ -121,6 +131,29 @@ def test_we_play_a_chat_and_a_crew(stage, contestant):
         player.play(1, 4)
 
         assert [start.turn for start in player.turn_starts()] == [0, 1, 2, 3]
+
+
+@pytest.mark.parametrize(
+    "contestant", [roster.OUR_AGENT, roster.OUR_ASYNC_AGENT], ids=lambda each: each.name
+)
+def test_our_agent_makes_the_rounds_that_are_counted(stage, contestant):
+    with started(stage, contestant, Setup(warm_up_runs=2)) as player:
+        assert agents.CPU in agents.round_costs(4, player, total=8)
+
+        counting = "SELECT kind, count(*) FROM orchestrator_calls GROUP BY kind ORDER BY kind"
+        assert query(player.database_url, counting) == [("model", 6 + 8), ("tool", 4 + 6)]
+
+
+def test_the_model_streams_what_it_would_answer_plainly(stage, tmp_path):
+    task = [{"role": "user", "content": "2 rounds of 0 s"}]
+    with stage.model(tool_model, tmp_path) as url, OpenAI(base_url=url, api_key="none") as sdk:
+        plain = sdk.chat.completions.create(model="bench", messages=task)
+        with sdk.chat.completions.stream(model="bench", messages=task) as stream:
+            streamed = stream.get_final_completion()
+
+    for completion in (plain, streamed):
+        [call] = completion.choices[0].message.tool_calls
+        assert (call.function.arguments, completion.usage.total_tokens) == ('{"key": "0"}', 750)
 
 
 def test_the_operations_work_on_copies_of_a_run(stage):

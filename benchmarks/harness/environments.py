@@ -10,15 +10,27 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 OURS = "orchestrator"
 
+_LANGGRAPH = ("langgraph", "langgraph-checkpoint-postgres", "langchain", "langchain-openai")
 _REQUIREMENTS = {
     "dbos": ("dbos",),
-    "langgraph": ("langgraph", "langgraph-checkpoint-postgres", "psycopg[binary,pool]"),
+    "langgraph": (*_LANGGRAPH, "psycopg[binary,pool]"),
+    "pydantic-ai": ("pydantic-ai-slim[openai,dbos]",),
     "temporal": ("temporalio",),
 }
 _REPORTED = {
-    OURS: ("orchestrator", "celery", "kombu", "redis", "sqlalchemy", "psycopg", "pydantic"),
+    OURS: (
+        "orchestrator",
+        "celery",
+        "kombu",
+        "redis",
+        "sqlalchemy",
+        "psycopg",
+        "pydantic",
+        "openai",
+    ),
     "dbos": ("dbos", "sqlalchemy", "psycopg"),
-    "langgraph": ("langgraph", "langgraph-checkpoint-postgres", "psycopg"),
+    "langgraph": (*_LANGGRAPH, "psycopg", "openai"),
+    "pydantic-ai": ("pydantic-ai-slim", "dbos", "openai"),
     "temporal": ("temporalio",),
 }
 _NO_TELEMETRY = {

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from benchmarks.contestants import protocol, turns
+from benchmarks.harness import tool_model
 from benchmarks.harness.processes import Child
 from benchmarks.harness.roster import Contestant
 from benchmarks.harness.stage import Stage
@@ -85,6 +86,9 @@ def started(stage: Stage, contestant: Contestant, setup: Setup) -> Iterator[Play
             server = stage.redis() if contestant.broker == "redis" else stage.temporal(folder)
             address = stack.enter_context(server)
             variables |= {protocol.BROKER_VARIABLE: address, "ORCHESTRATOR_BROKER_URL": address}
+        if contestant.is_agent:
+            model = stack.enter_context(stage.model(tool_model, folder))
+            variables |= {"OPENAI_BASE_URL": model, "OPENAI_API_KEY": "none"}
         if setup.lease:
             variables["ORCHESTRATOR_LEASE_SECONDS"] = str(setup.lease)
         if setup.logs_turns:

@@ -19,10 +19,16 @@ class Contestant:
     broker: Literal["redis", "temporal"] | None = None
     polls: bool = False
     """It is busy even with no work, so it is frozen while the others are measured."""
+    is_agent: bool = False
+    """It is given a model that calls its tool."""
 
 
 def _in_one_process(name: str, environment: str, variant: str, polls: bool = False) -> Contestant:
     return Contestant(name, environment, (f"{_PACKAGE}.on_{environment}", variant), polls=polls)
+
+
+def _agent(name: str, environment: str, module: str, *arguments: str) -> Contestant:
+    return Contestant(name, environment, (f"{_PACKAGE}.agents.{module}", *arguments), is_agent=True)
 
 
 def _temporal(name: str, heartbeat_seconds: int) -> Contestant:
@@ -63,3 +69,9 @@ LANGGRAPH = _in_one_process("langgraph", "langgraph", "plain")
 LANGGRAPH_DELTA = _in_one_process("langgraph-delta", "langgraph", "delta")
 TEMPORAL = _temporal("temporal", heartbeat_seconds=0)
 TEMPORAL_HEARTBEATS = _temporal("temporal", heartbeat_seconds=3)
+
+OUR_AGENT = _agent(EMBEDDED.name, OURS, "ours", "threads")
+OUR_ASYNC_AGENT = _agent("ours-async", OURS, "ours", "async")
+LANGGRAPH_AGENT = _agent(LANGGRAPH.name, "langgraph", "on_langgraph")
+PYDANTIC_AI_AGENT = _agent("pydantic-ai-dbos", "pydantic-ai", "on_dbos")
+BARE_AGENT = _agent("bare-sdk", OURS, "bare_sdk")

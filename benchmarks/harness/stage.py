@@ -1,14 +1,17 @@
 """The servers that contestants use. Each gets a database and a broker to itself."""
 
 import contextlib
+import sys
 import uuid
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import psycopg
 
+from benchmarks.harness.completions import LISTENING
 from benchmarks.harness.environments import Environments
 from benchmarks.harness.processes import Child, family_cpu_seconds
 from deploy.servers import Postgres, Redis, free_port
@@ -61,6 +64,14 @@ class Stage:
         with Child([*command, *_TEMPORAL_FLAGS], folder / "server.log") as server:
             server.wait_until_it_logs(f":{port}")
             yield f"127.0.0.1:{port}"
+
+    @contextlib.contextmanager
+    def model(self, server: ModuleType, folder: Path) -> Iterator[str]:
+        port = free_port()
+        command = [sys.executable, "-m", server.__name__, str(port)]
+        with Child(command, folder / "model.log") as child:
+            child.wait_until_it_logs(LISTENING)
+            yield f"http://127.0.0.1:{port}/v1"
 
     def server_totals(self) -> ServerTotals:
         [(wal_bytes, next_transaction)] = query(

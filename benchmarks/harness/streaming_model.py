@@ -13,7 +13,7 @@ import sys
 import time
 from typing import Any
 
-from benchmarks.harness.slow_model import LISTENING
+from benchmarks.harness.completions import LISTENING
 
 _HEAD = b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nConnection: close\r\n\r\n"
 _barriers: dict[str, asyncio.Barrier] = {}

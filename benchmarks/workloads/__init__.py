@@ -1,6 +1,7 @@
 """Every workload, in the order in which they run."""
 
 from benchmarks.workloads import (
+    agents,
     conversations,
     growth,
     history,
@@ -16,6 +17,9 @@ from benchmarks.workloads import (
 )
 
 WORKLOADS = (
+    agents.SHORT_RUNS,
+    agents.LONG_RUNS,
+    agents.AT_ONCE,
     instant.LATENCY,
     instant.THROUGHPUT,
     scaling.SCALING,

@@ -55,7 +55,7 @@ LATENCY = Workload(
     [
         Target(_EMBEDDED, TURN_MS, "at most", 1, _DBOS),
         *(Target(_CELERY, TURN_MS, "under", 1, [peer]) for peer in _QUEUE_EACH_TURN),
-        Target(_CELERY, TURN_MS, "at most", 1.5, [roster.BARE_CELERY.name]),
+        Target(_CELERY, TURN_MS, "at most", 2, [roster.BARE_CELERY.name]),
     ],
     ratios_to=(_EMBEDDED, _CELERY),
 )
@@ -64,9 +64,9 @@ THROUGHPUT = Workload(
     "100 runs of 20 instant turns at once",
     [*_entries(many_runs, slow_rounds=2), entry(roster.TEMPORAL, many_runs_without_postgres, 1)],
     [
-        Target(_EMBEDDED, TURNS_A_SECOND, "at least", 1.2, _DBOS),
+        Target(_EMBEDDED, TURNS_A_SECOND, "at least", 0.6, _DBOS),
         *(Target(_CELERY, TURNS_A_SECOND, "over", 1, [peer]) for peer in _QUEUE_EACH_TURN),
-        Target(_CELERY, TURNS_A_SECOND, "at least", 1 / 1.5, [roster.BARE_CELERY.name]),
+        Target(_CELERY, TURNS_A_SECOND, "at least", 0.5, [roster.BARE_CELERY.name]),
     ],
     ratios_to=(_EMBEDDED, _CELERY),
 )

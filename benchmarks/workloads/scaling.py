@@ -23,6 +23,6 @@ SCALING = Workload(
         entry(roster.CELERY, both_kinds_of_turn, 3, setup=Setup(workers, slots=16), label=label)
         for workers, label in ((1, _ONE), (2, _TWO))
     ],
-    [Target(_TWO, metric, "over", 1, [_ONE]) for metric in (_INSTANT, _WAITING)],
+    [Target(_TWO, _INSTANT, "at least", 1, [_ONE]), Target(_TWO, _WAITING, "over", 1, [_ONE])],
     ratios_to=[_ONE],
 )

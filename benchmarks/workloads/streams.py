@@ -1,12 +1,11 @@
 """Live text from workers, and many readers that have nothing to read."""
 
-import resource
 import secrets
 import statistics
 import sys
 import time
 
-from benchmarks.harness import roster, slow_model, streaming_model
+from benchmarks.harness import roster, streaming_model
 from benchmarks.harness.player import Player, Setup
 from benchmarks.harness.processes import Child, family_cpu_seconds
 from benchmarks.harness.workload import Sample, Target, Workload, entry, fresh_entry
@@ -17,11 +16,7 @@ _TOKENS_A_SECOND, _IDLE_SECONDS = 10, 5
 
 
 def token_latency(player: Player, streams: int = 200, tokens: int = 100) -> Sample:
-    port = free_port()
-    url = f"http://127.0.0.1:{port}/v1"
-    command = [sys.executable, "-m", streaming_model.__name__, str(port)]
-    with Child(command, player.folder / "model.log") as model:
-        model.wait_until_it_logs(slow_model.LISTENING)
+    with player.stage.model(streaming_model, player.folder) as url:
         delays = player.ask("token_delays", url, streams, tokens, _TOKENS_A_SECOND)
     if len(delays) != streams * tokens:
         raise ValueError(f"expected {streams * tokens} tokens, and got {len(delays)}")
@@ -30,7 +25,6 @@ def token_latency(player: Player, streams: int = 200, tokens: int = 100) -> Samp
 
 
 def idle_readers(player: Player, readers: int = 1000, seconds: float = _IDLE_SECONDS) -> Sample:
-    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     port, token = free_port(), secrets.token_hex(16)
     variables = {
         "ORCHESTRATOR_DATABASE_URL": player.database_url,

@@ -1,12 +1,8 @@
 """Many runs whose turns wait, as they do on a real model."""
 
-import sys
-
 from benchmarks.harness import roster, slow_model
 from benchmarks.harness.player import Player, Setup
-from benchmarks.harness.processes import Child
 from benchmarks.harness.workload import Sample, Target, Workload, entry, fresh_entry
-from deploy.servers import free_port
 
 _SECONDS, _OVER_IDEAL, _MEMORY = "seconds", "÷ the ideal time", "peak MB a worker"
 _CELERY = roster.CELERY.name
@@ -18,11 +14,8 @@ def sleeping_turns(player: Player) -> Sample:
 
 
 def turns_on_a_slow_model(player: Player) -> Sample:
-    runs, length, wait, port = 1000, 5, 10, free_port()
-    url = f"http://127.0.0.1:{port}/v1"
-    command = [sys.executable, "-m", slow_model.__name__, str(port)]
-    with Child(command, player.folder / "model.log") as model:
-        model.wait_until_it_logs(slow_model.LISTENING)
+    runs, length, wait = 1000, 5, 10
+    with player.stage.model(slow_model, player.folder) as url:
         player.ask("play_on_model", url, 16, 2, 0)  # each worker imports the provider's library
         seconds = player.ask("play_on_model", url, runs, length, wait)
     peaks = player.peak_megabytes()
