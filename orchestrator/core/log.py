@@ -1,15 +1,23 @@
 """A run's events, with a cache of what is derived from them, so each event is read only once."""
 
+import bisect
 import functools
 import itertools
 import threading
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeVar, overload
+from typing import Any, Protocol, TypeVar, overload
 
 from orchestrator.core.events import Event
 
 T = TypeVar("T")
+IndexT = TypeVar("IndexT", bound="Index")
+
+
+class Index(Protocol):
+    """Something that files a log's events, for looking them up."""
+
+    def add(self, event: Event) -> None: ...
 
 
 @dataclass
@@ -38,6 +46,9 @@ class Log(Sequence[Event]):
     def __iter__(self) -> Iterator[Event]:
         return itertools.islice(self._shared.events, self._length)
 
+    def __reversed__(self) -> Iterator[Event]:
+        return map(self._shared.events.__getitem__, reversed(range(self._length)))
+
     @overload
     def __getitem__(self, index: int) -> Event: ...
     @overload
@@ -48,6 +59,18 @@ class Log(Sequence[Event]):
 
     def first(self, count: int) -> "Log":
         return Log(self._shared, min(count, self._length))
+
+    def upto(self, event_id: int) -> "Log":
+        """The events up to an id. Unlike `first`, this suits a log that lacks some."""
+        events = self._shared.events
+        return self.first(bisect.bisect_right(events, event_id, key=lambda event: event.id))
+
+    def after(self, event_id: int) -> list[Event]:
+        return self[len(self.upto(event_id)) :]
+
+    @property
+    def last_id(self) -> int:
+        return self._shared.events[self._length - 1].id if self._length else 0
 
     def followed_by(self, events: Sequence[Event]) -> "Log":
         """A longer log. The events must be committed, since others may be adding them too."""
@@ -74,6 +97,16 @@ class Log(Sequence[Event]):
         value = functools.reduce(advance, self._shared.events[seen : self._length], value)
         self._shared.derived[advance] = self._length, value
         return value  # type: ignore[no-any-return]
+
+    def indexed(self, kind: type[IndexT]) -> IndexT:
+        """An index that has been given each of these events, and perhaps some later ones."""
+        shared = self._shared
+        with shared.lock:
+            seen, index = shared.derived.get(kind) or (0, kind())
+            for event in shared.events[seen : self._length]:
+                index.add(event)
+            shared.derived[kind] = max(seen, self._length), index
+        return index  # type: ignore[no-any-return]
 
     def _gathered(self, pick: Callable[[Event], Iterable[T]]) -> tuple[list[T], int]:
         shared = self._shared

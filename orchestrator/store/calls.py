@@ -254,12 +254,17 @@ def usage_by_run(tx: Transaction, rows: Collection[RunRow]) -> dict[str, Usage]:
     return used | {row.id: usage(tx, row) for row in rows if row.has_children}
 
 
-def usage_by_step(tx: Transaction, run: RunRow) -> dict[int, Usage]:
-    """What each step has used, with the children that it started."""
-    used = _usage_by(tx, _usage_query(calls.c.step).where(_OF_RUN), run=run.id)
+def usage_by_step(tx: Transaction, run: RunRow, first: int = 1) -> dict[int, Usage]:
+    """What each step from `first` on has used, with the children that it started."""
+    own = _usage_query(calls.c.step).where(_OF_RUN, calls.c.step >= first)
+    used = _usage_by(tx, own, run=run.id)
     if run.has_children:
         below = trees.from_children(runs.c.parent_id == run.id)
-        joined = (calls.c.run_id == below.c.id, batches.c.key == below.c.batch)
+        joined = (
+            calls.c.run_id == below.c.id,
+            batches.c.key == below.c.batch,
+            batches.c.step >= first,
+        )
         for step, more in _usage_by(tx, _usage_query(batches.c.step).where(*joined)).items():
             used[step] = Usage.total([used.get(step, Usage()), more])
     return used

@@ -13,6 +13,15 @@ _FIND = sa.select(steps).where(_THIS_STEP)
 _LOCK = _FIND.with_for_update()
 _OF_RUN = sa.select(steps).where(steps.c.run_id == sa.bindparam("run")).order_by(steps.c.number)
 _UNFINISHED = _OF_RUN.where(steps.c.status.not_in(("done", "failed", "cancelled")))
+_LAST_MADE_BEFORE = (
+    sa.select(steps.c.number)
+    .where(steps.c.run_id == sa.bindparam("run"), steps.c.made_at < sa.bindparam("event"))
+    .order_by(steps.c.number.desc())
+    .limit(1)
+    .correlate(None)
+    .scalar_subquery()
+)
+_MADE_SINCE = _OF_RUN.where(steps.c.number > sa.func.coalesce(_LAST_MADE_BEFORE, 0))
 _BLANK = dict.fromkeys(steps.c.keys())
 
 
@@ -58,6 +67,11 @@ def claims_within(tx: Transaction, run: RunRow) -> set[tuple[str, int, int]]:
 
 def of_run(tx: Transaction, run_id: str) -> list[StepRow]:
     return StepRow.read(tx.execute(_OF_RUN, {"run": run_id}))
+
+
+def made_since(tx: Transaction, run_id: str, event: int) -> list[StepRow]:
+    """The steps made at an event or later. The index is walked from the end, as far as those go."""
+    return StepRow.read(tx.execute(_MADE_SINCE, {"run": run_id, "event": event}))
 
 
 def has_work(tx: Transaction, run_id: str, work: str) -> bool:

@@ -220,7 +220,7 @@ class Usage(BaseModel, frozen=True):
 
     @classmethod
     def total(cls, parts: Iterable["Usage"]) -> "Usage":
-        used = [part for part in parts if any(part.model_dump().values())]
+        used = [part for part in parts if any(vars(part).values())]
         costs = [part.cost_usd for part in used if part.cost_usd is not None]
         return cls(
             model_calls=sum(part.model_calls for part in used),

@@ -154,8 +154,14 @@ class Team(Definition):
         """The teams that work inside this one, by name, each with the field that holds it."""
         return {}
 
+    @once_per_object
+    def children(self) -> Mapping[str, "Team"]:
+        """The nested teams as they run, each with this team's model if it has none."""
+        nested = self.nested_teams().items()
+        return {name: team.with_default_model(self.model) for name, (_, team) in nested}
+
     def child(self, name: str) -> "Team":
-        return self.nested_teams()[name][1].with_default_model(self.model)
+        return self.children()[name]
 
     def for_run(self, start: RunStarted) -> Self:
         """The team as a run on this task stores it."""

@@ -209,9 +209,10 @@ class RunningStep:
 
     def report(self, child: int | None = None) -> TeamResult:
         row, log = self.claim.run_row, self.claim.log
+        if child is not None:
+            return self.claim.read(lambda tx: reports.nested_result(tx, row, self.team, log, child))
         fields = self.claim.read(lambda tx: reports.report(tx, row, self.team, log, self.row.scope))
-        own = TeamResult(status="running", **fields)
-        return own if child is None else next(team for team in own.nested if team.scope == child)
+        return TeamResult(status="running", **fields)
 
     def tokens(self) -> int:
         if self.row.epoch == 1:

@@ -11,7 +11,8 @@ from orchestrator.teams.crew.item_crew import ItemCrew
 
 def _when_exhausted(crew: Crew, state: flow.CrewState, question: Question) -> str | None:
     assert question.task is not None
-    progress, review = state.active.get(question.task), crew.review_of(crew.task(question.task))
+    progress = state.under_way().get(question.task)
+    review = crew.review_of(crew.task(question.task))
     is_last = progress and review and progress.reviews + 1 >= review.max_iterations
     return review.on_exhausted if review and is_last else None
 

@@ -153,7 +153,7 @@ def _on_outcome(flow: FlowContext, doing: Doing, event: Event) -> None:
 def _nest(flow: FlowContext, doing: Doing, name: str | None, prompt: str, at: int) -> None:
     """Start the nested chat or the team that was just briefed, unless it is no longer wanted."""
     inner = next((inner for inner in flow.chat.nested_chats if inner.name == name), None)
-    if name is None or name not in flow.chat.nested_teams() or flow.state.stop:
+    if name is None or name not in flow.chat.children() or flow.state.stop:
         flow.cancel()
         return
     doing.name = name
@@ -217,7 +217,7 @@ def _reconsider(flow: FlowContext) -> None:
     state, doing = flow.state, flow.state.doing
     if doing is None or doing.what == "check":
         return
-    is_nested = doing.what == "side" or doing.name in flow.chat.nested_teams()
+    is_nested = doing.what == "side" or doing.name in flow.chat.children()
     if messages.is_over(flow):
         if doing.asks_a_person or state.trouble or state.held:
             flow.cancel()

@@ -61,8 +61,9 @@ def decide(crew: Crew, state: CrewState, event: Event) -> tuple[CrewState, list[
             | StepFailed(task=str(name))
             | RequestAnswered(step=None, task=str(name))
             | NestedEnded(name=name)
-        ) if name in state.active:
-            tasks.move_on(flow, crew.task(name), flow.state.active[name], event)
+        ) if progress := state.single_out(name):
+            tasks.move_on(flow, crew.task(name), progress, event)
+            state.group(crew.task(name))
         case _:
             return state, []
 

@@ -13,7 +13,8 @@ from orchestrator.teams.crew.task import Task
 
 
 def check_amendment(old: Crew, new: Crew, state: CrewState) -> Iterator[Problem]:
-    started = state.active | state.failed | state.resumed
+    active = state.under_way()
+    started = active | state.failed | state.resumed
     tasks, members = {task.name: task for task in new.tasks}, [m.name for m in new.members]
     if started and new.process != old.process:
         yield Problem(
@@ -25,16 +26,14 @@ def check_amendment(old: Crew, new: Crew, state: CrewState) -> Iterator[Problem]
             continue
         path, was, now = ("tasks", name, "agent"), old.task(name), tasks[name]
         if name in started and (was.for_each or now.for_each):
-            yield from _item_problems(old, new, name, is_active=name in state.active)
+            yield from _item_problems(old, new, name, is_active=name in active)
         if (was.team and was.team.kind) != (now.team and now.team.kind):
             message = "it has started, so a team can't take it over or give it up. Keep it."
             yield Problem(message, path, INVALID_CONFIG)
-        elif name in state.active and was.member != now.member:
+        elif name in active and was.member != now.member:
             yield Problem("it is under way, and stays with its member.", path, INVALID_CONFIG)
-        elif name in state.active or (
-            name in started and not is_reassigned(new, now, started[name])
-        ):
-            needed = _needed(old, started[name], active=name in state.active)
+        elif name in active or (name in started and not is_reassigned(new, now, started[name])):
+            needed = _needed(old, started[name], active=name in active)
             for member in sorted(needed - set(members)):
                 message = f"{member!r} is at work on {name!r}. Remove it once that has completed."
                 yield Problem(message, ("agents",), MEMBER_NOT_FOUND)

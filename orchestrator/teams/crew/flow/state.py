@@ -1,5 +1,6 @@
 """The stored state of a crew, and the context in which its flow handles one event."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -71,12 +72,25 @@ class TaskProgress(BaseModel):
     failed_child: int | None = None
 
 
+class Alike(BaseModel):
+    """Tasks under way that have got equally far."""
+
+    progress: TaskProgress
+    tasks: list[str]
+
+
 class CrewState(BaseModel):
     seed: str = ""
     paused: bool = False
     planning: bool = False
     failed_plan: int | None = None
     active: dict[str, TaskProgress] = Field(default_factory=dict)
+    alike: list[Alike] = Field(default_factory=list)
+    """The tasks under way that are not in `active`.
+
+    The state is read and stored for each event, so a thousand async tasks that wait for their
+    first drafts share a few records. A task is singled out while an event moves it on.
+    """
     failed: dict[str, TaskProgress] = Field(default_factory=dict)
     resumed: dict[str, TaskProgress] = Field(default_factory=dict)
     """The tasks that had failed before the last resume, and now wait for their turn."""
@@ -87,6 +101,36 @@ class CrewState(BaseModel):
     given: dict[str, int] = Field(default_factory=dict)
     """How many tasks each member has had."""
     statuses: dict[str, MemberStatus] = Field(default_factory=dict)
+
+    def under_way(self) -> dict[str, TaskProgress]:
+        """Each task under way with its progress, which must not be changed."""
+        found = dict(self.active)
+        for group in self.alike:
+            found |= dict.fromkeys(group.tasks, group.progress)
+        return found
+
+    def progresses(self) -> Iterator[tuple[TaskProgress, int]]:
+        """Each record of progress, with the number of tasks under way that have it."""
+        yield from ((progress, 1) for progress in self.active.values())
+        yield from ((group.progress, len(group.tasks)) for group in self.alike)
+
+    def single_out(self, name: str) -> TaskProgress | None:
+        """Put a task in `active` and return its progress, if it is under way."""
+        if group := next((group for group in self.alike if name in group.tasks), None):
+            group.tasks.remove(name)
+            self.alike = [group for group in self.alike if group.tasks]
+            self.active[name] = group.progress.model_copy(deep=True)
+        return self.active.get(name)
+
+    def group(self, task: Task) -> None:
+        """Move a task from `active` to those that are like it, if there can be any."""
+        progress = self.active.get(task.name)
+        if task.async_execution and progress and not (progress.draft or progress.proposals):
+            del self.active[task.name]
+            if group := next((group for group in self.alike if group.progress == progress), None):
+                group.tasks.append(task.name)
+            else:
+                self.alike.append(Alike(progress=progress, tasks=[task.name]))
 
 
 @dataclass
@@ -119,7 +163,7 @@ class FlowContext:
 
     def load(self, member: str) -> tuple[int, int]:
         """Return how many tasks a member has now, and how many it has had in all."""
-        now = sum(progress.holder == member for progress in self.state.active.values())
+        now = sum(count for progress, count in self.state.progresses() if progress.holder == member)
         return now, self.state.given.get(member, 0)
 
     def fail(self, task: Task, code: str, why: str) -> None:

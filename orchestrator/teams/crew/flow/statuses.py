@@ -12,10 +12,10 @@ _PRECEDENCE: tuple[MemberStatus, ...] = ("working", "delegating", "reviewing", "
 
 def announce(flow: FlowContext) -> None:
     state = flow.state
-    doing = {found for progress in state.active.values() for found in _in(flow, progress)}
+    doing = {found for progress, _ in state.progresses() for found in _in(flow, progress)}
     for failed in state.failed.values():
         doing |= {(failed.holder or member, "error") for member in failed.failed_steps or [None]}
-    done = not (state.active or state.planning or state.error or state.paused)
+    done = not (state.active or state.alike or state.planning or state.error or state.paused)
     for member in (agent.name for agent in flow.crew.members):
         resting: MemberStatus = "completed" if done else "idle"
         status = next((status for status in _PRECEDENCE if (member, status) in doing), resting)

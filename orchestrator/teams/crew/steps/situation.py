@@ -10,6 +10,7 @@ from orchestrator.agents.context import site_for
 from orchestrator.core import jsontext
 from orchestrator.core.definitions.agent import Agent
 from orchestrator.core.events import Event, Fact, ToolCalled, start_of
+from orchestrator.core.log import Log
 from orchestrator.core.messages import USER, Message
 from orchestrator.core.step import Step
 from orchestrator.teams.crew import events
@@ -32,7 +33,8 @@ class TaskSituation:
         self.request = None if start.task == self.task.description else start.task
         log = step.log
         parent = crew if isinstance(crew, ItemCrew) else None
-        self.plan: str | None = log.fold(_plan, None) or (parent.plan if parent else None)
+        plan = next(reversed(log.gather(_plans)), None)
+        self.plan: str | None = plan or (parent.plan if parent else None)
         self.inherited = dict(parent.outputs) if parent else {}
         """For the work on an item: the outputs that its task may see in the parent run."""
         self._sees_whole = bool(self.task.dependencies or (parent and parent.has_dependencies))
@@ -40,13 +42,13 @@ class TaskSituation:
         """This task's own events, since it last started afresh."""
         self.earlier: dict[str, int] = {}
         """The tasks that had completed when it started, oldest first, each with its draft's id."""
-        for at in reversed(range(len(log))):
-            if isinstance(fact := log[at].data, events.TaskFact) and fact.task == name:
-                if type(fact) is events.TaskStarted:
-                    self.earlier = dict(log.first(at).gather(_completions))
-                    break
-                if type(fact) is not events.TaskCompleted:
-                    self.history.insert(0, log[at])
+        self._events = Log(log.indexed(_ByTask).events.get(name, ())).upto(log.last_id)
+        for event in reversed(self._events):
+            if type(event.data) is events.TaskStarted:
+                self.earlier = dict(log.upto(event.id).gather(_completions))
+                break
+            if type(event.data) not in (events.TaskCompleted, ToolCalled):
+                self.history.insert(0, event)
         self._cuts: list[events.ContextShortened] = []
 
     @cached_property
@@ -155,12 +157,23 @@ class TaskSituation:
     def tool_calls(self, agent: str) -> list[ToolCalled]:
         """Return the calls made for this task. In consensus, an agent sees only its own."""
         shared = self.crew.process != "consensus"
-        called = (call for call in self.step.log.gather(_tool_calls) if call.task == self.task.name)
+        called = (event.data for event in self._events if type(event.data) is ToolCalled)
         return [call for call in called if shared or call.agent == agent]
 
 
-def _plan(so_far: str | None, event: Event) -> str | None:
-    return event.data.plan if type(event.data) is events.CrewPlanned else so_far
+class _ByTask:
+    """An index of each task's own events and tool calls."""
+
+    def __init__(self) -> None:
+        self.events: dict[str | None, list[Event]] = {}
+
+    def add(self, event: Event) -> None:
+        if isinstance(event.data, events.TaskFact | ToolCalled):
+            self.events.setdefault(event.data.task, []).append(event)
+
+
+def _plans(event: Event) -> Sequence[str]:
+    return (event.data.plan,) if type(event.data) is events.CrewPlanned else ()
 
 
 def _drafts(event: Event) -> Sequence[tuple[int, events.TaskDrafted]]:
@@ -174,7 +187,3 @@ def _outputs(event: Event) -> Sequence[tuple[int, Any]]:
 def _completions(event: Event) -> Sequence[tuple[str, int]]:
     done = event.data
     return ((done.task, done.draft),) if type(done) is events.TaskCompleted else ()
-
-
-def _tool_calls(event: Event) -> Sequence[ToolCalled]:
-    return (event.data,) if type(event.data) is ToolCalled else ()
