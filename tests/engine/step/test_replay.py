@@ -293,10 +293,11 @@ def test_patched_is_false_only_where_older_code_has_passed(client, tools, is_asy
         return answers
 
     async def new_async(ctx):
-        answers = [bool(ctx.patched("early"))]
+        answers = [ctx.patched("early")]
         await ctx.call(tools.note, "a")
         await ctx.receive("go")
-        answers += [await ctx.patched("late"), await ctx.patched("early")]
+        answers += [ctx.patched("late"), ctx.patched("early")]
+        assert {type(answer) for answer in answers} == {bool}
         await ctx.receive("again")
         return answers
 
