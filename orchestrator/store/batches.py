@@ -148,10 +148,10 @@ def next_pending(tx: Transaction, batch: BatchRow, most: int) -> list[ItemRow]:
     return ItemRow.read(tx.execute(_PENDING, {"key": batch.key, "most": most}))
 
 
-def status_of(tx: Transaction, batch: BatchRow, number: int) -> tuple[str, int | None]:
-    """An item's `status` and `halted_after`."""
-    status, halted_after = tx.execute(_STATUS, {"key": batch.key, "index": number}).one()
-    return status, halted_after
+def status_of(tx: Transaction, batch: BatchRow, number: int) -> tuple[str | None, int | None]:
+    """An item's `status` and `halted_after`. It has neither once an erasure has removed it."""
+    found = tx.execute(_STATUS, {"key": batch.key, "index": number}).first()
+    return (found.status, found.halted_after) if found else (None, None)
 
 
 def page(

@@ -6,9 +6,10 @@ from pathlib import Path
 import pytest
 import sqlalchemy as sa
 
-from orchestrator import Budget, ConflictError, Task
+from orchestrator import Budget, ConflictError, Task, workflow
 from orchestrator.engine.run import erasure
-from orchestrator.store import removal, tables
+from orchestrator.engine.run.coordinator import coordinate
+from orchestrator.store import notices, removal, tables
 from tests.children.teams import asker
 from tests.tenants.teams import diarist, job, payment, start, waiter, whose, writer
 
@@ -153,6 +154,25 @@ def test_erasure_goes_on_after_a_crash_at_any_batch(client, trace, monkeypatch):
     client.erase("acme")
 
     assert (max(sizes), tables_with(client, SECRET)) == (2, set())
+
+
+def test_a_parent_that_hears_of_a_child_amid_an_erasure_passes_over_it(client, monkeypatch):
+    child = workflow(lambda ctx: ctx.receive("go"), name="child")
+    run = client.submit(workflow(lambda ctx: ctx.run(child), name="parent"), tenant="acme")
+    run.wait()
+    [below], delete, heard = run.children(), erasure._delete, []
+    engine = client._backend.engine
+
+    def hear_then_delete(*args):
+        engine.change(below.id, lambda locked: notices.report(locked.tx, locked.row))
+        coordinate(engine, run.id)
+        heard.append(run.id)
+        return delete(*args)
+
+    monkeypatch.setattr(erasure, "_delete", hear_then_delete)
+    client.erase("acme")
+
+    assert (heard, client.list()) == ([run.id], [])
 
 
 def test_erasure_stops_work_in_flight_which_then_stores_nothing(client, trace, background):

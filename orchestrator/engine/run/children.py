@@ -53,7 +53,7 @@ def _changes(
         number, status = child.item or 0, child.reported
         old, halted_after = batches.status_of(run.tx, batch, number)
         # A pending item's child is to be tried again, and will report then.
-        if old in (status, "pending", *ENDED):
+        if old is None or old in (status, "pending", *ENDED):
             continue
         columns: dict[str, Any] = {"status": status}
         if status in ENDED:

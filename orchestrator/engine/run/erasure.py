@@ -33,10 +33,11 @@ def erase(engine: Engine, tenant: str, announce: Announce) -> tuple[int, int]:
                 if row.parent_id is None and row.status not in ("completed", "cancelled"):
                     with contextlib.suppress(RunNotFound):
                         engine.change(row.id, partial(_cancel, tenant))
+        # Items go before any child does, since a parent reads only the children that have one.
         for page in _pages(database, tenant):
-            # One that was submitted meanwhile is still at work, and is left to the next round.
-            stopped = [row for row in page if row.parent_id or row.status in ENDED]
-            erased += _delete(database, tenant, stopped, announce)
+            _delete_items(database, tenant, [row.id for row in _stopped(page) if row.has_children])
+        for page in _pages(database, tenant):
+            erased += _delete(database, tenant, _stopped(page), announce)
     # Only now, since a run could have stored another until it was gone.
     memories = forget(database, tenant, None)
     retention.discard_loose(database)
@@ -80,14 +81,23 @@ def _announce(database: Database, page: list[RunRow], announce: Announce) -> Non
         announce(by_id[call.run_id], call)
 
 
+def _stopped(page: list[RunRow]) -> list[RunRow]:
+    """A root that was submitted meanwhile is still at work, and is left to the next round."""
+    return [row for row in page if row.parent_id or row.status in ENDED]
+
+
+def _delete_items(database: Database, tenant: str, parents: list[str]) -> None:
+    def delete(tx: Transaction) -> int:
+        return erasure.delete_items(tx, erasure.lock_runs(tx, tenant, parents), _ROWS_AT_ONCE)
+
+    while parents and database.write(delete) > 0:
+        pass
+
+
 def _delete(database: Database, tenant: str, page: list[RunRow], announce: Announce) -> int:
     def delete(tx: Transaction) -> int:
         removal.delete_runs(tx, locked := erasure.lock_runs(tx, tenant, [row.id for row in page]))
         return len(locked)
 
     _announce(database, page, announce)
-    parents = [row.id for row in page if row.has_children]
-    delete_items = partial(erasure.delete_items, run_ids=parents, limit=_ROWS_AT_ONCE)
-    while parents and database.write(delete_items) > 0:
-        pass
     return database.write(delete)
