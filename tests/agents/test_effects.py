@@ -285,6 +285,24 @@ def test_what_a_person_types_is_read_by_that_type(hint, typed, meant):
         assert question.read_result(typed) == meant
 
 
+def test_a_call_that_reports_back_ends_its_doubt(client):
+    paid, go_on = [], threading.Event()
+
+    @tool(once=True)
+    def pay() -> str:
+        go_on.wait(60)
+        paid.append(1)
+        return "R-7"
+
+    run = client.submit(crew_of(lambda ctx: ctx.call(pay), step_timeout=0.3, max_retries=5))
+    assert run.wait().requests[0].kind == "in_doubt"
+    go_on.set()
+    until(lambda: list(run.events(types="request:withdrawn")))
+    result = run.wait()
+
+    assert (result.output, result.requests, result.unsettled, paid) == ("R-7", [], [], [1])
+
+
 def test_a_call_that_returns_after_it_was_declared_failed_is_not_made_again(client):
     paid, go_on = [], threading.Event()
 

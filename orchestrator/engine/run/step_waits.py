@@ -40,6 +40,13 @@ def withdraw(
             run.withdraw_request(request)
 
 
+def end_doubt(run: LockedRun, number: int, place: str) -> None:
+    """A call that was cut off has reported back, so nobody need say what became of it."""
+    if run.row.open_requests and (step := run.step(number)) and place in asked_places(run, step):
+        withdraw(run, step, lambda asked: asked == place)
+        wake(run, step)
+
+
 def put_aside_steps(run: LockedRun) -> list[StepRow]:
     found = steps.unfinished(run.tx, run.row.id) if run.row.has_waits else []
     return [step for step in found if step.status in PUT_ASIDE]

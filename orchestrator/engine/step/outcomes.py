@@ -398,6 +398,8 @@ class JournalPlace(Place):
                     **step_fields(step), tool=call.name, place=self.place, failed=failed
                 )
                 run.append(called, step.scope)
+            if call.effect and not self._claim.holds(run):
+                step_waits.end_doubt(run, step.number, self.place)
         calls.update(run.tx, step, self.place, call.epoch, **columns)
         vars(call).update(columns)
 
