@@ -24,7 +24,7 @@ from orchestrator.agents.tools import (
     checked_arguments,
     toolbox,
 )
-from orchestrator.agents.written_calls import is_asked_for, written_call
+from orchestrator.agents.written_calls import is_asked_for, is_written_call
 from orchestrator.core import jsontext, values
 from orchestrator.core.definitions.agent import Agent
 from orchestrator.core.definitions.model import ECHO, SCRIPTED, Model, Usage, as_model
@@ -141,7 +141,6 @@ def _run_loop(site: CallSite, messages: Sequence[Message], brief: Brief) -> Answ
     window, served = Window(site.step, agent.name, messages, brief.shared, len(turns)), model
     cut: tuple[int, ...] = ()
     non_answers: list[str] = []
-    reminder = None
 
     def next_reply(place: Journal) -> Called | None:
         if len(cut) >= MOST_CUTS_IN_A_ROW and not place.has_outcome:  # a stored reply is replayed
@@ -166,7 +165,7 @@ def _run_loop(site: CallSite, messages: Sequence[Message], brief: Brief) -> Answ
             continue
         cut, calls_this_attempt = (), calls_this_attempt + is_new
 
-        reminder = _reminder(reply, [*tools, *exits], brief, reminder)
+        reminder = _reminder(reply, [*tools, *exits], brief)
         non_answers = [*non_answers, reply.text] if reminder and is_new else []
         if reply.tool_calls:
             results, given = _answer_calls(site, reply, tools, exits, brief)
@@ -228,18 +227,14 @@ def _instructed(site: CallSite) -> Agent:
     return site.agent.model_copy(update={"instructions": text})
 
 
-def _reminder(
-    reply: ModelReply, tools: Sequence[str], brief: Brief, last: str | None
-) -> str | None:
+def _reminder(reply: ModelReply, tools: Sequence[str], brief: Brief) -> str | None:
     """What to tell a model whose reply neither calls a tool nor answers, if it doesn't."""
     if reply.tool_calls:
         return None
     if not reply.text.strip():
         return prompts.EMPTY_REPLY
-    written = written_call(reply.text, tools)
-    if written is None or is_asked_for(reply.text, brief.schema):
-        return None
-    return prompts.CALL_AS_TEXT if written == "sure" or last != prompts.CALL_AS_TEXT else None
+    is_a_call = is_written_call(reply.text, tools) and not is_asked_for(reply.text, brief.schema)
+    return prompts.CALL_AS_TEXT if is_a_call else None
 
 
 def _no_answer(agent: str, model: Model, replies: Sequence[str]) -> StepError:

@@ -15,7 +15,7 @@ UNREADABLE = "That answer can't be used:"
 EMPTY_REPLY = "Your reply was empty. Give your answer."
 CALL_AS_TEXT = (
     "You wrote a tool call as text, so it was not run. Make it as a real tool call. "
-    "If you only meant to show it, say that it is an example."
+    'If you only meant to show it, put "For example:" right before it.'
 )
 _CUT_OFF = " [... cut off by the token limit]"
 

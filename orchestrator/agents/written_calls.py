@@ -6,7 +6,7 @@ Such a call is asked for again, and never run: the same words may only quote one
 import json
 import re
 from collections.abc import Collection, Mapping
-from typing import Any, Literal
+from typing import Any
 
 from orchestrator.core.errors import folded_name
 
@@ -36,40 +36,37 @@ _OTHER_KEYS = {"type", "id", "call_id", "index", "thought"}
 _WRAPPERS = ("tool_calls", "tool_call", "tool_uses", "function_call", "function")
 _INTENT = re.compile(
     r"(?i)\b(let me(?! know| show| explain)|let['\u2019]s|calling|one moment|please wait"
+    r"|\A\W*(check|look|search|fetch|runn|query|gett)ing"
     r"|I(['\u2019]ll|['\u2019]m going to| will| need to| am going to| should)(?! show| explain))\b"
 )
-_SENTENCE_END = re.compile(r"[.!。\uff01]")
 _QUOTING = re.compile(
     r"(?i)\b(example|e\.g|looks? like|like this|such as|format|syntax|you (can|could)"
     r"|would (be|look|send|call)|I (called|sent|made|used))\b"
 )
+_EXAMPLE = re.compile(r"(?i)\b(example|e\.g|like this)\W*\Z")
 
 
-Certainty = Literal["sure", "likely"]
-
-
-def written_call(text: str, tools: Collection[str]) -> Certainty | None:
+def is_written_call(text: str, tools: Collection[str]) -> bool:
     """Whether a reply is a call of one of the tools, and not an answer that shows one."""
     if not tools:
-        return None
+        return False
     names = "|".join(map(re.escape, tools))
     if (lead_in := _before_a_tagged_call(text, names)) is not None:
-        return _judged(lead_in, "") if lead_in.rstrip().endswith(":") else "sure"
+        return not (lead_in.rstrip().endswith(":") and _is_only_shown(lead_in, ""))
     if span := _json_call(text, tools) or _spelt_call(text, names):
-        return _judged(_MARKUP.sub("", text[: span[0]]), _MARKUP.sub("", text[span[1] :]))
-    return None
+        before, after = (_MARKUP.sub("", part) for part in (text[: span[0]], text[span[1] :]))
+        return not _is_only_shown(before, after)
+    return False
 
 
-def _judged(before: str, after: str) -> Certainty | None:
-    """What the words around a call say of it."""
-    words = f"{before} {after}"
-    is_meant, is_shown = _INTENT.search(words), _QUOTING.search(words)
-    if is_meant or not re.search(r"\w", words):
-        return "likely" if is_shown else "sure"
-    if not (is_shown or re.search(r"\w", after)) and _SENTENCE_END.search(before.rstrip()[-1:]):
-        return "sure"  # no words lead up to it or explain it, in whatever language
+def _is_only_shown(before: str, after: str) -> bool:
+    """Whether the words around a call say so. In doubt they don't, since the model can add some."""
+    if _EXAMPLE.search(before[-80:]):
+        return True
+    if _INTENT.search(words := f"{before} {after}"):
+        return False
     is_explained = re.search(r"(:\s*|[\w,] ?)`?\Z", before[-80:]) and re.search(r"\w", after)
-    return None if is_shown or is_explained else "likely"
+    return bool(is_explained or _QUOTING.search(words))
 
 
 def _before_a_tagged_call(text: str, names: str) -> str | None:

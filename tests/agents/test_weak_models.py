@@ -6,7 +6,7 @@ import pytest
 from pydantic import BaseModel
 
 from orchestrator import Agent, Crew, GroupChat, RunError, Swarm, Task, tool
-from orchestrator.agents.written_calls import written_call
+from orchestrator.agents.written_calls import is_written_call
 from orchestrator.core.text import mentions, named_in
 from orchestrator.testing import ScriptedModel, call
 from tests.support.provider import Say
@@ -29,6 +29,10 @@ def stock(item: str) -> int:
         f"```\n<tool_call>{CALL}</tool_call>\n```",
         f"Let me check. {CALL}",
         f"Sure. {CALL}",
+        f"Checking: {CALL}",
+        f"Checking the format: {CALL}\nThe count will follow.",
+        f"Let me look up an example order. {CALL}",
+        f"Ich sehe nach: {CALL}",
         f"我来查一下。{CALL}",
         f"I'll look it up:\n```json\n{CALL}\n```\nOne moment.",
         CALL[:-2],
@@ -56,7 +60,7 @@ def stock(item: str) -> int:
     ],
 )
 def test_a_call_is_known_in_each_spelling(text):
-    assert written_call(text, ["stock"]) == "sure"
+    assert is_written_call(text, ["stock"])
 
 
 @pytest.mark.parametrize(
@@ -71,6 +75,7 @@ def test_a_call_is_known_in_each_spelling(text):
         f"Send `<tool_call>{CALL}</tool_call>` to it.",
         f"Qwen writes <tool_call>{CALL}</tool_call> for that.",
         f"A call looks like this:\n```json\n{CALL}\n```",
+        f"I will need a call. For example: {CALL}",
         f"For example:\n<tool_call>{CALL}</tool_call>",
         f"The request:\n```json\n{CALL}\n```\nIt has two keys. Let me know if that helps.",
         '<tool_call> is the tag, and "</tool_call>" ends it.',
@@ -79,7 +84,7 @@ def test_a_call_is_known_in_each_spelling(text):
     ],
 )
 def test_an_answer_that_shows_a_call_is_an_answer(text):
-    assert written_call(text, ["stock"]) is None
+    assert not is_written_call(text, ["stock"])
 
 
 def test_a_written_call_is_asked_for_again_and_never_run(client):
@@ -102,10 +107,12 @@ def test_a_handoff_that_is_written_as_text_is_no_message(client):
     assert not any("<tool_call>" in message.content for message in result.messages)
 
 
-def test_a_doubtful_answer_stands_once_it_is_given_again(client):
-    text = f"Here it is:\n{CALL}"
+def test_a_doubtful_answer_stands_once_it_says_that_it_is_an_example(client):
+    doubtful, plain = f"Here it is:\n{CALL}", f"For example:\n{CALL}"
+    model = ScriptedModel(doubtful, doubtful, plain)
 
-    assert client.run(model_crew(stock, model=ScriptedModel(text, text))).output == text
+    assert client.run(model_crew(stock, model=model)).output == plain
+    assert '"For example:"' in model.requests[1].turns[-1].text
 
 
 class Planned(BaseModel):
@@ -129,7 +136,12 @@ def test_a_call_is_an_answer_only_if_the_output_type_asks_for_one(client, kind, 
 
 @pytest.mark.parametrize(
     ("reply", "cause"),
-    [(" ", "was empty"), ("<think>Hmm.</think>", "was empty"), (CALL, "as text")],
+    [
+        (" ", "was empty"),
+        ("<think>Hmm.</think>", "was empty"),
+        (CALL, "as text"),
+        (f"Checking: {CALL}", "as text"),
+    ],
 )
 def test_replies_that_are_no_answer_end_after_three_and_a_resume_asks_anew(client, reply, cause):
     model = ScriptedModel(call("stock", item="mug"), reply, reply, reply, reply, "14 mugs.")

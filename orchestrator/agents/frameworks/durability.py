@@ -7,7 +7,7 @@ toolset that has no `id`, and let a custom one run unrecorded.
 
 import contextlib
 import inspect
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
@@ -15,6 +15,7 @@ from typing import Any
 from pydantic_ai import DeferredToolRequests, DeferredToolResults, RunContext
 from pydantic_ai import durable_exec as lib
 from pydantic_ai._enqueue import unit_bodies_run_here
+from pydantic_ai._run_context import _IN_DURABLE_UNIT
 from pydantic_ai.capabilities import ModelFallback
 from pydantic_ai.durable_exec._toolset import record_tool_call_result
 from pydantic_ai.messages import ToolCallPart
@@ -25,7 +26,7 @@ from pydantic_ai.toolsets import AbstractToolset
 from orchestrator.agents.call_site import CallSite
 from orchestrator.agents.frameworks import their_model
 from orchestrator.agents.frameworks.our_model import OurModel
-from orchestrator.agents.frameworks.session import Session
+from orchestrator.agents.frameworks.session import Session, delegating_site
 from orchestrator.agents.frameworks.their_model import Operation
 from orchestrator.agents.frameworks.toolset import JournalledToolset, current_call
 from orchestrator.agents.functions import call_bound
@@ -39,6 +40,16 @@ _ran_here: ContextVar[set[str]] = ContextVar("ran_here")
 
 class Answered(Exception):
     """Ends the agent's run, since it has given its answer through one of our tools."""
+
+
+@contextlib.contextmanager
+def outside_units() -> Iterator[None]:
+    """Have the library record the work of an agent that a tool runs. Our calls can nest."""
+    token = _IN_DURABLE_UNIT.set(False)
+    try:
+        yield
+    finally:
+        _IN_DURABLE_UNIT.reset(token)
 
 
 class Durability(lib.BaseDurabilityCapability[Any]):
@@ -166,6 +177,7 @@ class _Bound:
         name = lib.JournalOperationNamer(agent).operation_name(operation.operation_id)
 
         async def perform() -> Outcome:
+            delegating_site.set(None)  # the library tells what an agent has used in here
             with lib.durable_unit_scope():
                 result = await operation.handler(params)
             used, usage = getattr(result, "usage_delta", None), Usage()

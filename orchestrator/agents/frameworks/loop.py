@@ -19,14 +19,15 @@ from pydantic_ai.messages import ModelMessage
 from orchestrator.agents import prompts
 from orchestrator.agents.briefs import Answer, Brief, read_text
 from orchestrator.agents.call_site import CallSite
+from orchestrator.agents.frameworks.delegates import follow_delegates
 from orchestrator.agents.frameworks.durability import Answered, Durability
 from orchestrator.agents.frameworks.opening import Opening
 from orchestrator.agents.frameworks.our_model import OurModel
-from orchestrator.agents.frameworks.session import Session
+from orchestrator.agents.frameworks.session import Session, delegating_site
 from orchestrator.agents.frameworks.their_model import ModelFailed
 from orchestrator.agents.functions import call_function
 from orchestrator.agents.tools import toolbox
-from orchestrator.agents.written_calls import is_asked_for, written_call
+from orchestrator.agents.written_calls import is_asked_for, is_written_call
 from orchestrator.core import jsontext, values
 from orchestrator.core.definitions.model import Model
 from orchestrator.core.definitions.tool import tool_of
@@ -47,6 +48,7 @@ def answer_of(
     model: Model | None,
 ) -> Answer:
     """Run the agent on these messages. `model` replaces its own."""
+    follow_delegates()
     agent = site.agent
     exits = {tool.spec.name: tool for tool in map(tool_of, brief.exits)}
     opening = Opening(site, messages, brief)
@@ -72,6 +74,7 @@ def answer_of(
         watch = current_watch.get()
         assert watch is not None
         watch.judge = session.activity
+        delegating_site.set(site)
         return await _until_usable(theirs, session, brief, history, prompt, options)
 
     try:
@@ -90,7 +93,6 @@ async def _until_usable(
     options: dict[str, Any],
 ) -> Answer:
     site, usage = session.site, options["usage"]
-    was_reminded = False
     for _ in range(MOST_UNUSABLE_ANSWERS * site.step.attempt):
         # The library takes a history to have the agent's system prompt in it already.
         added: list[AbstractCapability[Any]] = [ReinjectSystemPrompt(id=None)] if history else []
@@ -106,10 +108,8 @@ async def _until_usable(
             if is_cut and not (brief.takes_truncated and site.agent.max_tokens):
                 raise Unreadable("the token limit cut it off. Give it anew, but shorter.")
             value, text = _read(result.output, brief, site)
-            written = written_call(text, {*session.guarded, *session.tools, *session.exits})
-            is_a_call = written == "sure" or (written and not was_reminded)
-            if is_a_call and not is_asked_for(text, brief.schema):
-                was_reminded = True
+            tools = {*session.guarded, *session.tools, *session.exits}
+            if is_written_call(text, tools) and not is_asked_for(text, brief.schema):
                 raise Unreadable(prompts.CALL_AS_TEXT)
             return Answer(value, text, usage.requests, truncated=is_cut, results=session.results)
         except Unreadable as error:

@@ -1,6 +1,7 @@
 """What one answer of a pydantic-ai agent shares between its loop and the journal."""
 
 from collections.abc import Callable, Mapping
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,6 +11,9 @@ from orchestrator.core.definitions.tool import Tool
 from orchestrator.core.exchange import ToolResult
 from orchestrator.core.step import PlannedCall
 from orchestrator.core.task_watch import Activity
+
+delegating_site: ContextVar[CallSite | None] = ContextVar("delegating_site", default=None)
+"""The site of the agent whose tool or hook is running. See `delegates.py`."""
 
 
 @dataclass(eq=False)

@@ -19,7 +19,7 @@ from orchestrator.agents import context_window
 from orchestrator.agents.call_site import CallSite
 from orchestrator.agents.frameworks import messages as forms
 from orchestrator.agents.frameworks.opening import Opening
-from orchestrator.agents.frameworks.session import Session
+from orchestrator.agents.frameworks.session import Session, delegating_site
 from orchestrator.agents.functions import call_unjournalled
 from orchestrator.agents.model_calls import ModelCall, SummaryCall
 from orchestrator.agents.summaries import Stretch
@@ -174,6 +174,7 @@ class _TheirCall(ModelCall):
 
     def _sending(self, ask: Callable[[], Awaitable[Any]]) -> Any:
         async def translated() -> Any:
+            delegating_site.set(None)  # whatever the model runs is a part of this call
             return await self._translated(ask)
 
         # On the loop of users' coroutines, to which the agent's client belongs.
