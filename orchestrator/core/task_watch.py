@@ -10,7 +10,7 @@ import enum
 import sys
 import zlib
 from collections import Counter
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 from weakref import WeakKeyDictionary, WeakSet
 
@@ -56,20 +56,12 @@ class TaskWatch:
     """The tasks of one call of an async function. Make it in the task that awaits the function."""
 
     def __init__(
-        self,
-        on_quiet: Callable[[], None],
-        on_error: Callable[[BaseException], None],
-        on_task: Callable[[str], None] = lambda name: None,
-        on_look: Callable[[str], None] = lambda name: None,
+        self, on_quiet: Callable[[], None], on_error: Callable[[BaseException], None]
     ) -> None:
-        """`on_quiet` is called whenever none of the tasks has a callback ready.
-
-        `on_task` is given the name of each new task, and `on_look` of one that is looked at.
-        """
-        self.on_look = on_look
+        """`on_quiet` is called whenever none of the tasks has a callback ready."""
         self.loop, root = asyncio.get_running_loop(), asyncio.current_task()
         assert root is not None
-        self._on_quiet, self._on_error, self._on_task = on_quiet, on_error, on_task
+        self._on_quiet, self._on_error = on_quiet, on_error
         self._names: dict[asyncio.Future[Any], str] = {root: MAIN}
         self._children: Counter[str] = Counter()
         self._callers: WeakSet[asyncio.Task[Any]] = WeakSet()
@@ -79,8 +71,6 @@ class TaskWatch:
         """What each future stands for: an activity, or the futures that it waits on."""
         self._passes = 0
         self._is_stirred = self.is_closed = False
-        self.have_talked = False
-        """Whether a task has waited on a Queue, an Event or a Condition."""
         self.judge: Callable[[], Activity] | None = None
         """A function that knows better than its tasks what it awaits may say so here."""
         current_watch.set(self)
@@ -93,11 +83,6 @@ class TaskWatch:
         assert task is not None
         self._callers.add(task)
         return self._names[task]
-
-    def running(self) -> str | None:
-        """The name of the running task, if it is one of these."""
-        task = asyncio.current_task(self.loop)
-        return None if task is None else self._names.get(task)
 
     def add_future(self, future: asyncio.Future[Any], meaning: Activity | list[Any]) -> None:
         self._futures[future] = meaning
@@ -113,7 +98,6 @@ class TaskWatch:
         task = _NamedTask(name, coroutine, loop=self.loop, **options)
         self._names[task] = name
         task.add_done_callback(self._forget)
-        self._on_task(name)
         return task
 
     def next_hash(self) -> int:
@@ -163,8 +147,7 @@ class TaskWatch:
         self._names = {task: name for task, name in self._names.items() if name != MAIN}
         self.cancel()
         self._names, self.is_closed = {}, True
-        self._on_quiet, self._on_error, self._on_task = lambda: None, lambda _: None, lambda _: None
-        self.on_look, self.judge = lambda _: None, None
+        self._on_quiet, self._on_error, self.judge = lambda: None, lambda _: None, None
         current_watch.set(None)
 
     def _look_again(self) -> None:
@@ -203,46 +186,15 @@ class TaskWatch:
         return self._futures.get(future, getattr(future, "_children", Activity.PLAIN))
 
 
-class Observed(asyncio.Future[Any]):
-    """A future that notices each *look*: any way in which code can learn how it has ended."""
-
-    def _look(self) -> None:
-        raise NotImplementedError
-
-    def __await__(self) -> Generator[Any, None, Any]:
-        self._look()
-        return super().__await__()
-
-    def add_done_callback(self, callback: Any, /, **options: Any) -> None:
-        self._look()
-        super().add_done_callback(callback, **options)
-
-    def done(self) -> bool:
-        self._look()
-        return super().done()
-
-    def result(self) -> Any:
-        self._look()
-        return super().result()
-
-    def exception(self) -> BaseException | None:
-        self._look()
-        return super().exception()
-
-
-class _NamedTask(Observed, asyncio.Task[Any]):
+class _NamedTask(asyncio.Task[Any]):
     """Its hash comes from its name, so that the sets from `asyncio.wait` keep their order."""
 
     def __init__(self, path: str, coroutine: Any, **options: Any) -> None:
-        self._path, self._hash = path, zlib.crc32(path.encode())
+        self._hash = zlib.crc32(path.encode())
         super().__init__(coroutine, **options)
 
     def __hash__(self) -> int:
         return self._hash
-
-    def _look(self) -> None:
-        if watch := current_watch.get():
-            watch.on_look(self._path)
 
 
 def _awaited_by(task: asyncio.Future[Any]) -> asyncio.Future[Any] | None:
@@ -284,7 +236,6 @@ class WatchedLoop(asyncio.SelectorEventLoop):
             name = maker.f_code.co_qualname
             if name == "Event.wait" and maker.f_back:  # which is how `Queue.join` waits
                 name = maker.f_back.f_code.co_qualname
-            watch.have_talked |= name == "Event.wait" or _MADE_BY.get(name) is Activity.QUEUED
             if name == "_wait":
                 watch.add_future(future, list(maker.f_locals["fs"]))
             elif name == "shield":

@@ -152,7 +152,7 @@ def _player(by_number: dict[int, StepRow], rows: Sequence[CallRow]) -> IsPlayed:
 
     def plays(step: int | None, place: str | None) -> bool:
         around = calls.places_around(place or "")
-        is_approval = around[0].rpartition(".")[2].startswith("approval")
+        is_approval = around[0].rpartition(".")[2].startswith(("approval", "again"))
         inside = around[2 if is_approval else 1 :]
         return step not in silent and not any((step, each) in skipped for each in inside)
 

@@ -105,7 +105,9 @@ class _Page:
             question = opened.question
             verb = {
                 "input": "answer",
-                "approval": f"approve a call of {question.tool}",
+                "approval": f"approve a call of {question.tool}"
+                if question.tool
+                else "allow a retry",
                 "in_doubt": f"settle a call of {question.tool} that is in doubt",
             }[question.kind]
             is_named = question.kind == "input" and question.agent and opened.step is None

@@ -3,13 +3,13 @@
 import asyncio
 import contextlib
 import contextvars
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from functools import partial
 from typing import Any
 
 from orchestrator.core.errors import UsageError
 from orchestrator.core.step import Interruption, PlannedCall
-from orchestrator.core.task_watch import Observed, current_watch
+from orchestrator.core.task_watch import current_watch
 
 Ending = Callable[[], Any]
 """This returns what a call returned, or raises what it raised."""
@@ -29,18 +29,20 @@ def _raise(error: BaseException) -> None:
     raise error
 
 
-class CallFuture(Observed):
+class CallFuture(asyncio.Future[Any]):
+    """It notices each *look*: any way in which code can learn how it has ended."""
+
     def __init__(
         self,
         plan: PlannedCall,
         on_cancel: Callable[[], None],
         on_settled: Callable[[], None],
-        on_look: Callable[[bool], None],
+        on_late_look: Callable[[], None],
     ) -> None:
-        """`on_look` is told of each look, and whether it is the first and finds the future done."""
+        """`on_late_look` is called if the future is done by the time of the first look."""
         super().__init__()
         self._plan, self._on_cancel, self._on_settled = plan, on_cancel, on_settled
-        self._on_look, self._is_seen, self._hangs = on_look, False, False
+        self._on_late_look, self._is_seen, self._hangs = on_late_look, False, False
         watch = current_watch.get()
         self._hash = watch.next_hash() if watch else id(self) >> 4
 
@@ -63,8 +65,29 @@ class CallFuture(Observed):
         )
 
     def _look(self) -> None:
-        self._on_look(not self._is_seen and asyncio.Future.done(self))
+        if not self._is_seen and super().done():
+            self._on_late_look()
         self._is_seen = True
+
+    def __await__(self) -> Generator[Any, None, Any]:
+        self._look()
+        return super().__await__()
+
+    def add_done_callback(self, callback: Any, /, **options: Any) -> None:
+        self._look()
+        super().add_done_callback(callback, **options)
+
+    def done(self) -> bool:
+        self._look()
+        return super().done()
+
+    def result(self) -> Any:
+        self._look()
+        return super().result()
+
+    def exception(self) -> BaseException | None:
+        self._look()
+        return super().exception()
 
     def cancel(self, msg: Any = None) -> bool:
         if self._hangs:
@@ -92,12 +115,13 @@ class CallFuture(Observed):
 
     def _settle(self, ending: Ending) -> None:
         try:
-            if not asyncio.Future.done(self):
+            if not super().done():
                 self.set_result(ending())
         except Interruption:
             super().cancel()
         except BaseException as error:
             self.set_exception(error)
+            super().exception()  # the journal has it, so asyncio need not log it as unseen
         self._on_settled()
 
     def _on_its_loop(self, *work: Any) -> None:

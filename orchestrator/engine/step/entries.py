@@ -82,7 +82,7 @@ def order_of(place: str) -> list[int]:
 
 def mismatch_of(came: PlannedCall | None, expected: JournalledCall) -> Park:
     row = expected.row
-    stored = _shown(row.kind, calls.unescaped(row.name), jsontext.decode(row.request))
+    stored = described(row)
     found = "did not come to it"
     if came is not None:
         line = f", from {came.caller}" if came.caller else ""
@@ -125,6 +125,10 @@ def past_call(call: CallRow) -> PastCall:
     return PastCall(call.name, calls.arguments_text(call.request), jsontext.as_text(result))
 
 
+def described(row: CallRow) -> str:
+    return _shown(row.kind, calls.unescaped(row.name), jsontext.decode(row.request))
+
+
 def _shown(kind: str, name: str, request: Any) -> str:
     if kind == "sleep":
         return "a sleep until a given time" if request is None else f"a sleep of {request:g} s"
@@ -132,6 +136,8 @@ def _shown(kind: str, name: str, request: Any) -> str:
         return f"a wait for the signal {name}" + ("" if request is None else f" of {request:g} s")
     if kind == calls.CHILDREN:
         return f"a child run of {name} with {excerpt(jsontext.as_text(request), 500)}"
+    if kind == "model":
+        return f"a call of the model {name}"
     if kind == "ask":
         return f"an ask of {name} with the prompt whose digest is {request[:8]}"
     return f"the {kind} {name} {excerpt(jsontext.as_text(request), 500)}"

@@ -1,17 +1,22 @@
 """What the journal forgets when an attempt fails, so that the next one can go another way.
 
-A failure that a `once` call or a child has followed is never forgotten. Else a retry would pay by
-card after the function had fallen back to the bank, or ship an order that it had refunded.
+A failure that a `once` call or a child has followed, in any of the function's tasks, is kept unless
+a person says otherwise (`second_tries.py`). Else a retry would pay by card after the function had
+fallen back to the bank, or ship an order that it had refunded.
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import takewhile
+from math import inf
 from typing import Any
 
 from orchestrator.core import jsontext
 from orchestrator.core.children import CHILD_FAILED
 from orchestrator.core.errors import StepError, causes
+from orchestrator.engine.step import second_tries
+from orchestrator.engine.step.second_tries import Followed
 from orchestrator.store import calls
 from orchestrator.store.tables import CallRow, StepRow
 from orchestrator.store.transaction import Transaction
@@ -25,44 +30,20 @@ class FailedAttempt:
     """The places of the calls that had raised into it since its last success."""
     turns: tuple[int, int] | None = None
     """The last turns that it was handed before its error arose, and before it ended."""
-    tasks_made_after: dict[str, int] = field(default_factory=dict)
-    """Each of its tasks, with the last turn that it was handed before it made that task."""
-    handlers: set[tuple[str, str]] = field(default_factory=set)
-    """The tasks that made a call while they handled a failure, each with that failure's place."""
-    watched_by: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
-    """For each task, the tasks that it has awaited or tested, or one of whose calls it has."""
+    handlers: set[tuple[str, int, str]] = field(default_factory=set)
+    """Each call that it made while handling a failure, as task, turn and the failure's place."""
     first_seen_after: dict[str, int] = field(default_factory=dict)
     """The places of the calls that had ended before it looked at them, each with its turn then."""
-    have_talked: bool = False
-    """Whether a task has waited on a queue, an event or a condition, and so could hear anything."""
-
-    def is_bystander(self, task: str, failure: CallRow) -> bool:
-        """Whether a task merely went on beside the failure, as another row of a fan-out does.
-
-        Their branches must run the same coroutine. Any other might be there to fall back.
-        """
-        own, failed = task.split("/"), (failure.task or "").split("/")
-        fork = next(
-            (n for n, pair in enumerate(zip(own, failed, strict=False)) if len(set(pair)) > 1), 0
-        )
-        if failure.parent or self.have_talked or not fork:
-            return False
-        line = ["/".join(own[:length]) for length in range(fork + 1, len(own) + 1)]
-        watched = (each for name in line for each in self.watched_by.get(name, ()))
-        return (
-            own[fork].partition("#")[0] == failed[fork].partition("#")[0]
-            and self.tasks_made_after.get(line[0], failure.turn or 0) < (failure.turn or 0)
-            and not any((name, failure.place) in self.handlers for name in line)
-            and not any(f"{failure.task}/".startswith(f"{each}/") for each in watched)
-        )
 
 
 @dataclass(frozen=True)
 class Forgotten:
     has_child: bool = False
-    """Whether a child's failure is among the forgotten."""
-    acted_on_by: str | None = None
-    """The call because of which the failure that the function raised has not been forgotten."""
+    """Whether a child's failure is behind the error."""
+    kept: Sequence[Followed] = ()
+    """The failures that the function raised, and that stay because of an effect."""
+    reply: bool | None = None
+    """Whether a person has allowed another try, if one was asked in this attempt."""
 
 
 def forget(
@@ -77,11 +58,14 @@ def forget(
     if not (direct or handled or attempt.turns):
         return Forgotten()
     journal = _Journal(calls.of_step(tx, step))
-    behind, acted_on_by = [], None
+    replies = second_tries.replies(journal.rows, step)
+    behind, kept = [], []
     for failure in journal.failures:
-        if failure.place in direct and (effect := journal.effect_after(failure, attempt)):
-            acted_on_by = calls.unescaped(effect.name)
-        elif failure.place in direct or (failure.place in handled and not journal.stands(failure)):
+        if failure.place not in direct:
+            behind += [failure] if failure.place in handled and not journal.stands(failure) else []
+        elif not replies.get(failure.place) and (followed := journal.followed(failure, attempt)):
+            kept.append(followed)
+        else:
             behind.append(failure)
     turns = [*(row.turn for row in behind if row.turn), *(attempt.turns or ())]
     following = range(min(turns), max(turns) + 1) if turns else range(0)
@@ -94,7 +78,7 @@ def forget(
     forgotten = {row.place for row in behind}
     forgotten |= uncancelled & {row.place for row in journal.failures}
     unwound, standing = forgotten | uncancelled, journal.standing_inside(forgotten)
-    has_child = False
+    has_child = any(each.failure.kind == calls.CHILDREN for each in kept)
     for row in journal.rows:
         around = calls.places_around(row.place)
         changes: dict[str, Any] = {}
@@ -107,7 +91,7 @@ def forget(
             changes["cancelled_after"] = None
         if any(getattr(row, name) != value for name, value in changes.items()):
             calls.update(tx, step, row.place, row.epoch, **changes)
-    return Forgotten(has_child, acted_on_by)
+    return Forgotten(has_child, kept, all(replies.values()) if replies else None)
 
 
 def places_of(raised: BaseException, *, with_handled: bool) -> set[str]:
@@ -134,14 +118,15 @@ class _Journal:
             row for row in rows if row.kind == "model" and row.outcome and not row.failed
         )
 
-    def effect_after(self, failure: CallRow, attempt: FailedAttempt) -> CallRow | None:
-        seen_after = max(failure.turn or 0, attempt.first_seen_after.get(failure.place, 0))
-        for row in self._effects[failure.parent]:
-            if not failure.turn or (row.made_after or 0) < seen_after:
-                break
-            if not attempt.is_bystander(row.task or "", failure):
-                return row
-        return None
+    def followed(self, failure: CallRow, attempt: FailedAttempt) -> Followed | None:
+        """What took effect once the function could know of the failure, if anything did."""
+        seen_after = max(failure.turn or inf, attempt.first_seen_after.get(failure.place, 0))
+        effects = self._effects[failure.parent]
+        later = list(takewhile(lambda row: (row.made_after or 0) >= seen_after, effects))
+        for row in later:
+            if (row.task, row.made_after, failure.place) in attempt.handlers:
+                return Followed(failure, row, is_handled=True)
+        return Followed(failure, later[-1], is_handled=False) if later else None
 
     def is_cancel_acted_on(self, row: CallRow) -> bool:
         return bool(row.cancelled_after) and _is_since(row, row.cancelled_after, self._last_effect)

@@ -164,7 +164,7 @@ class Frame:
 
     def start(self, call: LiveCall) -> asyncio.Future[Any]:
         """Make a call for a coroutine."""
-        hooks = (partial(hook, call) for hook in (self._cancel, self._done, self._note_look))
+        hooks = (partial(hook, call) for hook in (self._cancel, self._done, self._note_late_look))
         future = CallFuture(call.plan, *hooks)
         call.abort = future.abandon_soon
         self._launch_on_a_thread(call, future.settle_soon)
@@ -356,7 +356,7 @@ class Frame:
 
     async def watch(self, awaitable: Awaitable[Any]) -> Any:
         """Await the function, and follow its tasks meanwhile."""
-        watch = TaskWatch(self._advance, self._note_error, self._note_task, self._note_watcher)
+        watch = TaskWatch(self._advance, self._note_error)
         error = None
         with self._lock:
             self._watch = watch
@@ -367,7 +367,6 @@ class Frame:
             raise
         finally:
             with self._lock:
-                self._frames.attempt.have_talked |= watch.have_talked and self.enclosing is None
                 self.wind_up(error)
                 self._watch = None
                 watch.close()
@@ -411,21 +410,13 @@ class Frame:
         if error is not None and self.enclosing is None:
             self._errors.setdefault(id(error), (error, self.scheduler.handed))
             if handled_by:
+                made = handled_by.task, self.scheduler.handed
                 places = places_of(error, with_handled=True)
-                self._frames.attempt.handlers.update((handled_by.task, place) for place in places)
+                self._frames.attempt.handlers.update((*made, place) for place in places)
 
-    def _note_look(self, call: LiveCall, is_late: bool) -> None:
-        self._note_watcher(call.task)
-        if is_late and self.enclosing is None:
-            self._frames.attempt.first_seen_after[call.place] = self.scheduler.handed
-
-    def _note_watcher(self, watched: str) -> None:
-        if self.enclosing is None and self._watch and (task := self._watch.running()):
-            self._frames.attempt.watched_by[task].add(watched)
-
-    def _note_task(self, name: str) -> None:
+    def _note_late_look(self, call: LiveCall) -> None:
         if self.enclosing is None:
-            self._frames.attempt.tasks_made_after[name] = self.scheduler.handed
+            self._frames.attempt.first_seen_after[call.place] = self.scheduler.handed
 
 
 def _as_pause(mismatch: Mismatch) -> Interruption:

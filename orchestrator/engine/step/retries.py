@@ -6,6 +6,7 @@ quick tries of its own, in `agents/model_calls.py`.
 """
 
 import random
+from collections.abc import Sequence
 
 from orchestrator.core.definitions.mcp import ServerUnavailable
 from orchestrator.core.errors import StepError
@@ -22,9 +23,10 @@ from orchestrator.engine.run import step_waits
 from orchestrator.engine.run.coordinator import advance
 from orchestrator.engine.run.engine import Engine
 from orchestrator.engine.run.locked_run import LockedRun, claim_fields, step_fields
-from orchestrator.engine.step import deliveries
+from orchestrator.engine.step import deliveries, second_tries
 from orchestrator.engine.step.forgotten import FailedAttempt, forget
-from orchestrator.store import batches, steps
+from orchestrator.engine.step.second_tries import Followed
+from orchestrator.store import batches, calls, steps
 from orchestrator.store.tables import StepRow
 
 FIRST_BACKOFF_SECONDS = 0.5
@@ -46,19 +48,26 @@ def retry_or_fail(
     """
     forgotten = forget(run.tx, step, raised, attempt or FailedAttempt())
     error = StepError.of(raised)
-    if forgotten.acted_on_by:
-        message = (
-            f"{error} (No retry or resume makes the failed call again, since "
-            f"{forgotten.acted_on_by} has taken effect after it. Start a new run, or a fork.)"
-        )
-        error = StepError(message, code=error.code, retry=error.retry)
+    kept, is_approved = forgotten.kept, forgotten.reply is True
+    may_ask = not (step.delivery or any(each.is_handled for each in kept))
+    # A person is asked only once a retry or a resume has come to the failure again.
+    is_met_again = any(each.failure.attempt < step.attempt for each in kept)
+    if may_ask and is_met_again and forgotten.reply is None:
+        second_tries.ask(run, step, kept)
+        advance(engine, run)
+        return
+    second_tries.withdraw(run, step)
+    if kept:
+        error = _with_way_on(error, kept, may_ask=may_ask)
     details = {**claim_fields(step), "attempt": step.attempt, "error": Failure.of(error)}
     # A child has had retries of its own.
-    if error.retry and not forgotten.has_child and step.retries < step.max_retries:
+    may_retry = error.retry and not forgotten.has_child and step.retries < step.max_retries
+    if is_approved or (may_retry and forgotten.reply is None):
         delay = _backoff(step.retries, seed=f"{run.row.nonce}/{step.number}/{step.attempt}")
         run.append(StepRetrying(**details, delay=delay), step.scope)
         why = f"attempt {step.attempt + 1}, after {error.code}"
-        run.park(step, delay, why, attempt=step.attempt + 1, retries=step.retries + 1, worked=0)
+        retries = 0 if is_approved else step.retries + 1
+        run.park(step, delay, why, attempt=step.attempt + 1, retries=retries, worked=0)
         return
     steps.update(run.tx, step, status="failed")
     step_waits.withdraw(run, step)
@@ -69,6 +78,17 @@ def retry_or_fail(
     else:
         run.append(StepFailed(**details), step.scope)
         advance(engine, run)
+
+
+def _with_way_on(error: StepError, kept: Sequence[Followed], *, may_ask: bool) -> StepError:
+    effect = calls.unescaped(max(kept, key=lambda each: each.is_handled).effect.name)
+    way_on = (
+        "A retry or a resume asks a person whether to make it again."
+        if may_ask
+        else "It stands for good. To go on, have the function catch it and not raise, then resume."
+    )
+    message = f"{error} (The failure is kept, since {effect} has taken effect after it. {way_on})"
+    return StepError(message, code=error.code, retry=error.retry)
 
 
 def retry_after_outage(outage: Outage, patience: float, run: LockedRun, step: StepRow) -> None:

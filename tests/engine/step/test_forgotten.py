@@ -1,12 +1,13 @@
 """Which failures a retry tries again, and which stand because something was done about them."""
 
 import asyncio
+import gc
 import threading
 
 import pytest
 
 from orchestrator import Agent, StepError, ToolError, tool, workflow
-from orchestrator.testing import ScriptedModel, call, error
+from orchestrator.testing import ScriptedModel, call, error, replay
 
 pytestmark = pytest.mark.isolated_client
 
@@ -92,7 +93,127 @@ def test_a_failure_that_was_made_good_and_raised_is_never_tried_again(
     assert (run.wait().status, made) == ("failed", ["bank"])
 
 
-def test_a_branchs_failure_is_tried_again_though_others_went_on_to_pay(client, made, card, bank):
+def reply_to_second_try(run, made, *, approve=False):
+    """Nothing is paid again before a person has replied."""
+    [request] = run.wait().requests
+    assert (request.kind, made) == ("approval", ["bank"])
+    assert "the tool card {}, which the tool bank {} has followed" in request.prompt
+    (run.approve if approve else run.reject)(request.id)
+    return run.wait().status
+
+
+@pytest.mark.parametrize("news", ["declined", "not paid"])
+def test_a_fallback_that_a_variable_signals_is_not_paid_twice(client, made, card, bank, news):
+    @workflow
+    async def checkout(ctx):
+        heard, one_at_a_time = {"declined": False, "not paid": True}, asyncio.Lock()
+
+        async def pay(way):
+            async with one_at_a_time:
+                if way is card or heard[news]:
+                    try:
+                        await ctx.call(way)
+                    except StepError:
+                        heard["declined"] = True
+                        raise
+                    heard["not paid"] = False
+
+        for result in await asyncio.gather(pay(card), pay(bank), return_exceptions=True):
+            if result:
+                raise result
+
+    run = client.submit(checkout)
+    assert reply_to_second_try(run, made) == "failed"
+    assert "declined" in run.wait().error.message
+    run.resume()
+
+    assert (reply_to_second_try(run, made), made) == ("failed", ["bank"])
+
+
+def test_a_loop_that_went_on_to_pay_fails_and_is_asked_about_at_its_resume(
+    client, made, card, bank
+):
+    @workflow(max_retries=0)
+    def rows(ctx):
+        errors = []
+        for way in (card, bank):
+            try:
+                ctx.call(way)
+            except StepError as failure:
+                errors.append(failure)
+        if errors:
+            raise errors[0]
+
+    run = client.submit(rows)
+    assert "a resume asks a person" in run.wait().error.message
+    run.resume()
+
+    assert (reply_to_second_try(run, made, approve=True), made) == ("completed", ["bank", "card"])
+    assert not replay(run.export(), rows).differences
+
+
+def test_a_child_that_another_has_followed_is_resumed_on_approval(client, made, card, bank):
+    by_card = workflow(lambda ctx: ctx.call(card), name="by_card", max_retries=0)
+    by_bank = workflow(lambda ctx: ctx.call(bank), name="by_bank")
+
+    @workflow
+    async def both(ctx):
+        one_at_a_time = asyncio.Semaphore(1)
+
+        async def start(child):
+            async with one_at_a_time:
+                await ctx.run(child)
+
+        for result in await asyncio.gather(start(by_card), start(by_bank), return_exceptions=True):
+            if result:
+                raise result
+
+    run = client.submit(both)
+    assert run.wait().status == "failed"
+    run.resume()
+    [request] = run.wait().requests
+    assert made == ["bank"]
+    run.approve(request.id)
+
+    assert (run.wait().status, made) == ("completed", ["bank", "card"])
+
+
+def test_a_failure_that_stands_for_good_can_be_caught_by_new_code(client, made, card, bank):
+    is_mended = threading.Event()
+
+    @workflow(max_retries=0)
+    def checkout(ctx):
+        try:
+            ctx.call(card)
+        except StepError:
+            ctx.call(bank)
+            if not is_mended.is_set():
+                raise
+
+    run = client.submit(checkout)
+    assert "have the function catch it" in run.wait().error.message
+    is_mended.set()
+    run.resume()
+
+    assert (run.wait().status, made) == ("completed", ["bank"])
+
+
+def test_a_failure_that_nothing_awaits_is_not_logged_by_asyncio(client, card, caplog):
+    @workflow
+    async def careless(ctx):
+        ctx.call(card)
+        await ctx.receive("go")
+
+    run = client.submit(careless)
+    run.wait()
+    run.signal("go")
+    assert run.wait().status == "completed"
+    gc.collect()
+
+    assert "never retrieved" not in caplog.text
+
+
+def test_a_branchs_failure_is_tried_again_once_a_person_approves(client, made, card, bank):
     @workflow
     async def both(ctx):
         one_at_a_time = asyncio.Semaphore(1)
@@ -105,8 +226,7 @@ def test_a_branchs_failure_is_tried_again_though_others_went_on_to_pay(client, m
             if result:
                 raise result
 
-    client.run(both)
-
+    assert reply_to_second_try(client.submit(both), made, approve=True) == "completed"
     assert made == ["bank", "card"]
 
 
@@ -127,11 +247,13 @@ def test_a_failure_stands_only_if_it_was_looked_at_before_the_payment(
     run.wait()
     run.signal("go")
 
+    if look:
+        reply_to_second_try(run, made)
     expected = ("failed", ["bank"]) if look else ("completed", ["bank", "card"])
     assert (run.wait().status, made) == expected
 
 
-def test_a_task_that_watched_a_failure_and_paid_is_no_bystander(client, made, card, bank):
+def test_a_task_that_watched_a_failure_and_paid_keeps_it(client, made, card, bank):
     @workflow(max_retries=1)
     async def checkout(ctx):
         async def charge():
@@ -146,7 +268,7 @@ def test_a_task_that_watched_a_failure_and_paid_is_no_bystander(client, made, ca
         await asyncio.create_task(fall_back())
         await charging
 
-    assert (client.submit(checkout).wait().status, made) == ("failed", ["bank"])
+    assert (reply_to_second_try(client.submit(checkout), made), made) == ("failed", ["bank"])
 
 
 def test_a_cancel_that_was_made_good_stands(client, made, bank):
@@ -243,7 +365,8 @@ def test_a_fallback_that_another_task_heard_of_stands(client, made, card, bank, 
                 raise result
 
     run = client.submit(checkout)
-    if run.wait().status == "waiting":
+    if news == "flag":
+        run.wait()
         run.signal("go")
 
-    assert (run.wait().status, made) == ("failed", ["bank"])
+    assert (reply_to_second_try(run, made), made) == ("failed", ["bank"])

@@ -47,7 +47,7 @@ def interrupt_of(root_id: str, request: Request, call_id: str | None) -> dict[st
 
 def _reason_and_schema(request: Request) -> tuple[str, dict[str, Any]]:
     verdict = {"approved": {"type": "boolean"}, "reason": {"type": "string"}}
-    if request.kind == "approval":
+    if request.kind == "approval" and request.tool:
         return "tool_call", _object(verdict, "editedArgs", request.arguments_schema)
     if request.kind == "in_doubt":
         decision = {"decision": {"enum": [*request.decisions]}}
