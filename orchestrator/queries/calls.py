@@ -84,8 +84,6 @@ def _reply_in(value: Any) -> Any:
 def _status(row: CallRow, step: StepRow) -> CallStatus:
     if row.outcome is not None:
         return "done"
-    if row.failed and row.finished_at is not None:  # an older release has forgotten its error
-        return "failed"
     if row.cancelled_after is not None:
         return "cancelled"
     if not row.epoch:

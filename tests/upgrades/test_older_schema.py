@@ -15,6 +15,8 @@ import sqlalchemy as sa
 from orchestrator import Client, StorageError
 from orchestrator.store import schema
 from orchestrator.store.presence import Presence
+from orchestrator.testing import replay
+from tests.stored import teams
 from tests.support.processes import CODE, ROOT
 from tests.support.servers import free_port
 
@@ -109,6 +111,25 @@ def test_flow_states_get_their_version_and_keep_the_rest(old):
     after = flow_states(old)
     assert (after["pending"], after["completed"]) == (None, {"version": 1})
     assert after["arena"] == before["arena"] | {"version": 1}
+
+
+def test_a_call_that_ended_an_attempt_gets_its_error_back_and_replays(old):
+    execute(
+        old,
+        "INSERT INTO orchestrator_calls (run_id, step, place, epoch, attempt, kind, name, agent, "
+        "request, failed, in_doubt, model_calls, input_tokens, output_tokens, started_at, "
+        "finished_at) SELECT run_id, number, '1', 1, 1, 'tool', 'look_up', 'ann', :request, true, "
+        "false, 0, 0, 0, claimed_at, since FROM orchestrator_steps WHERE status = 'failed'",
+        request='{"what":"second draft"}',
+    )
+    schema.migrate(old)
+
+    with Client() as client:
+        run = client.get("failed")
+        last, recording = run.calls()[-1], run.export()
+
+    assert (last.status, last.error.message) == ("failed", "RuntimeError: broken")
+    assert replay(recording, teams.plain_crew).differences == []
 
 
 @pytest.mark.parametrize("holder", LEASES)

@@ -6,6 +6,7 @@ parent and task, and hands outcomes over in turns. All of that is inferred from 
 
 import bisect
 import itertools
+import json
 from collections import defaultdict
 from typing import Any
 
@@ -17,6 +18,8 @@ Row = dict[str, Any]
 _FILLED_IN = ("parent", "task", "made_after", "turn", "exempt")
 _WITH_A_PLACE_FOR_EACH_FUNCTION = ("chat:choose", "chat:check", "chat:trigger")
 _STEPS_AT_ONCE = 200
+_FORGOTTEN = "failed AND outcome IS NULL AND finished_at IS NOT NULL"
+_NO_ERROR = {"message": "its error was not recorded.", "code": "STEP_FAILED", "retry": True}
 
 
 def convert() -> None:
@@ -53,6 +56,38 @@ def convert() -> None:
         if changes:
             connection.execute(update, changes)
         later = keys.where(key > sa.tuple_(*batch[-1]))
+
+
+def restore_errors() -> None:
+    """A call whose failure ended an attempt lost its error. It gets that of the attempt."""
+    connection = op.get_bind()
+    attempts = sa.text(
+        f"SELECT DISTINCT run_id, step, attempt FROM orchestrator_calls WHERE {_FORGOTTEN} "
+        "ORDER BY run_id"
+    )
+    update = sa.text(
+        "UPDATE orchestrator_calls SET forgotten = :record "
+        f"WHERE run_id = :run AND step = :step AND attempt = :attempt AND {_FORGOTTEN}"
+    )
+    for run_id, rows in itertools.groupby(connection.execute(attempts).all(), lambda row: row[0]):
+        errors = _errors_of_attempts(run_id)
+        for _, step, attempt in rows:
+            record = json.dumps({"error": errors.get((step, attempt), _NO_ERROR)})
+            connection.execute(
+                update, {"run": run_id, "step": step, "attempt": attempt, "record": record}
+            )
+
+
+def _errors_of_attempts(run_id: str) -> dict[tuple[int, int], Row]:
+    endings = sa.text(
+        "SELECT type, data FROM orchestrator_events "
+        "WHERE run_id = :run AND type IN ('step:retrying', 'step:failed')"
+    )
+    errors = {}
+    for kind, data in op.get_bind().execute(endings, {"run": run_id}):
+        fact = json.loads(data)
+        errors[fact["step"], fact["attempt"]] = fact["error"] | {"retry": kind == "step:retrying"}
+    return errors
 
 
 def _converted(journal: list[Row]) -> list[Row]:

@@ -36,6 +36,7 @@ def upgrade() -> None:
     _mark_generated_ids()
     _track_definitions()
     journals_of_0001.convert()
+    journals_of_0001.restore_errors()
     _shut_out_the_first_release()
 
 
