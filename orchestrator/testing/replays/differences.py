@@ -93,9 +93,10 @@ class _Comparison:
                 self._name, "has other inputs", changes(was, _asked_of(self._run.events))
             )
         made = {(call.step, call.place): call for call in self._run.calls}
+        steps = _steps_of(self._run)
         for pair in self._match.by_call.values():
             if call := made.get((pair.step, pair.place)):
-                yield from self._of_a_call(pair, call)
+                yield from self._of_a_call(pair, steps[call.step], call)
         yield from self._of_requests()
         yield from self._gone(recorded)
         for step in self._run.steps:
@@ -103,8 +104,7 @@ class _Comparison:
                 yield from self._of_a_step(old, step)
         yield from self._of_outputs(recorded)
 
-    def _where(self, run: RecordedRun, call: RecordedCall) -> str:
-        step = next(step for step in run.steps if step.number == call.step)
+    def _where(self, step: RecordedStep, call: RecordedCall) -> str:
         return f"{self._in_step(step, call.agent)}, call {call.place}"
 
     def _in_step(self, step: RecordedStep, agent: str = "") -> str:
@@ -128,8 +128,10 @@ class _Comparison:
                 detail = f"{_reached(first)} now comes before {_reached(second)}"
                 yield Difference(where, OTHER_ORDER, detail)
 
-    def _of_a_call(self, pair: Pair, call: RecordedCall) -> Iterator[Difference]:
-        where = self._where(self._run, call) + (f" ({pair.caller})" if pair.caller else "")
+    def _of_a_call(
+        self, pair: Pair, step: RecordedStep, call: RecordedCall
+    ) -> Iterator[Difference]:
+        where = self._where(step, call) + (f" ({pair.caller})" if pair.caller else "")
         if pair.is_new or (old := pair.recorded) is None:
             if pair.is_new and call.kind != "recall":
                 yield Difference(where, f"a new call of {_called(call)}", _arguments(call))
@@ -174,10 +176,11 @@ class _Comparison:
                 yield Difference(where, "refuses its recorded reply", self._refused[request_id])
 
     def _gone(self, recorded: RecordedRun) -> Iterator[Difference]:
+        steps = _steps_of(recorded)
         for call in self._match.calls.left():
             is_expected = call.kind == "tool" or (call.kind == "model" and not self._is_live)
             if is_expected and call.outcome is not None and not call.was_cancelled:
-                where = self._where(recorded, call)
+                where = self._where(steps[call.step], call)
                 yield Difference(where, f"the call of {_called(call)} is gone", _arguments(call))
         opened = {request.question.prompt for request in self._run.requests}
         for request in self._match.requests.left():
@@ -219,6 +222,10 @@ class _Comparison:
             if jsontext.digest(old) != jsontext.digest(new):
                 texts = jsontext.as_text(old), jsontext.as_text(new)
                 yield Difference(self._name, f"its {part} differs", changes(*texts))
+
+
+def _steps_of(run: RecordedRun) -> dict[int, RecordedStep]:
+    return {step.number: step for step in run.steps}
 
 
 def _waits_in(strands: dict[str, list[Reached]]) -> Counter[Reached]:

@@ -24,7 +24,8 @@ from orchestrator.engine.run import admission
 from orchestrator.teams.crew.task import Task
 from orchestrator.testing.replays import differences
 from orchestrator.testing.replays.differences import Difference
-from orchestrator.testing.replays.session import Played, Point, Session, Setup
+from orchestrator.testing.replays.session import Played, Point, Session
+from orchestrator.testing.replays.setup import Setup
 from orchestrator.testing.replays.stand_in import NoDeps
 
 MOST_CRASHES = 60

@@ -23,8 +23,8 @@ class Order:
 
     def __init__(self, run: RecordedRun) -> None:
         ends = [_End(c.finished, id(c)) for c in run.calls if c.finished and c.is_played]
-        self._ends = sorted([*ends, *(_End(s.ended, id(s)) for s in run.steps if s.ended)])
         self._step_ends = sorted(_End(s.ended, id(s)) for s in run.steps if s.ended)
+        self._ends = sorted(ends + self._step_ends)
         self._steps_over, self._moved_at = 0, 0.0
         self._over: set[int] = set()
         self._changed = threading.Condition()

@@ -3,24 +3,17 @@
 import math
 import time
 from base64 import b64decode
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 from orchestrator import models
 from orchestrator.client.run import Run
 from orchestrator.code.origin import Origin
 from orchestrator.core import jsontext
-from orchestrator.core.conversations import ConversationJoined
 from orchestrator.core.definitions.team import Team
 from orchestrator.core.errors import WaitTimeout
-from orchestrator.core.events import RunStarted, start_of
-from orchestrator.core.log import Log
 from orchestrator.core.recordings import Recording
-from orchestrator.core.result import ENDED, Result
-from orchestrator.core.state import state_after
-from orchestrator.core.waits import WaitEnded
+from orchestrator.core.result import Result
 from orchestrator.engine.run import admission, stored_team, submissions
 from orchestrator.queries.recordings import recording_of
 from orchestrator.store import files, idleness, runs, searches
@@ -29,6 +22,7 @@ from orchestrator.teams.batch.definition import Batch
 from orchestrator.testing.isolated import Crashed, IsolatedClient
 from orchestrator.testing.replays.matches import Matches
 from orchestrator.testing.replays.outside import Outside
+from orchestrator.testing.replays.setup import Setup
 from orchestrator.testing.replays.stand_in import StandIn
 
 _LOOK_SECONDS, _QUIET_SECONDS, _STUCK_SECONDS = 0.03, 0.25, 20
@@ -36,16 +30,6 @@ _SPARE_JUMPS, _MOST_VAIN_JUMPS = 1000, 3
 
 Point = tuple[str, str, str]
 """`before` or `after`, the kind of call or `step`, and its name."""
-
-
-@dataclass(frozen=True)
-class Setup:
-    recording: Recording
-    team: Team
-    others: Sequence[Team]
-    """The teams that it starts by name."""
-    deps: Any
-    is_live: bool
 
 
 @dataclass(frozen=True)
@@ -82,7 +66,7 @@ class Session(IsolatedClient):
         backend.start_afresh(at=setup.recording.events[0].time.timestamp())
         self._setup, self._points = setup, []
         self._outside = outside = Outside(self, found, self._move_clock)
-        backend.services.playback = StandIn(found, outside.catch_up, setup.deps, setup.is_live)
+        backend.services.playback = StandIn(setup, found, outside.catch_up)
         backend.services.models = models if setup.is_live else self._no_providers
         if crash:
             (when, kind, name), nth = crash
@@ -94,7 +78,7 @@ class Session(IsolatedClient):
 
     def _submit(self) -> Run:
         recording, backend = self._setup.recording, self._backend
-        origin, run_id, start = recording.origin, recording.runs[0].id, _start_of(recording)
+        origin, run_id, start = recording.origin, recording.runs[0].id, self._setup.start
         team, items = self._setup.team, None
         team = admission.with_default_model(team, origin.model)
         if origin.items is not None:
@@ -133,7 +117,7 @@ class Session(IsolatedClient):
     def _play_to_the_end(self, run: Run) -> None:
         """Whenever nothing is at work, go to what came next: an input, or a time that is due."""
         recording, backend = self._setup.recording, self._backend
-        horizon, first_timer = _horizon(recording), _first_timer(recording)
+        horizon, first_timer = self._setup.horizon, self._setup.first_timer
         jumps = _SPARE_JUMPS + sum(len(recording.events_of(each)) for each in recording.runs)
         seen, changed_at, vain_jumps = None, time.monotonic(), 0
         while jumps and vain_jumps < _MOST_VAIN_JUMPS:
@@ -169,33 +153,3 @@ class Session(IsolatedClient):
 
     def _move_clock(self, to: float) -> None:
         self._backend.offset = max(self._backend.offset, to - time.time())
-
-
-def _horizon(recording: Recording) -> float:
-    """The time after which no timer of the recorded run went off."""
-    if (status := recording.runs[0].status) == "waiting":  # perhaps past a deadline, and unswept
-        return max(recording.events_of(run)[-1].time.timestamp() for run in recording.runs)
-    return math.inf if status in ENDED else recording.exported
-
-
-def _first_timer(recording: Recording) -> float:
-    """When a sleep first ended, or a wait for a signal or a person first timed out."""
-    times = [math.inf]
-    for run in recording.runs:
-        for event in recording.events_of(run):
-            if isinstance(event.data, WaitEnded) and event.data.how == "due":
-                times.append(event.time.timestamp())
-        times += [r.answered for r in run.requests if r.answered and r.answer and not r.answer.by]
-    return min(times)
-
-
-def _start_of(recording: Recording) -> RunStarted:
-    """The first event, with the state and the agent that its conversation then gave the run."""
-    start = start_of(recording.events)
-    for event in recording.events:
-        if isinstance(event.data, ConversationJoined):
-            state = state_after(Log(recording.events[: event.id])).data
-            start = start.model_copy(
-                update={"state": state, "agent": start.agent or event.data.agent}
-            )
-    return start.model_copy(update={"conversation": None})

@@ -11,12 +11,11 @@ from typing import Any, NoReturn
 from orchestrator.core import jsontext
 from orchestrator.core.conversations import Entry, History, HistorySummarised
 from orchestrator.core.errors import StepError, UsageError
-from orchestrator.core.events import Failure, RunResumed, StepFailed, start_of
+from orchestrator.core.events import Failure, start_of
 from orchestrator.core.exchange import ToolSpec
 from orchestrator.core.recordings import (
     RecordedCall,
     RecordedConversation,
-    RecordedRun,
     RecordedStep,
 )
 from orchestrator.core.result import ENDED
@@ -29,6 +28,7 @@ from orchestrator.store.calls import unescaped
 from orchestrator.testing.replays import matches
 from orchestrator.testing.replays.matches import Matches, Pair, RunMatch
 from orchestrator.testing.replays.order import Order
+from orchestrator.testing.replays.setup import Setup
 
 NOT_RECORDED, RECORDING_ENDS = "NOT_RECORDED", "RECORDING_ENDS"
 _POLL_SECONDS, _LEEWAY_SECONDS = 0.005, 1.0
@@ -56,13 +56,13 @@ class NoDeps:
 
 class StandIn:
     def __init__(
-        self, found: Matches, catch_up: Callable[[str, float], None], deps: Any, is_live: bool
+        self, setup: Setup, found: Matches, catch_up: Callable[[str, float], None]
     ) -> None:
         """`catch_up(run_id, time)` gives a run all that had come from outside by then."""
-        self.deps, self.has_live_models = deps, is_live
-        self._found, self._recording, self._catch_up = found, found.recording, catch_up
+        self.deps, self.has_live_models = setup.deps, setup.is_live
+        self._setup, self._recording = setup, setup.recording
+        self._found, self._catch_up = found, catch_up
         self._orders = {run.id: Order(run) for run in found.recording.runs if run.is_played}
-        self._timeouts = {run.id: self._timeouts_of(run) for run in found.recording.runs}
         self._hung: set[tuple[str, int, str]] = set()
         self._ending: dict[Claim, RecordedStep] = {}
 
@@ -77,11 +77,7 @@ class StandIn:
 
     def served_tools(self, run_id: str, agent: str) -> list[ToolSpec]:
         recorded = self._found.runs[run_id].recorded
-        own = [call for call in recorded.calls if call.agent == agent] if recorded else []
-        heads = (self._recording.heads[call.head] for call in own if call.head is not None)
-        offered = {tool["name"]: ToolSpec(**tool) for head in heads for tool in head["tools"]}
-        called = {c.name: ToolSpec(c.name, "", {}) for c in own if c.kind == "tool"}
-        return list((offered or called).values())
+        return list(self._setup.tools.get((recorded.id, agent), ())) if recorded else []
 
     @contextlib.contextmanager
     def call(
@@ -101,7 +97,7 @@ class StandIn:
         if (step := self._step_of(claim)) and step.began and step.ended:
             run = self._run_of(claim)
             assert run.recorded is not None
-            own = (call for call in run.recorded.calls if call.step == step.number)
+            own = self._setup.calls.get((run.recorded.id, step.number), ())
             self._orders[run.recorded.id].note_over(*own)
             self._wait_for_its_turn(claim, step.began, step.ended)
             self._ending[claim] = step
@@ -173,21 +169,11 @@ class StandIn:
         message = f"this call of {unescaped(entry.name)} is not in the recording, and is not made."
         return Outcome(StepError(message, code=NOT_RECORDED, retry=False))
 
-    def _timeouts_of(self, run: RecordedRun) -> dict[int, float]:
-        """When each step that has failed for good with a timeout did so."""
-        found: dict[int, float] = {}
-        for event in self._recording.events_of(run):
-            if isinstance(fact := event.data, StepFailed) and fact.error.code == "STEP_TIMEOUT":
-                found[fact.step] = event.time.timestamp()
-            elif isinstance(fact, RunResumed) and fact.after_failure:
-                found.clear()
-        return found
-
     def _hung_until_its_timeout(self, claim: Claim, pair: Pair) -> bool:
         """Only its last start is recorded, which stands for those of all the attempts."""
         run, call = self._run_of(claim).recorded, pair.recorded
         here = claim.run_id, pair.step, pair.place
-        timeout = self._timeouts[run.id].get(call.step) if run and call else None
+        timeout = self._setup.timeouts[run.id].get(call.step) if run and call else None
         if call and timeout and not call.was_cancelled and timeout < (call.finished or math.inf):
             self._hung.add(here)
         return here in self._hung
@@ -203,7 +189,7 @@ class StandIn:
         """A call that lost a race, or was cancelled with its run, must not win this time."""
         run = self._run_of(claim).recorded
         assert run is not None
-        step = next(step for step in run.steps if step.number == call.step)
+        step = self._setup.steps[run.id, call.step]
         last = self._recording.events_of(run)[-1].time.timestamp()
         if call.outcome is None and not call.was_cancelled:
             if self._recording.runs[0].status not in ENDED:
