@@ -138,6 +138,7 @@ def _run_loop(site: CallSite, messages: Sequence[Message], brief: Brief) -> Answ
     turns = prompts.turns(agent, messages, brief.task or (messages[-1] if messages else None))
     calls = calls_this_attempt = 0
     failures: Counter[tuple[str, str]] = Counter()
+    seen: set[tuple[Any, ...]] = set()
     window, served = Window(site.step, agent.name, messages, brief.shared, len(turns)), model
     cut: tuple[int, ...] = ()
     non_answers: list[str] = []
@@ -174,7 +175,8 @@ def _run_loop(site: CallSite, messages: Sequence[Message], brief: Brief) -> Answ
                 said = reply.text if isinstance(given[0], Handoff) else ""
                 return Answer(given[0], said, calls, results=made)
             _count_failures(site, results if is_new else [], failures)
-            repeating = _distinct_results(results) <= _distinct_results(turns)
+            repeating = (distinct := _distinct_results(results)) <= seen
+            seen |= distinct
             turns += [reply, *results]
             turns += [UserTurn(prompts.REPEATING, is_remark=True)] if repeating else []
         elif reminder:
@@ -339,10 +341,8 @@ def _results(turns: Sequence[Turn]) -> list[ToolResult]:
     return [turn for turn in turns if isinstance(turn, ToolResult)]
 
 
-def _distinct_results(turns: Sequence[Turn]) -> set[tuple[Any, ...]]:
-    return {
-        (each.call.name, each.call.arguments, each.text, each.files) for each in _results(turns)
-    }
+def _distinct_results(results: Sequence[ToolResult]) -> set[tuple[Any, ...]]:
+    return {(each.call.name, each.call.arguments, each.text, each.files) for each in results}
 
 
 def _storable(metadata: dict[str, Any]) -> dict[str, Any]:

@@ -124,14 +124,18 @@ def _in_use_within(text: str) -> Iterator[str]:
 def _known_secrets() -> Iterator[str]:
     yield from tuple(_also_secret)
     for name in list(os.environ):
-        value = os.environ.get(name, "")
-        if _HOLDS_A_SECRET.search(name):
-            yield value
-        # A driver may quote a URL's password by itself. One that is also the name of the user or
-        # the database, as in `postgres:postgres@`, is a word that other messages need.
-        for found in (*_URL_PASSWORD.finditer(value), *_NAMED_SECRET.finditer(value)):
-            if value.count(found["secret"]) == 1:
-                yield from (found["secret"], unquote(found["secret"]))
+        yield from _secrets_in_variable(name, os.environ.get(name, ""))
+
+
+@functools.lru_cache(maxsize=4096)
+def _secrets_in_variable(name: str, value: str) -> tuple[str, ...]:
+    secrets = [value] if _HOLDS_A_SECRET.search(name) else []
+    # A driver may quote a URL's password by itself. One that is also the name of the user or
+    # the database, as in `postgres:postgres@`, is a word that other messages need.
+    for found in (*_URL_PASSWORD.finditer(value), *_NAMED_SECRET.finditer(value)):
+        if value.count(found["secret"]) == 1:
+            secrets += (found["secret"], unquote(found["secret"]))
+    return tuple(secrets)
 
 
 def _spellings(secrets: Iterable[str]) -> list[str]:

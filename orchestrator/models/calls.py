@@ -20,14 +20,15 @@ from orchestrator.core.exchange import ModelReply, ModelRequest, Overflow, Unava
 from orchestrator.core.text import encodable
 from orchestrator.models import attachments, causes, failures, streaming, wire
 from orchestrator.models.endings import ending_of, stated_reason
-from orchestrator.models.options import (
-    embedding_settings,
-    higher_limit,
-    settings_for,
+from orchestrator.models.options import embedding_settings, higher_limit, settings_for
+from orchestrator.models.prices import usage_of
+from orchestrator.models.providers import (
+    Endpoint,
+    connect,
+    embedder_on,
+    endpoint_for,
     speaks_chat_completions,
 )
-from orchestrator.models.prices import usage_of
-from orchestrator.models.providers import Endpoint, connect, embedder_on, endpoint_for
 from orchestrator.models.reasoning import AnswerFilter
 
 _SHORTER = (

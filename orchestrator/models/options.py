@@ -13,7 +13,7 @@ from orchestrator.core.definitions.model_settings import own_settings_problems
 from orchestrator.core.events import Failure
 from orchestrator.core.exchange import ModelRequest
 from orchestrator.core.step import Park
-from orchestrator.models.providers import sdk_of
+from orchestrator.models.providers import sdk_of, speaks_chat_completions
 
 _USUAL_LIMIT = 4096
 _ANTHROPICS_USUAL_LIMIT = 16_384  # what the library sends for a model that it doesn't know
@@ -102,11 +102,6 @@ def higher_limit(cuts: tuple[int, ...], connected: LibraryModel) -> int | None:
             return None  # the library has asked for the model's maximum already
         floor = _ANTHROPICS_USUAL_LIMIT
     return int(max(floor, *cuts) * 2 ** len(cuts))
-
-
-def speaks_chat_completions(connected: LibraryModel) -> bool:
-    """Whether it uses that API. It goes by name, so that OpenAI's SDK need not be imported."""
-    return any(kind.__name__ == "OpenAIChatModel" for kind in type(connected).__mro__)
 
 
 def _needs_the_older_api_for_a_temperature(connected: LibraryModel) -> bool:

@@ -1,6 +1,7 @@
 """What tokens cost, and how many a model takes."""
 
 import functools
+from datetime import datetime
 from typing import Any
 
 from orchestrator.core.definitions.model import ECHO, Model, Price, Usage
@@ -23,19 +24,26 @@ def has_price(model: Model) -> bool:
 
 def listed_window(model: Model) -> int | None:
     """The window of a well-known model."""
-    return None if model.is_stand_in else _window_of(model.provider, model.model_id)
+    listing = None if model.is_stand_in else _listing(model)
+    return listing and listing.context_window
+
+
+def _listing(model: Model) -> Any:
+    """The model's entry in the price list, or None."""
+    from genai_prices.data_snapshot import get_snapshot
+
+    return _look_up(model.vendor, model.model_id, get_snapshot().timestamp)
 
 
 @functools.lru_cache(maxsize=256)
-def _window_of(provider: str, model_id: str) -> int | None:
+def _look_up(vendor: str, model_id: str, list_date: datetime) -> Any:
+    """The library searches its whole list anew each time for a model that isn't in it."""
     import genai_prices
 
     try:
-        vendor = provider.removesuffix("-responses")
-        found = genai_prices.calc_price(genai_prices.Usage(), model_id, provider_id=vendor)
+        return genai_prices.calc_price(genai_prices.Usage(), model_id, provider_id=vendor).model
     except (LookupError, ValueError):
         return None
-    return found.model.context_window
 
 
 def _own_price(model: Model) -> Price | None:
@@ -57,10 +65,12 @@ def _own_cost(price: Price, used: Any) -> float:
 def _listed_cost(model: Model, used: Any) -> float | None:
     import genai_prices
 
+    if _listing(model) is None:
+        return None
     if isinstance(used, Usage):
         used = genai_prices.Usage(input_tokens=used.input_tokens, output_tokens=used.output_tokens)
     try:
-        vendor = model.provider.removesuffix("-responses")
-        return float(genai_prices.calc_price(used, model.model_id, provider_id=vendor).total_price)
+        found = genai_prices.calc_price(used, model.model_id, provider_id=model.vendor)
     except (LookupError, ValueError):
         return None
+    return float(found.total_price)

@@ -140,6 +140,11 @@ def sdk_of(client: object) -> str:
     return next((name for name in ("openai", "anthropic", "groq") if name in packages), "")
 
 
+def speaks_chat_completions(connected: LibraryModel) -> bool:
+    """Whether it uses that API. It goes by name, so that OpenAI's SDK need not be imported."""
+    return any(kind.__name__ == "OpenAIChatModel" for kind in type(connected).__mro__)
+
+
 async def connect(endpoint: Endpoint) -> LibraryModel:
     cached = _with_given_key if endpoint.has_given_key else _connect
     make = functools.partial(cached, endpoint, os.getpid())
@@ -205,6 +210,10 @@ def _build(endpoint: Endpoint, options: dict[str, Any]) -> LibraryModel:
     is_another_account = endpoint.is_foreign or endpoint.has_given_key or sdk != endpoint.vendor
     if sdk and not endpoint.client and is_another_account:
         _forget_environment(client, sdk)
+    if sdk == "openai" and not endpoint.client:
+        from orchestrator.models.request_body import send_bulk_as_it_is
+
+        send_bulk_as_it_is(client, in_chat_completions=speaks_chat_completions(model))
     _leave_tags_in_the_text(model)
     return model
 

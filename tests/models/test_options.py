@@ -8,8 +8,7 @@ import pytest
 from openai import AsyncOpenAI
 
 from orchestrator import Agent, Crew, DefinitionError, Model, RunError
-from orchestrator.models.options import speaks_chat_completions
-from orchestrator.models.providers import connect, endpoint_for
+from orchestrator.models.providers import connect, endpoint_for, speaks_chat_completions
 from tests.support.teams import model_crew
 
 
