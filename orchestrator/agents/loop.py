@@ -136,6 +136,7 @@ def _run_loop(site: CallSite, messages: Sequence[Message], brief: Brief) -> Answ
     model = _model(site, brief.tool_model if specs else None)
     instructions = prompts.instructions(_instructed(site), brief.surroundings, messages)
     turns = prompts.turns(agent, messages, brief.task or (messages[-1] if messages else None))
+    request = ModelRequest(model, instructions, (), specs, dry_answer=brief.dry_answer)
     calls = calls_this_attempt = 0
     failures: Counter[tuple[str, str]] = Counter()
     seen: set[tuple[Any, ...]] = set()
@@ -148,10 +149,7 @@ def _run_loop(site: CallSite, messages: Sequence[Message], brief: Brief) -> Answ
             raise _truncated(agent.name, served)
         if len(non_answers) >= MOST_NON_ANSWERS_IN_A_ROW and not place.has_outcome:
             raise _no_answer(agent.name, served, non_answers)
-        request = ModelRequest(
-            model, instructions, tuple(turns), specs, dry_answer=brief.dry_answer, cuts=cut
-        )
-        return call_model(site, place, request, window)
+        return call_model(site, place, replace(request, turns=tuple(turns), cuts=cut), window)
 
     while calls_this_attempt < agent.max_iterations:
         if (called := site.journal.call(MODEL_CALL, next_reply)) is None:

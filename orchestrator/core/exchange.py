@@ -76,6 +76,8 @@ class ModelRequest:
     """The lengths, in tokens, of earlier replies to this request that the token limit cut off."""
     contents: Mapping[str, bytes] = field(default_factory=dict, repr=False)
     """The bytes of the turns' files, by digest. They are loaded only as the request is sent."""
+    converted: dict[Any, Any] = field(default_factory=dict, repr=False, compare=False)
+    """Where `models/wire.py` keeps the turns in a provider's form. A loop's requests share one."""
 
 
 def files_in(turns: Sequence[Turn]) -> list[FileRef]:

@@ -27,7 +27,7 @@ def safe(text: str) -> str:
 
 def encodable(text: str) -> str:
     """Replace lone surrogates, which UTF-8 can't encode."""
-    return text.encode(errors="replace").decode()
+    return text if text.isascii() else text.encode(errors="replace").decode()
 
 
 def excerpt(text: str, limit: int) -> str:

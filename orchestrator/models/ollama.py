@@ -5,6 +5,7 @@ still too long. Its answer doesn't say so, but it counts only the tokens that it
 """
 
 import re
+from collections.abc import Sequence
 from itertools import accumulate
 from urllib.parse import urlsplit
 
@@ -27,8 +28,7 @@ async def has_cut(
     request: ModelRequest, read: int, endpoint: Endpoint, client: openai.AsyncOpenAI
 ) -> bool:
     """Whether the server cut the prompt, given that it reported `read` prompt tokens."""
-    sizes = [_bytes(turn) for turn in request.turns]
-    total = sum(sizes) + overhead(request)
+    total = _bytes(request.turns) + overhead(request)
     if not 0 < read < total // _DENSE:
         return False
     is_ollama = endpoint.provider == "ollama" or urlsplit(str(client.base_url)).port == _PORT
@@ -44,13 +44,15 @@ async def has_cut(
     if total // _USUAL <= window:
         return False
     # The loss of a few old messages hides in the count, but then the last of them had no room.
+    sizes = [_bytes([turn]) for turn in request.turns]
     few = (each for each, lost in zip(sizes, accumulate(sizes), strict=True) if lost < total // 2)
     return read < total // _SPARSE or read + max(few, default=0) // _USUAL > window
 
 
-def _bytes(turn: Turn) -> int:
-    """A turn's size in bytes, which make about as many tokens in any script."""
-    return size([turn]) - len(turn.text) + len(turn.text.encode(errors="replace"))
+def _bytes(turns: Sequence[Turn]) -> int:
+    """The turns' size in bytes, which make about as many tokens in any script."""
+    wide = "".join(turn.text for turn in turns if not turn.text.isascii())
+    return size(turns) - len(wide) + len(wide.encode(errors="replace"))
 
 
 def _fewest_tokens(request: ModelRequest) -> int:

@@ -4,9 +4,9 @@ import contextlib
 import json
 import mimetypes
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from itertools import groupby
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple, TypeGuard
 
 from pydantic_ai import messages as lib
 
@@ -27,27 +27,51 @@ _CALL_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
 _EMPTY = "(empty)"
 
 
+class _History(NamedTuple):
+    """Turns that have been converted. The last of them is never a reply."""
+
+    turns: tuple[Turn, ...] = ()
+    messages: Sequence[lib.ModelMessage] = ()
+    call_ids: Set[str] = frozenset()
+
+    def is_start_of(self, turns: tuple[Turn, ...]) -> bool:
+        """Whether the turns add whole messages to these."""
+        end = len(self.turns)
+        return turns[:end] == self.turns and all(map(_is_reply, turns[end : end + 1]))
+
+
 def to_messages(request: ModelRequest) -> list[lib.ModelMessage]:
     """The request as a history that strict providers accept.
 
-    It starts and ends with a request, the roles alternate, and no text is empty.
+    It starts and ends with a request, the roles alternate, and no text is empty. What the loop's
+    last request had already is not converted again.
     """
-    turns = list(_with_usable_call_ids(request.turns))
-    if not turns or isinstance(turns[0], ModelReply):
-        turns.insert(0, UserTurn("Begin."))
-    if isinstance(turns[-1], ModelReply):
-        turns.append(UserTurn("Continue."))
+    turns = tuple(request.turns)
+    if not turns or _is_reply(turns[0]):
+        turns = (UserTurn("Begin."), *turns)
+    if _is_reply(turns[-1]):
+        turns = (*turns, UserTurn("Continue."))
 
-    messages: list[lib.ModelMessage] = []
-    for from_model, group in groupby(turns, key=lambda turn: isinstance(turn, ModelReply)):
+    key = request.model.name, request.instructions
+    known: _History | None = request.converted.pop(key, None)
+    if known is None or not known.is_start_of(turns):
+        known = _History()
+    messages, call_ids = list(known.messages), set(known.call_ids)
+    new = _with_usable_call_ids(turns[len(known.turns) :], call_ids)
+    for from_model, group in groupby(new, key=_is_reply):
         neighbours = list(group)
         if from_model:
-            replies = [turn for turn in neighbours if isinstance(turn, ModelReply)]
-            messages.append(_response(replies, request.model.name))
+            messages.append(_response(list(filter(_is_reply, neighbours)), request.model.name))
         else:
             system = "" if messages else request.instructions
             messages.append(_request(neighbours, system, request.contents))
+    if not request.contents:  # files' bytes are not held between calls
+        request.converted[key] = _History(turns, tuple(messages), call_ids)
     return messages
+
+
+def _is_reply(turn: Turn) -> TypeGuard[ModelReply]:
+    return isinstance(turn, ModelReply)
 
 
 def to_reply(
@@ -138,9 +162,8 @@ def _response(replies: Sequence[ModelReply], model: str) -> lib.ModelResponse:
     return lib.ModelResponse(parts=parts, provider_name=opaque.get("provider"))
 
 
-def _with_usable_call_ids(turns: Sequence[Turn]) -> Iterator[Turn]:
+def _with_usable_call_ids(turns: Sequence[Turn], seen: set[str]) -> Iterator[Turn]:
     """Give each call a unique id. Servers omit or repeat ids, and then reject such a history."""
-    seen: set[str] = set()
     unanswered: list[ToolCall] = []
     for turn in turns:
         if isinstance(turn, ModelReply) and turn.tool_calls:
