@@ -52,7 +52,7 @@ def main() -> None:
 
     def handle_messages() -> None:
         while dispatcher.kept:
-            node.handle(dispatcher.kept.pop(0))
+            node.worker.handle(dispatcher.kept.pop(0))
 
     def time_each() -> dict[str, float]:
         run, submit = _timed(lambda: ours.client.submit(one_turn, "Go"))

@@ -44,7 +44,7 @@ def serve():
     def start(*code, queues=("default",)):
         pool = ThreadDispatcher(4, queues)
         node = Node(Settings.load(), load_code(code), queues, 4, lambda: pool, Services())
-        pool.open(node.worker.act_on)
+        pool.open(node.act_on)
         node.start(sweep_every=0.02)
         node.say_ready()
         node.look_again = Resumer(node.worker, load_code(code).registry).look

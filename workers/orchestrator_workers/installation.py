@@ -33,6 +33,7 @@ from orchestrator.store import schema
 from orchestrator_workers.node import Node
 from orchestrator_workers.pending_submits import PendingSubmits
 from orchestrator_workers.served_code import Code, load_code
+from orchestrator_workers.slot_pool import SlotPool, run_in_task
 
 SUBMIT_TASK = "orchestrator.submit"
 _USERS_DEFAULT_QUEUE = "celery"
@@ -103,6 +104,8 @@ class Installation:
         self._app, self._code, self._monitor = app, code, monitor or variable("MONITOR")
         self._queues = queues_in(queues)
         self._add_tasks()
+        if isinstance(app, OwnApp):
+            app.conf.worker_pool = SlotPool
         for signal, receiver in (
             (signals.celeryd_after_setup, self._set_up),
             (signals.task_received, self._received),
@@ -172,7 +175,7 @@ class Installation:
 
     def _handle(self, wakeup: Wakeup) -> None:
         if self.node is not None:
-            self.node.handle(wakeup)
+            run_in_task(self.node.act_on(wakeup))
 
     def _set_up(self, instance: Any, **_: Any) -> None:
         """Start the node, once Celery has chosen its queues and before it forks any child."""
@@ -255,7 +258,8 @@ def _harms(app: Celery, worker: Any) -> Iterator[str]:
         yield "worker_prefetch_multiplier lets steps wait behind long ones. Set it to 1."
     if "json" not in str(app.conf.accept_content):
         yield "accept_content refuses the JSON of our messages. Add 'json'."
-    if not str(getattr(worker.pool_cls, "__module__", "")).endswith(("thread", "prefork", "solo")):
+    pool = str(getattr(worker.pool_cls, "__module__", ""))
+    if worker.pool_cls is not SlotPool and not pool.endswith(("thread", "prefork", "solo")):
         yield "this pool can stall the heartbeat, so steps are taken over. Use threads or prefork."
     if isinstance(app, OwnApp):
         return

@@ -17,6 +17,7 @@ from orchestrator.engine.run.dispatch import Dispatcher, Wakeup
 from orchestrator.engine.run.engine import Engine
 from orchestrator.engine.step import telemetry
 from orchestrator.engine.step.services import Services
+from orchestrator.engine.step.slots import Slot
 from orchestrator.engine.worker.resumer import Resumer
 from orchestrator.engine.worker.worker import HAND_BACK_SECONDS, Worker, WorkerIdentity
 from orchestrator.store import schema
@@ -94,13 +95,13 @@ class Node:
         resumer = Resumer(self.worker, self._code.registry)
         self.worker.repeat("search for paused runs", resumer.look, self.worker.lease)
 
-    def handle(self, wakeup: Wakeup) -> None:
+    def act_on(self, wakeup: Wakeup) -> Slot[None]:
         with self._making:
             if (worker := self._workers.get(os.getpid())) is None:
                 worker = self._new_worker()
                 worker.start(sweep_every=None)
                 threading.Thread(target=self._stop_with_parent, args=(worker,), daemon=True).start()
-        worker.handle(wakeup)
+        yield from worker.act_on(wakeup)
         if worker is not self.worker:
             telemetry.flush()
 

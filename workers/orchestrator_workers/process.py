@@ -43,7 +43,7 @@ def _serve_database(
     )
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: told_to_stop.set())
-    pool.open(node.worker.act_on)
+    pool.open(node.act_on)
     node.start(sweep_every=_POLL_SECONDS, monitor=monitor or variable("MONITOR"))
     node.say_ready()
     told_to_stop.wait()
