@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any
 
 from celery import Celery
+from kombu import Producer, uuid
 
 from orchestrator.core.broker_address import BrokerAddress, HostOptions
 from orchestrator.core.errors import StorageError, describe
@@ -112,18 +113,18 @@ class CeleryDispatcher:
         self.news = RedisNews(self._pooled, app.connection_for_write, self._try)
 
     def send(self, wakeup: Wakeup) -> None:
+        """Send a task in Celery's message protocol. `send_task` would take twice the time."""
         ids = [part for part in (wakeup.run_id, wakeup.step) if part is not None]
+        args = [*ids, wakeup.sent_at, wakeup.queue, wakeup.rank]
+        task = COORDINATE_TASK if wakeup.step is None else STEP_TASK
 
         def publish() -> None:
             with self._pooled() as connection:
-                self._app.send_task(
-                    COORDINATE_TASK if wakeup.step is None else STEP_TASK,
-                    [*ids, wakeup.sent_at, wakeup.queue, wakeup.rank],
-                    queue=celery_queue(wakeup.queue),
+                Producer(connection.default_channel, serializer="json").publish(
+                    [args, {}, {}],
+                    routing_key=celery_queue(wakeup.queue),
                     priority=wakeup.rank * _PRIORITY_STEP,
-                    retry=False,
-                    ignore_result=True,
-                    connection=connection,
+                    headers={"lang": "py", "task": task, "id": uuid(), "argsrepr": repr(args)},
                 )
 
         self._try(publish)
