@@ -86,6 +86,18 @@ def test_each_turn_and_each_crew_task_is_one_celery_task(cluster, shell, trace):
     assert (tasks_run(worker, "step"), tasks_run(worker, "coordinate")) == (5 + 3, 2)
 
 
+def test_a_step_that_hangs_keeps_neither_the_only_slot_nor_the_worker(cluster, shell, trace):
+    [worker] = shell.workers(1, CODE, "--concurrency", "1")
+    trace.hold("job")
+
+    hanging = crew_of(functions.work, step_timeout=0.2, max_retries=0)
+    assert cluster.submit(hanging, inputs=trace.inputs).wait().error.code == "CREW_TIMEOUT"
+    assert cluster.run(traced_crew, inputs=trace.inputs).status == "completed"
+
+    worker.signal(signal.SIGTERM)
+    worker.finish()
+
+
 def test_coordinate_messages_alone_drive_a_run(cluster, shell, trace):
     Path("by_message.py").write_text(
         "from orchestrator.engine.step import endings\n"

@@ -20,8 +20,10 @@ def run_in_task(slot: Slot[None]) -> None:
     """Run a slot as the body of a Celery task, in whichever pool that is."""
 
     def then(end_task: Callable[[], None]) -> Slot[None]:
+        task_thread = threading.current_thread()
         yield from slot
-        end_task()
+        if threading.current_thread() is not task_thread:  # so the task may never return
+            end_task()
 
     if end_task := _end_task.get():
         carry_on(then(end_task))
@@ -30,7 +32,7 @@ def run_in_task(slot: Slot[None]) -> None:
 
 
 class SlotPool(BasePool):
-    """A task ends when it returns or when its slot does, whichever is first."""
+    """A task ends when it returns, or when its slot has ended on another thread."""
 
     body_can_be_buffer, signal_safe = True, False
 
