@@ -5,12 +5,20 @@ from typing import Any
 import sqlalchemy as sa
 
 from orchestrator.store import trees
-from orchestrator.store.tables import RunRow, StepRow, steps
+from orchestrator.store.tables import RunRow, StepRow, runs, steps
 from orchestrator.store.transaction import Transaction
+from orchestrator.store.version import STORED_VERSION
 
 _THIS_STEP = (steps.c.run_id == sa.bindparam("run")) & (steps.c.number == sa.bindparam("step"))
 _FIND = sa.select(steps).where(_THIS_STEP)
 _LOCK = _FIND.with_for_update()
+_UNCLAIMED = sa.select(runs, steps).where(
+    _THIS_STEP,
+    runs.c.id == steps.c.run_id,
+    steps.c.status == "ready",
+    steps.c.epoch == 0,
+    sa.literal_column(STORED_VERSION) == sa.bindparam("schema"),
+)
 _OF_RUN = sa.select(steps).where(steps.c.run_id == sa.bindparam("run")).order_by(steps.c.number)
 _UNFINISHED = _OF_RUN.where(steps.c.status.not_in(("done", "failed", "cancelled")))
 _LAST_MADE_BEFORE = (
@@ -34,6 +42,20 @@ def create(tx: Transaction, **columns: Any) -> None:
 
 def find(tx: Transaction, run_id: str, number: int) -> StepRow:
     return StepRow.read(tx.execute(_FIND, {"run": run_id, "step": number}))[0]
+
+
+def unclaimed(
+    tx: Transaction, run_id: str, number: int, schema: str | None
+) -> tuple[RunRow, StepRow] | None:
+    """A ready step that has never been claimed, with its run, if the tables are at this schema."""
+    found = tx.execute(_UNCLAIMED, {"run": run_id, "step": number, "schema": schema}).first()
+    if found is None:
+        return None
+    of_run, of_step = found[: len(runs.c)], found[len(runs.c) :]
+    return (
+        RunRow.of(dict(zip(runs.c.keys(), of_run, strict=True))),
+        StepRow.of(dict(zip(steps.c.keys(), of_step, strict=True))),
+    )
 
 
 def lock(tx: Transaction, run_id: str, number: int) -> StepRow | None:

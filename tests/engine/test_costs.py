@@ -2,6 +2,7 @@
 
 import threading
 from collections import Counter
+from dataclasses import replace
 
 import psycopg
 import pytest
@@ -10,6 +11,8 @@ from orchestrator import Agent, Client, GroupChat, workflow
 from orchestrator.code.resolver import Resolver
 from orchestrator.core import transcript
 from orchestrator.core.background import in_thread
+from orchestrator.core.queues import DEFAULT_RANK
+from orchestrator.engine.run.run_cache import RunCache
 from orchestrator.engine.step.services import Services
 from orchestrator.engine.transport.pool import ThreadDispatcher
 from orchestrator.engine.worker.worker import Worker
@@ -120,12 +123,35 @@ def test_an_embedded_turn_is_one_statement_that_reads_nothing(cost_a_turn, team_
     assert 1024 < cost["bytes sent"] < 5000
 
 
-def test_a_turn_that_is_sent_for_adds_a_claim(cost_a_turn, monkeypatch):
-    monkeypatch.setattr(ThreadDispatcher, "may_skip", lambda dispatcher, wakeup: False)  # as Celery
+@pytest.fixture
+def as_on_celery(monkeypatch):
+    """Each step is sent for, and a sweep doesn't double a message that is on its way."""
+    monkeypatch.setattr(ThreadDispatcher, "may_skip", lambda dispatcher, wakeup: False)
+    monkeypatch.setattr(
+        ThreadDispatcher, "lost", lambda dispatcher, now: {(None, DEFAULT_RANK): now - 10}
+    )
 
+
+def test_a_turn_that_is_sent_for_adds_a_claim(cost_a_turn, as_on_celery):
     cost = cost_a_turn(chat)
 
     assert (cost["statements"], cost["commits"], cost["events read"]) == (2, 2, 0)
+
+
+def test_a_turn_that_moves_to_another_worker_adds_two_reads(cost_a_turn, as_on_celery, monkeypatch):
+    def keep_stale(cache, run):
+        committed(cache, run)
+        if any(wakeup.step for wakeup in run.outbox):  # whoever takes it knows an older version
+            cache._snapshots.drop(run.row.id)
+            if known := cache._logs.get(run.row.nonce):
+                cache._logs.put(run.row.nonce, replace(known[0], version=None), known[1])
+
+    committed = RunCache.committed
+    monkeypatch.setattr(RunCache, "committed", keep_stale)
+
+    cost = cost_a_turn(chat)
+
+    assert (cost["statements"], cost["commits"]) == (4, 2)
 
 
 def test_a_model_call_adds_its_intent_and_its_outcome(cost_a_turn):

@@ -13,7 +13,7 @@ from orchestrator.engine.run import gate, orders, run_ends
 from orchestrator.engine.run.dispatch import Dispatcher, Wakeup, sort_by_room
 from orchestrator.engine.run.locked_run import LockedRun
 from orchestrator.engine.run.run_cache import RunCache
-from orchestrator.store import backlog, gates, runs
+from orchestrator.store import backlog, gates, runs, steps
 from orchestrator.store.database import RETRY_SECONDS, Database
 from orchestrator.store.drafts import Draft
 from orchestrator.store.transaction import Transaction
@@ -82,6 +82,21 @@ class Engine:
             return None
         assert isinstance(run.tx, Draft)
         return (result,) if self.database.commit(run.tx) else None
+
+    def catch_up(self, run_id: str, number: int) -> bool:
+        """Read what a draft needs to claim a new step. Returns False if there is no such step.
+
+        This takes no lock and no transaction, since the draft lands only if the run is still as
+        it was at the first read.
+        """
+
+        def read(tx: Transaction) -> bool:
+            tx.now = 0  # a quick read has no time, and a `LockedRun` wants one
+            if found := steps.unclaimed(tx, run_id, number, self.database.schema):
+                self.cache.catch_up(tx, *found)
+            return found is not None
+
+        return self.database.quick_read(read)
 
     def wake(self, mark: Callable[[Transaction], list[Sent]]) -> list[str]:
         """Send the messages of the rows that `mark` has marked as sent. Returns the runs' ids."""

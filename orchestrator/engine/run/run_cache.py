@@ -107,6 +107,12 @@ class RunCache:
         draft.steps = dict(cached[0].steps)
         return LockedRun(draft, row)
 
+    def catch_up(self, tx: Transaction, row: RunRow, step: StepRow) -> None:
+        """Cache a run as another process has left it, with all that claiming this step reads."""
+        self.team(tx, step.definition)
+        self.log(LockedRun(tx, row), row.last_event)
+        self._keep(row, row.version, {(row.id, step.number): step})
+
     def committed(self, run: LockedRun) -> None:
         """Bring the cache up to date with a change that this process has just committed."""
         row = run.row
@@ -120,9 +126,11 @@ class RunCache:
                 log = log.followed_by(run.saved_events)
                 size += run.saved_bytes + len(run.appended) * _BYTES_AN_OBJECT
             self._logs.put(row.nonce, _LogPrefix(log, row.version), size)
+        self._keep(row, run.found_version, run.tx.steps)
 
-        steps = run.tx.steps
-        if (last := self._snapshots.get(row.id)) and last[0].row.version == run.found_version:
+    def _keep(self, row: RunRow, follows: int, steps: dict[tuple[str, int], StepRow]) -> None:
+        """Keep a snapshot. The last one's other steps still hold if it has version `follows`."""
+        if (last := self._snapshots.get(row.id)) and last[0].row.version == follows:
             steps = last[0].steps | steps
         steps = {key: step for key, step in steps.items() if step.status in ("ready", "running")}
         size = len(row.flow_state or "") + (2 + len(steps)) * _BYTES_AN_OBJECT

@@ -44,6 +44,8 @@ def _traced(claim: Claim, token: str) -> Slot[PendingClaim | None]:
 def _claim(host: Host, run_id: str, number: int, token: str) -> PendingClaim | None:
     work = partial(try_claim, host, number=number, token=token)
     drafted = host.engine.draft(run_id, work)
+    if not drafted and host.engine.catch_up(run_id, number):
+        drafted = host.engine.draft(run_id, work)
     return drafted[0] if drafted else host.engine.change(run_id, work)
 
 

@@ -10,7 +10,7 @@ from orchestrator.engine.run.coordinator import coordinate
 from orchestrator.engine.run.dispatch import RecordOnly, Wakeup
 from orchestrator.engine.run.engine import Engine
 from orchestrator.engine.worker.worker import Worker
-from orchestrator.store import steps
+from orchestrator.store import schema, steps
 from orchestrator.store.database import Database
 from orchestrator.store.tables import events
 from tests.support import functions
@@ -96,6 +96,28 @@ def test_a_remembered_log_is_dropped_once_the_database_has_gone_back(engine, run
     run._backend.engine.change(run.id, note("kept"))
 
     assert engine.change(run.id, last_note) == "kept"
+
+
+def test_a_draft_lands_after_catching_up_unless_the_run_changes_again(engine, run):
+    def change_elsewhere():
+        run._backend.engine.change(run.id, lambda locked: None)
+
+    engine.database.schema = schema.HEAD
+    change_elsewhere()
+    assert engine.catch_up(run.id, 1)
+    change_elsewhere()
+    assert engine.draft(run.id, touch) is None
+
+    assert engine.catch_up(run.id, 1)
+    assert engine.draft(run.id, touch) is not None
+    assert traces_of_touch(run) == ({"note": AWKWARD}, 7)
+
+
+@pytest.mark.parametrize("database_url", ["postgres"], indirect=True)
+def test_a_process_of_another_schema_does_not_catch_up(engine, run):
+    engine.database.schema = "0001"
+
+    assert not engine.catch_up(run.id, 1)
 
 
 def test_a_step_of_a_newer_release_is_left_ready(engine, run):
