@@ -18,7 +18,9 @@ class Settings:
     database_url: str
     broker_url: str | None = None
     lease: float = 10.0
-    """Shorter means a quicker takeover, and less patience with a worker that stalls."""
+    """How long a worker that is frozen or cut off keeps its steps."""
+    quick_takeover: bool = True
+    """Whether a worker shows that it is alive, and takes over from those that no longer do."""
     grace: float = 25.0
     """How long a worker that is told to stop lets its steps work. Keep it under the time
     after which its supervisor kills it."""
@@ -50,6 +52,7 @@ class Settings:
             database_url or f"sqlite:///{Path.cwd() / DEFAULT_FILE}",
             broker_url or None,
             lease=_duration("LEASE_SECONDS", cls.lease, least=0.5),
+            quick_takeover=_switch("QUICK_TAKEOVER", cls.quick_takeover),
             grace=_duration("GRACE_SECONDS", cls.grace, least=0),
             outage=_duration("OUTAGE_SECONDS", cls.outage, least=0),
             max_abandoned=_count("MAX_ABANDONED", cls.max_abandoned),
@@ -81,6 +84,12 @@ def _check_broker(url: str, host_options: HostOptions) -> None:
 
 def variable(name: str) -> str | None:
     return os.environ.get(f"ORCHESTRATOR_{name}", "").strip() or None
+
+
+def _switch(name: str, default: bool) -> bool:
+    if (text := (variable(name) or str(default)).lower()) not in ("true", "false"):
+        raise UsageError(f"ORCHESTRATOR_{name}: give true or false.", code="INVALID_SETTING")
+    return text == "true"
 
 
 def _count(name: str, default: int) -> int:

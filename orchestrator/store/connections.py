@@ -91,6 +91,11 @@ def _adapt_to_pooler(connection: Any, _: object) -> None:
     connection.rollback()
 
 
+def is_pooled(connection: Any) -> bool:
+    """Whether `_adapt_to_pooler` found this connection of the driver's to lead to a pooler."""
+    return connection.prepare_threshold is None
+
+
 def dispose(engine: sa.Engine, owner: int) -> None:
     engine.dispose(close=owner == os.getpid())
 

@@ -79,11 +79,32 @@ def renew(tx: Transaction, worker: str, tokens: Collection[str], until: float) -
     return {(run, step, epoch) for run, step, epoch in kept}
 
 
-def revoke(tx: Transaction, worker: str) -> None:
-    """Give up all that a dead worker held."""
-    mine = has_status("running") & (steps.c.worker == worker)
-    _update_steps(tx, mine, None, lease_until=REVOKED)
-    _update_runs(tx, runs.c.attended_by == worker, None, attended_by=None, attended_until=0)
+def revoke(tx: Transaction, process: str) -> None:
+    """Give up all that a dead process held, except for rows that are locked."""
+    _update_steps(tx, _is_held_by(process), None, lease_until=REVOKED)
+    _update_runs(tx, runs.c.attended_by == process, None, attended_by=None, attended_until=0)
+
+
+def newest_lease(tx: Transaction, process: str) -> float:
+    """When the last of a process's leases ends, or `REVOKED` if it has none."""
+    query = sa.select(sa.func.max(steps.c.lease_until)).where(_is_held_by(process))
+    return tx.execute(query).scalar() or REVOKED
+
+
+def process_name(worker: str, tag: str) -> str:
+    """The name of one of a worker's processes. The tokens of its claims begin with its tag."""
+    return f"{worker}@{tag}"
+
+
+def worker_of(process: str) -> str:
+    return process.partition("@")[0]
+
+
+def _is_held_by(process: str) -> sa.ColumnElement[bool]:
+    """An embedded process goes by its worker's id alone."""
+    worker, _, tag = process.partition("@")
+    has_tag = steps.c.claim_token.startswith(tag, autoescape=True) if tag else sa.true()
+    return has_status("running") & (steps.c.worker == worker) & has_tag
 
 
 def expired(tx: Transaction, own_runs: OwnRuns, before: float, limit: int) -> list[tuple[str, int]]:

@@ -1,10 +1,8 @@
 """Inside a user's own Celery app, behind PgBouncer, and through a rolling restart."""
 
 import json
-import os
 import signal
 import sys
-import tempfile
 from collections import Counter
 from pathlib import Path
 
@@ -17,7 +15,6 @@ from orchestrator_workers import install
 from tests.support import functions
 from tests.support.processes import CODE
 from tests.support.provider import Fail
-from tests.support.servers import find_program, free_port
 from tests.support.teams import crew_of, model_crew, traced_crew
 from tests.support.waiting import until
 
@@ -101,21 +98,6 @@ def test_plain_celery_serves_runs(cluster, shell, trace):
     shell.spawn(*CELERY, "-A", "orchestrator_workers", "worker", env={"ORCHESTRATOR_CODE": CODE})
 
     assert cluster.run(traced_crew, inputs=trace.inputs).status == "completed"
-
-
-@pytest.fixture
-def bouncer(postgres, postgres_url, shell):
-    program, port = find_program("pgbouncer", "pgbouncer"), free_port()
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder).chmod(0o755)
-        Path(folder, "bouncer.ini").write_text(
-            f"[databases]\n* = host=127.0.0.1 port={postgres.port} user=test\n[pgbouncer]\n"
-            f"listen_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\nauth_type = any\n"
-            "pool_mode = transaction\ndefault_pool_size = 3\nserver_round_robin = 1\n"
-        )
-        as_nobody = ["-u", "nobody"] if os.geteuid() == 0 else []
-        shell.spawn(program, *as_nobody, f"{folder}/bouncer.ini").until_it_says("process up")
-        yield postgres_url.replace(f":{postgres.port}/", f":{port}/")
 
 
 @pytest.mark.parametrize("pooled", [False, True])

@@ -29,6 +29,7 @@ from orchestrator.engine.transport.broker import (
     OwnApp,
     celery_queue,
 )
+from orchestrator.engine.transport.redis_sign import RedisSign
 from orchestrator.store import schema
 from orchestrator_workers.node import Node
 from orchestrator_workers.pending_submits import PendingSubmits
@@ -204,6 +205,7 @@ class Installation:
                 instance.concurrency,
                 self._dispatcher,
                 services,
+                lambda process: RedisSign(self._own_app(), process),
             )
             self.node.start(monitor=self._monitor)
         except OrchestratorError as error:  # Celery would log it, and go on without us
@@ -217,9 +219,11 @@ class Installation:
         ).start()
 
     def _dispatcher(self) -> CeleryDispatcher:
-        """Send through our own app, whose timeouts keep a frozen broker from blocking a step."""
-        own = broker.celery_app(self.settings.broker_url or "", self.settings.host_options)
-        return CeleryDispatcher(own, self._queues)
+        return CeleryDispatcher(self._own_app(), self._queues)
+
+    def _own_app(self) -> OwnApp:
+        """An app to send through, whose timeouts keep a frozen broker from blocking a step."""
+        return broker.celery_app(self.settings.broker_url or "", self.settings.host_options)
 
     def _send_task(self, name: str, argument: dict[str, Any]) -> None:
         route: Any = {"queue": _USERS_DEFAULT_QUEUE} if isinstance(self._app, OwnApp) else {}

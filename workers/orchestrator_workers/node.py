@@ -18,7 +18,9 @@ from orchestrator.engine.run.engine import Engine
 from orchestrator.engine.step import telemetry
 from orchestrator.engine.step.services import Services
 from orchestrator.engine.step.slots import Slot
+from orchestrator.engine.worker.lookout import LOOK_SECONDS, Lookout
 from orchestrator.engine.worker.resumer import Resumer
+from orchestrator.engine.worker.signs import BrokerSign, Signs
 from orchestrator.engine.worker.worker import HAND_BACK_SECONDS, Worker, WorkerIdentity
 from orchestrator.store import schema
 from orchestrator_workers.monitor import Counters, serve_monitor
@@ -40,10 +42,12 @@ class Node:
         slots: int,
         dispatcher: Callable[[], Dispatcher],
         services: Services,
+        sign: Callable[[str], BrokerSign | None] = lambda process: None,
     ) -> None:
-        """`dispatcher` is called once in each process."""
+        """`dispatcher` and `sign` are called once in each process."""
         self.settings, self._code = settings, code
         self._dispatcher, self._services = dispatcher, services
+        self._sign = sign
         self._identity = WorkerIdentity(
             queues,
             slots,
@@ -57,6 +61,7 @@ class Node:
         self._counters = Counters()
         self._is_ready = False
         self._workers: dict[int, Worker] = {}
+        self._signs: dict[Worker, Signs] = {}
         self._making = threading.Lock()
         self._stopping = threading.Thread(target=self._stop, name="orchestrator-stop")
         with closing(open_database(settings)) as database:
@@ -76,7 +81,7 @@ class Node:
     def start(self, *, sweep_every: float = 1.0, monitor: str | None = None) -> None:
         if monitor:
             serve_monitor(monitor, self.worker, self._counters, lambda: self._is_ready)
-        self.worker.start(sweep_every=sweep_every)
+        self._start(self.worker, sweep_every)
 
     def say_ready(self) -> None:
         url, identity, self._is_ready = self.settings.broker_url, self._identity, True
@@ -99,7 +104,7 @@ class Node:
         with self._making:
             if (worker := self._workers.get(os.getpid())) is None:
                 worker = self._new_worker()
-                worker.start(sweep_every=None)
+                self._start(worker, sweep_every=None)
                 threading.Thread(target=self._stop_with_parent, args=(worker,), daemon=True).start()
         yield from worker.act_on(wakeup)
         if worker is not self.worker:
@@ -128,14 +133,28 @@ class Node:
         )
         return worker
 
+    def _start(self, worker: Worker, sweep_every: float | None) -> None:
+        """Each process shows its own signs, since a pool's child can be killed by itself."""
+        if self.settings.quick_takeover:
+            signs = self._signs[worker] = Signs(worker, self._sign(worker.process))
+            signs.start()
+            if sweep_every:
+                worker.repeat("lookout", Lookout(worker, signs).look, LOOK_SECONDS)
+        worker.start(sweep_every=sweep_every)
+
+    def _drain(self, worker: Worker) -> None:
+        worker.stop(grace=max(self.settings.grace - HAND_BACK_SECONDS, 0))
+        if not worker.claims() and (signs := self._signs.get(worker)):
+            signs.close()  # else its file stays, to show that the steps have no holder
+
     def _stop(self) -> None:
         logger.info("worker %s is stopping", self._identity.id)
-        self.worker.stop(grace=max(self.settings.grace - HAND_BACK_SECONDS, 0))
+        self._drain(self.worker)
 
     def _stop_with_parent(self, worker: Worker) -> None:
         while not self._flags[_STOPPING] and os.getppid() == self._pid:
             worker.stopped.wait(_POLL_SECONDS)
-        worker.stop(grace=max(self.settings.grace - HAND_BACK_SECONDS, 0))
+        self._drain(worker)
 
     def _leave(self, exit_code: int) -> None:
         if not self._flags[_EXIT_CODE]:  # a second signal would make Celery's shutdown a cold one

@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Callable
 from typing import Protocol
 
 from orchestrator.core.errors import StorageError
@@ -36,9 +37,12 @@ class LeaseHolder(Protocol):
 class Heartbeat:
     def __init__(self, worker: LeaseHolder, database: Database) -> None:
         self._worker = worker
-        self._database = database
-        self._beats = (-math.inf, -math.inf)
-        """When the last two beats landed, on the database's clock."""
+        self.database = database
+        self.on_beat: Callable[[Transaction], None] = lambda tx: None
+        self._beat_at: float | None = None
+        """When the last beat landed, on the database's clock."""
+        self._has_missed = False
+        self._steady_from = math.inf
         self.tried_at = self.landed_at = time.monotonic()
         """The health probes read these two times."""
 
@@ -47,35 +51,48 @@ class Heartbeat:
         return min(self._worker.lease / 5, _LONGEST_INTERVAL_SECONDS)
 
     def beat(self) -> None:
+        self.tried_at = time.monotonic()
+        self._worker.count_abandoned()
+        try:
+            now = self.renew()
+        except StorageError as error:
+            self._has_missed = True
+            if error.code != TOO_NEW:
+                raise
+            self._worker.drain_for_newer_schema(error)
+            return
+        if self._has_missed or (self._beat_at is not None and self._is_late(now)):
+            self._steady_from = now + self._worker.lease
+        elif self._beat_at is not None and self._steady_from == math.inf:
+            self._steady_from = now
+        self._beat_at, self._has_missed, self.landed_at = now, False, time.monotonic()
+        run_ends.poll(self.database)
+
+    def renew(self) -> float:
+        """Extend the worker's leases, and stop the steps that it has lost. Returns the time."""
         worker = self._worker
         held = worker.claims()
         tokens = {*worker.busy_slots(), *(claim.row.claim_token or "" for claim in held)}
-        self.tried_at = time.monotonic()
-        worker.count_abandoned()
 
-        def renew(tx: Transaction) -> tuple[float, set[upkeep.ClaimKey]]:
+        def extend(tx: Transaction) -> tuple[float, set[upkeep.ClaimKey]]:
+            self.on_beat(tx)
             kept = upkeep.renew(tx, worker.id, tokens, tx.now + worker.lease)
             worker.report_alive(tx)
             return tx.now, kept
 
-        try:
-            now, kept = self._database.write(renew, patience=0)
-        except StorageError as error:
-            if error.code != TOO_NEW:
-                raise
-            worker.drain_for_newer_schema(error)
-            return
-        self._beats, self.landed_at = (self._beats[1], now), time.monotonic()
+        now, kept = self.database.write(extend, patience=0)
         for claim in held:
             if claim.key not in kept:
                 claim.interrupt(ClaimLost())
-        run_ends.poll(self._database)
+        return now
 
     def is_steady(self, now: float) -> bool:
         """Whether the database has been there for this worker, and so for the others too.
 
-        After an outage every lease has run out, though its holder is alive. Two beats in a row
-        take long enough for each of them to renew.
+        After an outage every lease has run out, though its holder is alive, so each gets a whole
+        lease in which to come back. A new worker knows of no outage, and waits for its second beat.
         """
-        earlier, last = self._beats
-        return max(last - earlier, now - last) <= self._worker.lease / 2 and earlier > -math.inf
+        return now >= self._steady_from and not self._has_missed and not self._is_late(now)
+
+    def _is_late(self, now: float) -> bool:
+        return self._beat_at is None or now - self._beat_at > self._worker.lease / 2

@@ -81,6 +81,8 @@ class Worker:
         """`own_runs()` gives an embedded worker's runs, or None for a worker that serves all."""
         self.identity = identity or WorkerIdentity()
         self.id = self.identity.id
+        self._tag = secrets.token_hex(4)
+        self.process = upkeep.process_name(self.id, self._tag)
         self.engine = engine
         self.lease = lease
         self.resolver = resolver
@@ -250,7 +252,7 @@ class Worker:
     @contextlib.contextmanager
     def _slot(self) -> Iterator[str]:
         """Yield a token with which to claim steps, one after another, and free it at the end."""
-        self._tokens.add(token := secrets.token_hex(8))
+        self._tokens.add(token := self._tag + secrets.token_hex(8))
         try:
             yield token
         finally:

@@ -1,4 +1,4 @@
-"""Which leases a heartbeat renews."""
+"""Which leases a heartbeat renews, and when its worker may take those of others."""
 
 import pytest
 
@@ -28,3 +28,18 @@ def test_a_claim_is_renewed_while_its_slot_has_yet_to_hear_of_it_and_no_longer(c
         engine.change(run.id, lambda locked: try_claim(worker, locked, 1, token))
         assert is_leased_after_a_beat()
     assert not is_leased_after_a_beat()
+
+
+def test_after_an_outage_others_get_a_whole_lease_to_come_back(client):
+    client.submit(workflow(lambda: 1, name="one"))
+    engine = client._backend.engine
+    heartbeat = Worker(engine, lease=1000, resolver=None).heartbeat
+
+    def is_steady_after(seconds):
+        client.advance(seconds)
+        heartbeat.beat()
+        return engine.database.read(lambda tx: heartbeat.is_steady(tx.now))
+
+    assert [is_steady_after(300) for _ in range(2)] == [False, True]
+    assert not is_steady_after(600)
+    assert [is_steady_after(300) for _ in range(4)] == [False, False, False, True]
