@@ -13,7 +13,7 @@ from tests.support import functions
 from tests.support.processes import CODE
 from tests.support.teams import crew_of
 from tests.support.waiting import until
-from tests.workers.test_celery_apps import CELERY
+from tests.workers.test_celery_apps import CELERY, PROJECT
 
 FORKING = """
 import os, time
@@ -76,24 +76,24 @@ def test_a_worker_on_another_machine_takes_over_though_a_forked_child_lives_on(
     assert run.wait(60).output == "done"
 
 
-def test_a_pools_child_that_is_killed_loses_only_its_own_step(cluster, shell, trace):
-    env = machine("one", ORCHESTRATOR_CODE=CODE, C_FORCE_ROOT="1")
+def test_a_pools_child_that_is_killed_loses_only_its_own_step(cluster, redis, shell, trace):
+    Path("shop.py").write_text(PROJECT)
+    env = machine("one", THEIR_BROKER=redis.url, C_FORCE_ROOT="1")
     pool = ("-P", "prefork", "-c", 2, "--without-mingle")
-    worker = shell.spawn(*CELERY, "-A", "orchestrator_workers", "worker", *pool, env=env)
+    worker = shell.spawn(*CELERY, "-A", "shop", "worker", *pool, env=env)
     runs = []
     for task in "ab":
         trace.hold(task)
         runs.append(cluster.submit(crew_of(functions.work, task), inputs=trace.inputs))
         trace.reached(task)
+    assert (child := trace.reached("a")["pid"]) != worker.pid
 
-    os.kill(trace.reached("a")["pid"], signal.SIGKILL)
+    os.kill(child, signal.SIGKILL)
 
     trace.reached("a", times=2)
     for task in "ab":
         trace.release(task)
     assert [run.wait(60).metrics["takeovers"] for run in runs] == [1, 0]
-    worker.signal(signal.SIGTERM)
-    worker.finish()
 
 
 def test_with_no_broker_a_worker_that_is_started_again_takes_over_at_once(shell, trace):
