@@ -39,7 +39,7 @@ class Lookout:
     def look(self) -> None:
         """While every sign is up, this is one command to the broker and none to the database."""
         showing, shown = self._signs.look()
-        watches = {process: [] for process in self._shown} | self._watches
+        watches = {process: list[object]() for process in self._shown} | self._watches
         if showing is None or showing is not self._showing:
             watches = {}
         self._showing, self._shown, self._watches = showing, shown, {}  # so an error ends all
