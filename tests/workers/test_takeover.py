@@ -86,7 +86,8 @@ def test_a_pools_child_that_is_killed_loses_only_its_own_step(cluster, redis, sh
         trace.hold(task)
         runs.append(cluster.submit(crew_of(functions.work, task), inputs=trace.inputs))
         trace.reached(task)
-    assert (child := trace.reached("a")["pid"]) != worker.pid
+    child = trace.reached("a")["pid"]
+    assert child != worker.pid
 
     os.kill(child, signal.SIGKILL)
 
