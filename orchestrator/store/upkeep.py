@@ -4,6 +4,7 @@ Those that change neither `woken_at` nor `due_at` leave a run's version alone. S
 on what they write: leases, reservations, the time of sending, and whether a step is still parked.
 """
 
+import functools
 from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
@@ -211,10 +212,14 @@ def _runs_in(tx: Transaction, own_runs: OwnRuns) -> sa.ColumnElement[bool]:
 
 def is_for_workers(now: float | sa.BindParameter[float]) -> sa.ColumnElement[bool]:
     """Whether a run is neither local nor reserved for an embedded process."""
+    return ~runs.c.local & (runs.c.attended_until <= now) & (_root_reserved_until() <= now)
+
+
+@functools.cache  # an alias copies each of its table's columns
+def _root_reserved_until() -> sa.ColumnElement[float]:
     root = runs.alias()
     until = sa.select(root.c.attended_until).where(root.c.id == runs.c.root_id).correlate(runs)
-    is_free = sa.func.coalesce(until.scalar_subquery(), sa.literal_column("0")) <= now
-    return ~runs.c.local & (runs.c.attended_until <= now) & is_free
+    return sa.func.coalesce(until.scalar_subquery(), sa.literal_column("0"))
 
 
 def _steps_in(tx: Transaction, own_runs: OwnRuns) -> sa.ColumnElement[bool]:

@@ -208,15 +208,16 @@ class Trial(logging.Handler):
         def stranded(tx, run):
             if run is None:
                 return False
+            unfinished = steps.unfinished(tx, self.run_id)
             moving = [
                 step
-                for step in steps.unfinished(tx, self.run_id)
+                for step in unfinished
                 if step.status in ("ready", "running") or step.due_at is not None
             ]
             if run.deliveries and not any(step.delivery for step in moving):
                 return True
-            awaited = _awaited_signals(tx, run)
-            if awaited & inbox.untaken_names(tx, run.id):  # its wake-up was lost
+            awaited = _awaited_signals(tx, run, unfinished)
+            if awaited and awaited & inbox.untaken_names(tx, run.id):  # its wake-up was lost
                 return True
             if run.status == "waiting":
                 return not (awaited or requests.of_run(tx, self.run_id, "open"))
@@ -260,9 +261,8 @@ class Trial(logging.Handler):
         assert not self._read(lambda tx, run: inbox.count_untaken(tx, run.id))
 
 
-def _awaited_signals(tx, run):
+def _awaited_signals(tx, run, unfinished):
     """The names of the signals for which steps have been put aside."""
-    unfinished = steps.unfinished(tx, run.id)
     aside = [step.number for step in unfinished if step.status in ("asking", "sleeping")]
     waits = calls.open_waits(tx, run.id, aside) if aside else []
     return {wait.name for wait in waits if wait.kind == "signal"}
