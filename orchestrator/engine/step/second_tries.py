@@ -56,15 +56,15 @@ def withdraw(run: LockedRun, step: StepRow) -> None:
 
 
 def _question(followed: Sequence[Followed]) -> Question:
-    lines = [
-        f"- {entries.described(each.failure)}, which {entries.described(each.effect)} has followed"
+    pairs = [
+        f"{entries.described(each.failure)} failed, and {entries.described(each.effect)} followed"
         for each in followed[:_MOST_LISTED]
     ]
-    lines += [f"- and {len(followed) - len(lines)} more"] if len(followed) > len(lines) else []
+    pairs += [f"and {len(followed) - len(pairs)} more"] if len(followed) > len(pairs) else []
     prompt = (
-        "Try again what has failed?",
-        *lines,
-        "If something has taken effect in its place, as a fallback does, reject: the failure then "
-        "stands. Approve if it is still wanted.",
+        f"Try again? In this step, {'; '.join(pairs)}. If something has taken effect in a failed "
+        "call's place, as a fallback does, reject: the failure then stands. Approve if the call is "
+        "still wanted."
     )
-    return Question(kind="approval", prompt="\n".join(prompt))
+    # The console shows an approval's first line, and takes the rest for its arguments.
+    return Question(kind="approval", prompt=prompt.replace("\n", " "))

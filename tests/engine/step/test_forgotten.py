@@ -97,7 +97,8 @@ def reply_to_second_try(run, made, *, approve=False):
     """Nothing is paid again before a person has replied."""
     [request] = run.wait().requests
     assert (request.kind, made) == ("approval", ["bank"])
-    assert "the tool card {}, which the tool bank {} has followed" in request.prompt
+    assert "card {} failed, and the tool bank {} followed" in request.prompt.splitlines()[0]
+    assert "to allow a retry" in run.result().waiting_on
     (run.approve if approve else run.reject)(request.id)
     return run.wait().status
 
