@@ -44,7 +44,7 @@ def ask(run: LockedRun, step: StepRow, followed: Sequence[Followed]) -> None:
     place = f"{followed[0].failure.place}.{_NAME}{step.attempt}"
     if place not in step_waits.asked_places(run, step):
         request = jsontext.encode([each.failure.place for each in followed])
-        calls.start(run.tx, step, place, kind="request", name="", agent="", request=request)
+        calls.start(run.tx, step, place, kind="request", name=_NAME, agent="", request=request)
         step_waits.open_request(run, step, place, _question(followed), None)
     steps.update(run.tx, step, status="asking", due_at=None, worked=0)
     run.row.has_waits = True

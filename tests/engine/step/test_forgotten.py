@@ -214,7 +214,8 @@ def test_a_failure_that_nothing_awaits_is_not_logged_by_asyncio(client, card, ca
     assert "never retrieved" not in caplog.text
 
 
-def test_a_branchs_failure_is_tried_again_once_a_person_approves(client, made, card, bank):
+@pytest.mark.parametrize("forked", [False, True], ids=["the run", "a fork asks again"])
+def test_a_branchs_failure_is_tried_again_on_approval(client, made, card, bank, forked):
     @workflow
     async def both(ctx):
         one_at_a_time = asyncio.Semaphore(1)
@@ -227,7 +228,13 @@ def test_a_branchs_failure_is_tried_again_once_a_person_approves(client, made, c
             if result:
                 raise result
 
-    assert reply_to_second_try(client.submit(both), made, approve=True) == "completed"
+    run = client.submit(both)
+    if forked:
+        run.approve(run.wait().requests[0].id)
+        run.cancel()
+        run = run.fork()
+
+    assert reply_to_second_try(run, made, approve=True) == "completed"
     assert made == ["bank", "card"]
 
 
