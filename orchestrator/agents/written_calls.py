@@ -8,7 +8,7 @@ import re
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from orchestrator.core.errors import folded_name
+from orchestrator.core.text import folded_name
 
 _TAGS = (
     r"<(\w+:)?(tool|function)[-_ ]?(calls?|use|code|request)>|<function[= ]|<invoke name="

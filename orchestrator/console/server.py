@@ -59,10 +59,9 @@ def application(client: OperatorClient, tokens: Tokens) -> AccessCheck:
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.client, app.state.tokens = client, tokens
-    for router in (api.public, api.router, pages.router, forms.router, tenant_pages.router):
-        app.include_router(router)
-    for router in (thread_page.router, calls_page.router, agui.router, completions.router):
-        app.include_router(router)
+    app.include_router(api.public)
+    for part in (api, pages, forms, tenant_pages, thread_page, calls_page, agui, completions):
+        app.include_router(part.router)
     app.mount("/static", StaticFiles(packages=[("orchestrator.console", "static")]))
     problems.install(app)
     renderer.compile_templates()

@@ -8,16 +8,14 @@ from orchestrator.client.feed import Feed
 from orchestrator.core import jsontext
 from orchestrator.core.errors import RunNotFound
 from orchestrator.core.events import Event
-from orchestrator.core.result import ENDED, Status
-
-_ANY_STATUS: tuple[Status, ...] = (*ENDED, "pending", "running", "waiting", "paused")
+from orchestrator.core.result import ENDED, STATUSES
 
 
 async def events(
     backend: Backend, run_id: str, after: int, follow: bool
 ) -> AsyncIterator[dict[str, str]]:
     """Follow a run until it ends, or else give what is stored. This never executes it."""
-    until = ENDED if follow else _ANY_STATUS
+    until = ENDED if follow else STATUSES
     feed = Feed(backend, run_id, after=after, with_text=follow, until=until)
     with contextlib.suppress(RunNotFound):  # it was deleted
         async with contextlib.aclosing(feed.follow_async()) as followed:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import difflib
-import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from orchestrator.core.secrets import redacted
+from orchestrator.core.text import folded_name
 
 FieldPath = tuple[str | int, ...]
 
@@ -178,11 +178,6 @@ def causes(error: BaseException, *, with_handled: bool = True) -> Iterator[BaseE
             yield cause
             pending += [cause.__cause__, cause.__context__ if with_handled else None]
             pending += cause.exceptions if isinstance(cause, BaseExceptionGroup) else ()
-
-
-def folded_name(name: str) -> str:
-    """A name without its case, spacing, quotes and markup, for comparing."""
-    return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", name).casefold()))
 
 
 def unknown(what: str, name: str, valid: Iterable[str]) -> str:

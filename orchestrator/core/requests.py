@@ -126,7 +126,7 @@ class Question(BaseModel, frozen=True):
 
     def checked_arguments(self, given: Any) -> dict[str, Any] | None:
         """The arguments to approve in place of those shown, or None if they are the same."""
-        if self.kind != "approval":
+        if self.kind != "approval" or self.tool is None:
             raise UsageError("only the approval of a tool's call takes arguments. Leave them out.")
         if not isinstance(given, dict):
             raise UsageError("give the arguments as a JSON object, which has each by its name.")

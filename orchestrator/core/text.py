@@ -1,10 +1,9 @@
 """Users' and models' text: making it safe and short enough to show, and finding words in it."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from typing import Any
-
-from orchestrator.core.errors import folded_name
 
 # Control characters but tab and newline, direction overrides, and lone surrogates.
 _UNSAFE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -53,6 +52,11 @@ def as_choice(value: Any, choices: Iterable[str]) -> Any:
 
 def mentions(text: str, phrase: str, *, ignore_case: bool, whole_word: bool) -> bool:
     return bool(re.search(_pattern(phrase, whole_word), text, re.I if ignore_case else 0))
+
+
+def folded_name(name: str) -> str:
+    """A name without its case, spacing, quotes and markup, for comparing."""
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", name).casefold()))
 
 
 def named_in(text: str, names: Iterable[str]) -> list[str]:

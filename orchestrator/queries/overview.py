@@ -11,14 +11,15 @@ from orchestrator.queries.results import events_for, open_requests
 from orchestrator.queries.waiting_on import waiting_on
 from orchestrator.store import calls, notices, runs, searches, tree_windows, windows
 from orchestrator.store import requests as stored_requests
+from orchestrator.store.rows import in_parts
 from orchestrator.store.tables import RunRow
 from orchestrator.store.transaction import Transaction
 
-_IDS_A_QUERY = 1000  # databases limit a statement's parameters
+_IDS_A_QUERY = 1000
 
 
 def summaries(tx: Transaction, rows: list[RunRow]) -> list[RunSummary]:
-    parts = (rows[at : at + _IDS_A_QUERY] for at in range(0, len(rows), _IDS_A_QUERY))
+    parts = map(list, in_parts(rows, _IDS_A_QUERY))
     return [s for part in parts for s in summaries_with(tx, part, calls.usage_by_run(tx, part))]
 
 

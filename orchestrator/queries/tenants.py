@@ -8,10 +8,9 @@ from typing import Any
 from orchestrator.core.result import LIVE
 from orchestrator.core.tenants import TenantInfo
 from orchestrator.store import gates, tenants
+from orchestrator.store.rows import in_parts
 from orchestrator.store.tables import BEHIND, RunRow
 from orchestrator.store.transaction import Transaction
-
-_NAMES_A_QUERY = 1000  # databases limit a statement's parameters
 
 
 @dataclass(frozen=True)
@@ -39,8 +38,7 @@ def place_wait(tx: Transaction, run: RunRow) -> PlaceWait | None:
 def page(tx: Transaction, limit: int | None, after: str) -> list[TenantInfo]:
     """The tenants that have limits, runs or spending, in the order of their names."""
     names = gates.tenants_after(tx, after, limit)
-    parts = (names[at : at + _NAMES_A_QUERY] for at in range(0, len(names), _NAMES_A_QUERY))
-    return [info for part in parts for info in named(tx, part)]
+    return [info for part in in_parts(names) for info in named(tx, part)]
 
 
 def named(tx: Transaction, names: Sequence[str]) -> list[TenantInfo]:

@@ -7,11 +7,11 @@ from typing import Any
 import sqlalchemy as sa
 
 from orchestrator.core import jsontext
-from orchestrator.store.tables import StepRow, calls, steps
+from orchestrator.store.rows import in_parts
+from orchestrator.store.tables import STEP_ENDINGS, StepRow, calls, steps
 from orchestrator.store.transaction import Transaction
 from orchestrator.store.tree_tables import BatchRow, ItemRow, batches, items
 
-_ROWS_A_STATEMENT = 1000
 _OF_RUN = batches.c.run_id == sa.bindparam("run")
 _IS_OPEN = batches.c.status == sa.literal_column("'open'")
 _FIND = sa.select(batches).where(batches.c.key == sa.bindparam("batch"))
@@ -22,9 +22,7 @@ _AT_PLACE = sa.select(batches).where(
 )
 _OF_ITS_STEP = (steps.c.run_id == batches.c.run_id) & (steps.c.number == batches.c.step)
 _OF_ITS_CALL = sa.and_(*(calls.c[name] == batches.c[name] for name in ("run_id", "step", "place")))
-_STEP_HAS_ENDED = sa.exists().where(
-    _OF_ITS_STEP, steps.c.status.in_(("done", "failed", "cancelled"))
-)
+_STEP_HAS_ENDED = sa.exists().where(_OF_ITS_STEP, steps.c.status.in_(STEP_ENDINGS))
 _IS_CANCELLED = sa.exists().where(_OF_ITS_CALL, calls.c.cancelled_after.is_not(None))
 _OPEN = (
     sa.select(batches, (_STEP_HAS_ENDED | _IS_CANCELLED).label("is_unwanted"))
@@ -54,9 +52,9 @@ def create(tx: Transaction, starts: Sequence[str], **columns: Any) -> BatchRow:
 
 
 def _insert_items(tx: Transaction, rows: Sequence[dict[str, Any]]) -> None:
-    for at in range(0, len(rows), _ROWS_A_STATEMENT):
+    for some in in_parts(rows):
         # With RETURNING, SQLAlchemy puts many rows into one statement.
-        tx.execute(sa.insert(items).returning(items.c.number), rows[at : at + _ROWS_A_STATEMENT])
+        tx.execute(sa.insert(items).returning(items.c.number), some)
 
 
 def copy(tx: Transaction, source: BatchRow, kept: sa.ColumnElement[bool], **columns: Any) -> None:
@@ -75,13 +73,13 @@ def copy(tx: Transaction, source: BatchRow, kept: sa.ColumnElement[bool], **colu
 
 
 def find(tx: Transaction, key: str) -> BatchRow | None:
-    return next(iter(BatchRow.read(tx.execute(_FIND, {"batch": key}))), None)
+    return BatchRow.first(tx.execute(_FIND, {"batch": key}))
 
 
 def at_place(tx: Transaction, step: StepRow, place: str) -> BatchRow | None:
     """The batch of a call. The one that a run was submitted with is that of its only call."""
     found = tx.execute(_AT_PLACE, {"run": step.run_id, "number": step.number, "at": place})
-    return next(iter(BatchRow.read(found)), None)
+    return BatchRow.first(found)
 
 
 def of_run(tx: Transaction, run_id: str) -> list[BatchRow]:

@@ -8,10 +8,19 @@ import sqlalchemy as sa
 from orchestrator.core.events import Event
 from orchestrator.store import notices, trees
 from orchestrator.store.runs import event_of
-from orchestrator.store.tables import RunRow, StepRow, calls, events, requests, runs, steps
+from orchestrator.store.tables import (
+    STEP_ENDINGS,
+    RunRow,
+    StepRow,
+    calls,
+    events,
+    requests,
+    runs,
+    steps,
+)
 from orchestrator.store.transaction import Transaction
 
-_IS_UNFINISHED = steps.c.status.not_in(("done", "failed", "cancelled")) & ~steps.c.delivery
+_IS_UNFINISHED = steps.c.status.not_in(STEP_ENDINGS) & ~steps.c.delivery
 
 
 def steps_of(tx: Transaction, run_ids: Collection[str]) -> list[StepRow]:

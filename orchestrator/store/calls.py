@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from orchestrator.core import jsontext
 from orchestrator.core.definitions.model import Usage
 from orchestrator.store import effects, trees
-from orchestrator.store.tables import CallRow, RunRow, StepRow, calls, runs, steps
+from orchestrator.store.tables import STEP_ENDINGS, CallRow, RunRow, StepRow, calls, runs, steps
 from orchestrator.store.transaction import Transaction
 from orchestrator.store.tree_tables import batches
 
@@ -192,7 +192,7 @@ def unfinished_tools(tx: Transaction, run: RunRow) -> tuple[bool, bool]:
         calls.c.finished_at.is_(None),
         steps.c.run_id == calls.c.run_id,
         steps.c.number == calls.c.step,
-        steps.c.status.not_in(("done", "failed", "cancelled")),
+        steps.c.status.not_in(STEP_ENDINGS),
         ~steps.c.delivery,
     )
     is_running = (steps.c.status == "running") & (steps.c.epoch == calls.c.epoch)

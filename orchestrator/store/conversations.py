@@ -105,7 +105,7 @@ def lock_or_create(tx: Transaction, tenant: str, name: str) -> ConversationRow:
 
 
 def _one(tx: Transaction, query: sa.Executable, **given: Any) -> ConversationRow | None:
-    return next(iter(ConversationRow.read(tx.execute(query, given))), None)
+    return ConversationRow.first(tx.execute(query, given))
 
 
 def update(tx: Transaction, conversation: ConversationRow, **columns: Any) -> None:
@@ -127,7 +127,7 @@ def unended(tx: Transaction, conversation: ConversationRow) -> list[RunRow]:
 def current(tx: Transaction, conversation: ConversationRow, after: int = 0) -> RunRow | None:
     """The first run that has not ended, or the first such after an ordinal."""
     given = {"key": conversation.key, "after": max(conversation.sealed, after)}
-    return next(iter(RunRow.read(tx.execute(_CURRENT, given))), None)
+    return RunRow.first(tx.execute(_CURRENT, given))
 
 
 def ahead_of(tx: Transaction, run: RunRow, most: int) -> list[RunRow]:
@@ -152,7 +152,7 @@ def unsealed_before(
 
 def last_begun_before(tx: Transaction, run: RunRow) -> RunRow | None:
     given = {"key": run.conversation, "before": run.ordinal}
-    return next(iter(RunRow.read(tx.execute(_LAST_BEGUN, given))), None)
+    return RunRow.first(tx.execute(_LAST_BEGUN, given))
 
 
 def count_messages(tx: Transaction, key: str) -> int:
@@ -180,7 +180,7 @@ def pointers(tx: Transaction, key: str, first: int, end: int) -> tuple[list[Poin
 
 
 def answer(tx: Transaction, key: str, submit_id: str) -> AnswerRow | None:
-    return next(iter(AnswerRow.read(tx.execute(_ANSWER, {"key": key, "name": submit_id}))), None)
+    return AnswerRow.first(tx.execute(_ANSWER, {"key": key, "name": submit_id}))
 
 
 def add_answer(tx: Transaction, run: RunRow, submit_id: str, digest: str) -> None:

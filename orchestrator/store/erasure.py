@@ -4,19 +4,9 @@ from collections.abc import Collection
 
 import sqlalchemy as sa
 
-from orchestrator.store import searches, trees
-from orchestrator.store.tables import CallRow, RunRow, calls, memories, runs, workers
+from orchestrator.store.tables import CallRow, calls, memories, runs, workers
 from orchestrator.store.transaction import Transaction
 from orchestrator.store.tree_tables import batches, items
-
-
-def newest_runs(tx: Transaction, tenant: str, after: RunRow | None, limit: int) -> list[RunRow]:
-    """A child is newer than its parent, so it comes first."""
-    query = sa.select(*trees.WITHOUT_STATE).where(*searches.of_tenant(tenant))
-    if after is not None:
-        query = query.where(sa.tuple_(runs.c.created_at, runs.c.id) < (after.created_at, after.id))
-    query = query.order_by(runs.c.created_at.desc(), runs.c.id.desc()).limit(limit)
-    return RunRow.read(tx.execute(query))
 
 
 def in_doubt(tx: Transaction, run_ids: Collection[str]) -> list[CallRow]:

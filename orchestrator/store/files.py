@@ -13,6 +13,7 @@ import sqlalchemy as sa
 from orchestrator.core.file_refs import FileRef
 from orchestrator.core.files import missing
 from orchestrator.store.file_tables import FileUseRow, files, uses
+from orchestrator.store.rows import in_parts
 from orchestrator.store.tables import RunRow, calls, events, runs
 from orchestrator.store.transaction import Transaction
 from orchestrator.store.tree_tables import batches, items
@@ -101,9 +102,9 @@ def used_by(tx: Transaction, which_runs: sa.ColumnElement[bool]) -> list[Key]:
 
 
 def discard_unused(tx: Transaction, keys: list[Key]) -> None:
-    for at in range(0, len(keys), _KEYS_A_QUERY):
+    for some in in_parts(keys, _KEYS_A_QUERY):
         # Without this lock, two that delete a file's last two runs would each see the other's.
-        locked = _keys(tx, _among(keys[at : at + _KEYS_A_QUERY]).with_for_update(key_share=True))
+        locked = _keys(tx, _among(some).with_for_update(key_share=True))
         if unused := _keys(tx, _among(locked).where(_IS_UNUSED)):
             ours = _keys(tx, _among(unused).with_for_update(skip_locked=True))
             # Asked again, since a run may have been committed just before that lock was taken.

@@ -12,6 +12,7 @@ import sqlalchemy as sa
 
 from orchestrator.core.result import Status
 from orchestrator.store import conversations, files
+from orchestrator.store.rows import in_parts
 from orchestrator.store.tables import calls, definitions, revisions, runs, steps, teams
 from orchestrator.store.transaction import Transaction
 from orchestrator.store.tree_tables import batches
@@ -24,7 +25,6 @@ _IS_MEMBER = _MEMBER.c.root_id == runs.c.id
 _IS_UNSETTLED = sa.exists().where(calls.c.run_id == runs.c.id, calls.c.in_doubt) | (
     sa.exists().where(_IS_MEMBER, calls.c.run_id == _MEMBER.c.id, calls.c.in_doubt)
 )
-_DIGESTS_A_QUERY = 1000
 
 
 @dataclass(frozen=True)
@@ -95,8 +95,8 @@ def delete_runs(tx: Transaction, run_ids: Collection[str]) -> None:
     if keys := {row.conversation for row in found if row.conversation}:
         conversations.delete_empty(tx, keys)
     files.discard_unused(tx, their_files)
-    for at in range(0, len(digests), _DIGESTS_A_QUERY):
-        _discard_unused(tx, digests[at : at + _DIGESTS_A_QUERY])
+    for some in in_parts(digests):
+        _discard_unused(tx, some)
 
 
 def delete_everything(tx: Transaction) -> None:

@@ -14,6 +14,8 @@ from orchestrator.store.transaction import Transaction
 IS_OPEN = (requests.c.status == sa.literal_column("'open'")) & ~notices.is_to_be_cancelled(
     requests.c.run_id
 )
+OPENING = (events.c.run_id == requests.c.run_id) & (events.c.number == requests.c.opened)
+"""Joins a request with the event that opened it."""
 
 
 def new_id(run: RunRow) -> str:
@@ -27,9 +29,8 @@ def child_named_by(request_id: str) -> str:
 
 def open_below(tx: Transaction, run: RunRow) -> list[tuple[RequestRow, Event]]:
     """The open requests of the run's descendants with their opening events, oldest first."""
-    opened = (events.c.run_id == requests.c.run_id) & (events.c.number == requests.c.opened)
     query = sa.select(requests, *(events.c[name] for name in ("number", "type", "time", "data")))
-    query = query.where(opened, IS_OPEN, requests.c.run_id.in_(trees.ids_below(run)))
+    query = query.where(OPENING, IS_OPEN, requests.c.run_id.in_(trees.ids_below(run)))
     found = RequestRow.read(tx.execute(query.order_by(events.c.time, requests.c.id)))
     return [(row, runs.event_of(row)) for row in found]
 

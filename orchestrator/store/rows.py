@@ -1,6 +1,6 @@
 """The base of our tables, and the kinds of column and index that they share."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from types import SimpleNamespace
 from typing import Any, TypeVar, cast
 
@@ -8,6 +8,7 @@ from sqlalchemy import Double, Index, Result, text
 from sqlalchemy.orm import registry
 from sqlmodel import Field, SQLModel
 
+T = TypeVar("T")
 RowT = TypeVar("RowT", bound="Row")
 
 
@@ -23,6 +24,10 @@ class Row(SQLModel, registry=registry()):
     def read(cls: type[RowT], found: Result[*tuple[Any, ...]]) -> list[RowT]:
         names = list(found.keys())
         return [cls.of(dict(zip(names, row, strict=True))) for row in found.all()]
+
+    @classmethod
+    def first(cls: type[RowT], found: Result[*tuple[Any, ...]]) -> RowT | None:
+        return next(iter(cls.read(found)), None)
 
 
 def partial_index(name: str, condition: str, *columns: str) -> Index:
@@ -42,3 +47,8 @@ def tenant_name() -> Any:
 
 def run_key() -> Any:
     return Field(primary_key=True, foreign_key="orchestrator_runs.id", ondelete="CASCADE")
+
+
+def in_parts(values: Sequence[T], size: int = 1000) -> Iterator[Sequence[T]]:
+    """The values in slices, since databases limit a statement's parameters."""
+    return (values[at : at + size] for at in range(0, len(values), size))

@@ -8,8 +8,9 @@ import sqlalchemy as sa
 
 from orchestrator.core.result import Status
 from orchestrator.store import notices, stalls, trees
-from orchestrator.store.requests import IS_OPEN
+from orchestrator.store.requests import IS_OPEN, OPENING
 from orchestrator.store.tables import (
+    STEP_ENDINGS,
     RunRow,
     TeamRow,
     WorkerRow,
@@ -107,11 +108,10 @@ def generated_ids_that_begin(tx: Transaction, prefix: str, limit: int) -> list[s
 
 def with_open_requests(tx: Transaction, limit: int | None, tenant: str | None) -> list[RunRow]:
     """The runs of the `limit` open requests that have waited longest."""
-    opened = (events.c.run_id == requests.c.run_id) & (events.c.number == requests.c.opened)
     asking = sa.select(requests.c.run_id).where(IS_OPEN)
     if tenant is not None:
         asking = asking.where(requests.c.run_id.in_(sa.select(runs.c.id).where(*of_tenant(tenant))))
-    oldest = asking.join(events, opened).order_by(events.c.time, requests.c.run_id).limit(limit)
+    oldest = asking.join(events, OPENING).order_by(events.c.time, requests.c.run_id).limit(limit)
     return RunRow.read(tx.execute(sa.select(runs).where(runs.c.id.in_(oldest)).order_by(runs.c.id)))
 
 
@@ -125,7 +125,7 @@ def unfinished_definitions(tx: Transaction) -> list[sa.Row[Any]]:
     has_work = runs.c.status.not_in(final) & ~is_passed | (runs.c.deliveries > 0)
     is_open = ~runs.c.local & has_work & ~notices.is_to_be_cancelled(runs.c.id)
     of_steps = sa.select(steps.c.definition, runs.c.notify, runs.c.id).where(
-        is_open, steps.c.run_id == runs.c.id, steps.c.status.not_in(("done", "cancelled", "failed"))
+        is_open, steps.c.run_id == runs.c.id, steps.c.status.not_in(STEP_ENDINGS)
     )
     used = sa.union(
         sa.select(runs.c.definition, runs.c.notify, runs.c.id).where(is_open), of_steps

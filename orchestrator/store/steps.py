@@ -5,7 +5,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from orchestrator.store import trees
-from orchestrator.store.tables import RunRow, StepRow, runs, steps
+from orchestrator.store.tables import STEP_ENDINGS, RunRow, StepRow, runs, steps
 from orchestrator.store.transaction import Transaction
 from orchestrator.store.version import STORED_VERSION
 
@@ -20,7 +20,7 @@ _UNCLAIMED = sa.select(runs, steps).where(
     sa.literal_column(STORED_VERSION) == sa.bindparam("schema"),
 )
 _OF_RUN = sa.select(steps).where(steps.c.run_id == sa.bindparam("run")).order_by(steps.c.number)
-_UNFINISHED = _OF_RUN.where(steps.c.status.not_in(("done", "failed", "cancelled")))
+_UNFINISHED = _OF_RUN.where(steps.c.status.not_in(STEP_ENDINGS))
 _LAST_MADE_BEFORE = (
     sa.select(steps.c.number)
     .where(steps.c.run_id == sa.bindparam("run"), steps.c.made_at < sa.bindparam("event"))

@@ -19,6 +19,7 @@ IS_AWAKE = (
 IS_CAPPED = "error_code = 'TENANT_BUDGET_EXCEEDED' AND is_paused_below IS NULL"
 BEHIND = "behind"
 """The gate of a run whose turn in its conversation has not come."""
+STEP_ENDINGS = ("done", "failed", "cancelled")
 _IN_LINE, _LANE = ("tenant", "rank", "created_at", "id"), ("queue", "rank", "tenant")
 
 

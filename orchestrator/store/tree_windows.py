@@ -6,7 +6,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from orchestrator.store import trees
-from orchestrator.store.requests import IS_OPEN
+from orchestrator.store.requests import IS_OPEN, OPENING
 from orchestrator.store.tables import RequestRow, RunRow, StepRow, events, requests, runs, steps
 from orchestrator.store.transaction import Transaction
 from orchestrator.store.tree_tables import BatchRow, ItemRow, batches, items
@@ -20,7 +20,7 @@ def batch_of_call(tx: Transaction, run_id: str, step: int, place: str) -> BatchR
     query = sa.select(batches).where(
         batches.c.run_id == run_id, batches.c.step == step, batches.c.place == place
     )
-    return next(iter(BatchRow.read(tx.execute(query))), None)
+    return BatchRow.first(tx.execute(query))
 
 
 def batches_named(tx: Transaction, run_id: str, keys: Collection[str]) -> dict[str, BatchRow]:
@@ -106,7 +106,6 @@ def oldest_requests_below(tx: Transaction, run: RunRow, limit: int) -> list[Requ
             sa.select(line.c.id, above.c.parent_id).where(above.c.id == line.c.parent_id)
         )
         askers = sa.select(line.c.id).where(line.c.parent_id == run.id)
-    opening = (events.c.run_id == requests.c.run_id) & (events.c.number == requests.c.opened)
-    query = sa.select(requests).join(events, opening).where(IS_OPEN, requests.c.run_id.in_(askers))
+    query = sa.select(requests).join(events, OPENING).where(IS_OPEN, requests.c.run_id.in_(askers))
     order = (events.c.time, requests.c.run_id, requests.c.opened)
     return RequestRow.read(tx.execute(query.order_by(*order).limit(limit)))

@@ -118,4 +118,4 @@ def first_paused(tx: Transaction, batches: Collection[str]) -> RunRow | None:
         runs.c.batch.in_(list(batches)), runs.c.status == "paused"
     )
     query = query.order_by(runs.c.error.is_(None), runs.c.created_at, runs.c.item).limit(1)
-    return next(iter(RunRow.read(tx.execute(query))), None)
+    return RunRow.first(tx.execute(query))

@@ -6,7 +6,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from orchestrator.core.events import Event, decode_payload
-from orchestrator.store.requests import IS_OPEN
+from orchestrator.store.requests import IS_OPEN, OPENING
 from orchestrator.store.runs import event_of
 from orchestrator.store.searches import of_tenant
 from orchestrator.store.tables import (
@@ -144,8 +144,7 @@ def untaken_signals(tx: Transaction, run_id: str, limit: int) -> list[int]:
 
 def oldest_requests(tx: Transaction, limit: int, tenant: str | None) -> list[RequestRow]:
     """The open requests of all runs, or of one tenant's, the oldest first."""
-    opening = (events.c.run_id == requests.c.run_id) & (events.c.number == requests.c.opened)
-    query = sa.select(requests).join(events, opening)
+    query = sa.select(requests).join(events, OPENING)
     query = query.where(IS_OPEN)
     if tenant is not None:
         query = query.where(requests.c.run_id.in_(sa.select(runs.c.id).where(*of_tenant(tenant))))

@@ -11,7 +11,8 @@ from typing import Any
 from orchestrator.core.definitions import placeholders
 from orchestrator.core.definitions.agent import Agent
 from orchestrator.core.definitions.model import PROVIDERS
-from orchestrator.core.errors import DefinitionError, DefinitionWarning, Problem, folded_name
+from orchestrator.core.errors import DefinitionError, DefinitionWarning, Problem
+from orchestrator.core.text import folded_name
 from orchestrator.teamfiles.crewai_code import CrewCode, Unread, code_files, read_code
 from orchestrator.teamfiles.documents import read_document
 from orchestrator.teams.crew import best_match

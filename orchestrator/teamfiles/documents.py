@@ -81,7 +81,7 @@ def read_document(file: Path, *, last_key_wins: bool = False) -> Document:
         raise DefinitionError(*(replace(p, file=str(file)) for p in error.problems)) from None
 
 
-def _refusal(message: str, line: int | None = None, path: FieldPath = ()) -> DefinitionError:
+def refusal(message: str, line: int | None = None, path: FieldPath = ()) -> DefinitionError:
     return DefinitionError(Problem(message, path, line=line))
 
 
@@ -91,15 +91,15 @@ def read_text(file: Path, max_bytes: int, if_too_large: str) -> str:
         with file.open("rb") as stream:
             raw = stream.read(max_bytes + 1)
     except OSError as error:
-        raise _refusal(f"can't be read ({error.strerror}). Check the path.") from None
+        raise refusal(f"can't be read ({error.strerror}). Check the path.") from None
     if len(raw) > max_bytes:
-        raise _refusal(f"is over {max_bytes // 2**20} MB. {if_too_large}")
+        raise refusal(f"is over {max_bytes // 2**20} MB. {if_too_large}")
     try:
         text = raw.decode(json.detect_encoding(raw))
     except UnicodeDecodeError as error:
         line = raw.count(b"\n", 0, error.start) + 1
         message = f"byte 0x{raw[error.start]:02x} is not valid text. Save the file as UTF-8."
-        raise _refusal(message, line) from None
+        raise refusal(message, line) from None
     return re.sub(r"\r+\n|\r", "\n", text.lstrip("\ufeff").removesuffix("\x1a"))
 
 
@@ -107,7 +107,7 @@ def _parse_json(text: str, repeats: list[Problem]) -> yaml.Node:
     # Counted first, as json would build them all. One of these marks precedes each inner value.
     outline = _JSON_TEXT_OR_EMPTY.sub("", text)
     if sum(map(outline.count, ",[{")) >= MAX_VALUES:
-        raise _refusal(_TOO_WIDE)
+        raise refusal(_TOO_WIDE)
     bare: Any = dict.fromkeys(("parse_int", "parse_float", "parse_constant"), _unquoted)
     try:
         text = text if text.strip() else "null"
@@ -115,9 +115,9 @@ def _parse_json(text: str, repeats: list[Problem]) -> yaml.Node:
         return _json_node(value, (), repeats)
     except json.JSONDecodeError as error:
         cure = "Check its quotes and commas; JSON has no comments and no trailing commas."
-        raise _refusal(f"broken JSON: {error.msg}. {cure}", error.lineno) from None
+        raise refusal(f"broken JSON: {error.msg}. {cure}", error.lineno) from None
     except RecursionError:
-        raise _refusal(_TOO_DEEP) from None
+        raise refusal(_TOO_DEEP) from None
 
 
 def _json_node(value: Any, path: FieldPath, repeats: list[Problem]) -> yaml.Node:
@@ -143,17 +143,17 @@ def _parse_yaml(text: str, repeats: list[Problem]) -> yaml.Node:
         mark = error.problem_mark or error.context_mark
         line = mark.line + 1 if mark else 1
         if "nesting depth" in str(error.problem):  # libyaml looks ahead, and has its own limit
-            raise _refusal(_TOO_DEEP, line) from None
+            raise refusal(_TOO_DEEP, line) from None
         began = error.context_mark.line + 1 if error.context_mark else line
         context = f" ({error.context}, from line {began})" if began != line else ""
         cure = _yaml_cure(text.split("\n")[max(line - 2, 0) : line])
-        raise _refusal(f"broken YAML: {error.problem}{context}. {cure}", line) from None
+        raise refusal(f"broken YAML: {error.problem}{context}. {cure}", line) from None
     except yaml.reader.ReaderError as error:
         line = text.count("\n", 0, max(text.find(chr(error.character)), 0)) + 1
         message = f"YAML can't hold the character U+{error.character:04X}. Remove it."
-        raise _refusal(message, line) from None
+        raise refusal(message, line) from None
     if second:
-        raise _refusal("a second document starts here. Keep one team to a file.", _line(second))
+        raise refusal("a second document starts here. Keep one team to a file.", _line(second))
     return first
 
 
@@ -193,7 +193,7 @@ class _Loader(_YAML_PARSER, Composer):  # type: ignore[misc]
         if parent and index is None:
             if not isinstance(event, yaml.ScalarEvent):
                 message = "a key must be text. Put quotes around a value that starts with '{'."
-                raise _refusal(message, line, outer)
+                raise refusal(message, line, outer)
             key = super().compose_node(parent, index)
             key.tag = "merge" if event.implicit[0] and key.value == "<<" else ""
             return key
@@ -216,23 +216,23 @@ class _Loader(_YAML_PARSER, Composer):  # type: ignore[misc]
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._sizes:
                 message = f"*{event.anchor} has no anchor above it. If it is text, quote it."
-                raise _refusal(message, line, path)
+                raise refusal(message, line, path)
             values, characters = self._sizes[event.anchor]
             too_wide = f"this expands to over {MAX_VALUES:,} values. Use fewer aliases."
         elif event.tag and not _YAML_TAG.fullmatch(event.tag):
             message = f"the tag {event.tag} means nothing here. If it is text, quote it."
-            raise _refusal(message, line, path)
+            raise refusal(message, line, path)
         else:
             values, characters, too_wide = 1, len(getattr(event, "value", "")), _TOO_WIDE
         self._values += values
         self._characters += characters
         if self._values > MAX_VALUES:
-            raise _refusal(too_wide, line)
+            raise refusal(too_wide, line)
         if self._characters > MAX_CHARACTERS:
             message = f"this expands to over {MAX_CHARACTERS // 2**20} MB. Use fewer aliases."
-            raise _refusal(message, line)
+            raise refusal(message, line)
         if len(path) > MAX_DEPTH:
-            raise _refusal(_TOO_DEEP, line)
+            raise refusal(_TOO_DEEP, line)
 
 
 def _by_key(pairs: Sequence[Pair], path: FieldPath, repeats: list[Problem]) -> dict[str, Pair]:
@@ -243,7 +243,7 @@ def _by_key(pairs: Sequence[Pair], path: FieldPath, repeats: list[Problem]) -> d
         if key.tag == "merge":
             for source in node.value if isinstance(node, yaml.SequenceNode) else [node]:
                 if not isinstance(source, yaml.MappingNode):
-                    raise _refusal("only mappings can be merged with <<.", _line(key), path)
+                    raise refusal("only mappings can be merged with <<.", _line(key), path)
                 merged = source.value | merged
             continue
         if key.value in own:
@@ -282,7 +282,7 @@ def _data(node: yaml.Node, depth: int = 0) -> Any:
     if isinstance(node, yaml.ScalarNode):
         return node.value
     if depth >= MAX_DEPTH:
-        raise _refusal(_TOO_DEEP, _line(node))
+        raise refusal(_TOO_DEEP, _line(node))
     if isinstance(node, yaml.SequenceNode):
         return [_data(item, depth + 1) for item in node.value]
     return {key: _data(item, depth + 1) for key, (_, item) in node.value.items()}

@@ -49,7 +49,7 @@ def worker(
     ] = False,
 ) -> None:
     """Serve runs until told to stop."""
-    from orchestrator.cli.logs import StepFormatter
+    from orchestrator.cli.log_format import StepFormatter
     from orchestrator_workers.process import serve
     from orchestrator_workers.standby import stand_by
 

@@ -16,6 +16,8 @@ from orchestrator.engine.run import admission
 from orchestrator.engine.run.placement import checked_tenant
 
 TENANT_HEADER = "Orchestrator-Tenant"
+ROLES: dict[str, Role] = {"user": "user", "assistant": "assistant"}
+ROLES |= {"system": "system", "developer": "system"}
 
 
 async def _tenant(request: Request) -> str | None:

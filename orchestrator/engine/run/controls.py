@@ -14,6 +14,7 @@ from orchestrator.core.text import excerpt
 from orchestrator.engine.run import batch_changes, budgets, conversations
 from orchestrator.engine.run.locked_run import LockedRun
 from orchestrator.store import calls, removal, steps, trees
+from orchestrator.store.rows import in_parts
 from orchestrator.store.tables import RunRow
 from orchestrator.store.transaction import Transaction
 from orchestrator.teams.scopes import Scopes
@@ -119,9 +120,7 @@ def delete_roots(tx: Transaction, roots: Sequence[RunRow]) -> list[str]:
             message = f"run {row.id!r} has callbacks still to deliver. Wait for it, and try again."
             raise ConflictError(message, code="RUN_UNFINISHED", run_id=row.id)
     doubtful = []
-    for some in (
-        roots[at : at + _DELETED_AT_ONCE] for at in range(0, len(roots), _DELETED_AT_ONCE)
-    ):
+    for some in in_parts(roots, _DELETED_AT_ONCE):
         doubtful += calls.in_doubt_in_trees(tx, [row.id for row in some])
         removal.delete_runs(tx, [row.id for row in some])
     return [f"{call.name} {excerpt(calls.arguments_text(call.request), 200)}" for call in doubtful]

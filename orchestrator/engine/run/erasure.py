@@ -12,7 +12,7 @@ from orchestrator.core.result import ENDED
 from orchestrator.engine.run import controls, retention
 from orchestrator.engine.run.engine import Engine
 from orchestrator.engine.run.locked_run import LockedRun
-from orchestrator.store import erasure, removal
+from orchestrator.store import erasure, removal, searches
 from orchestrator.store.database import Database
 from orchestrator.store.tables import CallRow, RunRow
 from orchestrator.store.transaction import Transaction
@@ -26,7 +26,7 @@ def erase(engine: Engine, tenant: str, announce: Announce) -> tuple[int, int]:
     """Returns how many runs and memories went. Each call in doubt is announced before it goes."""
     database, erased = engine.database, 0
     engine.dispatcher.drop_submits(tenant, database.read(erasure.known_queues))
-    while database.read(lambda tx: erasure.newest_runs(tx, tenant, None, 1)):
+    while next(_pages(database, tenant), None):
         # Newest first, so that no run is let in to the place of one that is cancelled.
         for page in _pages(database, tenant):
             for row in page:
@@ -61,8 +61,11 @@ def forget(database: Database, tenant: str, scope: str | None) -> int:
 
 
 def _pages(database: Database, tenant: str) -> Iterator[list[RunRow]]:
+    """A child is newer than its parent, so it comes first."""
+    wanted = searches.Filter(tenant=tenant, children=True)
+
     def next_page(tx: Transaction) -> list[RunRow]:
-        return erasure.newest_runs(tx, tenant, page[-1] if page else None, _RUNS_AT_ONCE)
+        return searches.newest(tx, wanted, _RUNS_AT_ONCE, page[-1] if page else None)
 
     page: list[RunRow] = []
     while page := database.read(next_page):

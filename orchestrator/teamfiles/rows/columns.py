@@ -8,7 +8,9 @@ from typing import Any
 from orchestrator.core.children import Item
 from orchestrator.core.definitions.inputs import Entered, Input
 from orchestrator.core.definitions.team import Team
-from orchestrator.core.errors import DefinitionError, Problem, folded_name
+from orchestrator.core.errors import Problem
+from orchestrator.core.text import folded_name
+from orchestrator.teamfiles.documents import refusal
 from orchestrator.teams.kinds import KINDS
 from orchestrator.teams.workflow.definition import TASK, Workflow
 
@@ -97,10 +99,6 @@ class Remarks:
             Problem(message + more(lines), file=file, line=lines[0])
             for message, lines in self._lines.items()
         ]
-
-
-def refusal(message: str, line: int | None = None) -> DefinitionError:
-    return DefinitionError(Problem(message, line=line))
 
 
 def listed(names: Collection[str]) -> str:

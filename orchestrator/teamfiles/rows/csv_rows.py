@@ -12,7 +12,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from orchestrator.teamfiles.rows.columns import Columns, Remarks, listed, refusal
+from orchestrator.teamfiles.documents import refusal
+from orchestrator.teamfiles.rows.columns import Columns, Remarks, listed
 
 # Decoded text never holds a lone surrogate. With one as the separator, a file has one column, and
 # the commas in its lines are text.

@@ -7,7 +7,8 @@ from typing import Any
 
 from orchestrator.core import jsontext
 from orchestrator.core.definitions.inputs import Entered
-from orchestrator.teamfiles.rows.columns import Columns, refusal
+from orchestrator.teamfiles.documents import refusal
+from orchestrator.teamfiles.rows.columns import Columns
 
 _CURE = 'Write each row on one line, as an object such as {"topic": "bees"} or a task in quotes.'
 

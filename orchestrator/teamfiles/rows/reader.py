@@ -12,8 +12,8 @@ from orchestrator.core.children import MAX_ITEMS, Item
 from orchestrator.core.definitions.inputs import Entered
 from orchestrator.core.definitions.team import Team
 from orchestrator.core.errors import DefinitionError, Problem
-from orchestrator.teamfiles.documents import read_text
-from orchestrator.teamfiles.rows.columns import Columns, Remarks, listed, refusal
+from orchestrator.teamfiles.documents import read_text, refusal
+from orchestrator.teamfiles.rows.columns import Columns, Remarks, listed
 from orchestrator.teamfiles.rows.csv_rows import csv_rows
 from orchestrator.teamfiles.rows.json_rows import json_rows
 from orchestrator.teams.workflow.definition import TASK

@@ -6,8 +6,7 @@ import unicodedata
 from collections.abc import Callable, Sequence
 
 from orchestrator.core.definitions.agent import Agent
-from orchestrator.core.errors import folded_name
-from orchestrator.core.text import UNSPACED
+from orchestrator.core.text import UNSPACED, folded_name
 from orchestrator.teams.crew.task import Task
 
 _SCANNED_CHARACTERS = 40_000

@@ -4,8 +4,8 @@ import json
 import re
 from typing import Any, get_args
 
-from orchestrator.core.errors import folded_name
 from orchestrator.core.jsontext import without_fence
+from orchestrator.core.text import folded_name
 from orchestrator.teams.crew.options import ReviewDecision, Verdict
 
 _DECISIONS = {folded_name(decision): decision for decision in get_args(ReviewDecision)} | {

@@ -5,16 +5,13 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict
 from pydantic.alias_generators import to_camel
 
-from orchestrator.console.protocols.openings import image_at, said
+from orchestrator.console.protocols.openings import ROLES, image_at, said
 from orchestrator.console.uploads import decoded
 from orchestrator.core import jsontext
 from orchestrator.core.definitions.team import Team
 from orchestrator.core.errors import UsageError
 from orchestrator.core.files import File
-from orchestrator.core.messages import Message, Role
-
-_ROLES: dict[str, Role] = {"user": "user", "assistant": "assistant"}
-_ROLES |= {"system": "system", "developer": "system"}
+from orchestrator.core.messages import Message
 
 
 class _Wire(BaseModel):
@@ -68,7 +65,7 @@ class Said(_Wire):
 
     @property
     def is_instruction(self) -> bool:
-        return _ROLES.get(self.role) == "system"
+        return ROLES.get(self.role) == "system"
 
     def messages(self, team: Team, *, is_last: bool = False) -> list[Message]:
         """Only the last is refused for a part that we can't read, or a thread would be stuck."""
@@ -84,7 +81,7 @@ class Said(_Wire):
                 if is_last:
                     raise
                 texts.append(f"[A part of the type {part.type:.40} is left out here.]")
-        role = _ROLES.get(self.role)
+        role = ROLES.get(self.role)
         return said(team, role, self.name, "\n".join(texts), attached) if role else []
 
 

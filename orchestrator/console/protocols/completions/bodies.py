@@ -4,12 +4,12 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, StrictBool
 
-from orchestrator.console.protocols.openings import image_at, said
+from orchestrator.console.protocols.openings import ROLES, image_at, said
 from orchestrator.console.uploads import decoded
 from orchestrator.core.definitions.team import Team
 from orchestrator.core.errors import UsageError
 from orchestrator.core.files import File
-from orchestrator.core.messages import Message, Role
+from orchestrator.core.messages import Message
 from orchestrator.core.values import is_same
 
 _CHANGE_NOTHING: dict[str, list[Any]] = {
@@ -35,8 +35,6 @@ _CHANGE_NOTHING: dict[str, list[Any]] = {
     "annotations": [[]],
 }
 """The values, beside null, with which an option that we don't have asks for nothing."""
-_ROLES: dict[str, Role] = {"user": "user", "assistant": "assistant"}
-_ROLES |= {"system": "system", "developer": "system"}
 
 
 def refusal(param: str, message: str, code: str = "UNSUPPORTED") -> UsageError:
@@ -79,8 +77,8 @@ class _Said(_Open):
     name: str | None = None
 
     def messages(self, team: Team, where: str) -> list[Message]:
-        if self.role not in _ROLES:
-            message = f"{where}role is {self.role!r:.40}. Give one of: {', '.join(_ROLES)}."
+        if self.role not in ROLES:
+            message = f"{where}role is {self.role!r:.40}. Give one of: {', '.join(ROLES)}."
             raise refusal(f"{where}role", message)
         self.refuse_others(where)
         texts = [self.content] if isinstance(self.content, str) else []
@@ -100,7 +98,7 @@ class _Said(_Open):
                     f"{inside} is not text, a user's image or a file's data, so no team reads it."
                 )
                 raise refusal(inside, message)
-        role, text = _ROLES[self.role], "\n".join(texts)
+        role, text = ROLES[self.role], "\n".join(texts)
         named = f"{self.name}: {text}" if self.name and role == "user" and text else text
         return said(team, role, self.name, named, attached)
 

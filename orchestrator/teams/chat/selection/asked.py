@@ -10,9 +10,9 @@ from orchestrator.core.definitions.agent import Agent, name_of_member, roster
 from orchestrator.core.definitions.deadline import Deadline
 from orchestrator.core.definitions.definition import PositiveCount
 from orchestrator.core.definitions.model import ModelLike
-from orchestrator.core.errors import Unreadable, UsageError, folded_name
+from orchestrator.core.errors import Unreadable, UsageError
 from orchestrator.core.messages import Message, gap_notice
-from orchestrator.core.text import excerpt, named_in
+from orchestrator.core.text import excerpt, folded_name, named_in
 from orchestrator.teams.chat.selection.fixed import RoundRobinSelector
 from orchestrator.teams.chat.selection.priority import PrioritySelector
 from orchestrator.teams.chat.selection.selector import (
