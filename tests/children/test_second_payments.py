@@ -45,7 +45,7 @@ def test_a_fork_of_a_child_knows_what_a_fork_of_its_root_has_paid(client, trace)
     assert trace.order.count("pay a") == 1
 
 
-def test_a_row_is_resumed_though_another_went_on_in_tasks_of_its_own(client, trace):
+def test_a_row_is_resumed_on_approval_if_another_went_on_to_start_children(client, trace):
     trace.break_("b")
 
     @workflow
@@ -68,5 +68,7 @@ def test_a_row_is_resumed_though_another_went_on_in_tasks_of_its_own(client, tra
     assert run.wait().status == "failed"
     trace.mend("b")
     run.resume()
+    [request] = run.wait().requests
+    run.approve(request.id)
 
     assert run.wait().status == "completed"
