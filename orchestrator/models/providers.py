@@ -25,7 +25,7 @@ from orchestrator.core.errors import describe
 from orchestrator.core.events import Failure
 from orchestrator.core.secrets import Secret, redacted
 from orchestrator.core.step import Park
-from orchestrator.models import env_file, pools
+from orchestrator.models import env_file, lanes, pools
 
 _OWN_ADDRESS = {"openai": "https://api.openai.com/v1", "anthropic": "https://api.anthropic.com"}
 _OWN_HOSTS = {
@@ -210,6 +210,8 @@ def _build(endpoint: Endpoint, options: dict[str, Any]) -> LibraryModel:
     is_another_account = endpoint.is_foreign or endpoint.has_given_key or sdk != endpoint.vendor
     if sdk and not endpoint.client and is_another_account:
         _forget_environment(client, sdk)
+    if sdk in ("openai", "anthropic") and not endpoint.client:
+        lanes.add_lanes(client, sdk)
     if sdk == "openai" and not endpoint.client:
         from orchestrator.models.request_body import send_bulk_as_it_is
 
