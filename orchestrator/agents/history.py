@@ -53,20 +53,25 @@ def shown(
     *,
     last: int | None = None,
     task: Message | None = None,
+    missing: int = 0,
 ) -> Shown:
     """The earlier runs' messages and then this run's `own`, or only the `last` of all those.
 
+    `own` may lack a number of `missing` messages, from before the `last`.
     A policy gets no summary, and no notes of ours, since it may count them.
     """
     copied, is_model = start_of(step.log).history, agent.policy is None or agent.has_own_loop
     hidden = 0
     if last is not None:
-        hidden = len(step.history) + sum(not said.is_call for said in (*copied, *own)) - last
+        present = sum(not said.is_call for said in (*copied, *own))
+        hidden = len(step.history) + present + missing - last
     summary = _newest_summary(step) if is_model else None
     if summary and (summary.covers or 0) <= hidden:
         summary = None
     first = (summary.covers or 0) if summary else max(hidden, 0)
-    messages = entries_from(first, step.history, step.log, own, agent.name, for_a_model=is_model)
+    messages = entries_from(
+        first - missing, step.history, step.log, own, agent.name, for_a_model=is_model
+    )
     if not is_model:
         return Shown(for_users(messages) if step.history or copied else messages, Shared())
 

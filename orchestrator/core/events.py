@@ -37,6 +37,10 @@ def event_types() -> list[str]:
     return sorted(name for name, kind in _PAYLOADS.items() if issubclass(kind, Fact))
 
 
+def routine_types() -> list[str]:
+    return [name for name, kind in _PAYLOADS.items() if issubclass(kind, Fact) and kind.is_routine]
+
+
 def decode_payload(type_name: str, text: str) -> Any:
     if type_name not in _PAYLOADS:
         raise StorageError(
@@ -51,6 +55,8 @@ class Fact(Payload):
 
     is_quoted: ClassVar[bool] = False
     """Whether prompts hold its `text()`, so that a stored prompt should point here."""
+    is_routine: ClassVar[bool] = False
+    """Whether each turn has one that later turns never read, so an abridged log may lack it."""
 
     def describe(self) -> str:
         """The fact in words, for logs."""

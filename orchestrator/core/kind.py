@@ -66,6 +66,9 @@ class Kind(Generic[TeamT, StateT]):
     outputs_its_items: bool = False
     """Whether its output is the list of its children's, which is read from them when needed."""
 
+    turns_needed: Callable[[TeamT, Any], int | None] = lambda team, work: None
+    """Says how many of the latest turns a step reads, if not all. Its log may then be abridged."""
+
     # Starting a run
     needs_task: Callable[[TeamT], bool] = lambda team: False
     """Says whether a run of this team can't start without a task."""

@@ -6,7 +6,7 @@ import itertools
 import threading
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol, TypeVar, overload
+from typing import Any, NamedTuple, Protocol, TypeVar, overload
 
 from orchestrator.core.events import Event
 
@@ -20,11 +20,23 @@ class Index(Protocol):
     def add(self, event: Event) -> None: ...
 
 
+class Gap(NamedTuple):
+    """What an abridged log lacks: a chat's old turns, and the routine events around them."""
+
+    messages: int = 0
+    before: int = 0
+    """From this id on, the log has every event."""
+
+
+_NO_GAP = Gap()
+
+
 @dataclass
 class _Shared:
     """The storage behind several logs. It only grows, so a log of any length can read its part."""
 
     events: list[Event]
+    gap: Gap
     derived: dict[Hashable, Any] = field(default_factory=dict)
     lock: threading.RLock = field(default_factory=threading.RLock)
 
@@ -36,8 +48,10 @@ class Log(Sequence[Event]):
     lambda.
     """
 
-    def __init__(self, events: Iterable[Event] | _Shared = (), length: int | None = None) -> None:
-        self._shared = events if isinstance(events, _Shared) else _Shared(list(events))
+    def __init__(
+        self, events: Iterable[Event] | _Shared = (), length: int | None = None, gap: Gap = _NO_GAP
+    ) -> None:
+        self._shared = events if isinstance(events, _Shared) else _Shared(list(events), gap)
         self._length = len(self._shared.events) if length is None else length
 
     def __len__(self) -> int:
@@ -62,11 +76,17 @@ class Log(Sequence[Event]):
 
     def upto(self, event_id: int) -> "Log":
         """The events up to an id. Unlike `first`, this suits a log that lacks some."""
+        if event_id >= self.last_id:
+            return self
         events = self._shared.events
         return self.first(bisect.bisect_right(events, event_id, key=lambda event: event.id))
 
     def after(self, event_id: int) -> list[Event]:
         return self[len(self.upto(event_id)) :]
+
+    @property
+    def gap(self) -> Gap:
+        return self._shared.gap
 
     @property
     def last_id(self) -> int:
@@ -87,7 +107,8 @@ class Log(Sequence[Event]):
     def narrowed(self, pick: Callable[[Event], Iterable[Event]]) -> "Log":
         """Do as `gather` does with a `pick` that finds events, and return them as a log."""
         found, count = self._gathered(pick)
-        return Log(self._shared.derived.setdefault((pick, Log), _Shared(found)), count)
+        derived, key = self._shared.derived, (pick, Log)
+        return Log(derived.get(key) or derived.setdefault(key, _Shared(found, self.gap)), count)
 
     def fold(self, advance: Callable[[T, Event], T], start: T) -> T:
         """Reduce the events to a value. `advance` must return a new one, and not change the old."""

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, NamedTuple, Self
 
 from orchestrator.core.events import Event, Fact, RunStarted
-from orchestrator.core.log import Log
+from orchestrator.core.log import Gap, Log
 from orchestrator.core.messages import Message
 
 
@@ -54,6 +54,29 @@ def transcript(log: Log, *, calls: bool = True) -> list[Message]:
     if not log.gather(_mutable_in):
         return messages
     return [said.model_copy(deep=True) if is_mutable(said) else said for said in messages]
+
+
+def start_of_latest(log: Log, turns: int) -> int:
+    """The id of the event with the first of the latest turns, or 0 if there are not so many."""
+    latest = log.narrowed(_turns_in)
+    return latest[-turns].id if len(latest) >= turns else 0
+
+
+def abridged(log: Log, *, before: int) -> Log:
+    """The log without the turns of the run's own chat before an event. Handoffs to guests stay."""
+    kept, dropped = [], 0
+    for event in log:
+        fact, is_old = event.data, event.id < before and not event.scope
+        if is_old and type(fact) is MessageReceived and not (fact.sent or fact.guest):
+            dropped += 1
+        elif not (is_old and fact.is_routine):
+            kept.append(event)
+    return Log(kept, gap=Gap(log.gap.messages + dropped, before)) if dropped else log
+
+
+def _turns_in(event: Event) -> Sequence[Event]:
+    is_turn = type(event.data) is MessageReceived and not (event.data.sent or event.scope)
+    return (event,) if is_turn else ()
 
 
 def messages_in(event: Event) -> Sequence[Message]:

@@ -60,7 +60,9 @@ def unclaimed(
 
 def lock(tx: Transaction, run_id: str, number: int) -> StepRow | None:
     key = run_id, number
-    if key not in tx.steps:
+    if key not in tx.steps and key in tx.cached_steps:
+        tx.steps[key] = tx.cached_steps[key]
+    elif key not in tx.steps:
         for step in StepRow.read(tx.execute(_LOCK, {"run": run_id, "step": number})):
             tx.steps[key] = step
     return StepRow.of(vars(tx.steps[key])) if key in tx.steps else None
@@ -72,7 +74,7 @@ def update(tx: Transaction, step: StepRow, **columns: Any) -> None:
     tx.update(steps, {"run_id": step.run_id, "number": step.number}, columns)
     vars(step).update(columns)
     key = step.run_id, step.number
-    tx.steps[key] = StepRow.of(vars(tx.steps.get(key, step)) | columns)
+    tx.steps[key] = StepRow.of(vars(tx.steps.get(key) or tx.cached_steps.get(key, step)) | columns)
 
 
 def unfinished(tx: Transaction, run_id: str) -> list[StepRow]:

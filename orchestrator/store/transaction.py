@@ -1,7 +1,7 @@
 """The transaction that every query is run on, with the database's time at its start."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import sqlalchemy as sa
@@ -22,6 +22,8 @@ class DraftCannotRead(Exception):
 class Transaction:
     def __init__(self, connection: sa.Connection | None, now: float) -> None:
         self._connection, self.now = connection, now
+        self.cached_steps: Mapping[tuple[str, int], StepRow] = {}
+        """The rows that a draft may use without reading them."""
         self.steps: dict[tuple[str, int], StepRow] = {}
         """The steps that it has locked or written, as they now stand, by run and number."""
         self.tenants: dict[str, TenantLimits] = {}

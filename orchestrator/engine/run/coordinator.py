@@ -100,7 +100,7 @@ def _decide(engine: Engine, run: LockedRun, hold: Held | None) -> None:
 def _react(engine: Engine, run: LockedRun, scopes: Scopes, hold: Held | None) -> bool:
     """Give the flows the unread events, and do as they say. Returns False if a flow raised."""
     team = engine.team(run.tx, run.row.definition)
-    events = engine.cache.unread(run)
+    events = engine.cache.logs.unread(run)
     holds = _new_hold_changes(run, scopes, hold)
     try:
         folded = fold(scopes, events, holds, team_at=lambda _: team, time_at=lambda _: run.tx.now)
@@ -154,6 +154,6 @@ def _carry_out(engine: Engine, run: LockedRun, scope: int, command: EngineComman
 def _with_criteria(engine: Engine, run: LockedRun, ask: Ask) -> Ask:
     if not ask.criteria:
         return ask
-    rules = placeholders.fill(ask.criteria, start_of(engine.cache.log(run, 1)).inputs)
+    rules = placeholders.fill(ask.criteria, start_of(engine.cache.logs.outline(run, 1)).inputs)
     prompt = f"{ask.question.prompt} It must meet these rules:\n{rules}"
     return replace(ask, question=ask.question.model_copy(update={"prompt": prompt}))

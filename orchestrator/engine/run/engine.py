@@ -13,6 +13,7 @@ from orchestrator.engine.run import gate, orders, run_ends
 from orchestrator.engine.run.dispatch import Dispatcher, Wakeup, sort_by_room
 from orchestrator.engine.run.locked_run import LockedRun
 from orchestrator.engine.run.run_cache import RunCache
+from orchestrator.engine.run.write_queues import WriteQueues
 from orchestrator.store import backlog, gates, runs, steps
 from orchestrator.store.database import RETRY_SECONDS, Database
 from orchestrator.store.drafts import Draft
@@ -28,6 +29,7 @@ class Engine:
     dispatcher: Dispatcher
     on_commit: Callable[[LockedRun], None] = lambda run: None
     cache: RunCache = field(default_factory=RunCache)
+    write_queues: WriteQueues = field(default_factory=WriteQueues)
 
     def change(
         self,

@@ -52,7 +52,7 @@ def send(engine: Engine, run: LockedRun, message: Message, to: str | None) -> Ev
 def update_state(engine: Engine, run: LockedRun, values: Mapping[str, Any]) -> Event:
     _catch_up(engine, run, "given new state")
     changed = StateChanged(values=dict(values), by_operator=True)
-    stored = state.state_after(engine.cache.log(run, run.found_events))
+    stored = state.state_after(engine.cache.logs.outline(run, run.found_events))
     if problem := state.size_problem(stored.after(changed.as_edits()).size):
         raise UsageError(problem, code="TOO_LARGE")
     return _tell(engine, run, changed)

@@ -78,6 +78,8 @@ class PendingClaim:
     work: Work
     root: Team
     earlier: Log
+    pin: object
+    """This keeps the log in the cache."""
     journal: list[CallRow]
 
     def log(self) -> Log:
@@ -86,9 +88,9 @@ class PendingClaim:
         A step that was made in the same transaction also sees that transaction's events.
         """
         needed = _events_needed(self.step)
-        if len(self.earlier) == needed:
+        if self.earlier.last_id == needed:
             return self.earlier
-        return self.earlier.followed_by(self.run.saved_events).first(needed)
+        return self.earlier.followed_by(self.run.saved_events).upto(needed)
 
 
 def _events_needed(step: StepRow) -> int:
@@ -120,14 +122,11 @@ def try_claim(host: Host, run: LockedRun, number: int, token: str) -> PendingCla
             lease_until=run.tx.now + host.lease,
             state_at=step.state_at or (step.position if step.delivery else run.row.last_event),
         )
-    return PendingClaim(
-        run,
-        step,
-        work_of(step),
-        host.engine.team(run.tx, step.definition),
-        host.engine.cache.log(run, _events_needed(step)),
-        calls.of_step(run.tx, step) if step.epoch > 1 else [],
-    )
+    work, root = work_of(step), host.engine.team(run.tx, step.definition)
+    pin = host.engine.cache.logs.pin(run.row)
+    log = host.engine.cache.log_for(run, step, work, _events_needed(step))
+    journal = calls.of_step(run.tx, step) if step.epoch > 1 else []
+    return PendingClaim(run, step, work, root, log, pin, journal)
 
 
 class Claim:
@@ -139,8 +138,9 @@ class Claim:
         self.row, self.run_row, self.work = step, pending.run.row, pending.work
         self.run_id, self.nonce = step.run_id, self.run_row.nonce
         self.root_id = self.run_row.root_id or self.run_id
-        self.log = newest.first(step.position)
+        self.log = newest.upto(step.position)
         """The events of all the run's teams, up to the step's position."""
+        self._pin = pending.pin
         self.teams = nested_flows.lineage(pending.root, views.path_of(self.log, step.scope))
         """The run's team, and each nested one down to the step's own."""
         owner = views.state_owner(self.log, step.scope)
@@ -191,7 +191,8 @@ class Claim:
         with self.writing:
             riders, self.riders = self.riders, []
             if riders:
-                self._draft_or_change(lambda run: [rider(run) for rider in riders])
+                with self.host.engine.write_queues.turn(self.run_id):
+                    self._draft_or_change(lambda run: [rider(run) for rider in riders])
 
     def read(self, query: Callable[[Transaction], T]) -> T:
         self.commit_riders()
@@ -242,7 +243,8 @@ class Claim:
 
         with self.writing:
             try:
-                result = commit(after_riders)
+                with self.host.engine.write_queues.turn(self.run_id):
+                    result = commit(after_riders)
             except BaseException:
                 self.commit_riders()
                 raise

@@ -32,7 +32,7 @@ def checkpoint(
         if step.delivery:  # a callback is no part of the work, and may run after it has ended
             claim.shared.drop(changes, run, step)
         elif changes or claim.shared.has_clashed:
-            log = engine.cache.log(run, run.found_events)
+            log = engine.cache.logs.outline(run, run.found_events)
             if not claim.shared.merge(changes, log, run, step):
                 return
     except StateConflict as conflict:

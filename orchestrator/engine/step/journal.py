@@ -71,7 +71,7 @@ class StepJournal:
             locked=Patience.locked * slower,
         )
         is_amended = bool(claim.journal) and any(
-            isinstance(event.data, RunAmended) for event in claim.log[claim.row.made_at :]
+            isinstance(event.data, RunAmended) for event in claim.log.after(claim.row.made_at)
         )
         self.frames = FrameSet(self, patience, claim.stir, is_amended=is_amended)
 

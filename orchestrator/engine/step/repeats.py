@@ -134,7 +134,7 @@ class Repeats:
         if self._task is None:
             return True
         step = steps.find(tx, call.run_id, call.step)
-        is_known = step.scope == 0 or step.made_at <= len(self._log)
+        is_known = step.scope == 0 or step.made_at <= self._log.last_id
         return is_known and [views.path_of(self._log, step.scope), work_of(step).task] == self._task
 
 

@@ -110,7 +110,7 @@ class RunningStep:
     def latest(self, matches: Callable[[Fact], bool]) -> Fact | None:
         known = self.claim.log
         since = self.claim.quick_read(
-            lambda tx: runs.log(tx, self.run_id, after=len(known), upto=2**31 - 1)
+            lambda tx: runs.log(tx, self.run_id, after=known.last_id, upto=2**31 - 1)
         )
         facts = (event.data for event in itertools.chain(reversed(since), reversed(known)))
         return next(filter(matches, facts), None)

@@ -64,7 +64,7 @@ class StateConflict(Park):
 class StepState:
     def __init__(self, log: Log, owner: int, step: StepRow, who: str) -> None:
         """`log` ends where the step's view was taken. `owner` is the scope of that state."""
-        self._owner, self._who, self._taken_at = owner, who, len(log)
+        self._owner, self._who, self._taken_at = owner, who, log.last_id
         self._stored = state.state_after(log, owner)
         self.view = StateView(self._stored.data)
         self._clashes = Clashes.of(step)

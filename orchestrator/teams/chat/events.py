@@ -12,6 +12,7 @@ class ChatStarted(Fact):
 
 class RoundStarted(Fact):
     type = "round:started"
+    is_routine = True
     round: int
 
     def describe(self) -> str:
@@ -20,6 +21,7 @@ class RoundStarted(Fact):
 
 class RoundEnded(Fact):
     type = "round:ended"
+    is_routine = True
     round: int
     speaker: str
     outcome: Literal["spoke", "failed", "withdrawn"] = "spoke"
@@ -49,6 +51,7 @@ class SpeakerProposed(Fact):
 
 class SpeakerSelected(Fact):
     type = "speaker:selected"
+    is_routine = True
     speaker: str
     round: int
     reason: str = "round robin"

@@ -12,6 +12,7 @@ CHAT: Kind[BaseChat, flow.ChatState] = Kind(
     perform=steps.perform,
     report=report.report,
     progress=ProgressMeter("round", events.RoundStarted, number=lambda started: started.round),
+    turns_needed=steps.turns_needed,
     needs_task=lambda chat: True,
     converses=True,
     check_amendment=flow.check_amendment,

@@ -29,3 +29,15 @@ def test_small_values_are_bounded_in_number():
         cache.put(key, key.upper(), 1)
 
     assert [cache.get(key) for key in "abc"] == [None, ("B", 1), ("C", 1)]
+
+
+def test_a_pinned_value_stays_until_the_pin_goes_or_it_is_dropped():
+    cache = Cache(10)
+    pins = [cache.pin("a"), cache.pin("b")]
+    for key in "abc":
+        cache.put(key, key.upper(), 10)
+    cache.drop("b")
+
+    assert [cache.get(key) for key in "abc"] == [("A", 10), None, ("C", 10)]
+    pins.clear()
+    assert cache.get("a") is None

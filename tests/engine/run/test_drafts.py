@@ -84,7 +84,7 @@ def test_a_remembered_log_is_dropped_once_the_database_has_gone_back(engine, run
         return lambda locked: locked.append(StateChanged(values={"note": text}))
 
     def last_note(locked):
-        return engine.cache.log(locked, locked.found_events)[-1].data.values["note"]
+        return engine.cache.logs.whole(locked, locked.found_events)[-1].data.values["note"]
 
     def fail_over(locked):
         locked.tx.execute(events.delete().where(events.c.number == locked.row.last_event))

@@ -23,3 +23,8 @@ _PERFORMERS: dict[type[Work], Callable[[BaseChat, Any, Step], Fact]] = {
 
 def perform(chat: BaseChat, job: Work, step: Step) -> Fact:
     return _PERFORMERS[type(job)](chat, job, step)
+
+
+def turns_needed(chat: BaseChat, job: Work) -> int | None:
+    """A turn needs those that are shown, and the one before, whose end is where they begin."""
+    return chat.max_history + 1 if chat.max_history and type(job) is work.TakeTurn else None

@@ -19,6 +19,8 @@ class ChatSituation:
     def __init__(self, chat: BaseChat, step: Step) -> None:
         self.chat, self.step = chat, step
         self.messages = transcript(step.log, calls=False)
+        """In a turn of a chat with `max_history`, some of those that aren't shown are missing."""
+        self._missing = step.log.gap.messages
         opening = transcript(step.log.first(1))
         self.task = opening[-1] if opening else None
         self._opens_with_calls = any(message.is_call for message in opening)
@@ -34,7 +36,12 @@ class ChatSituation:
                 else with_own_calls(self.messages, self.step.log, agent.name)
             )
         shown = history.shown(
-            self.step, agent, messages, last=self.chat.max_history, task=self.task
+            self.step,
+            agent,
+            messages,
+            last=self.chat.max_history,
+            task=self.task,
+            missing=self._missing,
         )
         if self.chat.selector and self._opens_with_calls:  # it is not shown all that is stored
             return replace(shown, shared=replace(shown.shared, stored=None))
@@ -48,7 +55,7 @@ class ChatSituation:
             self.step,
             self.chat,
             agent,
-            message_count=len(self.messages),
+            message_count=len(self.messages) + self._missing,
             participants=tuple(member.name for member in self.chat.agents),
             **so_far | turn,
         )
