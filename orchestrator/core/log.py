@@ -127,7 +127,7 @@ class Log(Sequence[Event]):
             for event in shared.events[seen : self._length]:
                 index.add(event)
             shared.derived[kind] = max(seen, self._length), index
-        return index  # type: ignore[no-any-return]
+        return index
 
     def _gathered(self, pick: Callable[[Event], Iterable[T]]) -> tuple[list[T], int]:
         shared = self._shared
