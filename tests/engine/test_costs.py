@@ -143,8 +143,8 @@ def test_a_turn_that_moves_to_another_worker_adds_two_reads(cost_a_turn, as_on_c
         committed(cache, run)
         if any(wakeup.step for wakeup in run.outbox):  # whoever takes it knows an older version
             cache._snapshots.drop(run.row.id)
-            if known := cache._logs.get(run.row.nonce):
-                cache._logs.put(run.row.nonce, replace(known[0], version=None), known[1])
+            if known := cache.logs._prefixes.get(run.row.nonce):
+                cache.logs._prefixes.put(run.row.nonce, replace(known[0], version=None), known[1])
 
     committed = RunCache.committed
     monkeypatch.setattr(RunCache, "committed", keep_stale)
