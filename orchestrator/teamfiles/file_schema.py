@@ -4,6 +4,7 @@ The generator is adapted so that it accepts all that the loader does. A validato
 what it accepts with `written_as`. What needs the whole team or its code is left to `check`.
 """
 
+import functools
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Annotated, Any, get_origin
@@ -187,7 +188,12 @@ def _required(kind: type[Definition]) -> list[str]:
 def _field_notes(kind: type[Definition]) -> dict[str, str | None]:
     """The docstrings under its fields. Pydantic would read them on every import."""
     bases = (base for base in reversed(kind.__mro__) if issubclass(base, Definition))
-    found = (note for base in bases for note in docstring_parser.parse_from_object(base).params)
+    return {name: note for base in bases for name, note in _own_notes(base).items()}
+
+
+@functools.cache  # it parses the class's whole file
+def _own_notes(kind: type[Definition]) -> dict[str, str | None]:
+    found = docstring_parser.parse_from_object(kind).params
     return {note.arg_name: note.description for note in found}
 
 
