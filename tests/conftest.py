@@ -1,3 +1,4 @@
+import contextlib
 import gc
 import os
 import signal
@@ -7,6 +8,8 @@ import pytest
 from hypothesis import settings
 
 from orchestrator import Client
+from orchestrator.store import schema
+from orchestrator.store.database import Database
 from orchestrator.testing import IsolatedClient
 from tests.support.functions import Trace
 from tests.support.processes import ROOT, Shell
@@ -34,10 +37,15 @@ def pytest_configure(config):
         signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+def pytest_collection():
+    gc.disable()  # thousands of modules are imported now, and they leave little garbage
+
+
 def pytest_collection_finish():
     # At the default pace, collecting garbage among all these modules takes a seventh of the time.
     gc.freeze()
     gc.set_threshold(50_000)
+    gc.enable()
 
 
 def pytest_addoption(parser):
@@ -119,6 +127,8 @@ def cluster(postgres_url, redis, monkeypatch):
     """A client of PostgreSQL and Redis. The test starts the workers."""
     monkeypatch.setenv("ORCHESTRATOR_BROKER_URL", redis.url)
     monkeypatch.setenv("ORCHESTRATOR_LEASE_SECONDS", "3")
+    with contextlib.closing(Database(postgres_url)) as database:
+        schema.prepare(database)  # here it takes a shortcut that a worker doesn't have
     with Client() as client:
         yield client
 

@@ -28,6 +28,7 @@ ROOT = Path(__file__).parents[2]
 # Not the command line itself, which looks at its streams and variables as it is imported.
 PRELOADED = (
     "orchestrator.client.client",
+    "orchestrator.console",
     "orchestrator.teamfiles.loader",
     "orchestrator.models.calls",
     "orchestrator_workers.installation",
@@ -35,8 +36,10 @@ PRELOADED = (
     "alembic.config",
     "anyio._backends._asyncio",
     "celery.apps.worker",
-    "fastapi",
+    "celery.app.control",
+    "celery.worker.consumer",
     "genai_prices.data",
+    "jsonschema",
     "kombu.transport.redis",
     "openai.resources.chat",
     "openai.resources.responses",
@@ -45,6 +48,7 @@ PRELOADED = (
     "pydantic_ai.providers.openai",
     "sqlalchemy.dialects.postgresql.psycopg",
     "typer",
+    "uvicorn",
 )
 # The options for completion look among the process's ancestors to see which shell is in use.
 _PROGRAM = """#!/bin/sh

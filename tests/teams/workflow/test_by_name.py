@@ -1,5 +1,6 @@
 """A workflow from the command line, from a team file, and by its name on real workers."""
 
+import shutil
 from datetime import date
 from pathlib import Path
 
@@ -51,14 +52,14 @@ def test_check_lists_the_inputs_and_a_wrong_one_is_refused(shell):
     assert "'day' must be of the type date" in refused.stderr
 
 
-def test_a_run_submitted_by_name_goes_on_across_deploys(cluster, shell, monkeypatch):
+def test_a_run_submitted_by_name_goes_on_across_deploys(cluster, shell):
     def deploy(more, result):
         for worker in workers:
             worker.kill()
+        shutil.rmtree("__pycache__", ignore_errors=True)  # it knows a file's time only in seconds
         write_flows(more, result)
         workers[:] = shell.workers(1, "flows.py")
 
-    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
     workers = []
     deploy("nights: int = 2, gone: int = 0", "nights")
     with pytest.raises(DefinitionError, match="'day' must be of the type date"):
