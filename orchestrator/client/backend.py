@@ -4,10 +4,9 @@ import os
 import threading
 import weakref
 from collections.abc import Callable
-from contextvars import Context
 from typing import TypeVar
 
-from orchestrator.client.embedded import EmbeddedWorker, Resolve
+from orchestrator.client.embedded import Attendance, EmbeddedWorker
 from orchestrator.client.hub import Hub
 from orchestrator.code import program
 from orchestrator.core.settings import Settings
@@ -103,18 +102,19 @@ class Backend:
         notices.as_ordered(tx, [row])
         return row
 
-    def execute(
-        self, run_id: str, owner: object, resolve: Resolve, variables: Context
-    ) -> threading.Event:
-        """Execute a run in this process, and return an event that is set when it halts."""
+    def execute(self, run_id: str, wanted: Attendance) -> Attendance:
+        """Execute a run in this process."""
+        while not (attendance := self.worker().execute(run_id, wanted)):
+            pass
+        return attendance
+
+    def worker(self) -> EmbeddedWorker:
         self._notice_fork()
-        worker = self._embedded
-        while not (halted := worker and worker.execute(run_id, owner, resolve, variables)):
-            with self._lock:
-                if self._embedded is worker:
-                    self._embedded = EmbeddedWorker(self.engine, self.settings.lease, self.services)
-                worker = self._embedded
-        return halted
+        with self._lock:
+            if self._embedded is None or self._embedded.is_closed:
+                lease = self.settings.lease
+                self._embedded = EmbeddedWorker(self.engine, lease, self.services, self.clients)
+            return self._embedded
 
     def leave(self, owner: object, run_id: str | None = None) -> None:
         """Stop executing one run, or all of them, on behalf of the client `owner`."""
@@ -126,6 +126,8 @@ class Backend:
         self.leave(client)
         self.clients.discard(client)
         if not self.clients:
+            if self._embedded is not None:
+                self._embedded.close_if_idle()
             self.database.finish_wiping()
             self.database.close()
 

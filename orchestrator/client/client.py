@@ -31,6 +31,7 @@ from orchestrator.store import searches
 logger = logging.getLogger(__name__)
 
 _IDS_IN_A_WARNING = 20
+_AT_ONCE = StartOptions(to_wait=True, executes_at_once=True)
 
 
 class Client(TenantControls):
@@ -52,7 +53,7 @@ class Client(TenantControls):
         Raises RunError if it fails, is cancelled or pauses for a cause.
         """
         refuse_inside_step("run()")
-        result = self._start(team, task, options, StartOptions(to_wait=True)).wait()
+        result = self._start(team, task, options, _AT_ONCE).wait()
         _raise_for_failure(result)
         return result
 
@@ -63,7 +64,7 @@ class Client(TenantControls):
         refuse_inside_step("run_async()")
 
         def begin() -> Run:  # on one thread, so that no cancel comes between the two
-            run = self._start(team, task, options, StartOptions(to_wait=True))
+            run = self._start(team, task, options, _AT_ONCE)
             with contextlib.suppress(WaitTimeout):
                 run.wait(0)
             return run
@@ -192,7 +193,7 @@ class Client(TenantControls):
     def _start(
         self, team: Team | str, task: str | None, options: RunOptions, how: StartOptions
     ) -> Run:
-        return Run(self._backend, self, *start.start(self._backend, team, task, options, how))
+        return start.start(self._backend, self, team, task, options, how)
 
     def _streamed(self, run: Run) -> Iterator[Event]:
         try:

@@ -7,9 +7,9 @@ import os
 import queue
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sized
 from contextvars import Context
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 from orchestrator.code.resolver import Resolver, StoredRun
@@ -17,7 +17,7 @@ from orchestrator.core.code import Function
 from orchestrator.core.errors import OrchestratorError, StorageError
 from orchestrator.core.result import LIVE
 from orchestrator.core.step import ClaimLost, Park
-from orchestrator.engine.run import coordinator
+from orchestrator.engine.run import coordinator, submissions
 from orchestrator.engine.run.engine import Engine
 from orchestrator.engine.run.locked_run import LockedRun
 from orchestrator.engine.step import deliveries
@@ -35,27 +35,36 @@ _OPEN_FILES = os.sysconf("SC_OPEN_MAX") if hasattr(os, "sysconf") else 1024
 THREADS = min(max(_OPEN_FILES * 3 // 4, 256), 2000)
 """The most steps at once. One that waits on a model holds a socket, which counts as a file."""
 _POLL_SECONDS = 0.2
+_IDLE_SECONDS = 30.0
 
 Resolve = Callable[[StoredRun, str], Function]
 
 
 @dataclass
-class _ActiveRun:
+class Attendance:
+    """A run's stay in this process, from when it starts executing here until it halts."""
+
     resolve: Resolve
     variables: Context
-    owners: set[object] = field(default_factory=set)
-    halted: threading.Event = field(default_factory=threading.Event)
+    owners: set[object]
+    """The clients for which it is executed."""
+    has_halted: bool = False
+    has_completed: bool = False
 
 
 class EmbeddedWorker:
-    """This worker lives while it has runs to execute, whether or not anyone waits for them."""
+    """This worker executes its runs whether or not anyone waits for them.
 
-    def __init__(self, engine: Engine, lease: float, services: Services) -> None:
-        self._pid = os.getpid()
-        self._runs: dict[str, _ActiveRun] = {}
+    With none left it does nothing, and closes after a while, or as soon as no client is left.
+    """
+
+    def __init__(self, engine: Engine, lease: float, services: Services, clients: Sized) -> None:
+        self._pid, self._clients = os.getpid(), clients
+        self._runs: dict[str, Attendance] = {}
         self._lock = threading.Lock()
-        self._closed = False
-        self._halting: queue.SimpleQueue[str] = queue.SimpleQueue()
+        self.is_closed = False
+        self._busy_at = time.monotonic()
+        self._halting: queue.SimpleQueue[RunRow] = queue.SimpleQueue()
         self._pool = ThreadDispatcher(THREADS, news=engine.dispatcher.news)
         self._engine = replace(engine, dispatcher=self._pool, on_commit=self._on_commit)
         self._worker = Worker(
@@ -68,30 +77,43 @@ class EmbeddedWorker:
             identity=WorkerIdentity(on_newer_schema=self._close_soon),
         )
         self._presence = Presence(engine.database, self._worker.id)
-        self._watcher = threading.Thread(target=self._watch, name="orchestrator-watch", daemon=True)
+        atexit.register(self.close)
+        self._pool.open(self._worker.act_on)
+        self._worker.start(sweep_every=_POLL_SECONDS)
+        threading.Thread(target=self._watch, name="orchestrator-watch", daemon=True).start()
 
-    def execute(
-        self, run_id: str, owner: object, resolve: Resolve, variables: Context
-    ) -> threading.Event | None:
-        """Start executing a run, and return an event that is set when it halts.
+    def execute(self, run_id: str, wanted: Attendance) -> Attendance | None:
+        """Start executing a run, or join those for whom it is executing already.
 
         It returns None if this worker has closed, so the caller must make another.
         """
-        if self._pid != os.getpid():
-            return None
-        with self._lock:
-            if self._closed:
-                return None
-            active = self._runs.setdefault(run_id, _ActiveRun(resolve, variables))
-            active.owners.add(owner)
-            if self._watcher.ident is None:
-                atexit.register(self.close)
-                self._pool.open(self._worker.act_on)
-                self._worker.start(sweep_every=_POLL_SECONDS)
-                self._watcher.start()
-        if not self._engine.change(run_id, self._reserve):
+        attendance = self._attend(run_id, wanted)
+        if attendance and not self._engine.change(run_id, self._reserve):
+            revoke_leases_of_the_dead(self._engine.database, self._worker.id)
             self._worker.sweep_soon()
-        return active.halted
+        return attendance
+
+    def execute_new(self, submission: submissions.Submission, wanted: Attendance) -> RunRow | None:
+        """Store a run, reserve it and make its first steps, in one round trip.
+
+        After None, the caller must submit it in the ordinary way, and may then find it stored.
+        """
+        self._busy_at = time.monotonic()
+        run = submissions.draft_of(self._engine, submission)
+        if run is None or not self._engine.commit_draft(run, self._reserve):
+            return None
+        # Not before the commit, since the id may be that of another's run.
+        is_attended = self._attend(run.row.id, wanted) is wanted
+        self._engine.publish(run)
+        return run.row if is_attended else None
+
+    def _attend(self, run_id: str, wanted: Attendance) -> Attendance | None:
+        with self._lock:
+            if self.is_closed:
+                return None
+            attendance = self._runs.setdefault(run_id, wanted)
+            attendance.owners |= wanted.owners
+            return attendance
 
     def sweep_soon(self) -> None:
         self._worker.sweep_soon()
@@ -104,7 +126,7 @@ class EmbeddedWorker:
                 if not active.owners:
                     self._release(active_id, self._runs.pop(active_id, None))
 
-    def _release(self, run_id: str, active: _ActiveRun | None) -> None:
+    def _release(self, run_id: str, active: Attendance | None) -> None:
         """Hand a run's steps back, so that it can go on at once elsewhere."""
         if active is not None:
             self._worker.release(run_id)
@@ -112,13 +134,19 @@ class EmbeddedWorker:
                 self._engine.change(run_id, self._unreserve, patience=0)
             self._announce(run_id, active)
 
-    def _announce(self, run_id: str, left: _ActiveRun) -> None:
-        left.halted.set()
+    def _announce(self, run_id: str, left: Attendance) -> None:
+        self._busy_at, left.has_halted = time.monotonic(), True
         self._pool.news.ring(run_id, has_halted=True)
+
+    def close_if_idle(self) -> None:
+        with self._lock:
+            self.is_closed |= (is_idle := not self._runs)
+        if is_idle:
+            self.close()
 
     def close(self) -> None:
         if self._pid == os.getpid():
-            self._closed = True
+            self.is_closed = True
             self._pool.close()
             for run_id in tuple(self._runs):
                 self._release(run_id, self._runs.pop(run_id, None))
@@ -139,11 +167,11 @@ class EmbeddedWorker:
     def _close_soon(self) -> None:
         """Have the watcher close this worker. Callers that wait then retry, and see the cause."""
         with self._lock:
-            self._closed = True
+            self.is_closed = True
 
     def _on_commit(self, run: LockedRun) -> None:
         if not run.live and not run.row.deliveries and not run.row.parent_id:
-            self._halting.put(run.row.id)
+            self._halting.put(run.row)
 
     def _reserve(self, run: LockedRun) -> bool:
         """Reserve the run for this process, so that other workers leave its steps alone.
@@ -172,28 +200,45 @@ class EmbeddedWorker:
 
     def _watch(self) -> None:
         next_poll = 0.0
-        while not self._closed:
+        while not self.is_closed:
             try:
-                if time.monotonic() < next_poll:
-                    self._leave_if_halted(self._take_halting(next_poll - time.monotonic()))
-                else:  # for what other processes have done
+                if (seconds := next_poll - time.monotonic()) > 0:
+                    self._hear_of_halts(seconds)
+                else:
                     next_poll = time.monotonic() + _POLL_SECONDS
-                    if revoke_leases_of_the_dead(self._engine.database, self._worker.id):
-                        self._worker.sweep_soon()
-                    self._leave_if_halted(set(self._runs))
+                    self._poll()
             except StorageError as error:
                 logger.debug("%s", error)  # the heartbeat reports an outage
             with self._lock:
-                self._closed = self._closed or not self._runs
+                is_wanted = self._clients and time.monotonic() < self._busy_at + _IDLE_SECONDS
+                self.is_closed |= not (self._runs or is_wanted)
         self.close()
 
-    def _take_halting(self, timeout: float) -> set[str]:
-        found = set()
+    def _hear_of_halts(self, timeout: float) -> None:
+        """Leave the runs that commits of this process have halted."""
+        halted: list[RunRow] = []
         with contextlib.suppress(queue.Empty):
-            found.add(self._halting.get(timeout=max(timeout, 0)))
+            halted.append(self._halting.get(timeout=timeout))
             while True:
-                found.add(self._halting.get_nowait())
-        return found & set(self._runs)
+                halted.append(self._halting.get_nowait())
+        for row in halted:
+            if row.status == "completed":  # any other may have been resumed since
+                self._leave_if_halted(row.id, row)
+        self._look_at({row.id for row in halted} & self._runs.keys())
+
+    def _poll(self) -> None:
+        """Look for what other processes have done."""
+        if run_ids := set(self._runs):
+            database = self._engine.database
+            if revoke_leases_of_the_dead(database, self._worker.id):
+                self._worker.sweep_soon()
+            self._look_at(run_ids - database.quick_read(partial(runs.live_among, run_ids=run_ids)))
+
+    def _look_at(self, run_ids: set[str]) -> None:
+        if run_ids:
+            rows = self._engine.database.quick_read(lambda tx: runs.find_all(tx, run_ids))
+            for run_id in run_ids:
+                self._leave_if_halted(run_id, rows.get(run_id))
 
     def _has_work_left(self, row: RunRow) -> bool:
         """Whether a run that has halted has callbacks to deliver, or children that go on."""
@@ -204,21 +249,16 @@ class EmbeddedWorker:
 
         return bool(row.deliveries or row.has_children) and self._engine.database.read(look)
 
-    def _leave_if_halted(self, run_ids: set[str]) -> None:
-        if not run_ids:
-            return
-        rows = self._engine.database.quick_read(lambda tx: runs.find_all(tx, run_ids))
-        for run_id in run_ids:
-            row = rows.get(run_id)
-            if row is None or row.status in ("completed", "cancelled"):
-                for claim in self._worker.claims(run_id):
-                    if not claim.row.delivery:
-                        claim.interrupt(ClaimLost())
-            if row is None or not (row.status in LIVE or self._has_work_left(row)):
-                # A paused run's calls in flight are let finish, or exiting would throw them away.
-                forget = partial(self._runs.pop, run_id, None)
-                left = self._worker.once_free(run_id, 0.05, forget)
-                if left and row and row.status == "completed" and row.attended_by is None:
-                    self._announce(run_id, left)  # its last commit has ended the reservation
-                else:
-                    self._release(run_id, left)
+    def _leave_if_halted(self, run_id: str, row: RunRow | None) -> None:
+        if row is None or row.status in ("completed", "cancelled"):
+            for claim in self._worker.claims(run_id):
+                if not claim.row.delivery:
+                    claim.interrupt(ClaimLost())
+        if row is None or not (row.status in LIVE or self._has_work_left(row)):
+            # A paused run's calls in flight are let finish, or exiting would throw them away.
+            left = self._worker.once_free(run_id, 0.05, partial(self._runs.pop, run_id, None))
+            if left and row and row.status == "completed" and row.attended_by is None:
+                left.has_completed = True
+                self._announce(run_id, left)  # its last commit has ended the reservation
+            else:
+                self._release(run_id, left)

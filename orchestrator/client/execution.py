@@ -2,13 +2,13 @@
 
 import contextlib
 import math
-import threading
 import warnings
 from collections.abc import Callable
 from contextvars import Context, copy_context
 from functools import partial
 
 from orchestrator.client.backend import Backend
+from orchestrator.client.embedded import Attendance
 from orchestrator.code.origin import Origin
 from orchestrator.code.program import ProgramCode
 from orchestrator.code.resolver import Functions, StoredRun, kept_for_children
@@ -20,6 +20,7 @@ from orchestrator.core.step import Park
 from orchestrator.core.tenants import CAPPED
 from orchestrator.engine.run import step_waits, stored_team, tenant_controls, tree_controls
 from orchestrator.engine.run.coordinator import advance
+from orchestrator.engine.run.submissions import Submission
 from orchestrator.engine.step import deliveries
 from orchestrator.queries.activity import is_unattended
 from orchestrator.store import conversations, notices, upkeep
@@ -44,21 +45,31 @@ class Execution:
         # A step's own variables, such as its place in a journal, must not reach another run.
         self._variables = Context() if in_step.get() else copy_context()
         """The caller's context variables, which the run's functions see."""
-        self._halted: threading.Event | None = None
+        self._attendance: Attendance | None = None
+        self._new_row: RunRow | None = None
+        """The row that `begin_new` has stored, which saves the first `attend` a read."""
         self._imported: dict[str, Function] = {}
         """The functions of children that were started by an earlier process."""
 
     @property
     def is_at_work(self) -> bool:
         """Whether this process has begun to execute the run, and has not stopped."""
-        return self._halted is not None and not self._halted.is_set()
+        return self._attendance is not None and not self._attendance.has_halted
+
+    @property
+    def has_completed(self) -> bool:
+        """Whether this process has seen the run through, so that nothing is left to attend to."""
+        return self._attendance is not None and self._attendance.has_completed
 
     def attend(self, check: Callable[[RunRow], None]) -> tuple[RunRow, bool]:
         """Start what can be done for the run in this process, once `check` has seen its row.
 
         It returns the row, and whether the run is executing here. The hub is rung when that ends.
         """
-        backend = self._backend
+        backend, new_row, self._new_row = self._backend, self._new_row, None
+        if new_row and self.is_at_work:
+            check(new_row)
+            return new_row, True
         while True:
             check(row := backend.row(self._run_id))
             is_halted = row.status == "waiting" or (row.status == "paused" and row.conversation)
@@ -162,10 +173,20 @@ class Execution:
             if self._backend.read(self._run_id, is_unattended):
                 raise
             return False
-        self._halted = self._backend.execute(
-            self._run_id, self._owner, self._resolve, self._variables
-        )
+        self._attendance = self._backend.execute(self._run_id, self._wanted())
         return True
+
+    def begin_new(self, submission: Submission) -> bool:
+        """Try to store the run and have it executed here, at one stroke."""
+        if stored_team.references(submission.team):  # its code has yet to be found
+            return False
+        wanted = self._wanted()
+        self._new_row = self._backend.worker().execute_new(submission, wanted)
+        self._attendance = wanted if self._new_row else None
+        return self._new_row is not None
+
+    def _wanted(self) -> Attendance:
+        return Attendance(self._resolve, self._variables, {self._owner})
 
     def gather_code(self, row: RunRow, *also: str) -> None:
         """Find every function that the run names, or raise CodeError."""

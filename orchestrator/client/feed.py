@@ -152,7 +152,9 @@ class Feed:
         if (execution := self._execution) is None:
             return None
         row = None
-        if is_last or not (self._watch.executes and execution.is_at_work):
+        if self._watch.executes and execution.has_completed:
+            self._watch.executes = False
+        elif is_last or not (self._watch.executes and execution.is_at_work):
             row, self._watch.executes = execution.attend(self._note)
         self._watch.executes &= not is_last
         return row

@@ -2,12 +2,13 @@
 
 import contextlib
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from orchestrator.client.backend import Backend
 from orchestrator.client.ids import generated_id
+from orchestrator.client.run import Run
 from orchestrator.code.origin import Origin
 from orchestrator.core.children import DEFAULT_CONCURRENCY, Item, checked_concurrency, items_in
 from orchestrator.core.definitions.model import ECHO, Model, as_model
@@ -33,6 +34,8 @@ _SECONDS_TO_BEGIN_WAITING = 3
 @dataclass(frozen=True)
 class StartOptions:
     to_wait: bool = False
+    executes_at_once: bool = False
+    """With `to_wait` and no broker, the run need not wait for its caller to begin waiting."""
     connection: Any = None
     source: str | None = None
     """The file or `module:name` from which the team can be loaded again."""
@@ -45,9 +48,14 @@ class StartOptions:
 
 
 def start(
-    backend: Backend, team: Team | str, task: str | None, options: RunOptions, how: StartOptions
-) -> tuple[str, dict[str, Callable[..., Any]]]:
-    """Store the run, and return its id and the live functions that it uses."""
+    backend: Backend,
+    client: object,
+    team: Team | str,
+    task: str | None,
+    options: RunOptions,
+    how: StartOptions,
+) -> Run:
+    """Store the run, or find the one with its id."""
     settings, embedded = backend.settings, backend.settings.broker_url is None
     outer_tx = None if how.connection is None else backend.join(how.connection)
     origin = None
@@ -85,7 +93,11 @@ def start(
         files_of_items=files_of_items,
     )
 
-    if outer_tx is None:
+    run = Run(backend, client, run_id, functions)
+    may_begin = how.executes_at_once and submission.reserve_for > 0
+    if may_begin and run._execution.begin_new(submission):  # noqa: SLF001
+        submitted = submissions.Submitted(run_id, is_new=True)
+    elif outer_tx is None:
         submitted = submissions.submit(backend.engine, submission)
     else:
         submitted = submissions.submit_within(backend.engine, outer_tx, submission)
@@ -107,7 +119,7 @@ def start(
             "(`orchestrator worker`) or you wait for the run (`orchestrator wait`)."
         )
         warnings.warn(NoWorkers(message), stacklevel=4)
-    return run_id, functions
+    return run if run.id == run_id else Run(backend, client, run_id, functions)
 
 
 def _as_batch(

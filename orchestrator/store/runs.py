@@ -10,6 +10,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from orchestrator.core.events import Event, RunAmended, decode_payload
+from orchestrator.core.result import LIVE
 from orchestrator.store.tables import RunRow, definitions, events, labels, revisions, runs
 from orchestrator.store.transaction import Transaction, upsert
 
@@ -22,6 +23,7 @@ def _key_shared(query: sa.Select[*tuple[Any, ...]]) -> sa.Select[*tuple[Any, ...
 _KEEP_DEFINITION = _key_shared(
     sa.select(definitions.c.digest).where(definitions.c.digest == sa.bindparam("definition"))
 )
+_BLANK: dict[str, Any] = dict.fromkeys(runs.c.keys())
 _THIS_RUN = runs.c.id == sa.bindparam("run")
 _FIND = sa.select(runs).where(_THIS_RUN)
 _FIND_AND_KEEP = _key_shared(_FIND)
@@ -29,6 +31,7 @@ _LOCK = _FIND.with_for_update(key_share=True)
 _TRY_LOCK = _FIND.with_for_update(key_share=True, skip_locked=True)
 _SOME_RUNS: sa.BindParameter[str] = sa.bindparam("runs", expanding=True)
 _FIND_ALL = sa.select(runs).where(runs.c.id.in_(_SOME_RUNS))
+_LIVE_AMONG = sa.select(runs.c.id).where(runs.c.id.in_(_SOME_RUNS), runs.c.status.in_(LIVE))
 _LABELS = sa.select(labels).where(labels.c.run_id.in_(_SOME_RUNS)).order_by(labels.c.key)
 _EVENTS = (
     sa.select(events.c.number, events.c.type, events.c.scope, events.c.time, events.c.data)
@@ -75,9 +78,8 @@ def revisions_of(tx: Transaction, run: RunRow) -> set[str]:
     return {run.definition, *tx.execute(query).scalars()}
 
 
-def create(tx: Transaction, **columns: Any) -> bool:
-    """Insert a run, unless its id is taken or its definition isn't stored."""
-    row = _new_row(tx, columns)
+def create(tx: Transaction, row: Mapping[str, Any]) -> bool:
+    """Insert a `new_row`, unless its id is taken or its definition isn't stored."""
     return tx.execute(_creation(tx.connection.dialect.name, tuple(row)), row).rowcount > 0
 
 
@@ -93,14 +95,15 @@ def _creation(dialect: str, names: tuple[str, ...]) -> sa.Executable:
 
 def add_child(tx: Transaction, **columns: Any) -> None:
     """Insert a run whose id is its own, and whose definition its parent keeps from removal."""
-    tx.insert(runs, [_new_row(tx, columns)])
+    tx.insert(runs, [new_row(tx.now, **columns)])
 
 
-def _new_row(tx: Transaction, columns: Mapping[str, Any]) -> dict[str, Any]:
+def new_row(now: float, **columns: Any) -> dict[str, Any]:
     counters = ("last_event", "last_read", "last_step", "open_requests", "deliveries")
-    fresh = {"status": "pending", "created_at": tx.now, "updated_at": tx.now, "attended_until": 0}
-    fresh["progressed_at"] = tx.now
-    return {**dict.fromkeys(counters, 0), **fresh, **columns, "version": new_version()}
+    times = ("created_at", "updated_at", "progressed_at")
+    fresh = {"status": "pending", "tenant": "", "attended_until": 0, "version": new_version()}
+    fresh |= dict.fromkeys(counters, 0) | dict.fromkeys(times, now)
+    return _BLANK | fresh | columns
 
 
 def add_labels(tx: Transaction, run_id: str, pairs: Mapping[str, str]) -> None:
@@ -137,6 +140,10 @@ def update(tx: Transaction, run_id: str, **columns: Any) -> None:
 def find_all(tx: Transaction, run_ids: Collection[str]) -> dict[str, RunRow]:
     found = tx.execute(_FIND_ALL, {"runs": list(run_ids)})
     return {row.id: row for row in RunRow.read(found)}
+
+
+def live_among(tx: Transaction, run_ids: Collection[str]) -> set[str]:
+    return set(tx.execute(_LIVE_AMONG, {"runs": list(run_ids)}).scalars())
 
 
 def definition(tx: Transaction, digest: str) -> str:

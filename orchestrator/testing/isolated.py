@@ -6,7 +6,6 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
-from contextvars import Context
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, Literal
@@ -14,7 +13,7 @@ from typing import Any, Literal
 from orchestrator import models
 from orchestrator.client.backend import Backend
 from orchestrator.client.client import Client
-from orchestrator.client.embedded import Resolve
+from orchestrator.client.embedded import Attendance
 from orchestrator.client.hub import Hub
 from orchestrator.client.run import Run
 from orchestrator.core.background import in_thread
@@ -55,6 +54,7 @@ class IsolatedClient(Client):
             prefix="orchestrator-", ignore_cleanup_errors=True
         )
         self._backend = _IsolatedBackend(f"sqlite:///{self._folder.name}/runs.db")
+        self._backend.clients.add(self)
 
     def advance(self, duration: float | timedelta | str) -> None:
         """Move the clock on: past a back-off, a rate limit, a timeout or a deadline."""
@@ -140,14 +140,12 @@ class _IsolatedBackend(Backend):
         self._dying: tuple[_Crash, Future[None]] | None = None
         self._planning = threading.Lock()
 
-    def execute(
-        self, run_id: str, owner: object, resolve: Resolve, variables: Context
-    ) -> threading.Event:
+    def execute(self, run_id: str, wanted: Attendance) -> Attendance:
         if self._dying is not None:
             (crash, death), self._dying = self._dying, None
             death.result()
             raise Crashed(f"crashed {crash}, as asked.", run_id=run_id)
-        return super().execute(run_id, owner, resolve, variables)
+        return super().execute(run_id, wanted)
 
     def _skip_sleep(self, run_id: str) -> None:
         if self.skips_sleeps and (due := self.read(run_id, asleep_until)):

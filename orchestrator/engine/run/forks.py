@@ -88,8 +88,8 @@ def fork(
     if old.root_id and (budget := budgets.budget_of_tree(tx, old)):  # the fork is a root
         inherited["budget"] = jsontext.encode(budget.model_dump())
     old.family = old.family or old.nonce
-    is_new = runs.create(
-        tx,
+    fresh = runs.new_row(
+        tx.now,
         id=run_id,
         id_is_generated=id_is_generated,
         **inherited,
@@ -103,6 +103,7 @@ def fork(
         last_event=len(cut.log),
         last_read=cut.read,
     )
+    is_new = runs.create(tx, fresh)
     row = runs.lock(tx, run_id)
     if row and row.nonce == nonce and not is_new:
         return  # an earlier try committed, and its acknowledgement was lost

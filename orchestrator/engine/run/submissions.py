@@ -22,6 +22,7 @@ from orchestrator.engine.run.locked_run import LockedRun, give_order
 from orchestrator.engine.run.stored_team import StoredTeam
 from orchestrator.store import batches, conversations, files, notices, runs
 from orchestrator.store.conversation_tables import ConversationRow
+from orchestrator.store.drafts import NewRunDraft
 from orchestrator.store.tables import BEHIND, RunRow
 from orchestrator.store.transaction import Transaction
 
@@ -93,6 +94,19 @@ def submit(engine: Engine, submission: Submission) -> Submitted:
     return submitted
 
 
+def draft_of(engine: Engine, submission: Submission) -> LockedRun | None:
+    """A draft that makes the run, or None if it has parts that take a transaction to store."""
+    start = submission.start
+    if start.conversation or start.all_files or submission.items is not None:
+        return None
+    now = engine.database.estimate_now()
+    row = runs.new_row(now, **_row(submission, now))
+    draft = NewRunDraft(row, now, engine.database.schema)
+    run = LockedRun(draft, RunRow.of(row))
+    engine.cache.begin(run.row, _add_start(draft, submission))
+    return run
+
+
 def submit_within(engine: Engine, tx: Transaction, submission: Submission) -> Submitted:
     """Submit in a caller's transaction. We never see it commit, so the sweep sends the message."""
 
@@ -152,26 +166,32 @@ def _create_or_join(
         ordinal = conversation.last_ordinal + 1
         row |= {"conversation": conversation.key, "ordinal": ordinal, "gate": BEHIND}
     ahead = _runs_ahead(tx, conversation, submission) if conversation else []
-    while not runs.create(tx, **row, **wake):
+    while not runs.create(tx, runs.new_row(tx.now, **row, **wake)):
         if found := look_up(tx, run_id):
             return Submitted(run_id, False, _join(engine, LockedRun(tx, found), submission))
         store_shared(lambda chosen: _define(chosen, submission))
     if conversation:
         conversations.update(tx, conversation, last_ordinal=row["ordinal"])
-    seed = submission.start.seed or jsontext.digest(submission.nonce)
-    start = submission.start.model_copy(update={"seed": seed})
-    runs.append(tx, run_id, [(Event.of(start, 1, runs.moment(tx.now)), 0)])
-    runs.add_labels(tx, run_id, placement.labels)
+    _add_start(tx, submission)
 
     def store_file(ref: FileRef) -> None:
         store_shared(lambda to: files.add(to, placement.tenant, ref, loose=to is not tx))
 
-    refs = [*start.all_files, *submission.files_of_items]
+    refs = [*submission.start.all_files, *submission.files_of_items]
     files.attach(tx, run_id, placement.tenant, refs, store_file)
     if submission.items is not None:
         _add_items(tx, submission, row)
     wakeup = Wakeup(run_id, None, sent_at, placement.queue, placement.rank, placement.tenant)
     return Submitted(run_id, True, own=[wakeup] * is_due, others=give_order(tx, "interrupt", ahead))
+
+
+def _add_start(tx: Transaction, submission: Submission) -> Event:
+    """Store a new run's labels and its first event, which is returned."""
+    seed = submission.start.seed or jsontext.digest(submission.nonce)
+    first = Event.of(submission.start.model_copy(update={"seed": seed}), 1, runs.moment(tx.now))
+    runs.append(tx, submission.run_id, [(first, 0)])
+    runs.add_labels(tx, submission.run_id, submission.placement.labels)
+    return first
 
 
 def _runs_ahead(

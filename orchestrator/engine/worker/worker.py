@@ -160,7 +160,8 @@ class Worker:
             failing = False
             while not self.stopped.is_set():
                 try:
-                    duty()
+                    if self.own_runs() != () or self._tokens:  # else it is embedded, and idle
+                        duty()
                     failing = False
                 except Exception as error:
                     if not failing:
