@@ -76,11 +76,7 @@ class EmbeddedWorker:
             services=services,
             identity=WorkerIdentity(on_newer_schema=self._close_soon),
         )
-        self._presence = Presence(engine.database, self._worker.id)
-        atexit.register(self.close)
-        self._pool.open(self._worker.act_on)
-        self._worker.start(sweep_every=_POLL_SECONDS)
-        threading.Thread(target=self._watch, name="orchestrator-watch", daemon=True).start()
+        self._presence: Presence | None = None
 
     def execute(self, run_id: str, wanted: Attendance) -> Attendance | None:
         """Start executing a run, or join those for whom it is executing already.
@@ -113,7 +109,17 @@ class EmbeddedWorker:
                 return None
             attendance = self._runs.setdefault(run_id, wanted)
             attendance.owners |= wanted.owners
+            if self._presence is None:
+                self._open()
             return attendance
+
+    def _open(self) -> None:
+        """This waits for the first run, or the watcher might close the worker before that."""
+        self._presence = Presence(self._engine.database, self._worker.id)
+        atexit.register(self.close)
+        self._pool.open(self._worker.act_on)
+        self._worker.start(sweep_every=_POLL_SECONDS)
+        threading.Thread(target=self._watch, name="orchestrator-watch", daemon=True).start()
 
     def sweep_soon(self) -> None:
         self._worker.sweep_soon()
@@ -151,7 +157,8 @@ class EmbeddedWorker:
             for run_id in tuple(self._runs):
                 self._release(run_id, self._runs.pop(run_id, None))
             self._worker.stop()
-            if self._pool.join(HAND_BACK_SECONDS):  # else the file stays, to show that we died
+            # If threads are left, the file stays too, to show that we died.
+            if self._pool.join(HAND_BACK_SECONDS) and self._presence:
                 self._presence.close()
             atexit.unregister(self.close)
 

@@ -56,6 +56,7 @@ def test_an_idle_client_changes_nothing_more(database, migrate_onwards):
         for use in (
             *(pending.cancel, pending.pause, pending.wait, done.fork, done.delete, done.result),
             *(lambda: client.submit(ECHO), lambda: client.prune(0), submit_in_a_transaction),
+            lambda: client.run(ECHO),
         ):
             with pytest.raises(StorageError, match="Upgrade orchestrator") as refused:
                 use()
