@@ -103,7 +103,7 @@ def draft_of(engine: Engine, submission: Submission) -> LockedRun | None:
     row = runs.new_row(now, **_row(submission, now))
     draft = NewRunDraft(row, now, engine.database.schema)
     run = LockedRun(draft, RunRow.of(row))
-    engine.cache.begin(run.row, _add_start(draft, submission))
+    engine.cache.logs.begin(run.row, _add_start(draft, submission))
     return run
 
 
