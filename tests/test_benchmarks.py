@@ -6,7 +6,7 @@ import pytest
 from openai import OpenAI
 
 from benchmarks.contestants import protocol, turns
-from benchmarks.harness import report, roster, rounds, tool_model
+from benchmarks.harness import report, roster, rounds, slow_model, tool_model
 from benchmarks.harness.environments import Environments, Unavailable
 from benchmarks.harness.player import Setup, TurnStart, started
 from benchmarks.harness.rounds import Outcome
@@ -125,12 +125,14 @@ def stage(postgres, tmp_path):
 
 
 @pytest.mark.parametrize("contestant", [roster.EMBEDDED, roster.CELERY], ids=lambda each: each.name)
-def test_we_play_a_chat_and_a_crew(stage, contestant):
+def test_we_play_a_crew_and_chats_with_and_without_a_model(stage, contestant):
     with started(stage, contestant, Setup(logs_turns=True, warm_up_runs=2)) as player:
         player.ask("play_crew", 1, 3, 0)
         player.play(1, 4)
 
         assert [start.turn for start in player.turn_starts()] == [0, 1, 2, 3]
+        with stage.model(slow_model, player.folder) as url:
+            assert player.ask("play_on_model", url, 2, 2, 0) > 0
 
 
 @pytest.mark.parametrize(

@@ -22,7 +22,7 @@ def _response(request: Data, message: Data) -> bytes:
     ending = {"index": 0, "finish_reason": "tool_calls" if "tool_calls" in message else "stop"}
     if request.get("stream"):
         head["object"] = "chat.completion.chunk"
-        chunks = (
+        chunks: tuple[Data, ...] = (
             {"choices": [{"index": 0, "delta": _as_delta(message), "finish_reason": None}]},
             {"choices": [ending | {"delta": {}}]},
             {"choices": [], "usage": _USAGE},
