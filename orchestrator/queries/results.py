@@ -38,8 +38,8 @@ def result_of(engine: Engine, tx: Transaction, run: RunRow) -> Result:
     report = reports.report(tx, run, team, log)
     if KINDS[team.kind].outputs_its_items and run.status == "completed":
         report["output"] = list(children.outputs(tx, run))
-    rows, failed_calls = calls.ledger_and_failures(tx, run)
-    ledger = _entries(tx, run, rows)
+    tally = calls.tally(tx, run)
+    ledger = _entries(tx, run, tally.ledger)
     metrics = {
         "steps": run.last_step,
         "retries": sum(event.type == StepRetrying.type for event in log),
@@ -57,11 +57,11 @@ def result_of(engine: Engine, tx: Transaction, run: RunRow) -> Result:
         status=cast(Status, run.status),
         waiting_on=waiting_on(tx, [run]).get(run.id),
         state=jsontext.plain(state_after(log).data),
-        unsettled=_unsettled(tx, run),
+        unsettled=_unsettled(tx, run) if tally.has_doubts else [],
         budget=budgets.budget_of_tree(tx, run),
         usage_by_agent=_usage_by("agent", ledger),
         usage_by_model=_usage_by("model", ledger),
-        failed_calls=failed_calls,
+        failed_calls=tally.failures,
         lost_calls=[entry for entry in ledger if entry.status == "lost"],
         requests=[*open_requests(tx, run, log), *requests_below(tx, run)],
         error=jsontext.decode(run.error or "null"),

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Collection, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
@@ -38,6 +38,11 @@ _IN_DOUBT = sa.select(calls).where(calls.c.in_doubt).order_by(calls.c.started_at
 _WITHOUT_TEXTS = sa.select(
     *(column for column in calls.c if column.name not in ("request", "outcome"))
 ).order_by(calls.c.started_at, calls.c.step)
+_IN_LEDGER = _USED | _UNFINISHED_MODEL_CALL
+_TALLY = _WITHOUT_TEXTS.add_columns(_IN_LEDGER.label("counts"), _FAILED.label("has_failed")).where(
+    _IN_LEDGER | _FAILED | calls.c.in_doubt
+)
+_OWN_TALLY = _TALLY.where(_OF_RUN)
 _SUMS = (
     (sa.func.count() - sa.func.count(calls.c.cost_usd)).label("unpriced"),
     *(sa.func.sum(calls.c[name]).label(name) for name in Usage.model_fields),
@@ -203,19 +208,28 @@ def unfinished_tools(tx: Transaction, run: RunRow) -> tuple[bool, bool]:
 
 def ledger(tx: Transaction, run: RunRow, *, with_reports: bool = False) -> list[CallRow]:
     """The calls of the run and its descendants that used something or may have, without texts."""
-    counts = _USED | _UNFINISHED_MODEL_CALL | ((calls.c.kind == "report") & with_reports)
+    counts = _IN_LEDGER | ((calls.c.kind == "report") & with_reports)
     return CallRow.read(
         tx.execute(_WITHOUT_TEXTS.where(trees.is_within(run, calls.c.run_id), counts))
     )
 
 
-def ledger_and_failures(tx: Transaction, run: RunRow) -> tuple[list[CallRow], int]:
-    """The `ledger`, and from the same query the number of model and tool calls that failed."""
-    counts, within = _USED | _UNFINISHED_MODEL_CALL, trees.is_within(run, calls.c.run_id)
-    query = _WITHOUT_TEXTS.add_columns(counts.label("counts"), _FAILED.label("has_failed"))
-    rows = CallRow.read(tx.execute(query.where(within, counts | _FAILED)))
-    failures = sum(bool(vars(row)["has_failed"]) for row in rows)
-    return [row for row in rows if vars(row)["counts"]], failures
+class Tally(NamedTuple):
+    ledger: list[CallRow]
+    failures: int
+    """The number of model and tool calls that failed."""
+    has_doubts: bool
+
+
+def tally(tx: Transaction, run: RunRow) -> Tally:
+    """What a result says of the calls of a run and its descendants, from one query."""
+    query = _TALLY.where(trees.is_within(run, calls.c.run_id)) if run.has_children else _OWN_TALLY
+    rows = CallRow.read(tx.execute(query, {"run": run.id}))
+    return Tally(
+        [row for row in rows if vars(row)["counts"]],
+        sum(bool(vars(row)["has_failed"]) for row in rows),
+        any(row.in_doubt for row in rows),
+    )
 
 
 def with_effects_below(tx: Transaction, chosen: sa.ColumnElement[bool]) -> list[CallRow]:
@@ -256,8 +270,7 @@ def usage_by_run(tx: Transaction, rows: Collection[RunRow]) -> dict[str, Usage]:
 
 def usage_by_step(tx: Transaction, run: RunRow, first: int = 1) -> dict[int, Usage]:
     """What each step from `first` on has used, with the children that it started."""
-    own = _usage_query(calls.c.step).where(_OF_RUN, calls.c.step >= first)
-    used = _usage_by(tx, own, run=run.id)
+    used = _usage_by(tx, _USAGE_BY_STEP, run=run.id, first=first)
     if run.has_children:
         below = trees.from_children(runs.c.parent_id == run.id)
         joined = (
@@ -280,6 +293,9 @@ def _usage_by(tx: Transaction, query: sa.Executable, **parameters: Any) -> dict[
 @functools.cache
 def _usage_query(key: sa.Column[Any]) -> sa.Select[*tuple[Any, ...]]:
     return sa.select(key.label("key"), *_SUMS).where(_USED).group_by(key)
+
+
+_USAGE_BY_STEP = _usage_query(calls.c.step).where(_OF_RUN, calls.c.step >= sa.bindparam("first"))
 
 
 def of_run(tx: Transaction, run_id: str) -> list[CallRow]:

@@ -209,6 +209,36 @@ def test_sleeping_workflows_add_no_statement_to_an_idle_sweep(cluster, shell, co
     assert statements_of_a_sweep() == with_none == 2  # the transaction's start, and one query
 
 
+def test_a_short_run_is_started_in_one_statement_and_read_back_in_seven(postgres_url, monkeypatch):
+    execute, statements = psycopg.Cursor.execute, Counter()
+
+    def counted(*args, **kwargs):
+        statements[threading.current_thread().name] += 1
+        return execute(*args, **kwargs)
+
+    def cost():
+        statements.clear()
+        client.run(chat(1), "Go")
+        return statements["MainThread"], sum(statements[name] for name in _STEP_THREADS)
+
+    monkeypatch.setattr(psycopg.Cursor, "execute", counted)
+    with Client() as client:
+        # The least, since the first run stores its team, and a draft may be refused now and then.
+        assert min(cost() for _ in range(10)) == (1 + 7, 2)
+
+
+def test_a_resting_worker_sends_nothing(postgres_url, counts):
+    with Client() as client:
+        client.run(chat(1), "Go")
+        resting = client._backend.worker()._worker
+        until(lambda: resting.is_resting)
+        counts.clear()
+        for duty in (resting.heartbeat.beat, resting.sweeper.sweep):
+            in_thread(duty, "orchestrator-slot").result()
+
+    assert counts["statements"] == 0
+
+
 def test_a_turn_looks_only_at_new_events(cost_a_turn):
     assert 4 <= cost_a_turn(chat)["events looked at"] <= 12
 

@@ -200,6 +200,9 @@ def _forms_of(class_name: str) -> str:
     return f"{class_name}(...), or in a file a mapping such as {{{keys}}}"
 
 
+_HOLDERS = (Definition, list, tuple)
+
+
 def parts_of(value: Any) -> Iterator[tuple[str | int, Any]]:
     """The parts of a definition or of a list in one, each under its name if it has one."""
     if isinstance(value, Definition):
@@ -210,9 +213,13 @@ def parts_of(value: Any) -> Iterator[tuple[str | int, Any]]:
 
 
 def walk(value: Any, path: FieldPath = ()) -> Iterator[tuple[FieldPath, Any]]:
-    yield path, value
-    for key, child in parts_of(value):
-        yield from walk(child, (*path, key))
+    """The value and every part of it, each with its path, parents first."""
+    pending = [(path, value)]
+    while pending:
+        yield (found := pending.pop())
+        path, value = found
+        if isinstance(value, _HOLDERS):
+            pending += reversed([((*path, key), part) for key, part in parts_of(value)])
 
 
 def _inputs_of_parts(value: Any) -> Iterator[tuple[str, FieldPath]]:

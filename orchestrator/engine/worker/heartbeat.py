@@ -23,6 +23,9 @@ class LeaseHolder(Protocol):
     id: str
     lease: float
 
+    @property
+    def is_resting(self) -> bool: ...
+
     def claims(self) -> list[Claim]: ...
 
     def busy_slots(self) -> list[str]: ...
@@ -53,6 +56,9 @@ class Heartbeat:
     def beat(self) -> None:
         self.tried_at = time.monotonic()
         self._worker.count_abandoned()
+        if self._worker.is_resting:  # it starts again as a new worker does
+            self._beat_at, self._has_missed, self._steady_from = None, False, math.inf
+            return
         try:
             now = self.renew()
         except StorageError as error:

@@ -35,6 +35,8 @@ class Sweeper:
         self._next_tenant = ""
 
     def sweep(self) -> None:
+        if self._own_runs() == ():
+            return
         if (found := self._engine.database.read(self._look, patience=0)) is None:
             return
         now, expired = found

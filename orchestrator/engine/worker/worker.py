@@ -108,6 +108,11 @@ class Worker:
     def is_embedded(self) -> bool:
         return self.own_runs() is not None
 
+    @property
+    def is_resting(self) -> bool:
+        """Whether it is embedded and between runs, and so leaves the database alone."""
+        return self.own_runs() == () and not self._tokens
+
     def handle(self, wakeup: Wakeup) -> None:
         """Act on one message, and return once its claims have ended, even if their code hangs."""
         see_through(self.act_on(wakeup))
@@ -160,8 +165,7 @@ class Worker:
             failing = False
             while not self.stopped.is_set():
                 try:
-                    if self.own_runs() != () or self._tokens:  # else it is embedded, and idle
-                        duty()
+                    duty()
                     failing = False
                 except Exception as error:
                     if not failing:
