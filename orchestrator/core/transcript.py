@@ -48,6 +48,7 @@ def transcript(log: Log, *, calls: bool = True) -> list[Message]:
 
     With `calls` off, tool calls and their results are left out.
     """
+    log = log.narrowed(_with_messages)
     messages = log.gather(messages_in if calls else _said_in)
     for start, middle, end in log.fold(_ORDER_OF_ALL if calls else _ORDER_OF_SAID, _Order()).swaps:
         messages[start:end] = messages[middle:end] + messages[start:middle]
@@ -77,6 +78,10 @@ def abridged(log: Log, *, before: int) -> Log:
 def _turns_in(event: Event) -> Sequence[Event]:
     is_turn = type(event.data) is MessageReceived and not (event.data.sent or event.scope)
     return (event,) if is_turn else ()
+
+
+def _with_messages(event: Event) -> Sequence[Event]:
+    return (event,) if type(event.data) in (MessageReceived, RunStarted) else ()
 
 
 def messages_in(event: Event) -> Sequence[Message]:

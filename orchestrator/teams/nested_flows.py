@@ -94,7 +94,8 @@ def _feed(root: Team, scopes: Scopes, number: int, event: Event) -> Iterator[Sco
             case commands.TellNested(fact):
                 later += [(child, fact) for child in scopes.inside(number)]
             case commands.StartStep(work):
-                yield Scoped(number, replace(command, queue=queue_of(root, scope.path, work)))
+                queue = queue_of(root, scope.path, work)
+                yield Scoped(number, replace(command, queue=queue) if queue else command)
             case Cancel():
                 yield from _cancel(scopes, number)
             case commands.Finish(error):
@@ -178,7 +179,7 @@ def is_closing(root: Team, scopes: Scopes, number: int) -> bool:
 
 def queue_of(root: Team, path: Sequence[str], work: commands.Work) -> str | None:
     teams = lineage(root, path)
-    return teams[-1].queue_of(work) or queue_around(teams, path)
+    return teams[-1].queue_of(work) or (queue_around(teams, path) if path else None)
 
 
 def queue_around(teams: Sequence[Team], path: Sequence[str]) -> str | None:

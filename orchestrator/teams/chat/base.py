@@ -1,13 +1,15 @@
 """What chats and swarms have in common. One flow serves both."""
 
+import functools
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator
 
 from orchestrator.core.code import Function
+from orchestrator.core.commands import Work
 from orchestrator.core.definitions.agent import Agent
 from orchestrator.core.definitions.deadline import Deadline
 from orchestrator.core.definitions.definition import (
@@ -23,6 +25,7 @@ from orchestrator.core.definitions.stored import possible_guests
 from orchestrator.core.definitions.team import Team
 from orchestrator.core.errors import DefinitionWarning, FieldPath, Problem, unknown
 from orchestrator.core.events import RunStarted
+from orchestrator.core.memo import once_per_object
 from orchestrator.core.messages import USER
 from orchestrator.core.signatures import signature_problem
 from orchestrator.teams.chat.nested import NestedChat
@@ -73,8 +76,11 @@ class BaseChat(Team):
 
     def find(self, name: str | None) -> Agent | None:
         """Return the participant of that name, with the chat's policy if it needs that."""
-        agent = next((agent for agent in self.agents if agent.name == name), None)
-        return agent and self.served(agent)
+        return self._members_by_name().get(name)
+
+    @once_per_object
+    def _members_by_name(self) -> Mapping[str | None, Agent]:
+        return {agent.name: self.served(agent) for agent in reversed(self.agents)}
 
     def served(self, agent: Agent) -> Agent:
         if self.policy and agent.needs_a_model:
@@ -88,32 +94,30 @@ class BaseChat(Team):
     def members(self) -> list[Agent]:
         return [self.served(agent) for agent in self.agents]
 
+    def queue_of(self, step: Work) -> str | None:
+        return agent.queue if (agent := self.find(step.agent)) else None
+
     @property
     def limits_a_count(self) -> bool:
         """Whether the user bounded its length. If not, the default backstop does."""
         is_bounded = self.termination and self.termination.is_bounded()
         return bool(self.max_rounds or self.max_messages or is_bounded)
 
-    def backstops(self, uncounted_rounds: int = 0) -> list[Condition]:
+    def backstops(self, uncounted_rounds: int = 0) -> Sequence[Condition]:
         """Return the chat's limits as conditions. The default one ignores `uncounted_rounds`."""
         rounds = self.max_rounds
         if not self.limits_a_count:
             # A count that is only one of several conditions, all needed, must still be reachable.
             counts = (getattr(c, c.tag or "") for c in self._conditions() if c.tag in _COUNTS)
             rounds = DEFAULT_MAX_ROUNDS + max(counts, default=0) + uncounted_rounds
-        given = [
-            self.max_messages
-            and simple.MaxMessageTermination.model_construct(max_messages=self.max_messages),
-            rounds and simple.MaxRoundsTermination.model_construct(max_rounds=rounds),
-            self.timeout and simple.TimeoutTermination.model_construct(timeout=self.timeout),
-        ]
-        return [backstop for backstop in given if isinstance(backstop, Condition)]
+        return _as_conditions(self.max_messages, rounds, self.timeout)
 
     def timeouts(self) -> list[float]:
         own = (c.timeout for c in self._conditions() if isinstance(c, simple.TimeoutTermination))
         return [seconds(timeout) for timeout in (self.timeout, *own) if timeout]
 
-    def functions_to_check(self) -> dict[str, simple.FunctionTermination]:
+    @once_per_object
+    def functions_to_check(self) -> Mapping[str, simple.FunctionTermination]:
         return {c.key: c for c in self._conditions() if isinstance(c, simple.FunctionTermination)}
 
     def nested_teams(self) -> dict[str, tuple[FieldPath, Team]]:
@@ -169,8 +173,9 @@ class BaseChat(Team):
             "agents": [a.replace(handoffs=[h for h in a.handoffs if h != name]) for a in others]
         }
 
-    def _conditions(self) -> Iterator[Condition]:
-        return (part for _, part in walk(self.termination) if isinstance(part, Condition))
+    @once_per_object
+    def _conditions(self) -> Sequence[Condition]:
+        return [part for _, part in walk(self.termination) if isinstance(part, Condition)]
 
     def _names(self) -> list[str]:
         return [agent.name for agent in self.agents]
@@ -185,6 +190,16 @@ class BaseChat(Team):
             yield from unknown_names((*path, "handoffs"), agent.handoffs, [*self._names(), USER])
             if isinstance(agent, TeamAgent):
                 yield from (replace(p, path=path) for p in agent.team.nesting_problems())
+
+
+@functools.lru_cache(maxsize=256)
+def _as_conditions(messages: int | None, rounds: int | None, timeout: Any) -> Sequence[Condition]:
+    given = [
+        messages and simple.MaxMessageTermination.model_construct(max_messages=messages),
+        rounds and simple.MaxRoundsTermination.model_construct(max_rounds=rounds),
+        timeout and simple.TimeoutTermination.model_construct(timeout=timeout),
+    ]
+    return [backstop for backstop in given if isinstance(backstop, Condition)]
 
 
 NEEDS_A_MODEL = "Give the chat a `model`, pass --model, or set ORCHESTRATOR_MODEL."

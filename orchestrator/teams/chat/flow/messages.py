@@ -107,8 +107,9 @@ def _count_and_test(
     tested = TestedMessage(count=state.count)
     for said in messages:
         state.count += 1
-        newest = _test(flow, said, is_task=is_task)
-        tested = newest.model_copy(update={"fired": tested.fired | newest.fired})
+        fired_before, tested = tested.fired, _test(flow, said, is_task=is_task)
+        if fired_before:
+            tested.fired = fired_before | tested.fired
         state.floor.cues = selector.cues_in(said) if selector else []
     state.last_at, tested.backstop = at, ending or tested.backstop
     if flow.chat.functions_to_check() or state.unchecked:

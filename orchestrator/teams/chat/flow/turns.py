@@ -32,9 +32,9 @@ def select(flow: FlowContext) -> None:
         _ask(flow, Doing(what="user"), question, chat.deadline)
     elif wanted and (wanted in pool.names or _is_welcome_guest(flow, wanted)):
         reason = f"handoff from {last}" if state.rounds else "named to start"
-        _give_turn(flow, Choice(wanted, reason))
+        _give_turn(flow, pool, Choice(wanted, reason))
     elif method is None and pool.agents and not wanted:
-        _give_turn(flow, Choice(pool.names[0], "the first agent"))
+        _give_turn(flow, pool, Choice(pool.names[0], "the first agent"))
     elif method is None or not method.eligible(pool):
         state.stop = _NO_SPEAKER
     elif isinstance(method, ManualSelector):
@@ -42,7 +42,7 @@ def select(flow: FlowContext) -> None:
         question = Question(prompt=prompt, agent=method.admin, choices=tuple(pool.names))
         _ask(flow, Doing(what="choice"), question, method.deadline)
     elif choice := method.choose(pool):
-        _give_turn(flow, choice)
+        _give_turn(flow, pool, choice)
     else:
         state.doing = Doing(what="choice")
         floor = state.floor.model_copy(deep=True)
@@ -54,10 +54,10 @@ def on_proposed(flow: FlowContext, choice: Choice) -> None:
 
     If that one may no longer speak, or something else has come up, the choice is made again.
     """
-    state = flow.state
+    state, pool = flow.state, _pool(flow)
     is_stale, state.doing = state.doing and state.doing.is_stale, None
-    if choice.speaker in _pool(flow).names and not (is_stale or state.stop or state.unchecked):
-        _give_turn(flow, choice)
+    if choice.speaker in pool.names and not (is_stale or state.stop or state.unchecked):
+        _give_turn(flow, pool, choice)
 
 
 def on_answered(flow: FlowContext, doing: Doing, answer: RequestAnswered, at: int) -> None:
@@ -172,9 +172,9 @@ def _is_welcome_guest(flow: FlowContext, name: str) -> bool:
     return is_guest and flow.chat.may_follow(state.floor.last, name)
 
 
-def _give_turn(flow: FlowContext, choice: Choice) -> None:
+def _give_turn(flow: FlowContext, pool: SpeakerPool, choice: Choice) -> None:
     """Start a round. The speaker's turn is a nested team, a request to a person, or a step."""
-    chat, state, pool = flow.chat, flow.state, _pool(flow)
+    chat, state = flow.chat, flow.state
     name, number, agent = choice.speaker, state.rounds + 1, chat.find(choice.speaker)
     if chat.selector:
         chat.selector.charge(pool, name)

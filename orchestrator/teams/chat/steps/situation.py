@@ -8,7 +8,7 @@ from orchestrator.agents.call_site import CallSite
 from orchestrator.agents.context import site_for
 from orchestrator.core.definitions.agent import Agent
 from orchestrator.core.step import Step
-from orchestrator.core.transcript import transcript, with_own_calls
+from orchestrator.core.transcript import messages_in, transcript, with_own_calls
 from orchestrator.teams.chat.base import BaseChat
 from orchestrator.teams.chat.events import RoundEnded
 
@@ -21,7 +21,7 @@ class ChatSituation:
         self.messages = transcript(step.log, calls=False)
         """In a turn of a chat with `max_history`, some of those that aren't shown are missing."""
         self._missing = step.log.gap.messages
-        opening = transcript(step.log.first(1))
+        opening = step.log.first(1).gather(messages_in)
         self.task = opening[-1] if opening else None
         self._opens_with_calls = any(message.is_call for message in opening)
 

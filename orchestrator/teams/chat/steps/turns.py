@@ -35,12 +35,11 @@ def take_turn(
         return events.StepOutdated()
     situation, is_swarm = ChatSituation(chat, step), chat.selector is None
     site = situation.site(agent, round=turn.round)
-    others = {other.name: other.filled(site.inputs) for other in chat.agents}
-    shown = situation.shown(agent)
-    exits = [_transfer_tool(name, _about(others.get(name))) for name in agent.handoffs]
+    shown, others = situation.shown(agent), [other.name for other in chat.agents]
+    is_model = agent.policy is None or agent.has_own_loop
     brief = Brief(
-        _briefing(chat, site),
-        exits=exits,
+        _briefing(chat, site) if is_model else "",
+        exits=[_exit_to(name, chat, site) for name in agent.handoffs] if is_model else (),
         takes_handoffs=True,
         task=situation.task,
         shared=shown.shared,
@@ -82,7 +81,7 @@ def _message(agent: Agent, answer: Answer, handoff: Handoff | None, tokens: int)
         status="truncated" if answer.truncated else "complete",
         handoff=handoff.name if handoff else None,
         tokens=tokens,
-        metadata=answer.metadata,
+        metadata=answer.metadata or None,
     )
 
 
@@ -108,8 +107,11 @@ def _shortened(call: Message) -> Message:
     return call.model_copy(update={"content": excerpt(call.content, _OWN_CALL_CHARACTERS)})
 
 
-def _about(agent: Agent | None) -> str:
-    return (agent.description or agent.role) if agent else "The person whom you are helping."
+def _exit_to(name: str, chat: BaseChat, site: CallSite) -> Callable[..., Handoff]:
+    if (agent := chat.find(name)) is None:
+        return _transfer_tool(name, "The person whom you are helping.")
+    agent = agent.filled(site.inputs)
+    return _transfer_tool(name, agent.description or agent.role)
 
 
 @functools.lru_cache(maxsize=1024)

@@ -15,6 +15,7 @@ from orchestrator.core.code import name_of
 from orchestrator.core.definitions.definition import AS_LIST, FROZEN, Definition, from_tagged
 from orchestrator.core.errors import Problem
 from orchestrator.core.file_forms import Tagged, written_as
+from orchestrator.core.memo import once_per_object
 from orchestrator.core.messages import USER, Message
 
 ConditionState = dict[str, dict[str, Any]]
@@ -85,6 +86,7 @@ class Condition(Definition):
         return None
 
     @property
+    @once_per_object
     def key(self) -> str:
         """A digest of the condition, which stays the same whatever is amended around it."""
 
