@@ -158,6 +158,14 @@ def test_the_model_streams_what_it_would_answer_plainly(stage, tmp_path):
         assert (call.function.arguments, completion.usage.total_tokens) == ('{"key": "0"}', 750)
 
 
+def test_each_shape_is_played_in_two_sizes_and_chats_side_by_side(stage):
+    with started(stage, roster.OUR_GROWTH, Setup(warm_up_runs=0)) as player:
+        for each in growth.SIZES.entries:
+            assert min(growth.ten_times(each.label, 1, player).values()) > 0
+
+        assert len(player.ask("side_by_side", 2, 3, 1)) == 6
+
+
 def test_the_operations_work_on_copies_of_a_run(stage):
     with started(stage, roster.OUR_OPERATIONS, Setup(warm_up_runs=1)) as player:
         history.copy_run(player.database_url, player.ask("finish_brief_chat", 2), 60)

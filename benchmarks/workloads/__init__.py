@@ -25,6 +25,8 @@ WORKLOADS = (
     scaling.SCALING,
     growth.LONG_RUN,
     growth.CREW,
+    growth.SIZES,
+    growth.LOG_CACHE,
     workflows.JOURNAL,
     workflows.SLEEPERS,
     workflows.PARALLEL_TOOLS,

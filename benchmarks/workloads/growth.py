@@ -14,6 +14,14 @@ _OURS = (roster.EMBEDDED, roster.CELERY)
 _ONE_RUN = Setup(logs_turns=True, warm_up_runs=4)
 _EARLY_TURN, _HALF_WINDOW = 100, 50
 _STORED, _CREW_GROWTH = "MB stored", "cost a task, 1,000 ÷ 100"
+_RUN_GROWTH, _RESULT_GROWTH = "CPU each, ten times ÷ once", "the same for result()"
+_LATE_TURNS = "CPU a turn, late ÷ early"
+_SMALL_SIZES = {
+    "a nested chat's turns": 100,
+    "a chat's nested chats": 20,
+    "a crew's parallel tasks": 100,
+}
+_CHATS, _HISTORIES = 32, {"all messages shown": None, "max_history=10": 10}
 
 
 def turn_ms_around(turn: int, starts: Sequence[TurnStart]) -> float:
@@ -59,6 +67,29 @@ def crews(player: Player) -> Sample:
     return {_CREW_GROWTH: large / small, "ms a task of 100": small, "ms a task of 1,000": large}
 
 
+def ten_times(shape: str, size: int, player: Player) -> Sample:
+    (run, result), (large_run, large_result) = (
+        player.ask("cost_of_each", shape, each) for each in (size, 10 * size)
+    )
+    return {
+        _RUN_GROWTH: large_run / run,
+        _RESULT_GROWTH: large_result / result,
+        "CPU ms each, once": run,
+        "CPU ms each, ten times": large_run,
+    }
+
+
+def past_the_log_cache(max_history: int | None, length: int, player: Player) -> Sample:
+    """Whole logs outgrow the cache at about turn 105. A stretch is a sixth of all the turns."""
+    moments = player.ask("side_by_side", _CHATS, length, max_history)
+    stretch = len(moments) // 6
+    early, late = (
+        (moments[start + stretch] - moments[start]) / stretch * 1000
+        for start in (stretch // 2, len(moments) - stretch - stretch // 2)
+    )
+    return {_LATE_TURNS: late / early, "CPU ms early": early, "CPU ms late": late}
+
+
 LONG_RUN = Workload(
     "long-run",
     "Turn 5,000 against turn 100",
@@ -87,4 +118,32 @@ CREW = Workload(
         for each, most_rounds in ((roster.EMBEDDED, 3), (roster.CELERY, 2))
     ],
     [Target(each.name, _CREW_GROWTH, "at most", 2) for each in _OURS],
+)
+SIZES = Workload(
+    "sizes",
+    "Nested and parallel work at ten times the size",
+    [
+        entry(
+            roster.OUR_GROWTH,
+            partial(ten_times, shape, size),
+            2,
+            label=shape,
+            prepare=partial(ten_times, shape, 2),
+        )
+        for shape, size in _SMALL_SIZES.items()
+    ],
+    [
+        Target(shape, metric, "at most", 1.3)
+        for shape in _SMALL_SIZES
+        for metric in (_RUN_GROWTH, _RESULT_GROWTH)
+    ],
+)
+LOG_CACHE = Workload(
+    "log-cache",
+    "32 chats of 10 KB messages, before and after they outgrow the log cache",
+    [
+        entry(roster.OUR_GROWTH, partial(past_the_log_cache, most, 160), 1, label=label)
+        for label, most in _HISTORIES.items()
+    ],
+    [Target(label, _LATE_TURNS, "at most", 1.3) for label in _HISTORIES],
 )
