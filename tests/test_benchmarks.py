@@ -159,7 +159,7 @@ def test_the_model_streams_what_it_would_answer_plainly(stage, tmp_path):
 
 
 def test_each_shape_is_played_in_two_sizes_and_chats_side_by_side(stage):
-    with started(stage, roster.OUR_GROWTH, Setup(warm_up_runs=0)) as player:
+    with started(stage, roster.OUR_GROWTH, Setup(warm_up_runs=1)) as player:
         for each in growth.SIZES.entries:
             assert min(growth.ten_times(each.label, 1, player).values()) > 0
 
