@@ -6,9 +6,10 @@ import weakref
 from collections.abc import Callable
 from typing import TypeVar
 
-from orchestrator.client.embedded import Attendance, EmbeddedWorker
+from orchestrator.client.embedded import Attendance, EmbeddedWorker, Stay
 from orchestrator.client.hub import Hub
 from orchestrator.code import program
+from orchestrator.core.errors import StorageError
 from orchestrator.core.settings import Settings
 from orchestrator.engine.run.dispatch import Dispatcher, RecordOnly
 from orchestrator.engine.run.engine import Engine
@@ -102,32 +103,47 @@ class Backend:
         notices.as_ordered(tx, [row])
         return row
 
-    def execute(self, run_id: str, wanted: Attendance) -> Attendance:
+    def execute(self, run_id: str, wanted: Attendance) -> Stay:
         """Execute a run in this process."""
-        while not (attendance := self.worker().execute(run_id, wanted)):
+        while not (stay := self.worker().execute(run_id, wanted)):
             pass
-        return attendance
+        return stay
 
     def worker(self) -> EmbeddedWorker:
         self._notice_fork()
         with self._lock:
             if self._embedded is None or self._embedded.is_closed:
                 lease = self.settings.lease
-                self._embedded = EmbeddedWorker(self.engine, lease, self.services, self.clients)
+                self._embedded = EmbeddedWorker(self.engine, lease, self.services, self._forget)
             return self._embedded
+
+    def _forget(self, closed: EmbeddedWorker) -> None:
+        """A worker holds this method, and so keeps the backend for the next `team.run()`."""
+        with self._lock:
+            if self._embedded is closed:
+                self._embedded = None
+
+    def is_outdated(self) -> bool:
+        """Whether its tables have gone between two runs, as when a test deletes its database."""
+        if (worker := self._embedded) and worker.is_idle:
+            try:
+                self.database.read(lambda tx: None, patience=0)
+            except StorageError:
+                return True
+        return False
 
     def leave(self, owner: object, run_id: str | None = None) -> None:
         """Stop executing one run, or all of them, on behalf of the client `owner`."""
         self._notice_fork()
-        if self._embedded is not None:
-            self._embedded.leave(owner, run_id)
+        if worker := self._embedded:
+            worker.leave(owner, run_id)
 
     def close_for(self, client: object) -> None:
         self.leave(client)
         self.clients.discard(client)
         if not self.clients:
-            if self._embedded is not None:
-                self._embedded.close_if_idle()
+            if worker := self._embedded:
+                worker.close_if_idle()
             self.database.finish_wiping()
             self.database.close()
 
@@ -153,4 +169,7 @@ _backends = weakref.WeakValueDictionary()
 def backend_for(settings: Settings) -> Backend:
     """Return the shared backend, so that a hundred threads that call `team.run()` use one pool."""
     fresh = Backend(settings)
-    return _backends.setdefault((os.getpid(), str(fresh.database), settings), fresh)
+    key = os.getpid(), str(fresh.database), settings
+    if (shared := _backends.setdefault(key, fresh)).is_outdated():
+        shared = _backends[key] = fresh
+    return shared

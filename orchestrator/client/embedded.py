@@ -7,9 +7,9 @@ import os
 import queue
 import threading
 import time
-from collections.abc import Callable, Sized
+from collections.abc import Callable
 from contextvars import Context
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from orchestrator.code.resolver import Resolver, StoredRun
@@ -35,31 +35,43 @@ _OPEN_FILES = os.sysconf("SC_OPEN_MAX") if hasattr(os, "sysconf") else 1024
 THREADS = min(max(_OPEN_FILES * 3 // 4, 256), 2000)
 """The most steps at once. One that waits on a model holds a socket, which counts as a file."""
 _POLL_SECONDS = 0.2
-_IDLE_SECONDS = 30.0
+_IDLE_SECONDS = 5.0
 
 Resolve = Callable[[StoredRun, str], Function]
 
 
 @dataclass
-class Attendance:
+class Stay:
     """A run's stay in this process, from when it starts executing here until it halts."""
+
+    is_over: bool = False
+    has_completed: bool = False
+
+
+@dataclass
+class Attendance:
+    """What a run is executed with. Only the worker holds this, so that it keeps no client alive."""
 
     resolve: Resolve
     variables: Context
     owners: set[object]
-    """The clients for which it is executed."""
-    has_halted: bool = False
-    has_completed: bool = False
+    stay: Stay = field(default_factory=Stay)
 
 
 class EmbeddedWorker:
     """This worker executes its runs whether or not anyone waits for them.
 
-    With none left it does nothing, and closes after a while, or as soon as no client is left.
+    With none left it rests, and closes unless another comes within moments.
     """
 
-    def __init__(self, engine: Engine, lease: float, services: Services, clients: Sized) -> None:
-        self._pid, self._clients = os.getpid(), clients
+    def __init__(
+        self,
+        engine: Engine,
+        lease: float,
+        services: Services,
+        on_close: Callable[["EmbeddedWorker"], None],
+    ) -> None:
+        self._pid, self._on_close = os.getpid(), on_close
         self._runs: dict[str, Attendance] = {}
         self._lock = threading.Lock()
         self.is_closed = False
@@ -78,16 +90,20 @@ class EmbeddedWorker:
         )
         self._presence: Presence | None = None
 
-    def execute(self, run_id: str, wanted: Attendance) -> Attendance | None:
+    @property
+    def is_idle(self) -> bool:
+        return not self._runs
+
+    def execute(self, run_id: str, wanted: Attendance) -> Stay | None:
         """Start executing a run, or join those for whom it is executing already.
 
         It returns None if this worker has closed, so the caller must make another.
         """
-        attendance = self._attend(run_id, wanted)
-        if attendance and not self._engine.change(run_id, self._reserve):
+        stay = self._attend(run_id, wanted)
+        if stay and not self._engine.change(run_id, self._reserve):
             revoke_leases_of_the_dead(self._engine.database, self._worker.id)
             self._worker.sweep_soon()
-        return attendance
+        return stay
 
     def execute_new(self, submission: submissions.Submission, wanted: Attendance) -> RunRow | None:
         """Store a run, reserve it and make its first steps, in one round trip.
@@ -99,11 +115,11 @@ class EmbeddedWorker:
         if run is None or not self._engine.commit_draft(run, self._reserve):
             return None
         # Not before the commit, since the id may be that of another's run.
-        is_attended = self._attend(run.row.id, wanted) is wanted
+        is_attended = self._attend(run.row.id, wanted) is wanted.stay
         self._engine.publish(run)
         return run.row if is_attended else None
 
-    def _attend(self, run_id: str, wanted: Attendance) -> Attendance | None:
+    def _attend(self, run_id: str, wanted: Attendance) -> Stay | None:
         with self._lock:
             if self.is_closed:
                 return None
@@ -111,7 +127,7 @@ class EmbeddedWorker:
             attendance.owners |= wanted.owners
             if self._presence is None:
                 self._open()
-            return attendance
+            return attendance.stay
 
     def _open(self) -> None:
         """This waits for the first run, or the watcher might close the worker before that."""
@@ -141,12 +157,12 @@ class EmbeddedWorker:
             self._announce(run_id, active)
 
     def _announce(self, run_id: str, left: Attendance) -> None:
-        self._busy_at, left.has_halted = time.monotonic(), True
+        self._busy_at, left.stay.is_over = time.monotonic(), True
         self._pool.news.ring(run_id, has_halted=True)
 
     def close_if_idle(self) -> None:
         with self._lock:
-            self.is_closed |= (is_idle := not self._runs)
+            self.is_closed |= (is_idle := self.is_idle)
         if is_idle:
             self.close()
 
@@ -161,6 +177,7 @@ class EmbeddedWorker:
             if self._pool.join(HAND_BACK_SECONDS) and self._presence:
                 self._presence.close()
             atexit.unregister(self.close)
+            self._on_close(self)
 
     def die(self) -> None:
         """Stop as a killed process would: hand nothing back, and let the leases be taken."""
@@ -217,8 +234,8 @@ class EmbeddedWorker:
             except StorageError as error:
                 logger.debug("%s", error)  # the heartbeat reports an outage
             with self._lock:
-                is_wanted = self._clients and time.monotonic() < self._busy_at + _IDLE_SECONDS
-                self.is_closed |= not (self._runs or is_wanted)
+                has_rested = time.monotonic() > self._busy_at + _IDLE_SECONDS
+                self.is_closed |= has_rested and self.is_idle
         self.close()
 
     def _hear_of_halts(self, timeout: float) -> None:
@@ -265,7 +282,7 @@ class EmbeddedWorker:
             # A paused run's calls in flight are let finish, or exiting would throw them away.
             left = self._worker.once_free(run_id, 0.05, partial(self._runs.pop, run_id, None))
             if left and row and row.status == "completed" and row.attended_by is None:
-                left.has_completed = True
+                left.stay.has_completed = True
                 self._announce(run_id, left)  # its last commit has ended the reservation
             else:
                 self._release(run_id, left)

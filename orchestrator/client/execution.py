@@ -8,7 +8,7 @@ from contextvars import Context, copy_context
 from functools import partial
 
 from orchestrator.client.backend import Backend
-from orchestrator.client.embedded import Attendance
+from orchestrator.client.embedded import Attendance, Stay
 from orchestrator.code.origin import Origin
 from orchestrator.code.program import ProgramCode
 from orchestrator.code.resolver import Functions, StoredRun, kept_for_children
@@ -45,7 +45,7 @@ class Execution:
         # A step's own variables, such as its place in a journal, must not reach another run.
         self._variables = Context() if in_step.get() else copy_context()
         """The caller's context variables, which the run's functions see."""
-        self._attendance: Attendance | None = None
+        self._stay: Stay | None = None
         self._new_row: RunRow | None = None
         """The row that `begin_new` has stored, which saves the first `attend` a read."""
         self._imported: dict[str, Function] = {}
@@ -54,12 +54,12 @@ class Execution:
     @property
     def is_at_work(self) -> bool:
         """Whether this process has begun to execute the run, and has not stopped."""
-        return self._attendance is not None and not self._attendance.has_halted
+        return self._stay is not None and not self._stay.is_over
 
     @property
     def has_completed(self) -> bool:
         """Whether this process has seen the run through, so that nothing is left to attend to."""
-        return self._attendance is not None and self._attendance.has_completed
+        return self._stay is not None and self._stay.has_completed
 
     def attend(self, check: Callable[[RunRow], None]) -> tuple[RunRow, bool]:
         """Start what can be done for the run in this process, once `check` has seen its row.
@@ -173,7 +173,7 @@ class Execution:
             if self._backend.read(self._run_id, is_unattended):
                 raise
             return False
-        self._attendance = self._backend.execute(self._run_id, self._wanted())
+        self._stay = self._backend.execute(self._run_id, self._wanted())
         return True
 
     def begin_new(self, submission: Submission) -> bool:
@@ -182,7 +182,7 @@ class Execution:
             return False
         wanted = self._wanted()
         self._new_row = self._backend.worker().execute_new(submission, wanted)
-        self._attendance = wanted if self._new_row else None
+        self._stay = wanted.stay if self._new_row else None
         return self._new_row is not None
 
     def _wanted(self) -> Attendance:

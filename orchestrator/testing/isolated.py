@@ -13,7 +13,7 @@ from typing import Any, Literal
 from orchestrator import models
 from orchestrator.client.backend import Backend
 from orchestrator.client.client import Client
-from orchestrator.client.embedded import Attendance
+from orchestrator.client.embedded import Attendance, Stay
 from orchestrator.client.hub import Hub
 from orchestrator.client.run import Run
 from orchestrator.core.background import in_thread
@@ -140,7 +140,7 @@ class _IsolatedBackend(Backend):
         self._dying: tuple[_Crash, Future[None]] | None = None
         self._planning = threading.Lock()
 
-    def execute(self, run_id: str, wanted: Attendance) -> Attendance:
+    def execute(self, run_id: str, wanted: Attendance) -> Stay:
         if self._dying is not None:
             (crash, death), self._dying = self._dying, None
             death.result()
@@ -156,15 +156,15 @@ class _IsolatedBackend(Backend):
         """Forget all runs and any planned crash, and set the clock."""
         if self._dying is not None:
             self._dying[1].result()
-        if self._embedded is not None:
-            self._embedded.close()
+        if worker := self._embedded:
+            worker.close()
         self.planned = self._dying = None
         self.engine.database.write(removal.delete_everything)
         self.engine.cache, self.offset = RunCache(), at - time.time()
 
     def sweep_soon(self) -> None:
-        if self._embedded:
-            self._embedded.sweep_soon()
+        if worker := self._embedded:
+            worker.sweep_soon()
 
     def _maybe_crash(self, when: str, kind: str, name: str) -> None:
         with self._planning:
@@ -172,11 +172,11 @@ class _IsolatedBackend(Backend):
             if not crash or (crash.when, crash.kind, crash.name or name) != (when, kind, name):
                 return
             crash.countdown -= 1
-            if crash.countdown > 0 or self._embedded is None:
+            if crash.countdown > 0 or (worker := self._embedded) is None:
                 return
             death: Future[None] = Future()
             self.planned, self._dying = None, (crash, death)
-            in_thread(self._embedded.die, "orchestrator-crash").add_done_callback(
+            in_thread(worker.die, "orchestrator-crash").add_done_callback(
                 lambda _: death.set_result(None)
             )
         raise ClaimLost

@@ -1,5 +1,7 @@
 """One run after another, on a client whose embedded worker stays."""
 
+import shutil
+
 import pytest
 
 from orchestrator import Agent, Client, ConflictError, GroupChat
@@ -91,3 +93,9 @@ def test_an_idle_worker_closes_and_the_next_run_gets_another(warm, monkeypatch):
     until(lambda: worker.is_closed)
 
     assert warm.run(CHAT, "hi").output == "HI"
+
+
+def test_a_program_with_no_client_may_delete_its_database_between_runs():
+    for _ in range(3):
+        assert CHAT.run("hi").output == "HI"
+        shutil.rmtree(".orchestrator")
