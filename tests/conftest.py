@@ -51,6 +51,7 @@ def pytest_collection_finish():
 def pytest_addoption(parser):
     parser.addoption("--seeds", default=None, help="simulation seeds: N, or FIRST:LAST")
     parser.addoption("--chaos", type=int, default=0, help="also run tests/chaos, with N faults")
+    parser.addoption("--leases-alone", action="store_true", help="chaos without quick takeover")
 
 
 def pytest_ignore_collect(collection_path, config):

@@ -38,19 +38,22 @@ def raise_the_cap(client):
         client.set_tenant("capped", budget=more)
 
 
-def check_tenants(client):
-    """Each account equals its journals, and no limit is passed. Returns the capped one's calls."""
+def check_limits(client):
+    capped, steady = client._backend.query(lambda tx: named(tx, ["capped", "steady"]))
+    assert capped.usage.model_calls <= capped.budget.model_calls, capped
+    assert steady.running <= steady.max_running, steady
+
+
+def check_account(client):
+    """The capped tenant's account equals its journals. Returns its model calls."""
 
     def look(tx):
         roots = searches.newest(tx, searches.Filter(tenant="capped"), None)
         ledgers = (call for root in roots for call in calls.ledger(tx, root))
-        return sum(Spending.of(call).model_calls for call in ledgers), named(
-            tx, ["capped", "steady"]
-        )
+        return sum(Spending.of(call).model_calls for call in ledgers), named(tx, ["capped"])
 
-    made, (capped, steady) = client._backend.query(look)
+    made, [capped] = client._backend.query(look)
     assert made == capped.usage.model_calls <= capped.budget.model_calls, f"{made} calls: {capped}"
-    assert steady.running <= steady.max_running, steady
     return made
 
 
@@ -110,6 +113,10 @@ def check_halted(client, root, since):
 
 def whole_tree(run):
     return [run, *(below for child in run.children() for below in whole_tree(child))]
+
+
+def kinds_of(roots):
+    return {run.team.kind for root in roots for run in whole_tree(root)}
 
 
 def outcome_of(root):
