@@ -22,7 +22,8 @@ _WARM_UP_TURNS = 3
 class Setup:
     workers: int = 1
     slots: int = 32
-    lease: float | None = None
+    are_apart: bool = False
+    """Whether the workers can't see each other's file locks, as on separate machines."""
     logs_turns: bool = False
     warm_up_runs: int = 32
     """Enough, by default, to open the connections, start the threads and prepare the statements."""
@@ -89,14 +90,13 @@ def started(stage: Stage, contestant: Contestant, setup: Setup) -> Iterator[Play
         if contestant.is_agent:
             model = stack.enter_context(stage.model(tool_model, folder))
             variables |= {"OPENAI_BASE_URL": model, "OPENAI_API_KEY": "none"}
-        if setup.lease:
-            variables["ORCHESTRATOR_LEASE_SECONDS"] = str(setup.lease)
         if setup.logs_turns:
             variables[turns.TURN_LOG_VARIABLE] = str(folder / "turns")
 
         def start(name: str, *arguments: str, answers: bool = False) -> Child:
             command, log = [python, "-m", *arguments], folder / f"{name}.log"
-            return stack.enter_context(Child(command, log, variables, answers=answers))
+            own = {"TMPDIR": tempfile.mkdtemp(dir=folder)} if setup.are_apart else {}
+            return stack.enter_context(Child(command, log, variables | own, answers=answers))
 
         driver = start("driver", *contestant.driver, answers=True)
         workers = [

@@ -1,5 +1,6 @@
 """How soon a turn starts again on another worker, after SIGKILL."""
 
+import random
 import time
 from dataclasses import replace
 
@@ -10,11 +11,11 @@ from benchmarks.harness.workload import Sample, Target, Workload, fresh_entry
 
 _SECONDS = "seconds to take over"
 _TWO_WORKERS = Setup(workers=2, logs_turns=True, warm_up_runs=4)
-_DEFAULT, _SHORT = f"{roster.CELERY.name}, default lease", f"{roster.CELERY.name}, 3 s lease"
+_APART, _NEAR = f"{roster.CELERY.name}, as on two machines", f"{roster.CELERY.name}, one machine"
 
 
 def kill_in_a_turn(player: Player) -> Sample:
-    """The turn has only just begun, so its whole lease is still to run."""
+    time.sleep(0.5 + random.random() / 2)  # past one look at the signs, and out of step with them
     player.begin("play", 1, 2, 0.5)
     [_, doomed] = player.driver.wait_for(
         lambda: starts if len(starts := player.turn_starts()) > 1 else None, "reach its last turn"
@@ -36,11 +37,11 @@ TAKEOVER = Workload(
     [
         fresh_entry(contestant, kill_in_a_turn, most_rounds, setup=setup, label=label)
         for contestant, most_rounds, setup, label in (
-            (roster.CELERY, 2, _TWO_WORKERS, _DEFAULT),
-            (roster.CELERY, 2, replace(_TWO_WORKERS, lease=3), _SHORT),
+            (roster.CELERY, 3, replace(_TWO_WORKERS, are_apart=True), _APART),
+            (roster.CELERY, 2, _TWO_WORKERS, _NEAR),
             (roster.TEMPORAL_HEARTBEATS, 1, _TWO_WORKERS, "temporal, 3 s heartbeat timeout"),
         )
     ],
-    [Target(_DEFAULT, _SECONDS, "at most", 13), Target(_SHORT, _SECONDS, "at most", 5)],
-    ratios_to=[_SHORT],
+    [Target(label, _SECONDS, "at most", 2) for label in (_APART, _NEAR)],
+    ratios_to=[_APART],
 )
