@@ -16,14 +16,12 @@ from tests.chaos import readers, talks, workload
 from tests.chaos.audit import check_halted, database_time, reply_to_all
 from tests.chaos.losses import Losses, Span
 from tests.chaos.proxy import Proxy
-from tests.support import waiting
+from tests.support.waiting import until
 
 LEASE, GRACE = 3, 5
 RUNS_A_FAULT = 5
 PAST_A_WATCH = 1.8
 """Longer than a quick takeover takes, and shorter than the lease."""
-
-until = partial(waiting.until, every=0.04)  # most conditions are queries, which take workers' CPU
 
 
 class Chaos:

@@ -39,8 +39,8 @@ CREATE TRIGGER note_loss AFTER UPDATE ON orchestrator_steps FOR EACH ROW
 _LOSSES = """
 SELECT losses.*, runs.team, steps.claimed_at, steps.epoch = losses.epoch + 1 AS is_next_claim, (
     SELECT count(*) FROM beats
-    WHERE beats.worker = losses.worker AND beats.at BETWEEN losses.lease_until - :value AND losses.at
-    AND beats.at < losses.lease_until
+    WHERE beats.worker = losses.worker AND beats.at >= losses.lease_until - :value
+    AND beats.at < least(losses.at, losses.lease_until)
 ) AS beats
 FROM losses JOIN orchestrator_steps steps USING (run_id, number)
 JOIN orchestrator_runs runs ON runs.id = losses.run_id
