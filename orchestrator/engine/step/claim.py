@@ -252,11 +252,22 @@ class Claim:
             return result
 
     def _change(self, work: Callable[[LockedRun], T]) -> T:
-        change = partial(self.host.engine.change, self.run_id, self._if_same_run(work), patience=2)
+        def work_and_renew(run: LockedRun) -> T:
+            result = self._if_same_run(work)(run)
+            self._renew_if_passed_over(run)
+            return result
+
+        change = partial(self.host.engine.change, self.run_id, work_and_renew, patience=2)
         try:
             return self._until_reachable(change)
         except RunNotFound:
             raise ClaimLost from None
+
+    def _renew_if_passed_over(self, run: LockedRun) -> None:
+        """The heartbeat skips locked rows, so a step that writes all the time must renew itself."""
+        step, until = run.tx.steps.get(self.key[:2]), run.tx.now + self.host.lease
+        if step and self.holds(run) and (step.lease_until or 0) < until - self.host.lease / 4:
+            steps.update(run.tx, step, lease_until=until)
 
     def _draft_or_change(self, work: Callable[[LockedRun], T]) -> T:
         drafted = self.host.engine.draft(self.run_id, self._if_same_run(work))

@@ -4,7 +4,7 @@ import pytest
 
 from orchestrator import workflow
 from orchestrator.engine.run.coordinator import coordinate
-from orchestrator.engine.step.claim import try_claim
+from orchestrator.engine.step.claim import Claim, try_claim
 from orchestrator.engine.worker.worker import Worker
 from orchestrator.store import steps
 
@@ -28,6 +28,21 @@ def test_a_claim_is_renewed_while_its_slot_has_yet_to_hear_of_it_and_no_longer(c
         engine.change(run.id, lambda locked: try_claim(worker, locked, 1, token))
         assert is_leased_after_a_beat()
     assert not is_leased_after_a_beat()
+
+
+def test_a_step_whose_writes_keep_the_heartbeat_out_renews_its_own_lease(client):
+    run, engine = client.submit(workflow(lambda: 1, name="one")), client._backend.engine
+    worker = Worker(engine, lease=1000, resolver=None, own_runs=lambda: [run.id])
+    coordinate(engine, run.id)
+    claim = Claim(worker, engine.change(run.id, lambda locked: try_claim(worker, locked, 1, "t")))
+
+    def lease_after_a_write(seconds):
+        client.advance(seconds)
+        claim.write(claim.fenced_step)
+        return engine.database.read(lambda tx: steps.find(tx, run.id, 1).lease_until)
+
+    assert lease_after_a_write(100) == claim.row.lease_until
+    assert lease_after_a_write(300) >= claim.row.lease_until + 399
 
 
 def test_after_an_outage_others_get_a_whole_lease_to_come_back(client):
