@@ -38,7 +38,7 @@ _OF_DEFINITIONS = {
 _INTERNAL = {"of", "under", "code", "model_dump_json", "model_post_init"}
 _READS_A_SETTING = {"variable", "_duration", "_count", "_switch"}
 _NOT_CODES = {"LLM", "POST", "ERROR", "GET", "HEAD", "NFKC", "NULL", "TRACES_"}
-_NOT_CODES |= {"ABC", "LIMITS", "LONGEST_OUTPUT", "LONGEST_SHOWN", "SUBSCRIBE"}
+_NOT_CODES |= {"ABC", "LIMITS", "LONGEST_OUTPUT", "LONGEST_SHOWN", "SC_OPEN_MAX", "SUBSCRIBE"}
 _VARIABLE = re.compile(r"OTEL_|ORCHESTRATOR_|AWS_|\w+_(API_KEY|API_BASE|BASE_URL|ENDPOINT)$")
 _NOT_FOR_USERS = {"architecture.md", "benchmarks.md", "contributing.md"}
 
