@@ -26,6 +26,7 @@ from orchestrator.engine.transport.pool import ThreadDispatcher
 from orchestrator.engine.worker.worker import HAND_BACK_SECONDS, Worker, WorkerIdentity
 from orchestrator.store import runs, trees, upkeep
 from orchestrator.store.presence import Presence, revoke_leases_of_the_dead
+from orchestrator.store.run_rows import Replica
 from orchestrator.store.tables import RunRow
 from orchestrator.store.transaction import Transaction
 
@@ -46,6 +47,8 @@ class Stay:
 
     is_over: bool = False
     has_completed: bool = False
+    replica: Replica | None = None
+    """A run that began here has one, until it grows long or takes an ordinary transaction."""
 
 
 @dataclass
@@ -114,6 +117,7 @@ class EmbeddedWorker:
         run = submissions.draft_of(self._engine, submission)
         if run is None or not self._engine.commit_draft(run, self._reserve):
             return None
+        wanted.stay.replica = Replica(run.found_version)
         # Not before the commit, since the id may be that of another's run.
         is_attended = self._attend(run.row.id, wanted) is wanted.stay
         self._engine.publish(run)
@@ -194,6 +198,9 @@ class EmbeddedWorker:
             self.is_closed = True
 
     def _on_commit(self, run: LockedRun) -> None:
+        stay = active.stay if (active := self._runs.get(run.row.id)) else Stay()
+        if (replica := stay.replica) and not replica.follow(run.tx, run.found_version, run.row):
+            stay.replica = None
         if not run.live and not run.row.deliveries and not run.row.parent_id:
             self._halting.put(run.row)
 

@@ -15,7 +15,7 @@ from orchestrator.code.resolver import Functions, StoredRun, kept_for_children
 from orchestrator.core.code import LOCAL_PREFIX, Function
 from orchestrator.core.direct_calls import in_step
 from orchestrator.core.errors import CodeError, OrchestratorError, RunNotFound
-from orchestrator.core.result import LIVE
+from orchestrator.core.result import LIVE, Result
 from orchestrator.core.step import Park
 from orchestrator.core.tenants import CAPPED
 from orchestrator.engine.run import step_waits, stored_team, tenant_controls, tree_controls
@@ -23,6 +23,7 @@ from orchestrator.engine.run.coordinator import advance
 from orchestrator.engine.run.submissions import Submission
 from orchestrator.engine.step import deliveries
 from orchestrator.queries.activity import is_unattended
+from orchestrator.queries.results import result_from_memory
 from orchestrator.store import conversations, notices, upkeep
 from orchestrator.store.presence import revoke_leases_of_the_dead
 from orchestrator.store.tables import BEHIND, RunRow
@@ -60,6 +61,13 @@ class Execution:
     def has_completed(self) -> bool:
         """Whether this process has seen the run through, so that nothing is left to attend to."""
         return self._stay is not None and self._stay.has_completed
+
+    def known_result(self) -> Result | None:
+        """The result of a run that has completed, if this process has it without a read."""
+        replica = self._stay.replica if self._stay and self._stay.has_completed else None
+        if replica and replica.run and replica.run.status == "completed":
+            return result_from_memory(self._backend.engine, replica.run, replica.rows())
+        return None
 
     def attend(self, check: Callable[[RunRow], None]) -> tuple[RunRow, bool]:
         """Start what can be done for the run in this process, once `check` has seen its row.

@@ -23,23 +23,35 @@ from orchestrator.engine.run.engine import Engine
 from orchestrator.engine.step.entries import key_of
 from orchestrator.queries import children
 from orchestrator.queries.waiting_on import waiting_on
-from orchestrator.store import calls, notices, requests, runs, steps, windows
+from orchestrator.store import calls, notices, requests, run_rows, runs, steps, windows
 from orchestrator.store.calls import arguments_text
+from orchestrator.store.run_rows import RunRows
 from orchestrator.store.tables import CallRow, RequestRow, RunRow
-from orchestrator.store.transaction import Transaction
+from orchestrator.store.transaction import DraftCannotRead, Transaction
 from orchestrator.teams import views
 from orchestrator.teams.kinds import KINDS
 
 
 def result_of(engine: Engine, tx: Transaction, run: RunRow) -> Result:
-    team = engine.team(tx, run.definition)
     # Not from the engine's cache: the caller may change what it is given.
-    log = Log(runs.log(tx, run.id, upto=run.last_event))
-    report = reports.report(tx, run, team, log)
+    return _result(engine, tx, run, run_rows.read(tx, run))
+
+
+def result_from_memory(engine: Engine, run: RunRow, rows: RunRows) -> Result | None:
+    """The result, unless it has a part that takes other rows, such as a call in doubt."""
+    try:
+        return _result(engine, Transaction(None, run.updated_at), run, rows)
+    except DraftCannotRead:
+        return None
+
+
+def _result(engine: Engine, tx: Transaction, run: RunRow, rows: RunRows) -> Result:
+    team, log = engine.team(tx, run.definition), Log(rows.events)
+    used = calls.usage_by_step(tx, run) if run.has_children else _own_usage_by_step(rows.calls)
+    report = reports.report_of(team, log, rows.steps, used)
     if KINDS[team.kind].outputs_its_items and run.status == "completed":
         report["output"] = list(children.outputs(tx, run))
-    tally = calls.tally(tx, run)
-    ledger = _entries(tx, run, tally.ledger)
+    ledger = _entries(tx, run, [*filter(calls.is_in_ledger, rows.calls)])
     metrics = {
         "steps": run.last_step,
         "retries": sum(event.type == StepRetrying.type for event in log),
@@ -48,7 +60,7 @@ def result_of(engine: Engine, tx: Transaction, run: RunRow) -> Result:
     }
     return Result(
         run_id=run.id,
-        labels=runs.labels_of(tx, [run.id])[run.id],
+        labels=rows.labels,
         tenant=run.tenant or None,
         conversation=start_of(log).conversation if run.conversation else None,
         forked_from=run.forked_from,
@@ -57,11 +69,11 @@ def result_of(engine: Engine, tx: Transaction, run: RunRow) -> Result:
         status=cast(Status, run.status),
         waiting_on=waiting_on(tx, [run]).get(run.id),
         state=jsontext.plain(state_after(log).data),
-        unsettled=_unsettled(tx, run) if tally.has_doubts else [],
+        unsettled=_unsettled(tx, run) if any(call.in_doubt for call in rows.calls) else [],
         budget=budgets.budget_of_tree(tx, run),
         usage_by_agent=_usage_by("agent", ledger),
         usage_by_model=_usage_by("model", ledger),
-        failed_calls=tally.failures,
+        failed_calls=sum(map(calls.has_failed, rows.calls)),
         lost_calls=[entry for entry in ledger if entry.status == "lost"],
         requests=[*open_requests(tx, run, log), *requests_below(tx, run)],
         error=jsontext.decode(run.error or "null"),
@@ -70,6 +82,13 @@ def result_of(engine: Engine, tx: Transaction, run: RunRow) -> Result:
         updated_at=runs.moment(run.updated_at),
         **report | {"metrics": metrics | report.get("metrics", {})},
     )
+
+
+def _own_usage_by_step(rows: list[CallRow]) -> dict[int, Usage]:
+    groups = defaultdict(list)
+    for call in filter(calls.has_used, rows):
+        groups[call.step].append(calls.usage_of(call))
+    return {step: Usage.total(parts) for step, parts in groups.items()}
 
 
 def _usage_by(field: str, ledger: list[LedgerEntry]) -> dict[str, Usage]:

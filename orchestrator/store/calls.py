@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Collection, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -18,6 +18,8 @@ UNNOTED = "unnoted"
 CHILDREN = "children"
 TIMED_WAITS = ("sleep", "signal", CHILDREN)
 """The kinds of wait that a step ends by itself. A person's reply ends a `request`."""
+TEXTS = ("request", "outcome", "forgotten")
+"""The columns that may be large."""
 
 _OF_RUN = calls.c.run_id == sa.bindparam("run")
 _OF_STEP = _OF_RUN & (calls.c.step == sa.bindparam("number"))
@@ -33,16 +35,13 @@ _USED = calls.c.model_calls + calls.c.input_tokens + calls.c.output_tokens > 0
 _UNFINISHED_MODEL_CALL = (
     (calls.c.kind == "model") & calls.c.finished_at.is_(None) & (calls.c.epoch > 0)
 )
-_FAILED = calls.c.failed & calls.c.kind.in_(("model", "tool")) & calls.c.finished_at.is_not(None)
 _IN_DOUBT = sa.select(calls).where(calls.c.in_doubt).order_by(calls.c.started_at)
-_WITHOUT_TEXTS = sa.select(
-    *(column for column in calls.c if column.name not in ("request", "outcome"))
-).order_by(calls.c.started_at, calls.c.step)
-_IN_LEDGER = _USED | _UNFINISHED_MODEL_CALL
-_TALLY = _WITHOUT_TEXTS.add_columns(_IN_LEDGER.label("counts"), _FAILED.label("has_failed")).where(
-    _IN_LEDGER | _FAILED | calls.c.in_doubt
+_WITHOUT_TEXTS = sa.select(*(column for column in calls.c if column.name not in TEXTS)).order_by(
+    calls.c.started_at, calls.c.step
 )
-_OWN_TALLY = _TALLY.where(_OF_RUN)
+_IN_LEDGER = _USED | _UNFINISHED_MODEL_CALL
+_NOTABLE = _WITHOUT_TEXTS.where(_IN_LEDGER | calls.c.failed | calls.c.in_doubt)
+_OWN_NOTABLE = _NOTABLE.where(_OF_RUN)
 _SUMS = (
     (sa.func.count() - sa.func.count(calls.c.cost_usd)).label("unpriced"),
     *(sa.func.sum(calls.c[name]).label(name) for name in Usage.model_fields),
@@ -214,22 +213,24 @@ def ledger(tx: Transaction, run: RunRow, *, with_reports: bool = False) -> list[
     )
 
 
-class Tally(NamedTuple):
-    ledger: list[CallRow]
-    failures: int
-    """The number of model and tool calls that failed."""
-    has_doubts: bool
+def notable(tx: Transaction, run: RunRow) -> list[CallRow]:
+    """The `ledger`, and the calls that have failed or are in doubt."""
+    if run.has_children:
+        return CallRow.read(tx.execute(_NOTABLE.where(trees.is_within(run, calls.c.run_id))))
+    return CallRow.read(tx.execute(_OWN_NOTABLE, {"run": run.id}))
 
 
-def tally(tx: Transaction, run: RunRow) -> Tally:
-    """What a result says of the calls of a run and its descendants, from one query."""
-    query = _TALLY.where(trees.is_within(run, calls.c.run_id)) if run.has_children else _OWN_TALLY
-    rows = CallRow.read(tx.execute(query, {"run": run.id}))
-    return Tally(
-        [row for row in rows if vars(row)["counts"]],
-        sum(bool(vars(row)["has_failed"]) for row in rows),
-        any(row.in_doubt for row in rows),
-    )
+def has_used(call: CallRow) -> bool:
+    return call.model_calls + call.input_tokens + call.output_tokens > 0
+
+
+def is_in_ledger(call: CallRow) -> bool:
+    """This follows `_IN_LEDGER`."""
+    return has_used(call) or (call.kind == "model" and call.finished_at is None and call.epoch > 0)
+
+
+def has_failed(call: CallRow) -> bool:
+    return call.failed and call.kind in ("model", "tool") and call.finished_at is not None
 
 
 def with_effects_below(tx: Transaction, chosen: sa.ColumnElement[bool]) -> list[CallRow]:

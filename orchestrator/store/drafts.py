@@ -52,7 +52,7 @@ class Draft(Transaction):
         """Make the writes in a real transaction. Returns False if the run has changed."""
         if not self._replay_guard(tx):
             return False
-        updates, inserts = self._guarded_writes()
+        updates, inserts = self.other_writes()
         for update in updates:
             tx.update(*update)
         for table, rows in inserts.items():
@@ -66,7 +66,7 @@ class Draft(Transaction):
         the database's clock is at most `leeway` seconds after `now`.
         """
         guard, of_guard = self._guard()
-        updates, inserts = self._guarded_writes()
+        updates, inserts = self.other_writes()
         values = [
             *(*of_guard, self.now, leeway),
             *itertools.chain(*([*columns.values(), *key.values()] for _, key, columns in updates)),
@@ -74,6 +74,10 @@ class Draft(Transaction):
         ]
         shapes = tuple((table, tuple(key), tuple(columns)) for table, key, columns in updates)
         return _statement(guard, shapes, tuple(inserts)), values
+
+    def other_writes(self) -> tuple[list[_Update], dict[sa.Table, list[Columns]]]:
+        """The updates and inserts besides that of the run's own row."""
+        return [each for each in self._updates if each.table is not runs], self._inserts
 
     def _guard(self) -> tuple[str, list[Any]]:
         """The write to the run's row, on which all others depend, and its parameters."""
@@ -90,9 +94,6 @@ class Draft(Transaction):
     def _own_columns(self) -> Columns:
         [own] = (each for each in self._updates if each.table is runs)
         return own.columns
-
-    def _guarded_writes(self) -> tuple[list[_Update], dict[sa.Table, list[Columns]]]:
-        return [each for each in self._updates if each.table is not runs], self._inserts
 
 
 class NewRunDraft(Draft):

@@ -4,10 +4,12 @@ import shutil
 
 import pytest
 
-from orchestrator import Agent, Client, ConflictError, GroupChat
+from orchestrator import Agent, Client, ConflictError, Crew, GroupChat, Swarm, Task, ToolError
 from orchestrator.client import embedded
+from orchestrator.store import run_rows
 from orchestrator.store.database import Database
 from orchestrator.store.drafts import NewRunDraft
+from orchestrator.testing import ScriptedModel, call
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.filterwarnings("ignore::orchestrator.NoWorkers")
@@ -18,6 +20,12 @@ heard = []
 def speak(messages):
     heard.append(messages[0].content)
     return messages[0].content.upper()
+
+
+def halve(number: int) -> int:
+    if number % 2:
+        raise ToolError("it is odd")
+    return number // 2
 
 
 CHAT = GroupChat("chat", agents=[Agent("ann", policy=speak)], max_rounds=1)
@@ -43,6 +51,40 @@ def test_a_run_that_starts_in_one_statement_is_stored_like_any_other(warm):
     (later := warm.submit(CHAT, "hi", **options)).wait()
 
     assert stored(at_once) == stored(later)
+
+
+@pytest.mark.parametrize("kind", [GroupChat, Swarm, Crew])
+def test_a_result_from_memory_is_the_stored_one(warm, kind, monkeypatch):
+    read, reads = run_rows.read, []
+    monkeypatch.setattr(run_rows, "read", lambda *args: reads.append(1) or read(*args))
+    options = {GroupChat: {"max_rounds": 1}, Crew: {"tasks": [Task("sum", "Add", agent="ann")]}}
+    replies = [call("halve", number=4), call("halve", number=3), "Done"]
+
+    def is_from_memory():
+        with ScriptedModel(*replies) as model:
+            ann = Agent("ann", model=model, tools=[halve])
+            team = kind("team", agents=[ann], **options.get(kind, {}))
+            warm.submit(team, "Go").result()  # which stores the team, and caches it
+            reads.clear()
+            result = warm.run(team, "Go", labels={"b": "1", "a": "2"}, state={"n": 1})
+        was_read = bool(reads)
+        assert result == warm.get(result.run_id).result()
+        assert (result.output, result.usage.model_calls, result.failed_calls) == ("Done", 3, 1)
+        return not was_read
+
+    assert any(is_from_memory() for _ in range(10))  # a draft may be refused now and then
+
+
+def test_a_result_has_what_another_writer_has_added(warm):
+    def interfere(messages, ctx):
+        if messages[0].content == "r":
+            warm.get("r").update_state({"seen": True})
+        return "Yes"
+
+    team = GroupChat("chat", agents=[Agent("ann", policy=interfere)], max_rounds=1)
+    warm.run(team, "first")
+
+    assert warm.run(team, "r", run_id="r").state == {"seen": True}
 
 
 def test_an_id_that_is_taken_starts_nothing(warm):

@@ -209,7 +209,7 @@ def test_sleeping_workflows_add_no_statement_to_an_idle_sweep(cluster, shell, co
     assert statements_of_a_sweep() == with_none == 2  # the transaction's start, and one query
 
 
-def test_a_short_run_is_started_in_one_statement_and_read_back_in_seven(postgres_url, monkeypatch):
+def test_a_short_run_is_started_in_one_statement_and_not_read_back(postgres_url, monkeypatch):
     execute, statements = psycopg.Cursor.execute, Counter()
 
     def counted(*args, **kwargs):
@@ -224,7 +224,7 @@ def test_a_short_run_is_started_in_one_statement_and_read_back_in_seven(postgres
     monkeypatch.setattr(psycopg.Cursor, "execute", counted)
     with Client() as client:
         # The least, since the first run stores its team, and a draft may be refused now and then.
-        assert min(cost() for _ in range(10)) == (1 + 7, 2)
+        assert min(cost() for _ in range(10)) == (1, 2)
 
 
 def test_a_resting_worker_sends_nothing(postgres_url, counts):

@@ -1,6 +1,6 @@
 """The report of what a team has produced, built from its log and its steps."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from orchestrator.core.definitions.model import Usage
@@ -17,19 +17,25 @@ from orchestrator.teams import views
 from orchestrator.teams.scopes import ROOT
 
 
-def report(tx: Transaction, run: RunRow, team: Team, log: Log, scope: int = ROOT) -> dict[str, Any]:
-    records = _records(tx, run, steps.of_run(tx, run.id))
-    return views.report(team, without_undone_cancels(log), records, scope)
+def report(tx: Transaction, run: RunRow, team: Team, log: Log) -> dict[str, Any]:
+    return report_of(team, log, steps.of_run(tx, run.id), calls.usage_by_step(tx, run))
+
+
+def report_of(
+    team: Team, log: Log, rows: Sequence[StepRow], used: Mapping[int, Usage]
+) -> dict[str, Any]:
+    """The report, given all the run's steps and what each has used."""
+    return views.report(team, without_undone_cancels(log), _records(rows, used), ROOT)
 
 
 def nested_result(tx: Transaction, run: RunRow, team: Team, log: Log, child: int) -> NestedResult:
     """The result of a team directly inside `team`, at no cost for what the run did before it."""
-    records = _records(tx, run, steps.made_since(tx, run.id, views.opened_at(log, child)))
+    rows = steps.made_since(tx, run.id, views.opened_at(log, child))
+    records = _records(rows, calls.usage_by_step(tx, run, rows[0].number) if rows else {})
     return views.nested_result(team, without_undone_cancels(log), records, child)
 
 
-def _records(tx: Transaction, run: RunRow, rows: Sequence[StepRow]) -> list[StepRecord]:
-    used = calls.usage_by_step(tx, run, rows[0].number) if rows else {}
+def _records(rows: Sequence[StepRow], used: Mapping[int, Usage]) -> list[StepRecord]:
     nothing = Usage()
     return [
         StepRecord(
