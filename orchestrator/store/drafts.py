@@ -32,7 +32,7 @@ class Draft(Transaction):
     ) -> None:
         super().__init__(None, now)
         self._takes_orders = takes_orders
-        self._key = {"id": run_id, "version": version}
+        self._key: Columns = {"id": run_id, "version": version}
         self._inserts: dict[sa.Table, list[Columns]] = {}
         self._updates: list[_Update] = []
 

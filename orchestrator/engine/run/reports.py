@@ -17,15 +17,15 @@ from orchestrator.teams import views
 from orchestrator.teams.scopes import ROOT
 
 
-def report(tx: Transaction, run: RunRow, team: Team, log: Log) -> dict[str, Any]:
-    return report_of(team, log, steps.of_run(tx, run.id), calls.usage_by_step(tx, run))
+def report(tx: Transaction, run: RunRow, team: Team, log: Log, scope: int = ROOT) -> dict[str, Any]:
+    return report_of(team, log, steps.of_run(tx, run.id), calls.usage_by_step(tx, run), scope)
 
 
 def report_of(
-    team: Team, log: Log, rows: Sequence[StepRow], used: Mapping[int, Usage]
+    team: Team, log: Log, rows: Sequence[StepRow], used: Mapping[int, Usage], scope: int = ROOT
 ) -> dict[str, Any]:
     """The report, given all the run's steps and what each has used."""
-    return views.report(team, without_undone_cancels(log), _records(rows, used), ROOT)
+    return views.report(team, without_undone_cancels(log), _records(rows, used), scope)
 
 
 def nested_result(tx: Transaction, run: RunRow, team: Team, log: Log, child: int) -> NestedResult:
