@@ -1,9 +1,9 @@
 """The `ctx` that users' functions get: a facade over a `CallSite`, the agent loop and tools."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from orchestrator.agents import history
 from orchestrator.agents.asks import ask_agent
@@ -11,6 +11,7 @@ from orchestrator.agents.call_site import CallSite
 from orchestrator.agents.children import map_children, run_child
 from orchestrator.agents.tools import call_tool
 from orchestrator.core import jsontext
+from orchestrator.core.background import in_coroutine
 from orchestrator.core.children import DEFAULT_CONCURRENCY
 from orchestrator.core.context import Context
 from orchestrator.core.definitions.agent import Agent
@@ -112,7 +113,8 @@ class _StepContext(Context):
         return self._site.journal.receive(_checked("receive", _name, name), length)
 
     def patched(self, name: str) -> bool:
-        return self._site.journal.patched(_checked("patched", _name, name))
+        answer = self._site.journal.patched(_checked("patched", _name, name))
+        return cast(bool, _AnswerAtOnce(answer)) if in_coroutine() else answer
 
 
 def _context_at(site: CallSite) -> Context:
@@ -130,6 +132,17 @@ def _context_at(site: CallSite) -> Context:
         agent=site.agent,
         **site.details,
     )
+
+
+class _AnswerAtOnce(int):
+    """True or False, for a coroutine that may well await it, as it does every other `ctx` call."""
+
+    def __await__(self) -> Generator[Any, None, bool]:
+        yield from ()
+        return bool(self)
+
+    def __repr__(self) -> str:
+        return repr(bool(self))
 
 
 def _checked(what: str, check: Callable[[Any], T], value: Any) -> T:

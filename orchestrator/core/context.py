@@ -160,7 +160,4 @@ class Context(ABC):
 
     @abstractmethod
     def patched(self, name: str) -> bool:
-        """True, unless this function has passed here under code from before this change.
-
-        It answers at once, so a coroutine doesn't await it.
-        """
+        """True, unless this function has passed here under code from before this change."""
