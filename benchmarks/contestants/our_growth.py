@@ -1,5 +1,6 @@
 """orchestrator's runs at different sizes, embedded, in the CPU time of this process."""
 
+import statistics
 import time
 from collections.abc import Callable
 from functools import partial
@@ -50,12 +51,14 @@ def main() -> None:
         make, size_of = SHAPES[shape]
         team, began = make(size), time.process_time()
         run_id = ours.client.run(team, "Go").run_id
-        ended = time.process_time()
-        result = ours.client.get(run_id).result()
-        read = time.process_time()
+        ended, reads = time.process_time(), []
+        for _ in range(5):  # the median, since a full garbage collection may fall into any one
+            before = time.process_time()
+            result = ours.client.get(run_id).result()
+            reads.append(time.process_time() - before)
         if size_of(result) != size:
             raise ValueError(f"expected {size} of {shape}, and got {size_of(result)}")
-        return [(ended - began) / size * 1000, (read - ended) / size * 1000]
+        return [(ended - began) / size * 1000, statistics.median(reads) / size * 1000]
 
     def side_by_side(chats: int, length: int, max_history: int | None) -> list[float]:
         """The CPU time at each turn of some chats of 10 KB messages."""

@@ -240,7 +240,7 @@ def test_a_resting_worker_sends_nothing(postgres_url, counts):
 
 
 def test_a_turn_looks_only_at_new_events(cost_a_turn):
-    assert 4 <= cost_a_turn(chat)["events looked at"] <= 12
+    assert 1 <= cost_a_turn(chat)["events looked at"] <= 3
 
 
 def test_a_turn_stores_its_text_once(postgres_url):

@@ -10,6 +10,7 @@ from orchestrator.core import transcript
 from orchestrator.engine.run import reports, run_cache
 from orchestrator.engine.run.log_cache import LogCache
 from orchestrator.engine.step import runner
+from orchestrator.engine.transport import pool
 from orchestrator.store import abridged_logs, runs
 from orchestrator.teams import views
 from orchestrator.teams.crew.flow import statuses
@@ -105,6 +106,16 @@ def test_the_stored_state_of_a_parallel_crew_has_little_but_its_tasks_names(clie
     client.run(parallel_crew(40), "Go")
 
     assert 40 * len('"task0",') < max(sizes) < 40 * len('"task00",') + 400
+
+
+def test_a_crews_tasks_all_run_at_once_though_few_are_claimed_at_a_time(monkeypatch):
+    monkeypatch.setattr(pool, "_MOST_CLAIMING", 2)
+    together = threading.Barrier(12)
+
+    with Client() as client:
+        result = client.run(parallel_crew(12, lambda: str(together.wait(60))), "Go")
+
+    assert sorted(int(task.output) for task in result.tasks.values()) == list(range(12))
 
 
 def side_by_side(chats, turns, counts):

@@ -24,7 +24,6 @@ class WriteQueues:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._queues: WeakValueDictionary[str, _Queue] = WeakValueDictionary()
-        self._to_claim: set[tuple[str, int]] = set()
 
     @contextlib.contextmanager
     def turn(self, run_id: str) -> Iterator[None]:
@@ -38,19 +37,3 @@ class WriteQueues:
             yield
         finally:
             writer.release()
-
-    @contextlib.contextmanager
-    def turn_to_claim(self, run_id: str, step: int) -> Iterator[bool]:
-        """Like `turn`, but gives False at once if another thread is waiting to claim that step.
-
-        The sweep sends a step again when it has left its queue and is still unclaimed.
-        """
-        with self._lock:
-            is_first = (run_id, step) not in self._to_claim
-            self._to_claim.add((run_id, step))
-        if not is_first:
-            yield False
-            return
-        with self.turn(run_id):
-            self._to_claim.remove((run_id, step))
-            yield True

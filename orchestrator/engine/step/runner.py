@@ -30,8 +30,8 @@ def run_step(
 
     `token` stands for the host's slot. `on_claim` is given each claim before its code starts.
     """
-    with host.engine.write_queues.turn_to_claim(run_id, number) as is_needed:
-        pending = _claim(host, run_id, number, token) if is_needed else None
+    with host.engine.write_queues.turn(run_id):
+        pending = _claim(host, run_id, number, token)
     while pending:
         on_claim(claim := Claim(host, pending))
         pending = yield from within(host.variables_of(claim.root_id).copy(), _traced(claim, token))

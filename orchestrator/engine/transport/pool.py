@@ -17,6 +17,8 @@ logger = logging.getLogger(__name__)
 
 _Line = OrderedDict[tuple[str, int | None], Wakeup]
 """The wake-ups of one queue and tenant, oldest first."""
+_MOST_CLAIMING = 32
+"""More slots than this would only wait for the database, each with a thread of its own."""
 
 
 class ThreadDispatcher:
@@ -43,7 +45,7 @@ class ThreadDispatcher:
         self._waiting: list[OrderedDict[tuple[str, str], _Line]]
         self._waiting = [OrderedDict() for _ in PRIORITIES]
         self._changed = threading.Condition()
-        self._slots = self._starting = 0
+        self._slots = self._starting = self._claiming = 0
 
     def open(self, act_on: Callable[[Wakeup], slots.Slot[None]]) -> None:
         self._act_on = act_on
@@ -67,7 +69,13 @@ class ThreadDispatcher:
             if (key := (wakeup.run_id, wakeup.step)) not in line:
                 line[key] = wakeup
                 self._lengths[wakeup.queue, wakeup.rank] += 1
+        self._add_slot_if_needed()
+
+    def _add_slot_if_needed(self) -> None:
+        with self._changed:
             if self._lengths.total() <= self._starting or self._slots >= self._size:
+                return
+            if self._starting + self._claiming >= _MOST_CLAIMING:
                 return
             self._slots += 1
             self._starting += 1
@@ -129,6 +137,15 @@ class ThreadDispatcher:
                     self._changed.notify_all()
                     return
                 wakeup, is_starting = self._take_next(), False
-            if self.depths:
-                self.depths.note_taken(wakeup.queue, wakeup.rank)
-            yield from act_on(wakeup)
+                self._claiming += 1
+            try:
+                if self.depths:
+                    self.depths.note_taken(wakeup.queue, wakeup.rank)
+                code = next(acting := act_on(wakeup), None)
+            finally:
+                with self._changed:
+                    self._claiming -= 1
+            if code:
+                self._add_slot_if_needed()
+                yield code
+                yield from acting

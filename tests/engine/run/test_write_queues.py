@@ -16,17 +16,17 @@ def test_a_writer_that_hangs_is_passed(monkeypatch):
         assert in_thread(write, "writer").result(60) == "written"
 
 
-def test_writers_take_turns_and_only_one_waits_to_claim_a_step(monkeypatch):
+def test_a_writer_waits_only_for_those_of_its_own_run(monkeypatch):
     monkeypatch.setattr(write_queues, "_PATIENCE_SECONDS", 60)
     queues = WriteQueues()
 
-    def claim(run_id="run"):
-        with queues.turn_to_claim(run_id, 1) as is_needed:
-            return is_needed
+    def write(run_id="run"):
+        with queues.turn(run_id):
+            return "written"
 
     with queues.turn("run"):
-        first = in_thread(claim, "writer")
+        second = in_thread(write, "writer")
         until(lambda: queues._queues["run"].head.locked())
-        assert (claim(), claim("another run"), first.done()) == (False, True, False)
+        assert (write("another run"), second.done()) == ("written", False)
 
-    assert (first.result(60), claim()) == (True, True)
+    assert second.result(60) == "written"
