@@ -10,11 +10,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from celery import Celery, Task, signals
+from celery.concurrency.prefork import TaskPool as PreforkPool
 
 from orchestrator.client.backend import backend_for
 from orchestrator.client.client import Client
 from orchestrator.core.broker_address import HostOptions
 from orchestrator.core.errors import OrchestratorError, UsageError
+from orchestrator.core.fork_guard import fork_guard
 from orchestrator.core.queues import DEFAULT_QUEUE, DEFAULT_RANK
 from orchestrator.core.settings import Settings, variable
 from orchestrator.engine.run.dispatch import Wakeup
@@ -196,6 +198,8 @@ class Installation:
             return
         for harm in _harms(self._app, instance):
             warnings.warn(CeleryWarning(harm), stacklevel=1)
+        if issubclass(instance.pool_cls, PreforkPool):
+            fork_guard.arm()
         try:
             services = Services(outage=self.settings.outage, send_task=self._send_task)
             self.node = Node(

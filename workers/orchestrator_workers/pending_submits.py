@@ -12,6 +12,7 @@ from kombu.utils import json
 from orchestrator.client.client import Client
 from orchestrator.core.definitions.budget import Budget
 from orchestrator.core.errors import StorageError, describe
+from orchestrator.core.fork_guard import fork_guard
 from orchestrator.core.queues import DEFAULT_QUEUE
 from orchestrator.engine.transport.broker import CeleryDispatcher, submits_key
 
@@ -72,8 +73,9 @@ class PendingSubmits:
     def retry_until(self, stopped: threading.Event) -> None:
         while not stopped.wait(_RETRY_EVERY_SECONDS):
             try:
-                for key in self._keys:
-                    self._retry_all(key, stopped)
+                with fork_guard.at_work():
+                    for key in self._keys:
+                        self._retry_all(key, stopped)
             except Exception as error:  # the heartbeat and the consumer report outages
                 logger.debug("held submits must wait: %s", describe(error))
 

@@ -18,6 +18,7 @@ from typing import Any, TypeVar
 
 from orchestrator.code.resolver import Resolver
 from orchestrator.core.errors import OrchestratorError, RunNotFound, StorageError
+from orchestrator.core.fork_guard import fork_guard
 from orchestrator.core.queues import DEFAULT_QUEUE
 from orchestrator.core.step import ClaimLost, Park
 from orchestrator.engine.run.coordinator import advance
@@ -165,7 +166,8 @@ class Worker:
             failing = False
             while not self.stopped.is_set():
                 try:
-                    duty()
+                    with fork_guard.at_work():
+                        duty()
                     failing = False
                 except Exception as error:
                     if not failing:
