@@ -19,6 +19,8 @@ _Line = OrderedDict[tuple[str, int | None], Wakeup]
 """The wake-ups of one queue and tenant, oldest first."""
 _MOST_CLAIMING = 32
 """More slots than this would only wait for the database, each with a thread of its own."""
+_LONGEST_CLAIM_SECONDS = 10.0
+"""A claim that is stuck, as on a run's lock, holds back the sweep for no longer."""
 
 
 class ThreadDispatcher:
@@ -44,8 +46,10 @@ class ThreadDispatcher:
         self._act_on: Callable[[Wakeup], slots.Slot[None]] | None = None
         self._waiting: list[OrderedDict[tuple[str, str], _Line]]
         self._waiting = [OrderedDict() for _ in PRIORITIES]
+        self._claiming: dict[object, Wakeup] = {}
+        """By slot, the wake-ups that have left the queue, and whose steps have yet to start."""
         self._changed = threading.Condition()
-        self._slots = self._starting = self._claiming = 0
+        self._slots = self._starting = 0
 
     def open(self, act_on: Callable[[Wakeup], slots.Slot[None]]) -> None:
         self._act_on = act_on
@@ -75,7 +79,7 @@ class ThreadDispatcher:
         with self._changed:
             if self._lengths.total() <= self._starting or self._slots >= self._size:
                 return
-            if self._starting + self._claiming >= _MOST_CLAIMING:
+            if self._starting + len(self._claiming) >= _MOST_CLAIMING:
                 return
             self._slots += 1
             self._starting += 1
@@ -95,7 +99,7 @@ class ThreadDispatcher:
         """Do nothing, since only a broker keeps any."""
 
     def lost(self, now: float) -> Lost:
-        """No other process can send here, so whatever isn't in the queue is as good as lost."""
+        """No other process can send here, so whatever isn't on its way is as good as lost."""
         with self._changed:
             oldest = [
                 min(
@@ -103,6 +107,9 @@ class ThreadDispatcher:
                 )
                 for lines in self._waiting
             ]
+            for wakeup in self._claiming.values():
+                if wakeup.sent_at > now - _LONGEST_CLAIM_SECONDS:
+                    oldest[wakeup.rank] = min(oldest[wakeup.rank], wakeup.sent_at)
         return {(queue, rank): at for queue in self._queues for rank, at in enumerate(oldest)}
 
     def _depth(self, queue: str) -> Depth:
@@ -128,7 +135,7 @@ class ThreadDispatcher:
 
     def _serve(self) -> slots.Slot[None]:
         """One slot, which lasts while wake-ups are waiting."""
-        is_starting = True
+        slot, is_starting = object(), True
         while True:
             with self._changed:
                 self._starting -= is_starting
@@ -137,14 +144,14 @@ class ThreadDispatcher:
                     self._changed.notify_all()
                     return
                 wakeup, is_starting = self._take_next(), False
-                self._claiming += 1
+                self._claiming[slot] = wakeup
             try:
                 if self.depths:
                     self.depths.note_taken(wakeup.queue, wakeup.rank)
                 code = next(acting := act_on(wakeup), None)
             finally:
                 with self._changed:
-                    self._claiming -= 1
+                    del self._claiming[slot]
             if code:
                 self._add_slot_if_needed()
                 yield code
