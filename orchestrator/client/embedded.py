@@ -114,9 +114,10 @@ class EmbeddedWorker:
         After None, the caller must submit it in the ordinary way, and may then find it stored.
         """
         self._busy_at = time.monotonic()
-        run = submissions.draft_of(self._engine, submission)
-        if run is None or not self._engine.commit_draft(run, self._reserve):
+        begin = partial(submissions.draft_of, self._engine, submission)
+        if (drafted := self._engine.commit_draft(begin, self._reserve)) is None:
             return None
+        run, _ = drafted
         wanted.stay.replica = Replica(run.found_version)
         # Not before the commit, since the id may be that of another's run.
         is_attended = self._attend(run.row.id, wanted) is wanted.stay

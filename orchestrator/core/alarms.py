@@ -12,6 +12,8 @@ _TICK_SECONDS = 0.05
 class Alarms:
     """The watcher looks at intervals, so that setting an alarm wakes no thread."""
 
+    _is_watched: bool
+
     def __init__(self) -> None:
         self._forget()
         if hasattr(os, "register_at_fork"):

@@ -6,8 +6,8 @@ import os
 import threading
 import time
 import weakref
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -27,6 +27,7 @@ from orchestrator.store.connections import (
 )
 from orchestrator.store.drafts import Draft
 from orchestrator.store.transaction import CLOCK, Transaction
+from orchestrator.store.turnstile import Turnstile
 from orchestrator.store.version import STORED_VERSION, refuse_other
 
 T = TypeVar("T")
@@ -71,6 +72,7 @@ class Database:
         """This is told of deleted runs after the commit, to remove what is kept elsewhere."""
         self._clock = clock
         self._engine = create_engine(self.url, connections)
+        self._connections, self._turnstile = connections, Turnstile(connections)
         self._pid = os.getpid()
         self._place: list[Any] = []
         self._joined: weakref.WeakSet[Any] = weakref.WeakSet()
@@ -106,7 +108,7 @@ class Database:
         """Like `read`, for one statement that doesn't need the time. It saves two round trips."""
 
         def look() -> T:
-            with self._own_engine().connect() as connection:
+            with self._turn(), self._own_engine().connect() as connection:
                 connection.execution_options(isolation_level="AUTOCOMMIT")
                 return work(Transaction(connection, math.nan))
 
@@ -116,7 +118,21 @@ class Database:
         """Run `work` and commit, trying for `patience` seconds if the database is away or busy."""
         return self._retrying(lambda: self._transact(work, write=True), patience)
 
-    def estimate_now(self) -> float:
+    @contextmanager
+    def drafting(self) -> Iterator[float | None]:
+        """Keep a connection free for a draft, and give its time: None if none came free.
+
+        A draft that waited for its connection afterwards might be too old to land.
+        """
+        with ExitStack() as held:
+            try:
+                held.enter_context(self._turn())
+            except sa.exc.TimeoutError:
+                yield None
+            else:
+                yield self._estimate_now()
+
+    def _estimate_now(self) -> float:
         """The time for a draft, without asking the server. It is never ahead of the server's."""
         if self._clock:
             return self._clock()
@@ -205,8 +221,8 @@ class Database:
 
     def _transact(self, work: Callable[[Transaction], T], *, write: bool) -> T:
         engine = self._own_engine()
-        turn = self._writing if write else nullcontext()
-        with self._in_use(), turn, engine.connect() as connection:
+        writing = self._writing if write else nullcontext()
+        with self._in_use(), writing, self._turn(), engine.connect() as connection:
             if self.file:
                 connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
                 now, found = time.time(), connection.scalar(_VERSION) if self.schema else None
@@ -229,10 +245,16 @@ class Database:
             self.on_removal(tx.removed)
         return result
 
+    def _turn(self) -> AbstractContextManager[None]:
+        """Wait for a connection to be free. SQLite's writers wait for their lock instead."""
+        self._own_engine()
+        return nullcontext() if self.file else self._turnstile.turn()
+
     def _own_engine(self) -> sa.Engine:
         if self._pid != os.getpid():  # a forked child leaves its parent's connections alone
             self._engine.dispose(close=False)
             self._writing = threading.Lock() if self.file else nullcontext()
+            self._turnstile = Turnstile(self._connections)
             self._pid = os.getpid()
         return self._engine
 

@@ -67,23 +67,30 @@ class Engine:
         tuple, since it may itself be None. After None, the caller must use `change`: the work was
         thrown away, or it is unknown whether it was committed.
         """
-        if (run := self.cache.draft(run_id, self.database.estimate_now())) is None:
+        if (drafted := self.commit_draft(partial(self.cache.draft, run_id), work)) is None:
             return None
-        if drafted := self.commit_draft(run, work):
-            self.publish(run)
-        return drafted
+        self.publish(drafted[0])
+        return (drafted[1],)
 
-    def commit_draft(self, run: LockedRun, work: Callable[[LockedRun], T]) -> tuple[T] | None:
-        """The first half of `draft`. If it commits, the caller must `publish` the run."""
+    def commit_draft(
+        self, begin: Callable[[float], LockedRun | None], work: Callable[[LockedRun], T]
+    ) -> tuple[LockedRun, T] | None:
+        """The first half of `draft`, on the run that `begin` gives for a time.
+
+        If it commits, the caller must `publish` the run.
+        """
         self.look_at_queues()
-        try:
-            result = work(run)
-            run.hold_back(self.dispatcher.depths)
-            run.save()
-        except (Exception, Interruption):  # a stale cache may be the cause
-            return None
-        assert isinstance(run.tx, Draft)
-        return (result,) if self.database.commit(run.tx) else None
+        with self.database.drafting() as now:
+            if now is None or (run := begin(now)) is None:
+                return None
+            try:
+                result = work(run)
+                run.hold_back(self.dispatcher.depths)
+                run.save()
+            except (Exception, Interruption):  # a stale cache may be the cause
+                return None
+            assert isinstance(run.tx, Draft)
+            return (run, result) if self.database.commit(run.tx) else None
 
     def catch_up(self, run_id: str, number: int) -> bool:
         """Read what a draft needs to claim a new step. Returns False if there is no such step.

@@ -94,12 +94,11 @@ def submit(engine: Engine, submission: Submission) -> Submitted:
     return submitted
 
 
-def draft_of(engine: Engine, submission: Submission) -> LockedRun | None:
+def draft_of(engine: Engine, submission: Submission, now: float) -> LockedRun | None:
     """A draft that makes the run, or None if it has parts that take a transaction to store."""
     start = submission.start
     if start.conversation or start.all_files or submission.items is not None:
         return None
-    now = engine.database.estimate_now()
     row = runs.new_row(now, **_row(submission, now))
     draft = NewRunDraft(row, now, engine.database.schema)
     run = LockedRun(draft, RunRow.of(row))
