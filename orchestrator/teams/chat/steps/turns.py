@@ -81,7 +81,7 @@ def _message(agent: Agent, answer: Answer, handoff: Handoff | None, tokens: int)
         status="truncated" if answer.truncated else "complete",
         handoff=handoff.name if handoff else None,
         tokens=tokens,
-        metadata=answer.metadata or None,
+        metadata=answer.metadata,
     )
 
 
