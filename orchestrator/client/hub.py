@@ -18,6 +18,7 @@ from orchestrator.core.errors import StorageError
 from orchestrator.engine.run.news import LiveText, News, ReplyKey
 from orchestrator.store import notices, runs, upkeep
 from orchestrator.store.database import Database
+from orchestrator.store.rows import in_parts
 from orchestrator.store.tables import RunRow
 from orchestrator.store.transaction import Transaction
 
@@ -226,8 +227,8 @@ class Hub(News):
 
 def _behind(watches: list[Watch], tx: Transaction) -> list[Watch]:
     run_ids, rows = list({watch.run_id for watch in watches}), dict[str, RunRow]()
-    for at in range(0, len(run_ids), _RUNS_A_QUERY):
-        rows |= runs.find_all(tx, run_ids[at : at + _RUNS_A_QUERY])
+    for part in in_parts(run_ids, _RUNS_A_QUERY):
+        rows |= runs.find_all(tx, part)
     notices.as_ordered(tx, list(rows.values()))
     has_workers = cache(lambda queue: bool(upkeep.serving(tx, queue)))
     return [

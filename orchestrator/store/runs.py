@@ -119,18 +119,18 @@ def labels_of(tx: Transaction, run_ids: Collection[str]) -> dict[str, dict[str, 
 
 
 def find(tx: Transaction, run_id: str) -> RunRow | None:
-    return next(iter(RunRow.read(tx.execute(_FIND, {"run": run_id}))), None)
+    return RunRow.first(tx.execute(_FIND, {"run": run_id}))
 
 
 def lock(tx: Transaction, run_id: str, *, skip_locked: bool = False) -> RunRow | None:
     """Lock a run. Returns None if there is none, or with `skip_locked` if it is locked already."""
     found = tx.execute(_TRY_LOCK if skip_locked else _LOCK, {"run": run_id})
-    return next(iter(RunRow.read(found)), None)
+    return RunRow.first(found)
 
 
 def find_and_keep(tx: Transaction, run_id: str) -> RunRow | None:
     """Like `find`, but the run then can't be deleted until this transaction ends."""
-    return next(iter(RunRow.read(tx.execute(_FIND_AND_KEEP, {"run": run_id}))), None)
+    return RunRow.first(tx.execute(_FIND_AND_KEEP, {"run": run_id}))
 
 
 def update(tx: Transaction, run_id: str, **columns: Any) -> None:
