@@ -79,7 +79,7 @@ class EmbeddedWorker:
         self._lock = threading.Lock()
         self.is_closed = False
         self._busy_at = time.monotonic()
-        self._halting: queue.SimpleQueue[RunRow] = queue.SimpleQueue()
+        self._halting: queue.SimpleQueue[tuple[RunRow, Stay]] = queue.SimpleQueue()
         self._pool = ThreadDispatcher(THREADS, news=engine.dispatcher.news)
         self._engine = replace(engine, dispatcher=self._pool, on_commit=self._on_commit)
         self._worker = Worker(
@@ -203,7 +203,7 @@ class EmbeddedWorker:
         if (replica := stay.replica) and not replica.follow(run.tx, run.found_version, run.row):
             stay.replica = None
         if not run.live and not run.row.deliveries and not run.row.parent_id:
-            self._halting.put(run.row)
+            self._halting.put((run.row, stay))
 
     def _reserve(self, run: LockedRun) -> bool:
         """Reserve the run for this process, so that other workers leave its steps alone.
@@ -248,15 +248,17 @@ class EmbeddedWorker:
 
     def _hear_of_halts(self, timeout: float) -> None:
         """Leave the runs that commits of this process have halted."""
-        halted: list[RunRow] = []
+        halted: list[tuple[RunRow, Stay]] = []
         with contextlib.suppress(queue.Empty):
             halted.append(self._halting.get(timeout=timeout))
             while True:
                 halted.append(self._halting.get_nowait())
-        for row in halted:
-            if row.status == "completed":  # any other may have been resumed since
+        for row, stay in halted:
+            # Any other may have been resumed since. And a later stay may be a new run's of that id.
+            active = self._runs.get(row.id)
+            if row.status == "completed" and active and active.stay is stay:
                 self._leave_if_halted(row.id, row)
-        self._look_at({row.id for row in halted} & self._runs.keys())
+        self._look_at({row.id for row, _ in halted} & self._runs.keys())
 
     def _poll(self) -> None:
         """Look for what other processes have done."""

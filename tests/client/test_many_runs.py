@@ -1,6 +1,7 @@
 """One run after another, on a client whose embedded worker stays."""
 
 import shutil
+import threading
 
 import pytest
 
@@ -141,3 +142,37 @@ def test_a_program_with_no_client_may_delete_its_database_between_runs():
     for _ in range(3):
         assert CHAT.run("hi").output == "HI"
         shutil.rmtree(".orchestrator")
+
+
+def test_late_news_of_a_deleted_run_does_not_end_one_that_has_taken_its_id(warm, monkeypatch):
+    worker, held_back, has_heard = warm._backend.worker(), [], threading.Event()
+    halting = worker._halting
+
+    class Recorded:
+        get, get_nowait = halting.get, halting.get_nowait
+
+        def put(self, halt):
+            held_back.append(halt)
+            halting.put(halt)
+
+    def look_at(run_ids, look=worker._look_at):
+        look(run_ids)
+        if heard and halting.empty():
+            has_heard.set()
+
+    def pay(messages):
+        if messages[0].content == "second":
+            halting.put(held_back[0])  # as when the watcher's poll had seen that end first
+            heard.append("paid")
+            assert has_heard.wait(30)
+        return "Yes"
+
+    monkeypatch.setattr(worker, "_halting", Recorded())
+    monkeypatch.setattr(worker, "_look_at", look_at)
+    team = GroupChat("chat", agents=[Agent("ann", policy=pay)], max_rounds=1)
+    warm.run(team, "first", run_id="r")
+    until(lambda: held_back)
+    warm.get("r").delete()
+
+    assert warm.run(team, "second", run_id="r").metrics["takeovers"] == 0
+    assert heard == ["paid"]
