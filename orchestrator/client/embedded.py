@@ -55,6 +55,7 @@ class Stay:
 class Attendance:
     """What a run is executed with. Only the worker holds this, so that it keeps no client alive."""
 
+    nonce: str
     resolve: Resolve
     variables: Context
     owners: set[object]
@@ -125,6 +126,7 @@ class EmbeddedWorker:
         return run.row if is_attended else None
 
     def _attend(self, run_id: str, wanted: Attendance) -> Stay | None:
+        self._leave_if_replaced(run_id, wanted.nonce)
         with self._lock:
             if self.is_closed:
                 return None
@@ -133,6 +135,14 @@ class EmbeddedWorker:
             if self._presence is None:
                 self._open()
             return attendance.stay
+
+    def _leave_if_replaced(self, run_id: str, nonce: str) -> None:
+        """A run that has taken a deleted one's id must not get that one's code and variables."""
+        if (active := self._runs.get(run_id)) and active.nonce != nonce:
+            with self._lock:
+                if self._runs.get(run_id) is active:
+                    self._runs.pop(run_id, None)
+            self._announce(run_id, active)
 
     def _open(self) -> None:
         """This waits for the first run, or the watcher might close the worker before that."""
@@ -199,6 +209,7 @@ class EmbeddedWorker:
             self.is_closed = True
 
     def _on_commit(self, run: LockedRun) -> None:
+        self._leave_if_replaced(run.row.id, run.row.nonce)  # a sweep may find it before its caller
         stay = active.stay if (active := self._runs.get(run.row.id)) else Stay()
         if (replica := stay.replica) and not replica.follow(run.tx, run.found_version, run.row):
             stay.replica = None

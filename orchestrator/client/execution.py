@@ -181,20 +181,20 @@ class Execution:
             if self._backend.read(self._run_id, is_unattended):
                 raise
             return False
-        self._stay = self._backend.execute(self._run_id, self._wanted())
+        self._stay = self._backend.execute(self._run_id, self._wanted(row.nonce))
         return True
 
     def begin_new(self, submission: Submission) -> bool:
         """Try to store the run and have it executed here, at one stroke."""
         if stored_team.references(submission.team):  # its code has yet to be found
             return False
-        wanted = self._wanted()
+        wanted = self._wanted(submission.nonce)
         self._new_row = self._backend.worker().execute_new(submission, wanted)
         self._stay = wanted.stay if self._new_row else None
         return self._new_row is not None
 
-    def _wanted(self) -> Attendance:
-        return Attendance(self._resolve, self._variables, {self._owner})
+    def _wanted(self, nonce: str) -> Attendance:
+        return Attendance(nonce, self._resolve, self._variables, {self._owner})
 
     def gather_code(self, row: RunRow, *also: str) -> None:
         """Find every function that the run names, or raise CodeError."""

@@ -2,10 +2,23 @@
 
 import shutil
 import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import ContextVar, copy_context
 
 import pytest
 
-from orchestrator import Agent, Client, ConflictError, Crew, GroupChat, Swarm, Task, ToolError
+from orchestrator import (
+    Agent,
+    Client,
+    ConflictError,
+    Crew,
+    GroupChat,
+    RunError,
+    RunNotFound,
+    Swarm,
+    Task,
+    ToolError,
+)
 from orchestrator.client import embedded
 from orchestrator.store import run_rows
 from orchestrator.store.database import Database
@@ -145,6 +158,7 @@ def test_a_program_with_no_client_may_delete_its_database_between_runs():
 
 
 def test_late_news_of_a_deleted_run_does_not_end_one_that_has_taken_its_id(warm, monkeypatch):
+    monkeypatch.setattr(embedded, "_IDLE_SECONDS", 3600)
     worker, held_back, has_heard = warm._backend.worker(), [], threading.Event()
     halting = worker._halting
 
@@ -176,3 +190,31 @@ def test_late_news_of_a_deleted_run_does_not_end_one_that_has_taken_its_id(warm,
 
     assert warm.run(team, "second", run_id="r").metrics["takeovers"] == 0
     assert heard == ["paid"]
+
+
+def test_a_run_that_takes_a_deleted_ones_id_has_its_own_callers_variables(warm, monkeypatch):
+    customer, is_over = ContextVar("customer"), threading.Event()
+
+    def serve(messages):
+        heard.append((messages[0].content, customer.get()))
+        assert messages[0].content == "bob" or is_over.wait(30)
+        return "Yes"
+
+    def run_for(name):
+        customer.set(name)
+        return warm.run(team, name, run_id="r", tenant=name)
+
+    team = GroupChat("chat", agents=[Agent("ann", policy=serve)], max_rounds=1)
+    monkeypatch.setattr(warm._backend.worker(), "_poll", lambda: None)  # which has yet to come
+    with ThreadPoolExecutor(1) as pool:
+        first = pool.submit(run_for, "ada")
+        until(lambda: heard)
+        warm.get("r").cancel()
+        warm.get("r").delete()
+        try:
+            copy_context().run(run_for, "bob")
+        finally:
+            is_over.set()
+        assert isinstance(first.exception(30), RunNotFound | RunError)
+
+    assert heard == [("ada", "ada"), ("bob", "bob")]
