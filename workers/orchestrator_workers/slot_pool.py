@@ -58,7 +58,9 @@ class SlotPool(BasePool):
             Context().run(in_thread, self._waiting.popleft(), "orchestrator-slot")
             self._busy += 1
 
-    def _run(self, task: tuple[Any, ...], report: Callable[[Any], None], on_accept: Any) -> None:
+    def _run(
+        self, task: tuple[Any, Any, Any], report: Callable[[Any], None], on_accept: Any
+    ) -> None:
         began, unended = time.monotonic(), threading.Lock()
 
         def end(outcome: Any = None) -> None:
