@@ -90,12 +90,13 @@ def test_the_commands_of_day_two(shell):
     assert ids(client.list()) == "again ask1"
 
 
-def test_doctor_gates_a_deploy(cluster, shell, redis, trace):
+def test_doctor_gates_a_deploy(postgres_url, shell, redis, trace, request):
     def failing(*code, exit_code=1):
         findings = shell.run("doctor", *code, "--json", code=exit_code).json
         return {finding["check"]: finding["detail"] for finding in findings if not finding["ok"]}
 
     assert list(failing()) == ["schema"]
+    cluster = request.getfixturevalue("cluster")  # which makes the tables
     cluster.submit(traced_crew, inputs=trace.inputs, run_id="later", start_at="1h")
     shell.workers(1, CODE)
     assert failing(CODE, exit_code=0) == {}
