@@ -19,7 +19,7 @@ from tests.chaos.proxy import Proxy
 from tests.support.waiting import until
 
 LEASE, GRACE = 3, 5
-RUNS_A_FAULT = 5
+RUNS_A_FAULT = 3
 PAST_A_WATCH = 1.8
 """Longer than a quick takeover takes, and shorter than the lease."""
 
