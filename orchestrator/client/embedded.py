@@ -35,7 +35,9 @@ logger = logging.getLogger(__name__)
 _OPEN_FILES = os.sysconf("SC_OPEN_MAX") if hasattr(os, "sysconf") else 1024
 THREADS = min(max(_OPEN_FILES * 3 // 4, 256), 2000)
 """The most steps at once. One that waits on a model holds a socket, which counts as a file."""
-_POLL_SECONDS = 0.2
+_POLL_SECONDS, _SLOWEST_POLL_SECONDS = 0.2, 1.0
+_POLL_SECONDS_A_RUN = 0.005
+"""A poll's cost grows with the runs, so with many it is as rare as any other worker's sweep."""
 _IDLE_SECONDS = 5.0
 
 Resolve = Callable[[StoredRun, str], Function]
@@ -149,7 +151,7 @@ class EmbeddedWorker:
         self._presence = Presence(self._engine.database, self._worker.id)
         atexit.register(self.close)
         self._pool.open(self._worker.act_on)
-        self._worker.start(sweep_every=_POLL_SECONDS)
+        self._worker.start(sweep_every=2 * _SLOWEST_POLL_SECONDS)  # and at each poll
         threading.Thread(target=self._watch, name="orchestrator-watch", daemon=True).start()
 
     def sweep_soon(self) -> None:
@@ -248,7 +250,8 @@ class EmbeddedWorker:
                 if (seconds := next_poll - time.monotonic()) > 0:
                     self._hear_of_halts(seconds)
                 else:
-                    next_poll = time.monotonic() + _POLL_SECONDS
+                    wanted = max(_POLL_SECONDS, len(self._runs) * _POLL_SECONDS_A_RUN)
+                    next_poll = time.monotonic() + min(wanted, _SLOWEST_POLL_SECONDS)
                     self._poll()
             except StorageError as error:
                 logger.debug("%s", error)  # the heartbeat reports an outage
@@ -272,11 +275,11 @@ class EmbeddedWorker:
         self._look_at({row.id for row, _ in halted} & self._runs.keys())
 
     def _poll(self) -> None:
-        """Look for what other processes have done."""
+        """Look for what is due, and for what other processes have done."""
         if run_ids := set(self._runs):
             database = self._engine.database
-            if revoke_leases_of_the_dead(database, self._worker.id):
-                self._worker.sweep_soon()
+            revoke_leases_of_the_dead(database, self._worker.id)
+            self._worker.sweep_soon()
             self._look_at(run_ids - database.quick_read(partial(runs.live_among, run_ids=run_ids)))
 
     def _look_at(self, run_ids: set[str]) -> None:
