@@ -6,6 +6,7 @@ import secrets
 import signal
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Sequence
 
@@ -32,11 +33,15 @@ def main(code: Sequence[str]) -> int:
         os.environ.update(urls)
         os.environ.pop("ORCHESTRATOR_MONITOR", None)  # two workers can't share its port
 
+        # The workers keep lock files in their temporary folder.
+        own = os.environ | {"TMPDIR": started.enter_context(tempfile.TemporaryDirectory())}
         workers: list[subprocess.Popen[bytes]] = []
         started.callback(_stop, workers, signals)
         for _ in range(WORKERS):
             command = [sys.executable, "-m", "orchestrator", "worker", *code]
-            workers.append(subprocess.Popen(command, stdout=sys.stderr, start_new_session=True))
+            workers.append(
+                subprocess.Popen(command, stdout=sys.stderr, env=own, start_new_session=True)
+            )
 
         client, is_announced = started.enter_context(Client()), False
         while not signals:
