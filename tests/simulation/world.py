@@ -17,7 +17,7 @@ from concurrent.futures import Future
 import sqlalchemy as sa
 
 from orchestrator.code.resolver import Resolver
-from orchestrator.core.errors import StorageError
+from orchestrator.core.errors import CodeError, StorageError
 from orchestrator.core.queues import DEFAULT_RANK
 from orchestrator.core.step import ClaimLost
 from orchestrator.engine.run.engine import Engine
@@ -214,11 +214,16 @@ class World:
         process.worker = Worker(
             process.engine,
             lease=LEASE,
-            resolver=Resolver(lambda run, name: self.script.functions[name]),
+            resolver=Resolver(self._function),
             services=Services(models=process),
         )
         process.worker.id = f"worker-{next(self._names)}"
         return process
+
+    def _function(self, run, name):
+        if name not in self.script.functions:
+            raise CodeError(f"no worker has {name}")
+        return self.script.functions[name]
 
     def _strikes(self, fault, weight=1.0):
         struck = self.random.random() < self.fault_rate * weight

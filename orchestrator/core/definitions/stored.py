@@ -67,11 +67,27 @@ def guest_from_data(data: Mapping[str, Any]) -> Agent:
     return from_data(lambda fields: Agent(**fields), data)
 
 
-def possible_guests(team: Team) -> list[Agent]:
-    """The unlisted agents that the team's functions mention, and so may return.
+def functions_of_guests(team: Team) -> Functions:
+    """The functions of the unlisted agents that the team's functions mention, and so may return.
 
-    Knowing them from the start is what lets another process run one after a crash.
+    Knowing them from the start is what lets another process run one after a crash. A name that
+    would stand for two functions is left out, so that no guest gets its namesake's.
     """
+    functions: Functions = {}
+    ambiguous = set[str]()
+    for part in (part for _, part in walk(team) if isinstance(part, Team)):
+        for guest in possible_guests(part):
+            guest_as_data(guest, own := Functions())
+            ambiguous |= {name for name, f in own.items() if functions.setdefault(name, f) != f}
+    return {
+        name: function
+        for name, function in functions.items()
+        if not (name in ambiguous and name.startswith(code.LOCAL_PREFIX))
+    }
+
+
+def possible_guests(team: Team) -> list[Agent]:
+    """Those whose names no agent of the team has, at any depth."""
     known = {part.name for _, part in walk(team) if isinstance(part, Agent)}
     guests: list[Agent] = []
     pending: list[Definition] = [team]

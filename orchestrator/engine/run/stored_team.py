@@ -32,8 +32,7 @@ def freeze(team: Team) -> StoredTeam:
         for name, function in functions.items()
         if name.startswith(code.LOCAL_PREFIX)
     }
-    for guest in stored.possible_guests(team):
-        stored.guest_as_data(guest, functions)
+    functions |= stored.functions_of_guests(team)
     return StoredTeam(jsontext.encode(data), jsontext.digest(data), functions, local)
 
 
