@@ -2,7 +2,7 @@
 
 import pytest
 
-from orchestrator import Agent, Crew, GroupChat, Reply, RunError, Swarm
+from orchestrator import Agent, Crew, GroupChat, Reply, RunError, Swarm, Task
 from orchestrator.termination import HandoffTermination
 from tests.support.processes import CODE
 from tests.support.provider import Say, call
@@ -126,3 +126,19 @@ def test_a_handoff_to_nobody_or_in_a_crew_is_an_error(client):
         client.run(swarm(Agent("a", policy=lambda: Reply("", handoff="z"))), "Go")
     with pytest.raises(RunError, match="Only a turn in a chat or a swarm"):
         client.run(swarm(Agent("a", policy=lambda: REFUNDS), kind=Crew), "Go")
+
+
+def test_nested_swarms_each_get_their_own_guest_of_one_name(client):
+    def swarm_with_a_guest(name):
+        guest = Agent("expert", policy=lambda messages: f"the expert of {name}")
+        return Swarm(name, agents=[Agent(f"host_{name}", policy=lambda messages: guest)])
+
+    tasks = [Task(name, "Ask", agent=swarm_with_a_guest(name)) for name in ("one", "two")]
+    result = client.run(
+        Crew("both", agents=[Agent("idle", policy=lambda messages: "")], tasks=tasks)
+    )
+
+    assert [task.output for task in result.tasks.values()] == [
+        "the expert of one",
+        "the expert of two",
+    ]
