@@ -1,5 +1,6 @@
 """The process of `orchestrator worker`, with a broker or without one."""
 
+import gc
 import os
 import signal
 import threading
@@ -34,6 +35,12 @@ def serve(
         raise SystemExit(exit_code)
 
 
+def _collect_garbage_often() -> None:
+    """An ended step is freed only by the collector, which need not look at the modules again."""
+    gc.freeze()
+    gc.set_threshold(5000, 3, 3)
+
+
 def _serve_database(
     settings: Settings, code: Sequence[Code], slots: int, queues: Sequence[str], monitor: str | None
 ) -> int:
@@ -45,6 +52,7 @@ def _serve_database(
         signal.signal(number, lambda *_: told_to_stop.set())
     pool.open(node.act_on)
     node.start(sweep_every=_POLL_SECONDS, monitor=monitor or variable("MONITOR"))
+    _collect_garbage_often()
     node.say_ready()
     told_to_stop.wait()
     pool.close()
@@ -64,6 +72,7 @@ def _serve_broker(
     app = celery_app(url)
     installation = Installation(app, code, queues, monitor=monitor)
     signals.setup_logging.connect(lambda **_: None, weak=False)  # logging stays the caller's
+    signals.worker_ready.connect(lambda **_: _collect_garbage_often(), weak=False)
     # Celery's warning to root says to pass --uid, which our command doesn't have.
     warnings.filterwarnings("ignore", "You're running the worker with superuser", SecurityWarning)
     if hasattr(os, "geteuid") and os.geteuid() == 0:
