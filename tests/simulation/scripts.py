@@ -19,9 +19,10 @@ from orchestrator import (
 )
 from orchestrator.arena import Arena, Orchestrator
 from orchestrator.core import jsontext
+from orchestrator.core.definitions.definition import walk
 from orchestrator.core.definitions.model import Usage
 from orchestrator.core.exchange import ModelReply, ToolCall, ToolResult, Unavailable
-from orchestrator.selection import Selector
+from orchestrator.selection import LLMSelector, Selector
 from orchestrator.termination import MaxMessageTermination, TextMentionTermination
 from tests.simulation.workflows import WorkflowScript
 
@@ -69,6 +70,14 @@ class Script:
         if has_threads(seed):
             kinds = [*[self._workflow] * 5, self._crew_with_a_workflow, self._chat]
         self.team = self.random.choice(kinds)()
+
+    @property
+    def has_vote_or_model_selector(self):
+        return any(
+            isinstance(getattr(part, "selector", None), LLMSelector)
+            or getattr(part, "process", None) == "consensus"
+            for _, part in walk(self.team)
+        )
 
     def lookup(self, what: str, ctx) -> str:
         with self._counting:

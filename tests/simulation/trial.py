@@ -95,6 +95,11 @@ class Trial(logging.Handler):
                 "step:lost",
             }
             return
+        if any(e.type == "step:failed" and e.data.error.code == "WORKER_LOST" for e in self.log):
+            # A vote goes on without that step, and a resume gives a selector fresh tries.
+            assert self.result.status == clean.result.status
+            if self.script.has_vote_or_model_selector:
+                return
         assert set(self.script.told) == set(clean.script.told)
         assert essence(self.result) == essence(clean.result)
         assert len(self.script.calls) == len(clean.script.calls)
