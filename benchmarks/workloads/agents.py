@@ -14,6 +14,7 @@ _ONE_RUN = Setup(warm_up_runs=1)
 
 
 def round_costs(rounds: int, player: Player, total: int = _ROUNDS_A_SAMPLE) -> Sample:
+    player.ask("one_by_one", 1, rounds)  # connections may have closed while the others played
     before = player.stage.server_totals()
     cpu_seconds, seconds = player.ask("one_by_one", total // rounds, rounds)
     after = player.stage.server_totals()
