@@ -143,7 +143,7 @@ def test_our_agent_makes_the_rounds_that_are_counted(stage, contestant):
         assert agents.CPU in agents.round_costs(4, player, total=8)
 
         counting = "SELECT kind, count(*) FROM orchestrator_calls GROUP BY kind ORDER BY kind"
-        assert query(player.database_url, counting) == [("model", 6 + 8), ("tool", 4 + 6)]
+        assert query(player.database_url, counting) == [("model", 6 + 4 + 8), ("tool", 4 + 3 + 6)]
 
 
 def test_the_model_streams_what_it_would_answer_plainly(stage, tmp_path):
