@@ -52,6 +52,34 @@ def test_an_order_reaches_a_grandchild_that_is_just_being_started(
 
 
 @pytest.mark.filterwarnings("ignore::orchestrator.NoWorkers")
+def test_a_resume_that_a_child_passes_down_never_follows_a_newer_pause(
+    postgres_url, trace, monkeypatch
+):
+    go_on = controls.go_on
+
+    def pause_the_root_first(locked):
+        if locked.row.id == child.id:
+            root.pause()
+        go_on(locked)
+
+    with Client() as client:
+        root = client.submit(
+            fan_of_fans, inputs={"team": "asker", "groups": [["a"]], **trace.inputs}
+        )
+        root.wait()
+        [child] = root.children()
+        [grandchild] = child.children()
+        root.pause()
+        client._backend.engine.change(child.id, lambda locked: None)
+        root.resume()
+        monkeypatch.setattr(controls, "go_on", pause_the_root_first)
+        for run in (child, grandchild):
+            client._backend.engine.change(run.id, lambda locked: None)  # which takes its orders
+
+        assert client._backend.query(lambda tx: runs.find(tx, grandchild.id)).status == "paused"
+
+
+@pytest.mark.filterwarnings("ignore::orchestrator.NoWorkers")
 def test_a_run_that_fails_between_a_resume_and_a_pause_can_be_resumed(client, trace):
     """A child may get both orders at once, and so may read both before its flow goes on."""
     trace.hold("a")

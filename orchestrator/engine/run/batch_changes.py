@@ -45,10 +45,23 @@ def pass_down(run: LockedRun, order: notices.Order) -> None:
         row.deferred_order = "resume" if row.deferred_order == "resume" else order
         return
     row.deferred_order = None
-    if order == "pause" or trees.may_have_paused(tx, row.root_id or row.id):
+    if order == "pause" or (
+        trees.may_have_paused(tx, row.root_id or row.id) and not _is_to_pause(run)
+    ):
         order_all_below(run, order)
         if run.is_only_waiting:
             run.stop_waiting()
+
+
+def _is_to_pause(run: LockedRun) -> bool:
+    """Whether an ancestor has paused it since this transaction began.
+
+    Its descendants have that order too, and one to go on must not follow it.
+    """
+    if run.row.parent_id is None:
+        return False
+    accounts.lock(run.tx, run.row)
+    return any(order.kind == "pause" for order in notices.orders(run.tx, run.row.id))
 
 
 def order_all_below(run: LockedRun, order: notices.Order) -> None:

@@ -13,6 +13,7 @@ from orchestrator.store.tables import RequestRow
 def carry_out(run: LockedRun, team_of: revisions.TeamOf) -> None:
     """A running step finds a pause or a cancel at its next call, since that takes the lock."""
     orders = notices.orders(run.tx, run.row.id) if takes_orders(run.row) else []
+    notices.remove(run.tx, orders)
     for order in orders:
         if order.kind == "retry":
             _retry(run, team_of)
@@ -32,7 +33,6 @@ def carry_out(run: LockedRun, team_of: revisions.TeamOf) -> None:
             controls.uncap(run)
         else:
             controls.recover(run)
-    notices.remove(run.tx, orders)
     if orders:
         run.row.reported = None  # the parent waits to hear, even if nothing has changed
 
