@@ -50,6 +50,14 @@ class _Notes:
     def __bool__(self) -> bool:
         return any(vars(self).values())
 
+    def followed_by(self, later: "_Notes") -> "_Notes":
+        return _Notes(
+            self.reached + later.reached,
+            self.answers + later.answers,
+            self.opened | later.opened,
+            self.cancels | later.cancels,
+        )
+
 
 class StepJournal:
     def __init__(self, claim: Claim) -> None:
@@ -201,13 +209,23 @@ class StepJournal:
             for wait in notes.opened.values():
                 if wait.children and not withdrawn(wait.place):
                     wait.children.prepare()
-            rows = self.claim.write(partial(self._store, notes, looked_at, withdrawn))
+            try:
+                rows = self.claim.write(partial(self._store, notes, looked_at, withdrawn))
+            except BaseException:
+                self._give_back(notes)
+                raise
             with self.frames.lock:
                 if self.frames.ending is not None:  # they stay open, so the step is seen to be due
                     looked_at = []
                 for place in filter(withdrawn, list(self._waits.by_place) if notes.cancels else ()):
                     self._waits.remove(place)
                 self._tell(looked_at, rows)
+
+    def _give_back(self, notes: _Notes) -> None:
+        """Leave them to the supervisor. They may be other calls', which would wait for ever."""
+        with self.frames.lock:
+            self._notes = notes.followed_by(self._notes)
+            self.claim.stir()
 
     def _store(
         self,

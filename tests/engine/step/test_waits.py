@@ -1,6 +1,7 @@
 """Sleeps and signals, and what a function sees when its step is put aside."""
 
 import asyncio
+import contextlib
 import gc
 import threading
 import weakref
@@ -9,8 +10,9 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from orchestrator import Agent, Crew, WaitTimeout, tool, workflow
+from orchestrator import Agent, Crew, WaitTimeout, Workflow, tool, workflow
 from orchestrator.engine.step import journal
+from orchestrator.engine.step.journal import StepJournal
 from orchestrator.testing import Crashed, IsolatedClient
 from tests.support.teams import crew_of
 from tests.support.waiting import until
@@ -401,3 +403,25 @@ def test_a_run_that_comes_back_to_the_same_request_notifies_once(client):
     run.wait()
 
     assert told == ["waiting", "completed"]
+
+
+def test_a_wait_is_opened_though_the_call_that_was_to_store_it_has_failed(client, monkeypatch):
+    store, serve, refused = StepJournal._store, StepJournal.serve, []
+
+    def refuse_once(*arguments):
+        if not refused:
+            refused.append(True)
+            raise OSError("not now")
+        return store(*arguments)
+
+    async def nap_beside_a_call(ctx):
+        nap = ctx.sleep(0.01)
+        with contextlib.suppress(Exception):
+            await ctx.call(lambda: 1)
+        await nap
+        return "rested"
+
+    monkeypatch.setattr(StepJournal, "_store", refuse_once)
+    monkeypatch.setattr(StepJournal, "serve", lambda self: until(lambda: refused) and serve(self))
+
+    assert client.submit(Workflow("flow", nap_beside_a_call)).wait(60).output == "rested"
