@@ -3,6 +3,7 @@
 import random
 import threading
 from collections import Counter
+from functools import partial
 
 from orchestrator import (
     Agent,
@@ -144,7 +145,7 @@ class Script:
         ]
         return Crew("crew", agents=[scholar], tasks=tasks, share_context=False, **self._limits())
 
-    def _chat(self):
+    def _chat(self, *, nested=False):
         pick, agents = self.random.choice, self._agents()
         stop = MaxMessageTermination(self.random.randint(2, 5))
         stop = pick([stop | TextMentionTermination("said 7"), stop & (lambda said: len(said) == 2)])
@@ -156,10 +157,12 @@ class Script:
             summary=pick(["last", "llm"]),
             share_state=pick([True, False]),
         )
+        # A nested chat's draws follow from its scope, whose number depends on what starts first.
+        drawn = "round_robin" if nested else "random"
         return GroupChat(
             "chat",
             agents=[*agents, *pick([[], [], [Agent("person", kind="human")]])],
-            selection=pick(["round_robin", "random", "priority", "llm", "manual", Counting()]),
+            selection=pick(["round_robin", drawn, "priority", "llm", "manual", Counting()]),
             termination=stop,
             nested=pick([[], [], [side]]),
             timeout=pick([None, 10**6]),
@@ -196,7 +199,8 @@ class Script:
         for n in range(self.random.randint(1, 2 if nested or process == "consensus" else 3)):
             holder = None if process == "consensus" else pick(agents).name
             if not nested and self.random.random() < 0.2:
-                holder = pick([self._chat, self._swarm, lambda: self._crew(nested=True)])()
+                chat, crew = (partial(make, nested=True) for make in (self._chat, self._crew))
+                holder = pick([chat, self._swarm, crew])()
             task = Task(
                 f"task{n}",
                 f"Do part {n} {self.random.random()}",
