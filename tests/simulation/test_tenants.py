@@ -12,6 +12,7 @@ from tests.simulation.seeds import chosen, naming
 from tests.simulation.tenant_trial import TenantTrial
 
 FAULT_RATE, ENOUGH_MOVES = 0.1, 120
+CALM_SEEDS = (1, 2)
 
 
 @pytest.mark.timeout(0)
@@ -24,8 +25,9 @@ def test_limits_hold_after_every_commit_and_every_run_ends(database, request):
     assert len(seeds) < 2 or {"capped", "unsent", "at the gate"} <= set(seen)
 
 
-def test_with_no_faults_a_few_moves_are_enough(database):
-    assert TenantTrial(database, 1, fault_rate=0).play().seen["moves"] < ENOUGH_MOVES
+@pytest.mark.parametrize("seed", CALM_SEEDS)
+def test_with_no_faults_a_few_moves_are_enough(database, seed):
+    assert TenantTrial(database, seed, fault_rate=0).play().seen["moves"] < ENOUGH_MOVES
 
 
 @pytest.mark.parametrize(
@@ -44,4 +46,5 @@ def test_it_fails_without_a_safeguard(database, monkeypatch, owner, name, stand_
     monkeypatch.setattr(tenant_trial, "MOST_MOVES", ENOUGH_MOVES)
 
     with pytest.raises(AssertionError, match=finding):
-        TenantTrial(database, 1, fault_rate=0).play()
+        for seed in CALM_SEEDS:  # in the first, no two runs of a tenant need overlap
+            TenantTrial(database, seed, fault_rate=0).play()
