@@ -12,7 +12,7 @@ from orchestrator.engine.step.entries import key_of
 from orchestrator.queries.tenants import named
 from orchestrator.store import accounts, calls, searches, tables, trees
 from orchestrator.store.accounts import Spending
-from tests.chaos import workload
+from tests.chaos import repeats, workload
 from tests.simulation.trial import essence, story
 from tests.support.waiting import until
 
@@ -150,6 +150,7 @@ def see_to_the_end(client, timeout=60):
 
 def audit(client, runs, references, trace, provider, others=()):
     """`references` are fault-free runs, by team; `others` have none. Returns the figures."""
+    assert repeats.recorded(client) == [], "a stored call was made again"
     expected = {name: outcome_of(run) for name, run in references.items()}
     intents, figures, model_intents = Counter(), Counter(), 0
     roots = [*references.values(), *runs]
@@ -177,9 +178,6 @@ def audit(client, runs, references, trace, provider, others=()):
             by_place[call.step, call.place].append(call)
         for (step, place), starts in by_place.items():
             [stored] = [call for call in starts if call.outcome] or [None]
-            assert not stored or starts[-1].started_at <= stored.finished_at, (
-                "a stored call was made again"
-            )
             intents[key_of(nonce, step, place)] = len(starts)
             if stored and stored.kind in ("model", "tool"):
                 figures["calls"] += 1

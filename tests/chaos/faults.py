@@ -12,7 +12,7 @@ from functools import partial
 
 from orchestrator import Budget, Client, ConflictError
 from orchestrator.store import searches
-from tests.chaos import readers, talks, workload
+from tests.chaos import readers, repeats, talks, workload
 from tests.chaos.audit import check_halted, database_time, reply_to_all
 from tests.chaos.losses import Losses, Span
 from tests.chaos.proxy import Proxy
@@ -36,6 +36,7 @@ class Chaos:
         for name, most in workload.MAX_RUNNING.items():
             self.client.set_tenant(name, max_running=most)
         self.client.set_tenant("capped", budget=Budget(model_calls=workload.CAP_STEP))
+        repeats.record(self.client)
         self.losses = Losses(self.client._backend.database, LEASE)
         self._start_workers(*machines)
 

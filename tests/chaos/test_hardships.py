@@ -10,10 +10,10 @@ import threading
 
 import pytest
 
-from orchestrator import Client, Task
+from orchestrator import Agent, Client, GroupChat, Task
 from orchestrator.engine.run.coordinator import coordinate
-from orchestrator.store import searches
-from tests.chaos import workload
+from orchestrator.store import calls, searches, steps
+from tests.chaos import repeats, workload
 from tests.chaos.audit import audit, see_to_the_end
 from tests.support import functions
 from tests.support.processes import CODE
@@ -143,11 +143,28 @@ def forgetful_url(postgres, postgres_url):
         relay.shutdown()
 
 
+def test_the_record_of_repeats_can_fail(postgres_url):
+    def start_again(tx):
+        step = steps.find(tx, "r", 1)
+        calls.start(tx, step, "1", epoch=2, kind="model", name="again", agent="", request="null")
+
+    with Client() as client:
+        repeats.record(client)
+        client.run(
+            GroupChat("chat", agents=[Agent("ann")], model="echo", max_rounds=1), "Go", run_id="r"
+        )
+        assert repeats.recorded(client) == []
+        client._backend.engine.database.write(start_again)
+
+        assert repeats.recorded(client) == [("r", 1, "1", "echo")]
+
+
 def test_commits_whose_acknowledgement_is_lost_change_nothing(
     cluster, shell, provider, trace, forgetful_url
 ):
     url, dropped = forgetful_url
     provider.answer_with(workload.model)
+    repeats.record(cluster)
     [sound] = shell.workers(1, workload.__name__)
     references = {
         team.name: workload.submit(cluster, team, trace.inputs) for team in workload.TEAMS

@@ -11,7 +11,7 @@ from tests.simulation import tenant_trial
 from tests.simulation.seeds import chosen, naming
 from tests.simulation.tenant_trial import TenantTrial
 
-FAULT_RATE, ENOUGH_MOVES = 0.1, 120
+FAULT_RATE, ENOUGH_MOVES = 0.1, 150
 CALM_SEEDS = (1, 2)
 
 
