@@ -202,6 +202,8 @@ class EmbeddedWorker:
         for claim in self._worker.claims():
             claim.interrupt(ClaimLost())
         self._worker.block_until_free(None, None)
+        self._pool.close()
+        self._pool.join(HAND_BACK_SECONDS)  # for the slots that were just claiming a step
         self._engine.database.write(lambda tx: upkeep.revoke(tx, self._worker.id))
         self.close()
 

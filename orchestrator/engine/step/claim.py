@@ -265,6 +265,8 @@ class Claim:
 
     def _renew_if_passed_over(self, run: LockedRun) -> None:
         """The heartbeat skips locked rows, so a step that writes all the time must renew itself."""
+        if self.interrupted.done():  # its code may still write, but nobody will end the step
+            return
         step, until = run.tx.steps.get(self.key[:2]), run.tx.now + self.host.lease
         if step and self.holds(run) and (step.lease_until or 0) < until - self.host.lease / 4:
             steps.update(run.tx, step, lease_until=until)

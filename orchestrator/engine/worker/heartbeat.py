@@ -78,11 +78,11 @@ class Heartbeat:
         """Extend the worker's leases, and stop the steps that it has lost. Returns the time."""
         worker = self._worker
         held = worker.claims()
-        tokens = {*worker.busy_slots(), *(claim.row.claim_token or "" for claim in held)}
 
         def extend(tx: Transaction) -> tuple[float, set[upkeep.ClaimKey]]:
             self.on_beat(tx)
-            kept = upkeep.renew(tx, worker.id, tokens, tx.now + worker.lease)
+            # The slots as they are now: a slow beat must not renew a step that has been let go.
+            kept = upkeep.renew(tx, worker.id, worker.busy_slots(), tx.now + worker.lease)
             worker.report_alive(tx)
             return tx.now, kept
 
