@@ -1,10 +1,10 @@
 import pytest
 
-from tests.simulation.world import open_database
+from tests.simulation.world import SharedDatabase
 
 
 @pytest.fixture
 def database(tmp_path):
-    database = open_database(tmp_path / "runs.db")
+    database = SharedDatabase(tmp_path / "runs.db")
     yield database
     database.close()

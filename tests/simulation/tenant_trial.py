@@ -162,7 +162,7 @@ class TenantTrial:
             self.world.as_client(lambda engine: engine.change(run.id, work))
 
     def _rows(self, query):
-        return self.world.database.read(lambda tx: tx.execute(query).all())
+        return self.world.database.look(lambda tx: tx.execute(query).all())
 
     def _check(self):
         runs = self._rows(_RUNS)

@@ -169,14 +169,14 @@ class TreeTrial(Trial):
             self.world.as_client(lambda engine: tree_controls.resume(engine, row, budget))
 
     def _rows(self, query):
-        return self.world.database.read(lambda tx: tx.execute(query).all())
+        return self.world.database.look(lambda tx: tx.execute(query).all())
 
     def _account(self):
         return self._read(lambda tx, run: accounts.look_up(tx, run)[1])
 
     def _check_commit(self):
         queries = (_RUNS, _MOVING, _NOTICES, _BATCHES, _STARTS)
-        every, moving, notices, batches, [[starts]] = self.world.database.read(
+        every, moving, notices, batches, [[starts]] = self.world.database.look(
             lambda tx: [tx.execute(query).all() for query in queries]
         )
         root = next((run for run in every if run.id == self.run_id), None)

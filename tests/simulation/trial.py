@@ -198,7 +198,7 @@ class Trial(logging.Handler):
             self.world.as_client(lambda engine: engine.change(self.run_id, control))
 
     def _read(self, look):
-        return self.world.database.read(lambda tx: look(tx, runs.find(tx, self.run_id)))
+        return self.world.database.look(lambda tx: look(tx, runs.find(tx, self.run_id)))
 
     def _before_tool(self, ctx):
         step, place = ctx._site.step.row, ctx._site.journal.place

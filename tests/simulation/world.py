@@ -27,6 +27,7 @@ from orchestrator.engine.step.supervisor import supervise
 from orchestrator.engine.worker.worker import Worker
 from orchestrator.store import schema, tables
 from orchestrator.store.database import Database
+from orchestrator.store.transaction import Transaction
 
 LEASE = 10.0
 TICK = LEASE / 5
@@ -231,9 +232,21 @@ class World:
         return struck
 
 
-def open_database(file):
+class SharedDatabase(Database):
     """One for many worlds, since compiling statements anew would take most of the time."""
-    database = Database(f"sqlite:///{file}")
-    sa.event.listen(database._engine, "connect", lambda raw, _: raw.execute("PRAGMA synchronous=0"))
-    schema.prepare(database)
-    return database
+
+    def __init__(self, file):
+        super().__init__(f"sqlite:///{file}")
+        sa.event.listen(self._engine, "connect", lambda raw, _: raw.execute("PRAGMA synchronous=0"))
+        schema.prepare(self)
+        self._onlooker = self._engine.connect().execution_options(isolation_level="AUTOCOMMIT")
+        self._looking = threading.RLock()
+
+    def look(self, check):
+        """A read for the checks, which need no snapshot, as one process acts at a time."""
+        with self._looking:
+            return check(Transaction(self._onlooker, self._clock()))
+
+    def close(self):
+        self._onlooker.close()
+        super().close()
