@@ -3,10 +3,11 @@
 import pytest
 
 from orchestrator import workflow
+from orchestrator.core.step import ClaimLost
 from orchestrator.engine.run.coordinator import coordinate
 from orchestrator.engine.step.claim import Claim, try_claim
 from orchestrator.engine.worker.worker import Worker
-from orchestrator.store import steps
+from orchestrator.store import steps, upkeep
 
 pytestmark = [
     pytest.mark.isolated_client,
@@ -43,6 +44,19 @@ def test_a_step_whose_writes_keep_the_heartbeat_out_renews_its_own_lease(client)
 
     assert lease_after_a_write(100) == claim.row.lease_until
     assert lease_after_a_write(300) >= claim.row.lease_until + 399
+
+
+def test_a_late_write_does_not_renew_the_lease_of_a_step_that_was_let_go(client):
+    run, engine = client.submit(workflow(lambda: 1, name="one")), client._backend.engine
+    worker = Worker(engine, lease=1000, resolver=None, own_runs=lambda: [run.id])
+    coordinate(engine, run.id)
+    claim = Claim(worker, engine.change(run.id, lambda locked: try_claim(worker, locked, 1, "t")))
+    claim.interrupt(ClaimLost())
+    engine.database.write(lambda tx: upkeep.revoke(tx, worker.id))
+
+    claim.write(claim.fenced_step)
+
+    assert engine.database.read(lambda tx: steps.find(tx, run.id, 1).lease_until) == upkeep.REVOKED
 
 
 def test_after_an_outage_others_get_a_whole_lease_to_come_back(client):
