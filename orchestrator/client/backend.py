@@ -166,10 +166,9 @@ _backends: weakref.WeakValueDictionary[tuple[int, str, Settings], Backend]
 _backends = weakref.WeakValueDictionary()
 
 
-def backend_for(settings: Settings) -> Backend:
+def shared_like(fresh: Backend) -> Backend:
     """Return the shared backend, so that a hundred threads that call `team.run()` use one pool."""
-    fresh = Backend(settings)
-    key = os.getpid(), str(fresh.database), settings
+    key = os.getpid(), str(fresh.database), fresh.settings
     if (shared := _backends.setdefault(key, fresh)).is_outdated():
         shared = _backends[key] = fresh
     return shared

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any, Self, Unpack
 
 from orchestrator.client import ids, start
-from orchestrator.client.backend import backend_for
+from orchestrator.client.backend import Backend, shared_like
 from orchestrator.client.conversation import Conversation
 from orchestrator.client.filters import Filters, checked_limit, filter_of, page_of
 from orchestrator.client.followed_run import refuse_inside_step
@@ -42,8 +42,19 @@ class Client(TenantControls):
     """
 
     def __init__(self, *, database_url: str | None = None, broker_url: str | None = None) -> None:
-        self._backend = backend_for(Settings.load(database_url, broker_url))
-        self._backend.clients.add(self)
+        self._chosen = Backend(Settings.load(database_url, broker_url))
+        self._has_joined = False
+
+    @property
+    def _backend(self) -> Backend:
+        """Sharing one may take a read, which an event loop that makes a client can't wait for."""
+        if not self._has_joined:
+            self._join(shared_like(self._chosen))
+        return self._chosen
+
+    def _join(self, backend: Backend) -> None:
+        backend.clients.add(self)
+        self._chosen, self._has_joined = backend, True
 
     def run(
         self, team: Team | str, task: str | None = None, **options: Unpack[RunOptions]
@@ -182,7 +193,8 @@ class Client(TenantControls):
 
     def close(self) -> None:
         """Hand back any run that is executing here for this client alone, and free connections."""
-        self._backend.close_for(self)
+        if self._has_joined:
+            self._backend.close_for(self)
 
     def __enter__(self) -> Self:
         return self

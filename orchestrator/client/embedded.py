@@ -107,8 +107,7 @@ class EmbeddedWorker:
         """
         stay = self._attend(run_id, wanted)
         if stay and not self._engine.change(run_id, self._reserve):
-            revoke_leases_of_the_dead(self._engine.database, self._worker.id)
-            self._worker.sweep_soon()
+            self._take_over()
         return stay
 
     def execute_new(self, submission: submissions.Submission, wanted: Attendance) -> RunRow | None:
@@ -279,10 +278,14 @@ class EmbeddedWorker:
     def _poll(self) -> None:
         """Look for what is due, and for what other processes have done."""
         if run_ids := set(self._runs):
-            database = self._engine.database
-            revoke_leases_of_the_dead(database, self._worker.id)
-            self._worker.sweep_soon()
-            self._look_at(run_ids - database.quick_read(partial(runs.live_among, run_ids=run_ids)))
+            self._take_over()
+            live = self._engine.database.quick_read(partial(runs.live_among, run_ids=run_ids))
+            self._look_at(run_ids - live)
+
+    def _take_over(self) -> None:
+        """Go on with what is due, and with what dead processes of this machine have left."""
+        revoke_leases_of_the_dead(self._engine.database, self._worker.id)
+        self._worker.sweep_soon()
 
     def _look_at(self, run_ids: set[str]) -> None:
         if run_ids:

@@ -62,12 +62,13 @@ class Execution:
         """Whether this process has seen the run through, so that nothing is left to attend to."""
         return self._stay is not None and self._stay.has_completed
 
-    def known_result(self) -> Result | None:
-        """The result of a run that has completed, if this process has it without a read."""
+    def known_end(self) -> tuple[RunRow, Result] | None:
+        """The row and result of a completed run, if this process has them without a read."""
         replica = self._stay.replica if self._stay and self._stay.has_completed else None
-        if replica and replica.run and replica.run.status == "completed":
-            return result_from_memory(self._backend.engine, replica.run, replica.rows())
-        return None
+        if not (replica and (row := replica.run) and row.status == "completed"):
+            return None
+        result = result_from_memory(self._backend.engine, row, replica.rows())
+        return (row, result) if result else None
 
     def attend(self, check: Callable[[RunRow], None]) -> tuple[RunRow, bool]:
         """Start what can be done for the run in this process, once `check` has seen its row.

@@ -138,8 +138,9 @@ class Feed:
         return list(self.texts.advanced(self._hub.texts(self._watch.nonce)))
 
     def _stored(self, is_last: bool) -> list[Event]:
-        if self._after is None and self._execution and (known := self._execution.known_result()):
-            self.is_over, self.result, self._seen = True, known, (0, known.status)
+        if self._after is None and self._execution and (known := self._execution.known_end()):
+            last_row, self.result = known
+            self.is_over, self._seen = True, (last_row.version, last_row.status)
             return []
         row = self._attend(is_last)
         may_end = not self._watch.executes and (row is None or row.status in self._until)

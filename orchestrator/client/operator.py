@@ -24,7 +24,7 @@ class OperatorClient(Client):
     def beside(cls, client: Client) -> Self:
         """One that uses another client's connections, which that client's owner closes."""
         operator = cls.__new__(cls)
-        operator._backend = client._backend  # noqa: SLF001
+        operator._chosen, operator._has_joined = client._backend, True  # noqa: SLF001
         return operator
 
     @property

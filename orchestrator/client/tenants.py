@@ -1,6 +1,7 @@
 """The part of `Client` that deals with tenants."""
 
 import logging
+from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Mapping
 from functools import partial
@@ -33,8 +34,10 @@ class Limits(TypedDict, total=False):
     """The budget's period, in UTC. None stands for all time."""
 
 
-class TenantControls:
-    _backend: Backend
+class TenantControls(ABC):
+    @property
+    @abstractmethod
+    def _backend(self) -> Backend: ...
 
     def set_tenant(self, name: str, **limits: Unpack[Limits]) -> TenantInfo:
         """Set a tenant's limits. One that is left out stays as it is, and None removes one.

@@ -53,8 +53,7 @@ class IsolatedClient(Client):
         self._folder = tempfile.TemporaryDirectory(
             prefix="orchestrator-", ignore_cleanup_errors=True
         )
-        self._backend = _IsolatedBackend(f"sqlite:///{self._folder.name}/runs.db")
-        self._backend.clients.add(self)
+        self._join(_IsolatedBackend(f"sqlite:///{self._folder.name}/runs.db"))
 
     def advance(self, duration: float | timedelta | str) -> None:
         """Move the clock on: past a back-off, a rate limit, a timeout or a deadline."""

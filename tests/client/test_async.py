@@ -1,10 +1,12 @@
 """The async forms of the client."""
 
 import asyncio
+import threading
 
 import pytest
 
-from orchestrator import Agent, GroupChat, RunError
+from orchestrator import Agent, Client, GroupChat, RunError
+from orchestrator.store.database import Database
 
 pytestmark = pytest.mark.filterwarnings("ignore::orchestrator.NoWorkers")
 
@@ -28,3 +30,20 @@ def test_run_async_raises_for_a_failure(client):
     team = GroupChat(name="chat", agents=[Agent("a", policy=lambda: 1 / 0)], max_retries=0)
     with pytest.raises(RunError, match="ZeroDivisionError"):
         asyncio.run(client.run_async(team, "Hi"))
+
+
+def test_the_event_loop_never_waits_for_the_database(monkeypatch):
+    transact, threads = Database._transact, set()
+
+    def noted(*args, **kwargs):
+        threads.add(threading.current_thread())
+        return transact(*args, **kwargs)
+
+    async def main():
+        for _ in range(2):  # the second finds the worker of the first
+            await Client().run_async(ECHO, "Hi")
+
+    monkeypatch.setattr(Database, "_transact", noted)
+    asyncio.run(main())
+
+    assert threads and threading.current_thread() not in threads

@@ -12,7 +12,7 @@ from typing import Any
 from celery import Celery, Task, signals
 from celery.concurrency.prefork import TaskPool as PreforkPool
 
-from orchestrator.client.backend import backend_for
+from orchestrator.client.backend import Backend, shared_like
 from orchestrator.client.client import Client
 from orchestrator.core.broker_address import HostOptions
 from orchestrator.core.errors import OrchestratorError, UsageError
@@ -75,8 +75,7 @@ class _AppClient(Client):
     """A client that reaches the broker as the app does, with the options that are in no URL."""
 
     def __init__(self, settings: Settings) -> None:
-        self._backend = backend_for(settings)
-        self._backend.clients.add(self)
+        self._join(shared_like(Backend(settings)))
 
 
 class _OnOurQueue(Task):  # type: ignore[type-arg]
@@ -173,7 +172,7 @@ class Installation:
         """Return a client. In a worker it never creates tables, as they would block a restore."""
         client = _AppClient(self.settings)
         if self.node is not None:
-            backend_for(self.settings).database.schema = schema.HEAD
+            shared_like(Backend(self.settings)).database.schema = schema.HEAD
         return client
 
     def _handle(self, wakeup: Wakeup) -> None:
