@@ -11,7 +11,7 @@ from orchestrator.core.errors import UsageError
 from orchestrator.core.events import Failure
 from orchestrator.core.result import Status
 from orchestrator.engine.run.locked_run import work_of
-from orchestrator.queries.children import FAILED_FIRST, ItemView, item_view, shown_status
+from orchestrator.queries.children import FAILED_FIRST, ItemView, item_view, shown_status, stored_as
 from orchestrator.store import batches, tree_windows
 from orchestrator.store.tables import RunRow
 from orchestrator.store.transaction import Transaction
@@ -135,7 +135,7 @@ class _Listing:
                 number = bound.number if bound and bound.batch == batch.key else None
                 numbers = [
                     found
-                    for stored in self._stored_as(status, batch)
+                    for stored in stored_as(self._run, batch, status)
                     for found in tree_windows.item_numbers(
                         self._tx, batch.key, stored, number, limit, backwards=backwards
                     )
@@ -157,12 +157,8 @@ class _Listing:
             ):
                 raise UsageError("this run has no such page of children.", code="NOT_FOUND")
             yield first
-        models = [batch for batch, _ in self.tallies if self._stored_as(status, batch)]
+        models = [batch for batch, _ in self.tallies if stored_as(self._run, batch, status)]
         yield from tree_windows.batches_like(tx, run_id, models, first, limit, backwards=backwards)
-
-    def _stored_as(self, status: Status, batch: BatchRow) -> list[str]:
-        stored = +batches.counts_of(batch)
-        return [each for each in stored if shown_status(self._run, batch, each) == status]
 
 
 def _rows(tx: Transaction, run: RunRow, positions: Sequence[Position]) -> list[ChildRow]:

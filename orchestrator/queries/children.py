@@ -18,7 +18,6 @@ FAILED_FIRST: tuple[Status, ...] = (
     *("failed", "paused", "waiting", "running"),
     *("cancelled", "completed", "pending"),
 )
-_STORED = (*STATUSES, "sleeping")
 
 
 @dataclass(frozen=True)
@@ -54,11 +53,15 @@ def page(
     limit: int,
     statuses: Collection[Status] = FAILED_FIRST,
 ) -> list[ItemView]:
-    """Some of the items, grouped by status in the order of `statuses`."""
+    """Some of the items, grouped by status in the order of `statuses`.
+
+    It takes an offset, for pages with numbers. The console's pages, in `child_pages.py`, start
+    at a row instead, since they are read again every second while statuses change.
+    """
     found: list[ItemView] = []
     every = _batches(tx, run)
     for status, batch in ((status, batch) for status in statuses for batch in every):
-        stored = [each for each in _STORED if shown_status(run, batch, each) == status]
+        stored = stored_as(run, batch, status)
         count = sum(batches.counts_of(batch)[each] for each in stored)
         if offset < count and len(found) < limit:
             rows = batches.page(tx, batch.key, limit - len(found), statuses=stored, skip=offset)
@@ -113,6 +116,11 @@ def shown_status(run: RunRow, batch: BatchRow, stored: str) -> Status:
     if stored != "pending" and run.status == "paused" and not (run.is_paused_below or run.error):
         return "paused"
     return "running" if stored == "sleeping" else cast(Status, stored)
+
+
+def stored_as(run: RunRow, batch: BatchRow, status: Status) -> list[str]:
+    """The stored statuses of those items of the batch that are shown with this one."""
+    return [each for each in +batches.counts_of(batch) if shown_status(run, batch, each) == status]
 
 
 def item_view(run: RunRow, batch: BatchRow, item: ItemRow) -> ItemView:

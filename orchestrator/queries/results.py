@@ -1,7 +1,8 @@
 """A run's `Result` and its ledger, built from what is stored."""
 
 from collections import defaultdict
-from typing import cast
+from collections.abc import Iterable
+from typing import TypeVar, cast
 
 from orchestrator.core import jsontext
 from orchestrator.core.definitions.budget import LedgerEntry, UnsettledCall
@@ -30,6 +31,8 @@ from orchestrator.store.tables import CallRow, RequestRow, RunRow
 from orchestrator.store.transaction import DraftCannotRead, Transaction
 from orchestrator.teams import views
 from orchestrator.teams.kinds import KINDS
+
+K = TypeVar("K")
 
 
 def result_of(engine: Engine, tx: Transaction, run: RunRow) -> Result:
@@ -85,18 +88,19 @@ def _result(engine: Engine, tx: Transaction, run: RunRow, rows: RunRows) -> Resu
 
 
 def _own_usage_by_step(rows: list[CallRow]) -> dict[int, Usage]:
-    groups = defaultdict(list)
-    for call in filter(calls.has_used, rows):
-        groups[call.step].append(calls.usage_of(call))
-    return {step: Usage.total(parts) for step, parts in groups.items()}
+    return _totals((call.step, calls.usage_of(call)) for call in rows if calls.has_used(call))
 
 
 def _usage_by(field: str, ledger: list[LedgerEntry]) -> dict[str, Usage]:
+    served = (entry for entry in ledger if entry.status == "served")
+    return _totals((name, entry.usage) for entry in served if (name := getattr(entry, field)))
+
+
+def _totals(parts: Iterable[tuple[K, Usage]]) -> dict[K, Usage]:
     groups = defaultdict(list)
-    for entry in ledger:
-        if entry.status == "served" and getattr(entry, field):
-            groups[getattr(entry, field)].append(entry.usage)
-    return {name: Usage.total(parts) for name, parts in groups.items()}
+    for key, usage in parts:
+        groups[key].append(usage)
+    return {key: Usage.total(group) for key, group in groups.items()}
 
 
 def _unsettled(tx: Transaction, run: RunRow) -> list[UnsettledCall]:

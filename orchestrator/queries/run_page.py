@@ -20,8 +20,7 @@ from orchestrator.core.kind import Record
 from orchestrator.core.log import Log
 from orchestrator.core.operations import RunSummary
 from orchestrator.core.result import TaskResult
-from orchestrator.core.step import StepRecord
-from orchestrator.engine.run import budgets
+from orchestrator.engine.run import budgets, reports
 from orchestrator.engine.run.engine import Engine
 from orchestrator.engine.run.locked_run import work_of
 from orchestrator.queries import (
@@ -213,10 +212,7 @@ def _report(tx: Transaction, row: RunRow, team: Team) -> dict[str, Any]:
         return {"output": ends[0].data.output}
     report = KINDS[team.kind].report
     if not team.has_transcript:  # a chat nested in it may be of any length, and isn't needed
-        records = [
-            StepRecord(step.number, ROOT, work_of(step), step.attempt, step.epoch > 0, Usage())
-            for step in windows.steps_of_scope(tx, row.id, ROOT)
-        ]
+        records = reports.records_of(windows.steps_of_scope(tx, row.id, ROOT), used={})
         return report(team, Record(Log(windows.of_scope(tx, row.id, ROOT)), records, []))
     if row.status != "completed":
         return {}

@@ -221,11 +221,12 @@ def notable(tx: Transaction, run: RunRow) -> list[CallRow]:
 
 
 def has_used(call: CallRow) -> bool:
+    """`_USED` for a row in memory, from which a result is built with no statement."""
     return call.model_calls + call.input_tokens + call.output_tokens > 0
 
 
 def is_in_ledger(call: CallRow) -> bool:
-    """This follows `_IN_LEDGER`."""
+    """`_IN_LEDGER` for a row in memory."""
     return has_used(call) or (call.kind == "model" and call.finished_at is None and call.epoch > 0)
 
 

@@ -25,17 +25,17 @@ def report_of(
     team: Team, log: Log, rows: Sequence[StepRow], used: Mapping[int, Usage], scope: int = ROOT
 ) -> dict[str, Any]:
     """The report, given all the run's steps and what each has used."""
-    return views.report(team, without_undone_cancels(log), _records(rows, used), scope)
+    return views.report(team, without_undone_cancels(log), records_of(rows, used), scope)
 
 
 def nested_result(tx: Transaction, run: RunRow, team: Team, log: Log, child: int) -> NestedResult:
     """The result of a team directly inside `team`, at no cost for what the run did before it."""
     rows = steps.made_since(tx, run.id, views.opened_at(log, child))
-    records = _records(rows, calls.usage_by_step(tx, run, rows[0].number) if rows else {})
+    records = records_of(rows, calls.usage_by_step(tx, run, rows[0].number) if rows else {})
     return views.nested_result(team, without_undone_cancels(log), records, child)
 
 
-def _records(rows: Sequence[StepRow], used: Mapping[int, Usage]) -> list[StepRecord]:
+def records_of(rows: Sequence[StepRow], used: Mapping[int, Usage]) -> list[StepRecord]:
     nothing = Usage()
     return [
         StepRecord(
