@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Self, TypeVar
+from typing import Any, NoReturn, Self, TypeVar
 
 from orchestrator.agents.arguments import Arguments
 from orchestrator.core.background import in_coroutine
 from orchestrator.core.context import Context
 from orchestrator.core.definitions.agent import Agent
 from orchestrator.core.definitions.team import Team
+from orchestrator.core.errors import UsageError
 from orchestrator.core.side_changes import SideChanges, data_held_by, may_hold_state
 from orchestrator.core.signatures import takes_ctx
 from orchestrator.core.state_view import StateView, current_view
@@ -88,3 +89,14 @@ class CallSite:
         is_given = arguments is not None and arguments.leave_out(around)
         is_watched = is_given or any(map(may_hold_state, functions))
         return SideChanges(arguments, around if is_watched else None)
+
+
+@dataclass(frozen=True)
+class NoCalls:
+    """The journal of a function that has no place among its step's calls, and so can make none."""
+
+    key: str
+    refusal: str
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise UsageError(self.refusal)

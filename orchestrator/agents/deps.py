@@ -14,16 +14,16 @@ from contextlib import (
     asynccontextmanager,
     contextmanager,
 )
-from dataclasses import dataclass, replace
-from typing import Any, NoReturn, TypeVar, cast
+from dataclasses import replace
+from typing import Any, TypeVar, cast
 
-from orchestrator.agents.call_site import CallSite
+from orchestrator.agents.call_site import CallSite, NoCalls
 from orchestrator.agents.functions import call_unjournalled
 from orchestrator.agents.shared_loop import LONGEST_WAIT_MIDWAY, await_for
 from orchestrator.core.background import in_thread
 from orchestrator.core.code import name_of
 from orchestrator.core.definitions.team import Team
-from orchestrator.core.errors import StepError, UsageError
+from orchestrator.core.errors import StepError
 from orchestrator.core.signatures import arguments_for
 from orchestrator.core.step import ClaimLost, DepsFailed, Interruption, Journal, Step
 
@@ -33,6 +33,10 @@ T = TypeVar("T")
 
 UNWINDING_SECONDS = 1.0
 """How long code that was interrupted may keep its deps, so that its `finally` can use them."""
+_NO_CALLS = (
+    "a deps function can't make calls or wait through `ctx`, since it runs again on each worker. "
+    "Call the function directly, or move the call into the step's own code."
+)
 
 
 class ClaimDeps:
@@ -49,7 +53,7 @@ class ClaimDeps:
 
     def value_at(self, site: CallSite) -> Any:
         """The deps, which the first caller makes. Raises DepsFailed if that went wrong."""
-        if self._function is None or isinstance(site.journal, _NoCalls):
+        if self._function is None or isinstance(site.journal, _WhileMaking):
             return None
         with self._making:
             if self._made is None:
@@ -100,7 +104,7 @@ class ClaimDeps:
 
     def _make(self, site: CallSite, function: Callable[..., Any]) -> Any:
         step, self._name = site.step, name_of(function)
-        no_calls = cast(Journal, _NoCalls(step.journal.key))
+        no_calls = cast(Journal, _WhileMaking(step.journal.key, _NO_CALLS))
         ctx = replace(site.at(no_calls), view=step.state).context()
         made = call_unjournalled(step, function, arguments_for(function, (), ctx))
         if (manager := _manager_of(function, made)) is None:
@@ -179,14 +183,5 @@ class _Uninterrupted:
         return LONGEST_WAIT_MIDWAY
 
 
-@dataclass(frozen=True)
-class _NoCalls:
-    """The journal of a `deps` function, which runs at no fixed place among the step's calls."""
-
-    key: str
-
-    def __getattr__(self, name: str) -> NoReturn:
-        raise UsageError(
-            "a deps function can't make calls or wait through `ctx`, since it runs again on each "
-            "worker. Call the function directly, or move the call into the step's own code."
-        )
+class _WhileMaking(NoCalls):
+    """The journal of a `deps` function, whose own `ctx` has no deps yet."""

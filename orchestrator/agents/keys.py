@@ -1,16 +1,15 @@
 """Getting a key from a model's `api_key` function. No other key ever stands in for it."""
 
 import re
-from dataclasses import dataclass
 from typing import NoReturn, cast
 
 from pydantic import SecretStr
 
-from orchestrator.agents.call_site import CallSite
+from orchestrator.agents.call_site import CallSite, NoCalls
 from orchestrator.agents.functions import call_unjournalled
 from orchestrator.core.code import name_of
 from orchestrator.core.definitions.model import Model
-from orchestrator.core.errors import UsageError, describe
+from orchestrator.core.errors import describe
 from orchestrator.core.events import Failure
 from orchestrator.core.exchange import Unavailable
 from orchestrator.core.secrets import SHORTEST_SECRET, secret_of, without_keys
@@ -19,6 +18,10 @@ from orchestrator.core.step import Interruption, Journal, Outage, Park
 from orchestrator.core.text import excerpt
 
 _LONGEST_KEY = 16_384  # more than servers take in a header
+_NO_CALLS = (
+    "an api_key function can't make calls or wait through `ctx`, which would store the key. "
+    "Fetch it directly"
+)
 
 
 def with_key(site: CallSite, model: Model) -> Model:
@@ -27,7 +30,7 @@ def with_key(site: CallSite, model: Model) -> Model:
         return model
     step, function = site.step, site.step.resolve(model.api_key)
     site.journal.commit()  # a paid reply must not wait in memory for a slow vault
-    ctx = site.at(cast(Journal, _NoCalls(site.journal.key))).context_for(function)
+    ctx = site.at(cast(Journal, NoCalls(site.journal.key, _NO_CALLS))).context_for(function)
     whose = f" for the tenant {step.tenant!r}" if step.tenant else ""
     what = f"{model.name} has no key{whose}: its api_key function {name_of(function)}"
     try:
@@ -62,16 +65,3 @@ def _problem(key: object) -> str | None:
 def _pause(problem: str) -> NoReturn:
     message = f"{problem} Have it return a key, and resume."
     raise Park(cause=Failure(code="MODEL_AUTH", message=message)) from None
-
-
-@dataclass(frozen=True)
-class _NoCalls:
-    """The journal of an `api_key` function, which is not called when its step is replayed."""
-
-    key: str
-
-    def __getattr__(self, name: str) -> NoReturn:
-        raise UsageError(
-            "an api_key function can't make calls or wait through `ctx`, which would store the "
-            "key. Fetch it directly"
-        )
