@@ -26,7 +26,7 @@ from orchestrator.engine.run import retention
 from orchestrator.engine.run.admission import RunOptions, checked_id
 from orchestrator.engine.run.placement import Span, checked_tenant, span
 from orchestrator.queries import overview
-from orchestrator.store import searches
+from orchestrator.store import registrations
 
 logger = logging.getLogger(__name__)
 
@@ -160,7 +160,8 @@ class Client(TenantControls):
         engine = self._backend.engine
         return self._backend.query(
             lambda tx: {
-                row.name: engine.team(tx, row.definition) for row in searches.registered_teams(tx)
+                row.name: engine.team(tx, row.definition)
+                for row in registrations.registered_teams(tx)
             }
         )
 

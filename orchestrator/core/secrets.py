@@ -103,6 +103,12 @@ def without_keys(address: str) -> str:
     )
 
 
+def without_password(url: str) -> str:
+    """The URL without its password, even if it is too broken to parse."""
+    url = re.sub(r"(?i)(password=)[^&\s]*", r"\1***", url)
+    return re.sub(r"((?:^|://)[^:/]*:)(?!//).*@", r"\1***@", url, count=1)
+
+
 def is_variable_name(text: str) -> bool:
     """Whether this looks like a variable's name and not a key, which can be an identifier too."""
     is_key_like = re.search(r"[A-Za-z0-9]{20}", text) and not text.isupper()

@@ -9,6 +9,7 @@ from orchestrator.core.broker_address import BrokerAddress, HostOptions
 from orchestrator.core.definitions.definition import seconds
 from orchestrator.core.definitions.model import Model
 from orchestrator.core.errors import DefinitionError, UsageError
+from orchestrator.core.secrets import without_password
 
 DEFAULT_FILE = Path(".orchestrator", "runs.db")
 
@@ -68,17 +69,11 @@ def default_model() -> Model | None:
         raise UsageError(f"ORCHESTRATOR_MODEL: {error}", code="INVALID_SETTING") from None
 
 
-def masked(url: str) -> str:
-    """The URL without its password, even if it is too broken to parse."""
-    url = re.sub(r"(?i)(password=)[^&\s]*", r"\1***", url)
-    return re.sub(r"((?:^|://)[^:/]*:)(?!//).*@", r"\1***@", url, count=1)
-
-
 def _check_broker(url: str, host_options: HostOptions) -> None:
     try:
         BrokerAddress.parse(url, host_options)
     except ValueError as error:
-        message = f"the broker URL {masked(url)!r} {error}"
+        message = f"the broker URL {without_password(url)!r} {error}"
         raise UsageError(message, code="INVALID_SETTING") from None
 
 

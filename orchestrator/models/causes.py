@@ -8,7 +8,7 @@ from pydantic_ai import exceptions as lib
 from orchestrator.core.definitions.model import Model
 from orchestrator.core.errors import StepError, describe
 from orchestrator.core.exchange import Garbled, Overflow, Unavailable
-from orchestrator.core.settings import masked
+from orchestrator.core.secrets import without_password
 from orchestrator.models import failures
 from orchestrator.models.providers import Endpoint
 
@@ -25,7 +25,7 @@ _TEMPORARY = (
 
 
 def failed(model: Model, endpoint: Endpoint, said: str) -> str:
-    where = f" at {masked(endpoint.url)}" if endpoint.url else ""
+    where = f" at {without_password(endpoint.url)}" if endpoint.url else ""
     return f"{model.name}{where} failed ({endpoint.redact(said)[:1000]})."
 
 

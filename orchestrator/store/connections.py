@@ -9,7 +9,7 @@ from urllib.parse import unquote
 import sqlalchemy as sa
 
 from orchestrator.core.errors import UsageError
-from orchestrator.core.settings import masked
+from orchestrator.core.secrets import without_password
 from orchestrator.store import sqlite_files
 
 _READ_ONLY = "25006"
@@ -30,7 +30,7 @@ def parse_url(text: str) -> sa.URL:
         file = Path(os.path.expanduser(url.database or "")).resolve()  # noqa: PTH111 - never raises
         return sa.URL.create("sqlite", database=str(file))
     raise UsageError(
-        f"the database URL {masked(text)!r} can't be used. Write it like "
+        f"the database URL {without_password(text)!r} can't be used. Write it like "
         "postgresql://user:password@host/name (with @ in a password as %40, and several hosts as "
         "one:5432,two:5432) or sqlite:///runs.db.",
         code="INVALID_SETTING",

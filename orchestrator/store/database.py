@@ -15,7 +15,7 @@ import sqlalchemy as sa
 import tenacity
 
 from orchestrator.core.errors import StorageError, UsageError
-from orchestrator.core.settings import masked
+from orchestrator.core.secrets import without_password
 from orchestrator.store import sqlite_files
 from orchestrator.store.connections import (
     create_engine,
@@ -90,7 +90,9 @@ class Database:
     def __str__(self) -> str:
         if self.file:
             return str(self.file)
-        shown = masked(self.url.set(drivername="postgresql").render_as_string(hide_password=True))
+        shown = without_password(
+            self.url.set(drivername="postgresql").render_as_string(hide_password=True)
+        )
         return shown.replace("%2C", ",")
 
     def dedicated(self) -> "Database":

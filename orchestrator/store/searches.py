@@ -12,19 +12,16 @@ from orchestrator.store.requests import IS_OPEN, OPENING
 from orchestrator.store.tables import (
     STEP_ENDINGS,
     RunRow,
-    TeamRow,
     WorkerRow,
     calls,
-    definitions,
     events,
     labels,
     requests,
     runs,
     steps,
-    teams,
     workers,
 )
-from orchestrator.store.transaction import Transaction, upsert
+from orchestrator.store.transaction import Transaction
 
 
 @dataclass(frozen=True)
@@ -174,19 +171,3 @@ def runs_to_coordinate(tx: Transaction) -> dict[str, tuple[int, float]]:
     query = sa.select(runs.c.queue, sa.func.count(), sa.func.min(runs.c.updated_at))
     query = query.where(runs.c.woken_at.is_not(None), ~runs.c.local).group_by(runs.c.queue)
     return {key: (count, since) for key, count, since in tx.execute(query)}
-
-
-def register_team(tx: Transaction, name: str, digest: str, origin: str) -> None:
-    replaced = sa.select(teams.c.definition).where(
-        teams.c.name == name, teams.c.definition != digest
-    )
-    loosen = sa.update(definitions).where(definitions.c.digest.in_(replaced))
-    tx.execute(loosen.values(loose_since=tx.now))  # prune removes it, if no run uses it
-    columns = {"definition": digest, "origin": origin}
-    row = upsert(teams, tx.connection.dialect.name).values(name=name, **columns)
-    tx.execute(row.on_conflict_do_update(index_elements=["name"], set_=columns))
-
-
-def registered_teams(tx: Transaction, name: str | None = None) -> list[TeamRow]:
-    query = sa.select(teams).order_by(teams.c.name)
-    return TeamRow.read(tx.execute(query if name is None else query.where(teams.c.name == name)))

@@ -9,7 +9,8 @@ from orchestrator.code.registry import code_of
 from orchestrator.core import jsontext
 from orchestrator.core.errors import CodeError, StorageError, describe
 from orchestrator.core.queues import DEFAULT_QUEUE
-from orchestrator.core.settings import Settings, masked
+from orchestrator.core.secrets import without_password
+from orchestrator.core.settings import Settings
 from orchestrator.core.text import excerpt
 from orchestrator.engine.run import stored_team
 from orchestrator.queries import overview
@@ -56,8 +57,10 @@ def _broker(url: str) -> Finding:
     try:
         CeleryDispatcher(celery_app(url), [DEFAULT_QUEUE]).lengths()
     except Exception as error:
-        return Finding("broker", False, f"{masked(url)} can't be reached ({describe(error)}).")
-    return Finding("broker", True, masked(url))
+        return Finding(
+            "broker", False, f"{without_password(url)} can't be reached ({describe(error)})."
+        )
+    return Finding("broker", True, without_password(url))
 
 
 def _workers(tx: Transaction, settings: Settings) -> Iterator[Finding]:

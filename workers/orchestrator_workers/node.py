@@ -12,7 +12,8 @@ from functools import partial
 from orchestrator import models
 from orchestrator.client.backend import open_database
 from orchestrator.code.resolver import Resolver
-from orchestrator.core.settings import Settings, masked
+from orchestrator.core.secrets import without_password
+from orchestrator.core.settings import Settings
 from orchestrator.engine.run.dispatch import Dispatcher, Wakeup
 from orchestrator.engine.run.engine import Engine
 from orchestrator.engine.step import telemetry
@@ -85,9 +86,7 @@ class Node:
 
     def say_ready(self) -> None:
         url, identity, self._is_ready = self.settings.broker_url, self._identity, True
-        places = (
-            f"{self.worker.engine.database}, {f'the broker {masked(url)}' if url else 'no broker'}"
-        )
+        places = f"{self.worker.engine.database}, {f'the broker {without_password(url)}' if url else 'no broker'}"
         logger.info(
             "worker %s is ready: %d slots for %s, %s; teams: %s",
             identity.id,

@@ -15,7 +15,7 @@ from orchestrator.core.definitions.team import Team
 from orchestrator.core.errors import UsageError
 from orchestrator.core.settings import default_model
 from orchestrator.engine.run import stored_team
-from orchestrator.store import runs, searches
+from orchestrator.store import registrations, runs
 from orchestrator.store.transaction import Transaction
 from orchestrator.teamfiles import loader
 
@@ -51,7 +51,7 @@ class ServedCode:
             else:
                 runs.add_definition(tx, stored.digest, stored.body)
                 origin = Origin().with_functions(stored.functions)
-                searches.register_team(tx, team.name, stored.digest, origin.encode())
+                registrations.register_team(tx, team.name, stored.digest, origin.encode())
 
 
 def load_code(sources: Iterable[Code]) -> ServedCode:

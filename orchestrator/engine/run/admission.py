@@ -26,7 +26,7 @@ from orchestrator.engine.run import stored_team
 from orchestrator.engine.run.engine import Engine
 from orchestrator.engine.run.stored_team import StoredTeam
 from orchestrator.models.prices import has_price
-from orchestrator.store import searches
+from orchestrator.store import registrations
 from orchestrator.store.transaction import Transaction
 from orchestrator.teams.crew.task import Task
 from orchestrator.teams.kinds import KINDS
@@ -126,9 +126,9 @@ def with_tasks(team: Team, tasks: Sequence[Task] | None) -> Team:
 
 
 def registered_team(engine: Engine, tx: Transaction, name: str) -> tuple[Team, Origin]:
-    for row in searches.registered_teams(tx, checked_id("the team's name", name)):
+    for row in registrations.registered_teams(tx, checked_id("the team's name", name)):
         return engine.team(tx, row.definition), Origin.decode(row.origin)
-    raise not_registered(name, [row.name for row in searches.registered_teams(tx)])
+    raise not_registered(name, [row.name for row in registrations.registered_teams(tx)])
 
 
 def not_registered(name: str, known: list[str]) -> UsageError:

@@ -15,7 +15,7 @@ from kombu import Producer, uuid
 from orchestrator.core.broker_address import BrokerAddress, HostOptions
 from orchestrator.core.errors import StorageError, describe
 from orchestrator.core.queues import DEFAULT_QUEUE, PRIORITIES
-from orchestrator.core.settings import masked
+from orchestrator.core.secrets import without_password
 from orchestrator.engine.run.depths import Depth, Depths
 from orchestrator.engine.run.dispatch import Wakeup
 from orchestrator.engine.transport.redis_news import RedisNews
@@ -138,7 +138,7 @@ class CeleryDispatcher:
             self._resting_until = time.monotonic() + _REST_AFTER_FAILURE_SECONDS
             logger.warning(
                 "the broker %s can't be reached (%s). The work is stored, and goes on when it can.",
-                masked(self._app.broker_url),
+                without_password(self._app.broker_url),
                 describe(error),
             )
 
@@ -212,7 +212,7 @@ class CeleryDispatcher:
                             client.zrem(key, entry)
         except Exception as error:
             raise StorageError(
-                f"the broker {masked(self._app.broker_url)} may hold submits of that tenant, and "
+                f"the broker {without_password(self._app.broker_url)} may hold submits of that tenant, and "
                 f"can't be reached ({describe(error)}). Try again once it is back."
             ) from error
 

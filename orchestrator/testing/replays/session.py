@@ -16,7 +16,7 @@ from orchestrator.core.recordings import Recording
 from orchestrator.core.result import Result
 from orchestrator.engine.run import admission, stored_team, submissions
 from orchestrator.queries.recordings import recording_of
-from orchestrator.store import files, idleness, runs, searches
+from orchestrator.store import files, idleness, registrations, runs
 from orchestrator.store.transaction import Transaction
 from orchestrator.teams.batch.definition import Batch
 from orchestrator.testing.isolated import Crashed, IsolatedClient
@@ -110,7 +110,7 @@ class Session(IsolatedClient):
 
         def register(tx: Transaction) -> None:
             runs.add_definition(tx, stored.digest, stored.body)
-            searches.register_team(tx, team.name, stored.digest, origin)
+            registrations.register_team(tx, team.name, stored.digest, origin)
 
         self._backend.engine.database.write(register)
 

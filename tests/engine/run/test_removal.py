@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from orchestrator import Agent, Client, Crew, Task, tool
 from orchestrator.engine.run import stored_team
-from orchestrator.store import removal, runs, searches, tables
+from orchestrator.store import registrations, removal, runs, tables
 from orchestrator.store.connections import parse_url
 from tests.support import functions
 from tests.support.waiting import until
@@ -100,7 +100,7 @@ def test_a_registered_team_stays_until_another_takes_its_name(client):
 
         def store(tx):
             runs.add_definition(tx, frozen.digest, frozen.body)
-            searches.register_team(tx, team.name, frozen.digest, "{}")
+            registrations.register_team(tx, team.name, frozen.digest, "{}")
 
         client._backend.engine.database.write(store)
 
