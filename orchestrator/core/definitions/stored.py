@@ -75,8 +75,9 @@ def functions_of_guests(team: Team) -> Functions:
     """
     functions: Functions = {}
     ambiguous = set[str]()
-    for part in (part for _, part in walk(team) if isinstance(part, Team)):
-        for guest in possible_guests(part):
+    parts = _all_parts(team)
+    for inner in (part for part in parts if isinstance(part, Team)):
+        for guest in _guests_of(parts) if inner is team else possible_guests(inner):
             guest_as_data(guest, own := Functions())
             ambiguous |= {name for name, f in own.items() if functions.setdefault(name, f) != f}
     return {
@@ -88,17 +89,25 @@ def functions_of_guests(team: Team) -> Functions:
 
 def possible_guests(team: Team) -> list[Agent]:
     """Those whose names no agent of the team has, at any depth."""
-    known = {part.name for _, part in walk(team) if isinstance(part, Agent)}
+    return _guests_of(_all_parts(team))
+
+
+def _guests_of(parts: list[Any]) -> list[Agent]:
+    known = {part.name for part in parts if isinstance(part, Agent)}
     guests: list[Agent] = []
-    pending: list[Definition] = [team]
+    pending = [parts]
     while pending:
-        for _, part in walk(pending.pop()):
+        for part in pending.pop():
             for found in _mentioned_by(part):
                 if isinstance(found, Agent) and found.name not in known:
                     known.add(found.name)
                     guests.append(found)
-                    pending.append(found)
+                    pending.append(_all_parts(found))
     return guests
+
+
+def _all_parts(definition: Definition) -> list[Any]:
+    return [part for _, part in walk(definition)]
 
 
 def _mentioned_by(part: Any) -> Iterable[Any]:
