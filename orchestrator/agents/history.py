@@ -60,7 +60,7 @@ def shown(
     `own` may lack a number of `missing` messages, from before the `last`.
     A policy gets no summary, and no notes of ours, since it may count them.
     """
-    copied, is_model = start_of(step.log).history, agent.policy is None or agent.has_own_loop
+    copied, is_model = start_of(step.log).history, not agent.has_plain_policy
     hidden = 0
     if last is not None:
         present = sum(not said.is_call for said in (*copied, *own))

@@ -18,7 +18,7 @@ Functions = Mapping[str, Function]
 """Functions by their stored names."""
 
 # The key is a run's `_owner` and a name. This belongs to the process and not to one resolver, since
-# an embedded worker and its resolver last only until the run next waits.
+# an embedded worker and its resolver may be gone by the time that a waiting run goes on.
 _kept: LRUCache[tuple[str, str], Function] = LRUCache(10_000)
 _kept_lock = threading.Lock()
 _of_batches: LRUCache[str, Functions] = LRUCache(10_000)

@@ -33,7 +33,7 @@ class ServedCode:
     @property
     def calls_models(self) -> bool:
         agents = (agent for team in self.teams for agent in (*team.members, *possible_guests(team)))
-        return any(agent.policy is None or agent.has_own_loop for agent in agents)
+        return any(not agent.has_plain_policy for agent in agents)
 
     def register(self, tx: Transaction) -> None:
         """Store the teams, so that jobs can submit them by name. The last worker to start wins."""

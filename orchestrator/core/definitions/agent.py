@@ -153,6 +153,11 @@ class Agent(Definition):
         return self.policy is not None and tool_name(self.policy) == AGENT_LABEL
 
     @property
+    def has_plain_policy(self) -> bool:
+        """Whether a function answers for it, so that no model is shown its prompt."""
+        return self.policy is not None and not self.has_own_loop
+
+    @property
     def needs_a_model(self) -> bool:
         return not (self.policy or self.model or self.is_asked)
 

@@ -33,10 +33,10 @@ from orchestrator.teams.chat.participants import TeamAgent, as_participant
 from orchestrator.teams.chat.selection.selector import Method
 from orchestrator.teams.chat.summary import Summary
 from orchestrator.teams.chat.termination import simple
-from orchestrator.teams.chat.termination.condition import Condition, ConditionLike
+from orchestrator.teams.chat.termination.condition import COUNTS, Condition, ConditionLike
 
 DEFAULT_MAX_ROUNDS = 100
-_COUNTS = ("max_messages", "max_rounds")
+NEEDS_A_MODEL = "Give the chat a `model`, pass --model, or set ORCHESTRATOR_MODEL."
 
 
 class BaseChat(Team):
@@ -108,7 +108,7 @@ class BaseChat(Team):
         rounds = self.max_rounds
         if not self.limits_a_count:
             # A count that is only one of several conditions, all needed, must still be reachable.
-            counts = (getattr(c, c.tag or "") for c in self._conditions() if c.tag in _COUNTS)
+            counts = (getattr(c, c.tag or "") for c in self._conditions() if c.tag in COUNTS)
             rounds = DEFAULT_MAX_ROUNDS + max(counts, default=0) + uncounted_rounds
         return _as_conditions(self.max_messages, rounds, self.timeout)
 
@@ -200,6 +200,3 @@ def _as_conditions(messages: int | None, rounds: int | None, timeout: Any) -> Se
         timeout and simple.TimeoutTermination.model_construct(timeout=timeout),
     ]
     return [backstop for backstop in given if isinstance(backstop, Condition)]
-
-
-NEEDS_A_MODEL = "Give the chat a `model`, pass --model, or set ORCHESTRATOR_MODEL."

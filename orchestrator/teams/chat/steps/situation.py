@@ -26,13 +26,12 @@ class ChatSituation:
         self._opens_with_calls = any(message.is_call for message in opening)
 
     def shown(self, agent: Agent) -> history.Shown:
-        has_policy = agent.policy is not None and not agent.has_own_loop
         if self.chat.selector is None:
             messages = transcript(self.step.log)
         else:
             messages = (
                 self.messages
-                if has_policy
+                if agent.has_plain_policy
                 else with_own_calls(self.messages, self.step.log, agent.name)
             )
         shown = history.shown(

@@ -36,7 +36,7 @@ def take_turn(
     situation, is_swarm = ChatSituation(chat, step), chat.selector is None
     site = situation.site(agent, round=turn.round)
     shown, others = situation.shown(agent), [other.name for other in chat.agents]
-    is_model = agent.policy is None or agent.has_own_loop
+    is_model = not agent.has_plain_policy
     brief = Brief(
         _briefing(chat, site) if is_model else "",
         exits=[_exit_to(name, chat, site) for name in agent.handoffs] if is_model else (),

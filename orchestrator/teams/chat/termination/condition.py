@@ -20,6 +20,8 @@ from orchestrator.core.messages import USER, Message
 
 ConditionState = dict[str, dict[str, Any]]
 """What each condition keeps from one message to the next, by the condition's key."""
+COUNTS = ("max_messages", "max_rounds")
+"""The tags of the conditions that limit a count. Each has a field of the same name."""
 
 
 class Stop(BaseModel, frozen=True):
@@ -108,7 +110,7 @@ class Condition(Definition):
 
     def is_bounded(self) -> bool:
         """Whether it is sure to fire after some number of turns."""
-        return self.tag in ("max_messages", "max_rounds")
+        return self.tag in COUNTS
 
     def test(self, moment: Moment, memory: ConditionState) -> Stop | None:
         """Return the reason to stop, if this one condition fires now."""

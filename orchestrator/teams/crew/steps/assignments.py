@@ -20,7 +20,7 @@ from orchestrator.teams.crew.steps.situation import TaskSituation
 def plan(crew: Crew, job: work.Plan, step: Step) -> events.CrewPlanned:
     start = start_of(step.log)
     prompt = prompts.sections(
-        start.task and f"The crew's request: {start.task}",
+        prompts.request(start.task),
         f"The crew:\n{roster(member.filled(start.inputs) for member in crew.members)}",
         *(prompts.task_text(t.filled(start.inputs), f"Task {t.name}") for t in crew.tasks),
         "Write a short plan for how the crew should go about these tasks, step by step.",
@@ -55,8 +55,8 @@ def assign_task(crew: Crew, job: work.Assign, step: Step) -> events.TaskAssigned
         return events.TaskAssigned(task=job.task, agent=member.name, reason=reason)
 
     prompt = prompts.sections(
-        situation.request and f"The crew's request: {situation.request}",
-        situation.plan and f"The crew's plan:\n{situation.plan}",
+        prompts.request(situation.request),
+        prompts.plan(situation.plan),
         prompts.task_text(situation.task, "The task"),
         f"Your crew:\n{roster(members)}",
         "Call assign to give this task to the member who suits it best.",

@@ -115,8 +115,8 @@ def _prompt(situation: TaskSituation, site: CallSite) -> str:
     asked = handed and situation.last(events.DelegationRequested, handed.agent)
     recalled = {f"memory {number}": [text] for number, text in enumerate(memories, 1)}
     return prompts.sections(
-        situation.request and f"The crew's request: {situation.request}",
-        situation.plan and f"The crew's plan:\n{situation.plan}",
+        prompts.request(situation.request),
+        prompts.plan(situation.plan),
         prompts.memories(situation.fit("memories", list(recalled), recalled.__getitem__)),
         prompts.outputs(situation.fitted_outputs()),
         prompts.task_text(situation.task),

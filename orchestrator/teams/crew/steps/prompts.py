@@ -16,6 +16,14 @@ def sections(*parts: Any) -> str:
     return "\n\n".join(part.strip("\n") for part in parts if part)
 
 
+def request(text: str | None) -> str:
+    return f"The crew's request: {text}" if text else ""
+
+
+def plan(text: str | None) -> str:
+    return f"The crew's plan:\n{text}" if text else ""
+
+
 def task_text(task: Task, heading: str = "Your task") -> str:
     title = task.title and f"{task.title}\n"
     return sections(

@@ -101,8 +101,7 @@ def vote(crew: Crew, job: work.CastVote, step: Step) -> list[Fact]:
             *(f"Candidate {number}:\n{text}" for number, text in enumerate(texts, 1)),
             "Call cast_vote with the number of the candidate that does the task best.",
         )
-        by_policy = voter.policy is not None and not voter.has_own_loop
-        read = partial(_read_vote, candidates=texts, by_policy=by_policy)
+        read = partial(_read_vote, candidates=texts, by_policy=voter.has_plain_policy)
         brief = Brief(
             "", read, [cast_vote], crew.function_calling_model, dry_answer=lambda: "Candidate 1"
         )
@@ -115,7 +114,7 @@ def vote(crew: Crew, job: work.CastVote, step: Step) -> list[Fact]:
 
 def _as_its_author_saw_it(situation: TaskSituation) -> str:
     return prompts.sections(
-        situation.request and f"The crew's request: {situation.request}",
+        prompts.request(situation.request),
         prompts.outputs(situation.fitted_outputs()),
         prompts.task_text(situation.task, "The task"),
     )
