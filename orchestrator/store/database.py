@@ -90,10 +90,8 @@ class Database:
     def __str__(self) -> str:
         if self.file:
             return str(self.file)
-        shown = without_password(
-            self.url.set(drivername="postgresql").render_as_string(hide_password=True)
-        )
-        return shown.replace("%2C", ",")
+        shown = self.url.set(drivername="postgresql").render_as_string(hide_password=True)
+        return without_password(shown).replace("%2C", ",")
 
     def dedicated(self) -> "Database":
         """The same database on a connection of its own, which a busy pool can't hold up."""

@@ -86,7 +86,8 @@ class Node:
 
     def say_ready(self) -> None:
         url, identity, self._is_ready = self.settings.broker_url, self._identity, True
-        places = f"{self.worker.engine.database}, {f'the broker {without_password(url)}' if url else 'no broker'}"
+        broker = f"the broker {without_password(url)}" if url else "no broker"
+        places = f"{self.worker.engine.database}, {broker}"
         logger.info(
             "worker %s is ready: %d slots for %s, %s; teams: %s",
             identity.id,

@@ -212,8 +212,8 @@ class CeleryDispatcher:
                             client.zrem(key, entry)
         except Exception as error:
             raise StorageError(
-                f"the broker {without_password(self._app.broker_url)} may hold submits of that tenant, and "
-                f"can't be reached ({describe(error)}). Try again once it is back."
+                f"the broker {without_password(self._app.broker_url)} may hold submits of that "
+                f"tenant, and can't be reached ({describe(error)}). Try again once it is back."
             ) from error
 
     @contextlib.contextmanager
