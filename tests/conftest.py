@@ -116,6 +116,14 @@ def database_url(request, tmp_path, monkeypatch):
 
 
 @pytest.fixture
+def database(database_url):
+    """The test's own way in, which minds no schema."""
+    database = Database(database_url)
+    yield database
+    database.close()
+
+
+@pytest.fixture
 def client(request):
     """Embedded, on SQLite. An `IsolatedClient` for a test that is marked `isolated_client`."""
     kind = IsolatedClient if request.node.get_closest_marker("isolated_client") else Client

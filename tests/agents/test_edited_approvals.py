@@ -10,8 +10,9 @@ from pydantic import BaseModel, SecretStr, field_validator
 
 from orchestrator import ConflictError, Deadline, ToolError, UsageError, tool, workflow
 from orchestrator.testing import Crashed, ScriptedModel, call
-from tests.agents.test_guards import told
-from tests.agents.test_mcp import crew, stdio
+from tests.agents.mcp_teams import crew
+from tests.agents.test_mcp import stdio
+from tests.support.scripted import results_shown
 from tests.support.teams import crew_of, model_crew
 
 pytestmark = pytest.mark.isolated_client
@@ -61,7 +62,7 @@ def test_a_model_is_told_what_its_call_was_made_with_after_a_crash_too(
         run.wait()
 
     assert (run.wait().output, paid) == ("Done", [("kim", cents, "USD")])
-    [said] = told(model)
+    [said] = results_shown(model)
     assert "A person changed the arguments" in said
     assert said.endswith(f'{{"to": "kim", "cents": {cents}}}, and gave:\n{result}')
     [answered] = run.events(types="request:answered")
@@ -86,7 +87,7 @@ def test_the_arguments_that_were_shown_make_a_plain_approval(client, pay):
 
     assert run.approve(request.id, arguments=request.arguments)
     assert not run.approve(request.id)
-    assert (run.wait().output, told(model)) == ("Done", ["Paid 5"])
+    assert (run.wait().output, results_shown(model)) == ("Done", ["Paid 5"])
 
 
 @pytest.mark.parametrize("by_model", [True, False])
@@ -258,5 +259,5 @@ def test_an_mcp_tool_is_changed_for_a_model_and_for_a_function(client):
         run.approve(request.id, arguments={"a": 1, "b": 6})
         outputs.append(run.wait().output)
 
-    assert (outputs, told(model)[0][-2:]) == (["Ok", "7"], "\n7")
+    assert (outputs, results_shown(model)[0][-2:]) == (["Ok", "7"], "\n7")
     assert Path("calls").read_text() == "add\nadd\n"

@@ -23,6 +23,7 @@ from orchestrator import (
 from orchestrator.testing import Crashed, ScriptedModel, call
 from tests.support import functions
 from tests.support.processes import CODE
+from tests.support.scripted import results_shown
 from tests.support.teams import crew_of, model_crew
 from tests.support.waiting import until
 
@@ -48,10 +49,6 @@ class Bank:
 @pytest.fixture
 def bank():
     return Bank()
-
-
-def told(model):
-    return [turn.text for turn in model.requests[-1].turns if hasattr(turn, "call")]
 
 
 def test_an_approval_is_bound_to_its_arguments_and_its_neighbours_run_once(client, bank, trace):
@@ -84,7 +81,7 @@ def test_a_rejection_and_its_reason_go_to_the_model(client, bank):
     run.reject(run.wait().requests[0].id, "Too much", by="kim")
 
     assert (run.wait().output, bank.paid) == ("Sorry", {})
-    assert told(model) == ["Error: kim rejected this call: Too much"]
+    assert results_shown(model) == ["Error: kim rejected this call: Too much"]
 
 
 def test_a_rejection_fails_a_function_and_resume_asks_again(client, bank):
@@ -233,7 +230,10 @@ def test_reconcile_may_declare_that_nothing_happened(client, raised, status):
 
     result = client.run(model_crew(broken, model=model))
 
-    assert (result.status, str(raised) in str(result.requests or told(model))) == (status, True)
+    assert (result.status, str(raised) in str(result.requests or results_shown(model))) == (
+        status,
+        True,
+    )
 
 
 def test_a_call_that_nobody_settles_is_listed(client, bank):
@@ -344,7 +344,9 @@ def test_a_validators_exception_nan_and_keys_in_errors_all_go_back_safely(client
 
     assert [
         part in text
-        for part, text in zip(("KeyError", "finite", ": *** was"), told(model), strict=True)
+        for part, text in zip(
+            ("KeyError", "finite", ": *** was"), results_shown(model), strict=True
+        )
     ] == [True] * 3
 
 
@@ -365,7 +367,7 @@ def test_a_huge_result_is_stored_whole_and_shown_in_part(client):
     model = ScriptedModel(call("dump"), "Done")
     client.run(model_crew(dump, model=model))
 
-    assert told(model) == ["x" * 20_000 + " [... 80,000 more characters]"]
+    assert results_shown(model) == ["x" * 20_000 + " [... 80,000 more characters]"]
     assert client.run(crew_of(lambda ctx: len(ctx.call(dump)))).output == 100_000
 
 

@@ -3,10 +3,11 @@ from pathlib import Path
 
 import pytest
 
-from orchestrator import Agent, Crew, MCPServer, RunError
+from orchestrator import MCPServer, RunError
 from orchestrator.testing import Crashed, IsolatedClient, ScriptedModel, call
-from tests.agents.test_guards import told
+from tests.agents.mcp_teams import crew
 from tests.support.processes import CODE
+from tests.support.scripted import results_shown
 from tests.support.servers import free_port
 
 SERVER = [sys.executable, str(Path(__file__).with_name("mcp_server.py"))]
@@ -14,10 +15,6 @@ SERVER = [sys.executable, str(Path(__file__).with_name("mcp_server.py"))]
 
 def stdio(**options):
     return MCPServer(command=[*SERVER, str(Path.cwd())], **options)  # one process for each test
-
-
-def crew(server, **answering):
-    return Crew("c", agents=[Agent("ann", mcp=server, **answering)], max_retries=0)
 
 
 @pytest.mark.parametrize("transport", ["stdio", "http"])
@@ -39,7 +36,7 @@ def test_a_servers_tools_are_offered_checked_and_journalled(shell, transport):
         ("add", "Add two numbers."),
         ("env_get", ""),
     ]
-    assert told(model) == ["Error: bad arguments for add: 'b' is a required property", "3"]
+    assert results_shown(model) == ["Error: bad arguments for add: 'b' is a required property", "3"]
     assert Path("calls").read_text() == "add\n"
 
 

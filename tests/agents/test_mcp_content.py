@@ -10,9 +10,8 @@ from orchestrator import DefinitionError, File, MCPServer
 from orchestrator.agents.mcp.content import argument_problems, value_of
 from orchestrator.core.definitions import stored
 from orchestrator.testing import ScriptedModel, call
-from tests.agents.test_mcp_sessions import crew, http, results_shown, stdio
-
-__all__ = ["http"]
+from tests.agents.mcp_teams import crew, stdio
+from tests.support.scripted import results_shown
 
 KEY = "a1b2c3d4e5f6a7b8c9"
 

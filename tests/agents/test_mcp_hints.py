@@ -5,17 +5,11 @@ import pytest
 from orchestrator import Agent, Crew, MCPServer, Review, Task
 from orchestrator.testing import ScriptedModel, call
 from tests.agents import bare_mcp_server
-from tests.agents.test_mcp_sessions import calls, crew, results_shown, session_events
+from tests.agents.mcp_teams import calls, crew, session_events
+from tests.support.scripted import results_shown
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.isolated_client
-
-
-@pytest.fixture
-def http():
-    server = bare_mcp_server.OverHttp()
-    yield server
-    server.close()
 
 
 def reviewed(judge, **review):

@@ -3,47 +3,19 @@
 import asyncio
 import os
 import signal
-import sys
 from pathlib import Path
 
 import pytest
 
-from orchestrator import Agent, Crew, MCPServer, StepError, tool, workflow
+from orchestrator import MCPServer, StepError, tool, workflow
 from orchestrator.agents.mcp import sessions as mcp_sessions
 from orchestrator.agents.mcp.requests import REOPENED
 from orchestrator.testing import ScriptedModel, call
-from tests.agents import bare_mcp_server
+from tests.agents.mcp_teams import calls, crew, session_events, stdio
+from tests.support.scripted import results_shown
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.isolated_client
-
-
-@pytest.fixture
-def http():
-    server = bare_mcp_server.OverHttp()
-    yield server
-    server.close()
-
-
-def stdio(**options):
-    command = [sys.executable, "-S", bare_mcp_server.__file__, str(Path.cwd())]
-    return MCPServer(command=command, **options)
-
-
-def crew(server, policy=None, **agent):
-    return Crew("c", agents=[Agent("ann", mcp=server, policy=policy, **agent)], max_retries=0)
-
-
-def results_shown(model):
-    return [turn.text for turn in model.requests[-1].turns if hasattr(turn, "call")]
-
-
-def session_events(run):
-    return [event.type for event in run.events() if event.type.startswith("mcp:")]
-
-
-def calls():
-    return Path("calls").read_text().split() if Path("calls").exists() else []
 
 
 def is_alive(pid):

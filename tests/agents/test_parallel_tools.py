@@ -6,6 +6,7 @@ import pytest
 
 from orchestrator import Agent, Crew, tool
 from orchestrator.testing import Crashed, IsolatedClient, ScriptedModel, call
+from tests.support.scripted import results_shown
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.filterwarnings("ignore::orchestrator.NoWorkers")
@@ -13,10 +14,6 @@ pytestmark = pytest.mark.filterwarnings("ignore::orchestrator.NoWorkers")
 
 def desk(function, model, **options):
     return Crew("desk", model=model, agents=[Agent("clerk", tools=[function], **options)])
-
-
-def results_shown(model):
-    return [turn.text for turn in model.requests[-1].turns if hasattr(turn, "call")]
 
 
 def test_they_overlap_and_their_results_keep_their_order(client):

@@ -15,7 +15,6 @@ from orchestrator.core.definitions.model import Usage
 from orchestrator.queries import item_tables
 from orchestrator_workers.doctor import examine
 from tests.cli import rows_teams
-from tests.cli.test_terminal import terminal  # noqa: F401
 from tests.support.processes import ROOT
 
 TEAMS = "tests.cli.rows_teams"
@@ -95,7 +94,7 @@ def test_an_input_that_all_rows_share_is_not_blamed_on_a_row(shell):
         assert "rows.csv" not in refused.stderr
 
 
-def test_rows_can_come_from_a_pipe(terminal):  # noqa: F811
+def test_rows_can_come_from_a_pipe(terminal):
     session = terminal("run", f"{TEAMS}:greet", "--each", "-")
 
     session.types("name\nann\n\x04").sees('["hi ann!"]')
@@ -177,7 +176,7 @@ def test_only_the_first_of_many_requests_are_printed(shell):
     assert "Its children have 2 more" in waiting.stderr
 
 
-def test_the_terminal_asks_each_childs_question_and_names_its_row(terminal):  # noqa: F811
+def test_the_terminal_asks_each_childs_question_and_names_its_row(terminal):
     session = terminal("run", *batch("count", "ann", "bob"), "--concurrency", "1")
 
     session.sees("(name=ann) asks").sees("How many?").sees("> ").types("1\n")
@@ -203,7 +202,7 @@ def test_a_batch_whose_children_sleep_says_until_when(shell):
         assert re.search(r"Its children are waiting, and nothing is due until \d{4}-", text)
 
 
-def test_the_terminal_shows_a_bar(terminal):  # noqa: F811
+def test_the_terminal_shows_a_bar(terminal):
     session = terminal("run", *batch("greet", "ann", "bad", "slow", "bob"))
 
     session.sees("░ 2/4 done, 1 failed, $0.0000")

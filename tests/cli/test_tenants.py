@@ -7,7 +7,6 @@ import pytest
 
 from orchestrator import Budget
 from tests.children.teams import asker
-from tests.cli.test_terminal import terminal  # noqa: F401
 from tests.support.processes import ROOT
 from tests.tenants.teams import diarist, job, payment, start, whose, writer
 
@@ -164,7 +163,7 @@ def unsettled(client, trace):
     return call.key
 
 
-def test_erase_asks_at_a_terminal(terminal, client, unsettled):  # noqa: F811
+def test_erase_asks_at_a_terminal(terminal, client, unsettled):
     for reply, ending, code, left in (("", "Nothing was", 1, 2), ("yes", "Erased 2 runs", 0, 0)):
         session = terminal("erase", "acme").sees(f"may have taken effect (key {unsettled})")
         session.sees("Erase 2 runs and 1 memory of the tenant 'acme'").sees("yes, or no> ")

@@ -6,7 +6,6 @@ import signal
 import pytest
 
 from orchestrator import Client
-from tests.cli.test_terminal import terminal  # noqa: F401
 from tests.support.processes import ROOT
 
 FLOWS = "tests.support.waiters"
@@ -35,7 +34,7 @@ def test_a_model_to_answer_with_is_outlined(shell):
     assert 'The answer is JSON, of the form {"item": string, "price": ' in asking.stderr
 
 
-def test_the_terminal_asks_each_typed_question_until_it_fits(terminal):  # noqa: F811
+def test_the_terminal_asks_each_typed_question_until_it_fits(terminal):
     session = terminal("run", f"{FLOWS}:two_questions", "--id", "q")
     session.sees("(Ctrl-D")
     with Client() as client:  # asks that are made together open in either order
@@ -80,7 +79,7 @@ def test_a_negative_number_is_data_and_a_mistyped_option_is_not(shell):
 
 
 @pytest.mark.parametrize("command", ["run", "chat"])
-def test_a_terminal_has_nothing_to_ask_about_a_signal(terminal, command):  # noqa: F811
+def test_a_terminal_has_nothing_to_ask_about_a_signal(terminal, command):
     session = terminal(command, f"{FLOWS}:counter", *["Hello"] * (command == "run"))
     if command == "chat":
         session.sees("> ").types("Hello\n/exit\n")

@@ -18,13 +18,6 @@ from tests.support.teams import crew_of
 pytestmark = pytest.mark.no_shortcuts
 
 
-@pytest.fixture
-def database(database_url):
-    database = Database(database_url)
-    yield database
-    database.close()
-
-
 def test_the_migrations_give_the_declared_tables(database):
     schema.migrate(database)
 

@@ -15,11 +15,6 @@ class Declined(Exception):
     pass
 
 
-def seeds_of(request, default):
-    first, _, last = (request.config.getoption("--seeds") or str(default)).partition(":")
-    return range(int(first), int(last) + 1) if last else range(int(first))
-
-
 class Scene:
     """One run of a program, across all its crashes. Tools find the latest in `Scene.current`."""
 

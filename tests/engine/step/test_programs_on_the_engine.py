@@ -13,7 +13,8 @@ from orchestrator.engine.step import journal
 from orchestrator.engine.step.scheduler import Patience
 from orchestrator.testing import Crashed, IsolatedClient
 from tests.engine.step.programs import DAY, PROGRAMS
-from tests.engine.step.scene import Scene, seeds_of
+from tests.engine.step.scene import Scene
+from tests.simulation.seeds import chosen
 from tests.support.waiting import until
 
 CRASHES = 3
@@ -74,7 +75,7 @@ def test_crashes_break_no_promise(name, request, monkeypatch, record_property):
     if is_impatient := name in STALLING_BESIDE_PLAIN_AWAITS:
         monkeypatch.setattr(journal, "LONGEST_PLAIN_AWAIT", 0.05)
     crashes = 0
-    for seed in seeds_of(request, 2)[:: 1 + PROGRAMS[name].calls // 50]:
+    for seed in chosen(request, 2)[:: 1 + PROGRAMS[name].calls // 50]:
         is_plain = seed % 2 == 1 and not is_impatient
         scene = Scene(seed, is_plain=is_plain, second=0.02, slowest_tool=0.01)
         client = IsolatedClient()

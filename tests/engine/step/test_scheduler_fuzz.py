@@ -9,7 +9,8 @@ from orchestrator.core.task_watch import Activity, TaskWatch
 from orchestrator.engine.step.scheduler import Mismatch, Rest, Scheduler
 from tests.engine.step.harness import Trial
 from tests.engine.step.programs import PROGRAMS
-from tests.engine.step.scene import BrokenPromise, seeds_of
+from tests.engine.step.scene import BrokenPromise
+from tests.simulation.seeds import chosen
 
 DEFAULT_SEEDS = 8
 PLAIN = pytest.mark.parametrize("is_plain", [False, True], ids=["pure", "plain"])
@@ -17,7 +18,7 @@ PLAIN = pytest.mark.parametrize("is_plain", [False, True], ids=["pure", "plain"]
 
 @pytest.fixture
 def seeds(request):
-    return seeds_of(request, DEFAULT_SEEDS)
+    return chosen(request, DEFAULT_SEEDS)
 
 
 def play(name, seed, **options):

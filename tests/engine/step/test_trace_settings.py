@@ -11,7 +11,7 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 from orchestrator import Agent, Crew, StepError
 from orchestrator.engine.step import telemetry
 from orchestrator.testing import IsolatedClient
-from tests.agents.test_mcp_sessions import crew, stdio
+from tests.agents.mcp_teams import crew, stdio
 
 
 @pytest.fixture
