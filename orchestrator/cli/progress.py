@@ -54,6 +54,7 @@ def showing_progress(run: Run, show: Show | None = None) -> Iterator[None]:
 
     follower = threading.Thread(target=follow, name="orchestrator-progress", daemon=True)
     with progress.display, progress.feed.watched(woken.set):
+        progress.show_cursor()
         woken.set()
         follower.start()
         try:
@@ -94,6 +95,11 @@ class _Progress:
         """Events bring the figures forward. What children do is seen once a second."""
         pause = self._pause if self._has_changed else max(self._pause, _USUAL_PAUSE)
         return self._figured_at + pause - time.monotonic()
+
+    def show_cursor(self) -> None:
+        """The display hides it, and a process that is killed would leave the terminal so."""
+        if self._animated:
+            self._console.show_cursor()
 
     def refresh(self) -> None:
         self._show_events()

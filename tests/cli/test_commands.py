@@ -72,6 +72,7 @@ def test_run_on_a_terminal_shows_who_is_working(trace):
 
         assert process.stdout.read() == b"c after ['a', 'b']\n"
     assert any(frame.encode() in shown for frame in "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏")
+    assert shown.rfind(b"\x1b[?25l") <= shown.rfind(b"\x1b[?25h"), "a kill would hide the cursor"
 
 
 def test_text_stays_text_in_every_view(shell):
