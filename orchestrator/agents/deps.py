@@ -24,6 +24,7 @@ from orchestrator.core.background import in_thread
 from orchestrator.core.code import name_of
 from orchestrator.core.definitions.team import Team
 from orchestrator.core.errors import StepError
+from orchestrator.core.forked_children import ending_forked_children
 from orchestrator.core.signatures import arguments_for
 from orchestrator.core.step import ClaimLost, DepsFailed, Interruption, Journal, Step
 
@@ -91,7 +92,8 @@ class ClaimDeps:
             cleanup, self._cleanup = self._cleanup, None
         try:
             if cleanup is not None:
-                cleanup.close()
+                with ending_forked_children():
+                    cleanup.close()
         except BaseException as error:
             raise self._failure("failed to clean up", error) from error
 
@@ -109,7 +111,7 @@ class ClaimDeps:
         made = call_unjournalled(step, function, arguments_for(function, (), ctx))
         if (manager := _manager_of(function, made)) is None:
             return made
-        with ExitStack() as entered:
+        with ExitStack() as entered, ending_forked_children():
             if isinstance(manager, AbstractAsyncContextManager):
                 manager = _held_on_the_loop(step, manager)
             value = entered.enter_context(manager)

@@ -7,6 +7,7 @@ from typing import Any
 from orchestrator.agents.call_site import CallSite
 from orchestrator.agents.shared_loop import await_for
 from orchestrator.core import django_connections
+from orchestrator.core.forked_children import ending_forked_children
 from orchestrator.core.signatures import arguments_for
 from orchestrator.core.step import Interruption, Step
 
@@ -32,7 +33,8 @@ def call_unjournalled(
     watched: Callable[[Awaitable[Any]], Awaitable[Any]] = lambda awaitable: awaitable,
 ) -> Any:
     django_connections.close_broken()
-    result = function(*bound.args, **bound.kwargs)
+    with ending_forked_children():
+        result = function(*bound.args, **bound.kwargs)
     if not inspect.isawaitable(result):
         return result
     value, escaped = await_for(step, django_connections.with_own_connections(watched(result)))

@@ -21,6 +21,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from orchestrator.core.background import start_loop
+from orchestrator.core.forked_children import ending_forked_children
 from orchestrator.core.step import Park, Step
 from orchestrator.core.task_watch import WatchedLoop
 
@@ -119,7 +120,8 @@ class _Loop:
                 return
             job.has_started, job.task = True, asyncio.current_task()
         try:
-            ending: Ending = await job.awaitable, None
+            with ending_forked_children():
+                ending: Ending = await job.awaitable, None
         except BaseException as error:
             ending = None, error
         job.task = None

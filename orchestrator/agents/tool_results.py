@@ -19,6 +19,7 @@ from orchestrator.core.events import Failure
 from orchestrator.core.file_refs import FileRef
 from orchestrator.core.files import File
 from orchestrator.core.foreign.foreign_tool import foreign_tool_of
+from orchestrator.core.forked_children import ending_forked_children
 from orchestrator.core.step import GIVEN, Outcome, Park, Step
 from orchestrator.core.values import Annotation
 
@@ -51,7 +52,8 @@ _cached = functools.lru_cache(maxsize=1024)(_declared)
 
 def collected(items: abc.Iterator[Any]) -> list[Any]:
     """Read a generator to its end. It works as it is read, so this belongs inside the call."""
-    return [item for count, item in enumerate(items) if _has_room(count)]
+    with ending_forked_children():
+        return [item for count, item in enumerate(items) if _has_room(count)]
 
 
 async def collected_async(items: abc.AsyncIterator[Any]) -> list[Any]:

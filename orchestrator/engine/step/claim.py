@@ -7,6 +7,7 @@ is the *fence* that keeps out a worker whose lease has been taken over.
 import concurrent.futures
 import contextlib
 import contextvars
+import os
 import threading
 import time
 from collections.abc import Callable
@@ -134,7 +135,7 @@ class Claim:
 
     def __init__(self, host: Host, pending: PendingClaim) -> None:
         step, newest = pending.step, pending.log()
-        self.host = host
+        self.host, self.pid = host, os.getpid()
         self.row, self.run_row, self.work = step, pending.run.row, pending.work
         self.run_id, self.nonce = step.run_id, self.run_row.nonce
         self.root_id = self.run_row.root_id or self.run_id

@@ -4,6 +4,7 @@ Places nest, so that a finished call can be skipped along with all the calls mad
 """
 
 import contextlib
+import os
 import threading
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextvars import ContextVar
@@ -132,6 +133,11 @@ class Place:
 
     def _here(self) -> Self:
         """Where a call is made from. A tool that closes over its caller's `ctx` is its own."""
+        if self._claim.pid != os.getpid():  # its calls would take the same places as its parent's
+            raise UsageError(
+                "a forked process can't make calls or wait through `ctx`. Use `ctx` in the "
+                "function that forks, and give the child plain values."
+            )
         innermost: Self | None = _innermost.get()
         around: Place | None = innermost
         while around is not None and around is not self:
