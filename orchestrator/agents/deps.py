@@ -13,6 +13,7 @@ from contextlib import (
     ExitStack,
     asynccontextmanager,
     contextmanager,
+    suppress,
 )
 from dataclasses import replace
 from typing import Any, TypeVar, cast
@@ -85,7 +86,8 @@ class ClaimDeps:
             self._close_quietly()
 
         if self._function is not None and not body.done():
-            in_thread(close, "orchestrator-deps")
+            with suppress(RuntimeError):  # with no thread to be had, it is left to that code
+                in_thread(close, "orchestrator-deps")
 
     def _close(self) -> None:
         with self._keeping:

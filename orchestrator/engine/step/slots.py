@@ -81,12 +81,18 @@ def _run_unsupervised(code: StepCode, slot: Slot[None]) -> bool:
     def move() -> None:
         nonlocal is_settled
         with deciding:
-            if not is_settled:
-                try:
-                    start(slot)
-                    is_settled = True
-                except RuntimeError as error:  # the alarm tries again, at the step's timeout
+            if is_settled:
+                return
+            try:
+                start(slot)
+                is_settled = True
+                return
+            except RuntimeError as error:
+                if not _is_exit_handler():  # the alarm tries again, at the step's timeout
                     logger.warning("no thread can supervise a step of %s: %s", claim.run_id, error)
+                    return
+            is_settled = True
+        next(slot, None)  # which hands the step back
 
     claim.on_stir = move
     with _alarms.at(claim.ends_at, move):
@@ -97,3 +103,9 @@ def _run_unsupervised(code: StepCode, slot: Slot[None]) -> bool:
         has_stayed, is_settled = not is_settled, True
     claim.on_stir = None
     return has_stayed
+
+
+def _is_exit_handler() -> bool:
+    """Whether this is called from `atexit`, where Python 3.12 starts no thread."""
+    main = threading.main_thread()
+    return threading.current_thread() is main and not main.is_alive()

@@ -5,6 +5,7 @@ import threading
 
 import pytest
 
+from orchestrator import Client, WaitTimeout
 from orchestrator.engine.step import runner, slots
 from tests.support.teams import crew_of
 
@@ -58,5 +59,30 @@ def test_a_timeout_is_kept_though_no_thread_could_be_started_at_first(client, mo
     try:
         hung = client.submit(crew_of(lambda: over.wait(), step_timeout=0.1, max_retries=0)).wait()
         assert (hung.tasks["job"].cause.code, len(refused)) == ("STEP_TIMEOUT", 1)
+    finally:
+        over.set()
+
+
+def test_an_exit_hands_a_step_back_though_it_may_start_no_thread(monkeypatch):
+    began, over = threading.Event(), threading.Event()
+
+    def hang(ctx):
+        began.set()
+        over.wait()
+
+    def refuse(*_):
+        raise RuntimeError("can't create new thread at interpreter shutdown")
+
+    try:
+        with monkeypatch.context() as at_exit, Client() as client:
+            run = client.submit(crew_of(hang, deps=lambda: None, max_retries=0))
+            with pytest.raises(WaitTimeout):
+                run.wait(0)
+            began.wait()
+            at_exit.setattr("orchestrator.core.background._threads.start", refuse)
+            at_exit.setattr(slots, "_is_exit_handler", lambda: True)
+
+        with Client() as client:
+            assert [step.status for step in client.get(run.id).steps()] == ["ready"]
     finally:
         over.set()
