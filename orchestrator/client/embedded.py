@@ -49,6 +49,8 @@ class Stay:
 
     is_over: bool = False
     has_completed: bool = False
+    pid: int = field(default_factory=os.getpid)
+    """A forked child has a copy of the stay, and none of its threads."""
     replica: Replica | None = None
     """A run that began here has one, until it grows long or takes an ordinary transaction."""
 

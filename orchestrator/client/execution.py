@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import os
 import warnings
 from collections.abc import Callable
 from contextvars import Context, copy_context
@@ -55,7 +56,8 @@ class Execution:
     @property
     def is_at_work(self) -> bool:
         """Whether this process has begun to execute the run, and has not stopped."""
-        return self._stay is not None and not self._stay.is_over
+        stay = self._stay
+        return stay is not None and not stay.is_over and stay.pid == os.getpid()
 
     @property
     def has_completed(self) -> bool:

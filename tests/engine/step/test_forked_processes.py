@@ -3,12 +3,14 @@
 import multiprocessing
 import os
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from orchestrator import UsageError, workflow
+from orchestrator import UsageError, WaitTimeout, workflow
 from orchestrator.core.forked_children import ending_forked_children
+from tests.support.waiting import until
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 
@@ -82,3 +84,32 @@ def test_a_forked_child_is_refused_the_calls_of_ctx(client):
         return [child.exitcode, ctx.call(process_id)]
 
     assert client.run(workflow(work)).output == [0, os.getpid()]
+
+
+@pytest.mark.filterwarnings("ignore::orchestrator.NoWorkers")
+def test_a_programs_forked_child_can_wait_for_the_run_that_its_parent_executes(client):
+    has_begun, may_end = threading.Event(), threading.Event()
+
+    def work():
+        has_begun.set()
+        return may_end.wait(60)
+
+    run = client.submit(workflow(work))
+    with pytest.raises(WaitTimeout):
+        run.wait(0)
+    assert has_begun.wait(60)
+    context = multiprocessing.get_context("fork")
+    is_waiting = context.Event()
+
+    def wait():
+        with pytest.raises(WaitTimeout):
+            run.wait(0)
+        is_waiting.set()
+        assert run.wait().output is True
+
+    (child := context.Process(target=wait, daemon=True)).start()
+    assert is_waiting.wait(60)
+    may_end.set()
+
+    until(lambda: child.exitcode is not None)
+    assert child.exitcode == 0
