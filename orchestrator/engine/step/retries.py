@@ -68,6 +68,8 @@ def retry_or_fail(
         why = f"attempt {step.attempt + 1}, after {error.code}"
         retries = 0 if is_approved else step.retries + 1
         run.park(step, delay, why, attempt=step.attempt + 1, retries=retries, worked=0)
+        if not step.delivery:  # a team that is stopping wants no retry
+            advance(engine, run)
         return
     steps.update(run.tx, step, status="failed")
     step_waits.withdraw(run, step)

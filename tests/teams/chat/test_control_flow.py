@@ -5,8 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from orchestrator import Agent, DefinitionError, Message, NestedChat, Swarm
-from orchestrator.core.events import RunPaused, RunResumed
+from orchestrator.core.events import Failure, RunPaused, RunResumed, StepFailed
 from orchestrator.core.requests import Question, RequestOpened
+from orchestrator.core.transcript import MessageReceived
 from orchestrator.termination import (
     ConsensusTermination,
     MaxMessageTermination,
@@ -111,6 +112,18 @@ def test_stop_withdraws_a_request_even_one_that_comes_later():
 
     assert (play.doing, play.stop_code) == (None, "STOPPED")
     assert Play(chat()).stop().tell(asked).stop_code == "STOPPED"
+
+
+@pytest.mark.parametrize("fails", [False, True])
+def test_a_turn_that_ended_before_its_request_was_read_does_not_disturb_the_summary(fails):
+    asked = RequestOpened(request="r", question=Question(kind="approval", prompt=""), step=1)
+    failure = StepFailed(step=1, agent="a", attempt=1, error=Failure(code="ANY", message="No"))
+    play = Play(chat(summary="llm")).stop().tell(asked)
+
+    play.tell(failure if fails else MessageReceived(message=Message("a", "Late")))
+
+    assert play.doing == "summarise summary"
+    assert play.summarise().ending == "completed"
 
 
 def test_removing_the_speaker_withdraws_its_request_and_any_other_amendment_does_not():

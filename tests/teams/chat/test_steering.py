@@ -123,6 +123,24 @@ def test_stop_drops_a_seated_crew_after_its_step_at_work(client):
     ]
 
 
+def test_a_turn_that_fails_after_a_stop_is_not_retried(client):
+    tries, summaries = [], []
+
+    def flaky(ctx):
+        tries.append(ctx.attempt)
+        if len(tries) == 1:
+            run.stop()
+            raise ConnectionError
+        return "Late"
+
+    team = chat(agents=[Agent("a", policy=flaky)], summary=lambda: summaries.append(1) or "Sum")
+    run = client.submit(team, "Go")
+
+    result = run.wait()
+
+    assert (result.stop_code, contents(result), tries, summaries) == ("STOPPED", ["Go"], [1], [1])
+
+
 def test_an_amendment_keeps_an_old_lambda_beside_a_new_one(client):
     run = client.submit(chat(termination=[lambda messages: len(messages) == 2 and "old"]), "Go")
 

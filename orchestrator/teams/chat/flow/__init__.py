@@ -32,6 +32,8 @@ from orchestrator.teams.chat.termination.condition import Stop
 
 __all__ = ["ChatState", "check_amendment", "current", "decide", "is_closing"]
 
+_SUMMARY = work.Summarise(agent="summary")
+
 
 def decide(chat: BaseChat, state: ChatState, event: Event) -> tuple[ChatState, list[Command]]:
     flow = FlowContext(chat, state)
@@ -60,7 +62,7 @@ def _advance(flow: FlowContext) -> bool:
         flow.emit(events.TerminationTriggered(**state.stop.model_dump()))
         state.doing = Doing(what="summary")
         if flow.chat.summary:
-            flow.start(work.Summarise(agent="summary"))
+            flow.start(_SUMMARY)
         else:
             _finish(flow)
     elif state.unchecked:
@@ -115,6 +117,8 @@ def _on_outcome(flow: FlowContext, doing: Doing, event: Event) -> None:
     """Handle an event that reports on the step, request or nested team being waited for."""
     state = flow.state
     match event.data:
+        case fact if doing.what == "summary" and _is_from_earlier_work(fact):
+            pass
         case MessageReceived(sent=False) as turn if doing.what == "turn":
             turns.on_spoken(flow, turn, event.id)
         case MessageReceived(sent=False, message=summary, seen=seen):
@@ -148,6 +152,14 @@ def _on_outcome(flow: FlowContext, doing: Doing, event: Event) -> None:
             flow.cancel()
         case events.ChatSummarised():
             state.doing, state.summed_up = None, True
+
+
+def _is_from_earlier_work(fact: run.Fact) -> bool:
+    """Whether this is the end of a step that had already ended when the flow gave it up."""
+    if isinstance(fact, run.StepFailed):
+        return fact.agent != _SUMMARY.agent
+    found = events.SpeakerProposed | events.ConditionsChecked | events.NestedBriefed
+    return isinstance(fact, MessageReceived | events.StepOutdated | found)
 
 
 def _nest(flow: FlowContext, doing: Doing, name: str | None, prompt: str, at: int) -> None:
