@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from orchestrator import Agent, DefinitionError, Message, NestedChat, Swarm
-from orchestrator.core.events import Failure, RunPaused, RunResumed, StepFailed
+from orchestrator.core.events import Failure, RunPaused, RunResumed, StepFailed, StepRetrying
 from orchestrator.core.requests import Question, RequestOpened
 from orchestrator.core.transcript import MessageReceived
 from orchestrator.termination import (
@@ -115,12 +115,12 @@ def test_stop_withdraws_a_request_even_one_that_comes_later():
 
 
 @pytest.mark.parametrize("fails", [False, True])
-def test_a_turn_that_ended_before_its_request_was_read_does_not_disturb_the_summary(fails):
-    asked = RequestOpened(request="r", question=Question(kind="approval", prompt=""), step=1)
-    failure = StepFailed(step=1, agent="a", attempt=1, error=Failure(code="ANY", message="No"))
-    play = Play(chat(summary="llm")).stop().tell(asked)
+def test_a_turn_that_ended_before_its_retry_was_read_does_not_disturb_the_summary(fails):
+    """A run from the last release may have a retry that its flow has yet to read."""
+    tried = {"step": 1, "agent": "a", "attempt": 1, "error": Failure(code="ANY", message="No")}
+    play = Play(chat(summary="llm")).stop().tell(StepRetrying(**tried, delay=1))
 
-    play.tell(failure if fails else MessageReceived(message=Message("a", "Late")))
+    play.tell(StepFailed(**tried) if fails else MessageReceived(message=Message("a", "Late")))
 
     assert play.doing == "summarise summary"
     assert play.summarise().ending == "completed"
