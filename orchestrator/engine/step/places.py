@@ -187,12 +187,14 @@ class Place:
     def _numbered(
         self, store: Callable[[LockedRun], CallRow | None], *, quickly: bool = False
     ) -> CallRow | None:
-        """Store an outcome, and give it its turn. Only the step's present claim gives turns."""
+        """Store an outcome, and give it its turn. A claim that has been replaced gets None."""
         claim, call = self._claim, self._call
 
         def numbered(run: LockedRun) -> CallRow | None:
             row = store(run)
-            if call and row and row.turn is None and claim.holds(run):
+            if call and not claim.holds(run):  # it might get its successor's outcomes out of turn
+                return None
+            if call and row and row.turn is None:
                 calls.update(run.tx, claim.row, self.place, row.epoch, turn=turn)
                 row.turn = turn
             return row

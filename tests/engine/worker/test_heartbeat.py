@@ -1,5 +1,7 @@
 """Which leases a heartbeat renews, and when its worker may take those of others."""
 
+import threading
+
 import pytest
 
 from orchestrator import workflow
@@ -72,3 +74,28 @@ def test_after_an_outage_others_get_a_whole_lease_to_come_back(client):
     assert [is_steady_after(300) for _ in range(2)] == [False, True]
     assert not is_steady_after(600)
     assert [is_steady_after(300) for _ in range(4)] == [False, False, False, True]
+
+
+def test_a_function_that_was_taken_over_is_given_no_outcome_of_its_successor(client):
+    """It would get them out of turn, and so might see another winner of a race."""
+    tries, given, is_stored, has_left = [], [], threading.Event(), threading.Event()
+
+    def look_up():
+        tries.append(threading.get_ident())
+        if len(tries) == 1:
+            worker = client._backend.worker()._worker
+            client._backend.database.write(lambda tx: upkeep.revoke(tx, worker.id))
+            assert is_stored.wait(60)
+        return "found"
+
+    def work(ctx):
+        is_first = not tries
+        try:
+            given.append(ctx.call(look_up))
+        finally:
+            (has_left if is_first else is_stored).set()
+        return has_left.wait(60)
+
+    client.submit(workflow(work)).wait()
+
+    assert (len(tries), given) == (2, ["found"])
