@@ -95,17 +95,24 @@ class Trial(logging.Handler):
                 "step:lost",
             }
             return
-        if any(e.type == "step:failed" and e.data.error.code == "WORKER_LOST" for e in self.log):
+        if self._given_up("step:failed"):
             # A vote goes on without that step, and a resume gives a selector fresh tries.
             assert self.result.status == clean.result.status
             if self.script.has_vote_or_model_selector:
                 return
-        assert set(self.script.told) == set(clean.script.told)
+        lost, told, due = self._given_up("callback:failed"), self.script.told, clean.script.told
+        assert set(told) <= set(due) and len(set(due) - set(told)) <= lost
         assert essence(self.result) == essence(clean.result)
         assert len(self.script.calls) == len(clean.script.calls)
         repeats = self.script.calls.total() - clean.script.calls.total()
         assert repeats <= sum(event.type == "call:repeated" for event in self.log)
-        assert story(self.log) == story(clean.log)
+        expected = story(clean.log)
+        expected.update({"callback:delivered": -lost, "callback:failed": lost})
+        assert story(self.log) == expected
+
+    def _given_up(self, event_type):
+        """How many steps have failed in this way since five workers died in them."""
+        return sum(e.type == event_type and e.data.error.code == "WORKER_LOST" for e in self.log)
 
     def _submit(self):
         stored = stored_team.freeze(self.script.team)
