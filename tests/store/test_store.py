@@ -152,6 +152,7 @@ def test_a_bad_setting_is_refused(monkeypatch, settings, words):
 def test_connections_are_freed_by_the_last_client_that_shares_them(database_url):
     first, second = Client(), Client()
     first.list()
+    second.list()
     engine = first._backend.database._engine
 
     first.close()
