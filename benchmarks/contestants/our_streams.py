@@ -12,6 +12,7 @@ from redis import Redis
 from benchmarks.contestants import our_teams, protocol
 from benchmarks.contestants.ours import Ours
 from orchestrator import Agent, Client, GroupChat, Model, Run
+from orchestrator.engine.transport.redis_sign import CHANNELS
 
 
 async def _delays(run: Run) -> list[float]:
@@ -56,10 +57,11 @@ class IdleReaders:
 
 
 def subscriptions() -> int:
+    """All but the one by which each worker shows that it is alive."""
     with Redis.from_url(os.environ[protocol.BROKER_VARIABLE]) as redis:
-        clients = redis.client_list("pubsub")
-        assert isinstance(clients, list)
-        return sum(int(each["sub"]) + int(each["psub"]) for each in clients)
+        clients, signs = redis.client_list("pubsub"), redis.pubsub_channels(f"{CHANNELS}*")
+        assert isinstance(clients, list) and isinstance(signs, list)
+        return sum(int(each["sub"]) + int(each["psub"]) for each in clients) - len(signs)
 
 
 def main() -> None:
